@@ -1,0 +1,13 @@
+"""How shards lie on disk. Each module here exports an instance of its `Format` as `FORMAT`."""
+
+from datakiln import discovery
+from datakiln.errors import KilnError, suggest
+from datakiln.formats.base import Format
+
+
+def get_format(name: str) -> Format:
+    known = discovery.names("formats")
+    if name not in known:
+        raise KilnError(f"unknown format {name!r}: {suggest(name, known)}")
+    found: Format = discovery.member("formats", name, "FORMAT")
+    return found

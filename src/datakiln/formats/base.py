@@ -1,0 +1,64 @@
+"""What a format is."""
+
+import abc
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO, ClassVar, Protocol
+
+from datakiln.manifest import Manifest, Place
+from datakiln.schema import Array, Batch, Schema
+
+
+class ShardReader(Protocol):
+    def read(self, rows: Array, fields: Sequence[str]) -> Batch:
+        """The named fields of the given rows, which ascend and do not repeat.
+
+        A field with an encoding, or an image, may come back as bytes: the caller decodes those.
+        Arrays are writable. Forked processes share the file's position, but never a reader.
+        """
+
+
+class Format(abc.ABC):
+    """Writes a shard and reads it back. Every format holds every schema, with no loss."""
+
+    suffix: ClassVar[str]
+    shard_samples: ClassVar[int | None] = None
+    """Samples in a shard unless the config says; None leaves it to the source."""
+    keeps_encodings: ClassVar[bool] = False
+    """Whether fields other than images stay encoded on disk."""
+    read_rank: ClassVar[int]
+    """Of several formats that hold the same data, `datakiln.open` reads the lowest rank."""
+
+    def folder(self, place: Place) -> str:
+        """The split's own folder, below `<dataset>/<format>/`. It is swapped in as a whole."""
+        return f"{place.config}/{place.split}" if place.config else place.split
+
+    def shard_name(self, place: Place, number: int, total: int) -> str:
+        return f"{place.split}-{number}{self.suffix}"
+
+    def owns(self, place: Place, file_name: str) -> bool:
+        """Whether a file in the split's folder is named as a shard, whatever the manifest says."""
+        number = file_name.removeprefix(f"{place.split}-").removesuffix(self.suffix)
+        return number.isdecimal() and file_name == self.shard_name(place, int(number), 0)
+
+    @abc.abstractmethod
+    def write(self, file: BinaryIO, schema: Schema, batches: Iterable[Batch], first: int) -> None:
+        """Write one shard to a file that cannot seek, in memory bounded by the batch size.
+
+        `first` is the position of the shard's first sample in its split. Batches have exactly
+        the schema's fields, in order, and are never empty; there is at least one.
+        """
+
+    @abc.abstractmethod
+    def open(self, file: BinaryIO, schema: Schema, samples: int) -> ShardReader:
+        """Prepare random access to a shard of `samples` rows. The caller closes the file."""
+
+    def extras(self, manifest: Manifest) -> dict[str, bytes]:
+        """Files that the format's own tools want in the split's folder, by relative path."""
+        return {}
+
+    def index(self, manifests: Sequence[Manifest]) -> dict[str, bytes]:
+        """Files that span the built splits of one config, by path below `<dataset>/<format>/`.
+
+        They are written after each split's swap. Planning compares them, so this is quick.
+        """
+        return {}

@@ -1,0 +1,1 @@
+"""Decides what is stale, and turns it into jobs."""

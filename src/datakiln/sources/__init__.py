@@ -1,0 +1,1 @@
+"""Where samples come from. Each module here exports its `Source` subclass as `SOURCE`."""

@@ -1,0 +1,106 @@
+"""What a source is."""
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol
+
+from datakiln.options import Estimate, Folders, Provider
+from datakiln.schema import Array, Batch, Json, Kind, Schema
+from datakiln.work import Work
+
+Layout = dict[str | None, tuple[str, ...]]
+"""Each config's splits. A source with one unnamed config has the single key None."""
+
+
+class Scan(Protocol):
+    """Takes what a source finds in one config."""
+
+    folders: Folders
+    config: str | None
+    splits: tuple[str, ...]
+    """The splits to scan."""
+    threads: int
+    group_by: str | None
+    """The holdout's `group_by`. A source with such a column adds it, as text, under `_group`."""
+    digests: Mapping[str, str]
+    """The SHA-256 of each file of `Source.inputs`, by name; empty for one that cannot be read."""
+
+    def add(self, split: str, rows: Batch) -> None:
+        """Append a batch of at most a few tens of megabytes to a split."""
+
+    def declare(self, split: str, schema: Schema) -> None:
+        """Give the schema of the split's loaded records, before or after adding its rows."""
+
+    def relabel(self, split: str, new_labels: Array) -> None:
+        """Turn each label `k` added so far into `new_labels[k]`; UNLABELLED stays."""
+
+    def reject(self, split: str, name: str, reason: str) -> None:
+        """Account for a bad input. Without `on_error: skip`, all end up in one error."""
+
+    def warn(self, message: str) -> None:
+        """Put a note in the manifests and in the run's summary."""
+
+    def describe(self, **facts: Any) -> None:
+        """Add to the manifests' `about`, as in `license`, `citation`, `url` or `ignored`."""
+
+    def remember(
+        self, keys: Sequence[str], compute: Callable[[list[str]], Sequence[Any]]
+    ) -> list[Any]:
+        """A JSON value for each key. `compute` gets the keys that the last scan did not have."""
+
+
+class Source(Provider, abc.ABC):
+    """A source's options, with the code that reads it.
+
+    Reading has two steps. `scan` runs once for a config and lists its rows. After the rows are
+    split and shuffled, `load` turns batches of them into records, in many jobs at once. A source
+    whose records are cheap scans the records themselves and leaves `load` alone.
+
+    Scanned rows hold `label` and `path` if the records do, and no absolute path. They decide
+    their records entirely, since a shard whose rows are unchanged is kept. Columns that start
+    with `_` reach `load` and the transforms but no output, and these have a meaning:
+
+    - `_digest`: text that is equal where the samples' content is. Required if `load` reads files.
+    - `_bytes`: the memory that a loaded row takes, where the schema cannot tell.
+    - `_where`: the row's name in messages, where it has no `path`, as in `reviews.csv line 7`.
+    - `_group`: see `Scan.group_by`.
+    """
+
+    holds: ClassVar[frozenset[Kind] | None] = None
+    """The kinds of field that the records have, if the config alone can tell."""
+    shard_samples: ClassVar[int] = 10_000
+    """Samples in a shard, unless the config or the format says. Large samples lower it."""
+    independent_splits: ClassVar[bool] = False
+    """Whether each split is scanned alone, may have its own shapes, and is enough for a figure."""
+    catalogue_name: ClassVar[str | None] = None
+    """The name by which other tools know this data, whatever the config calls it."""
+
+    @abc.abstractmethod
+    def layout(self, folders: Folders) -> Layout | None:
+        """The configs and splits; None if they are known only once `needs` are met.
+
+        Planning calls this for every dataset, so it is quick and opens no connection.
+        """
+
+    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
+        """The paths of the files whose content shapes a config, by names that survive a move.
+
+        Planning calls this once `needs` are met. Raise KilnError if the input is absent.
+        """
+        return {}
+
+    def recipe(self, config: str | None, split: str) -> Json:
+        """The options that shape one of the source's splits."""
+        return self.recipe_options()
+
+    def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
+        """Guess a split's cost, quickly. Only called for what has to be built."""
+        return Estimate()
+
+    @abc.abstractmethod
+    def scan(self, scan: Scan) -> None:
+        """Add and declare each of `scan.splits`, in an order that no machine changes."""
+
+    def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
+        """Turn scanned rows into records of the declared schema."""
+        return rows

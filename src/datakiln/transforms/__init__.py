@@ -1,0 +1,1 @@
+"""Changes to records. Each module here is a config key, and exports `TRANSFORM`."""

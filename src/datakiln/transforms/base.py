@@ -1,0 +1,35 @@
+"""What a transform is."""
+
+import abc
+from collections.abc import Mapping
+from typing import ClassVar
+
+from datakiln.options import Estimate, Folders, Provider
+from datakiln.schema import Batch, Json, Kind, Schema
+from datakiln.work import Work
+
+
+class Transform(Provider, abc.ABC):
+    """A transform's options, with the code that applies it. Transforms run in name order."""
+
+    acts_on: ClassVar[Kind]
+
+    def inputs(self, folders: Folders) -> Mapping[str, str]:
+        """The paths of the files whose content shapes the output, by names that survive a move."""
+        return {}
+
+    def estimate(self, before: Estimate) -> Estimate:
+        """A split's cost with this transform added."""
+        return before
+
+    @abc.abstractmethod
+    def output_schema(self, schema: Schema) -> Schema:
+        """The schema after the transform. Raise KilnError if it cannot apply."""
+
+    @abc.abstractmethod
+    def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
+        """Transform a batch of `schema`. No row's result depends on the other rows."""
+
+    def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
+        """Statistics for the manifest, and warnings, from a split's summed `Work.counts`."""
+        return {}, []
