@@ -1,0 +1,1 @@
+"""A figure for each dataset that TensorFlow Datasets has already prepared."""

@@ -1,0 +1,1 @@
+"""Figures of datasets. Planning imports `files` alone, which needs no matplotlib."""
