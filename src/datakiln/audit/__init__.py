@@ -1,0 +1,1 @@
+"""Finds leaks between splits, duplicates and trouble with classes."""
