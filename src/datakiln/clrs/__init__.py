@@ -1,0 +1,19 @@
+"""The CLRS benchmark in the structures of dm-clrs, on NumPy alone."""
+
+from datakiln.clrs.chunking import chunkify
+from datakiln.clrs.feedback import DataPoint, Features, FeaturesChunked, Feedback
+from datakiln.clrs.fresh import sample_batches
+from datakiln.clrs.loading import create_chunked_dataset, create_dataset
+from datakiln.clrs.specs import SPECS
+
+__all__ = [
+    "SPECS",
+    "DataPoint",
+    "Features",
+    "FeaturesChunked",
+    "Feedback",
+    "chunkify",
+    "create_chunked_dataset",
+    "create_dataset",
+    "sample_batches",
+]

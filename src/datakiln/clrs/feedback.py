@@ -1,0 +1,69 @@
+"""The structures in which dm-clrs hands batches to a model."""
+
+import dataclasses
+import functools
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datakiln.clrs.specs import SPECS
+from datakiln.schema import Array, Batch
+
+
+@dataclasses.dataclass
+class DataPoint:
+    """One feature of a batch. To JAX, if that is in use, it is a tree whose one leaf is `data`."""
+
+    name: str
+    location: str
+    type_: str
+    data: Array
+
+    def __post_init__(self) -> None:
+        if "jax" in sys.modules:
+            _register_with_jax()
+
+    def __repr__(self) -> str:
+        shape = getattr(self.data, "shape", self.data)
+        return f"DataPoint({self.name}, {self.location}, {self.type_}, {shape})"
+
+
+@functools.cache
+def _register_with_jax() -> None:
+    sys.modules["jax"].tree_util.register_dataclass(
+        DataPoint, data_fields=["data"], meta_fields=["name", "location", "type_"]
+    )
+
+
+class Features(NamedTuple):
+    inputs: tuple[DataPoint, ...]
+    hints: tuple[DataPoint, ...]
+    lengths: Array
+
+
+class FeaturesChunked(NamedTuple):
+    inputs: tuple[DataPoint, ...]
+    hints: tuple[DataPoint, ...]
+    is_first: Array
+    is_last: Array
+
+
+class Feedback(NamedTuple):
+    features: Any
+    """`Features`, or `FeaturesChunked` in a chunk."""
+    outputs: tuple[DataPoint, ...]
+
+
+def to_feedback(algorithm: str, batch: Batch) -> Feedback:
+    """Arrange decoded records that have one size. Hints become time-major."""
+    points: dict[str, list[DataPoint]] = {"input": [], "hint": [], "output": []}
+    for field in sorted(batch.keys() - {"lengths"}):
+        stage, name = field.split("_", 1)
+        _, location, type_ = SPECS[algorithm][name]
+        data = np.asarray(batch[field])
+        points[stage].append(
+            DataPoint(name, location, type_, data.swapaxes(0, 1) if stage == "hint" else data)
+        )
+    inputs, hints, outputs = map(tuple, points.values())
+    return Feedback(Features(inputs, hints, np.asarray(batch["lengths"])), outputs)

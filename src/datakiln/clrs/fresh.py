@@ -1,0 +1,58 @@
+"""Batches that are generated as they are asked for."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from datakiln.clrs.chunking import check_count
+from datakiln.clrs.feedback import Feedback, to_feedback
+from datakiln.clrs.recipe import Recipe, make_sampler
+from datakiln.clrs.samplers import as_list
+from datakiln.encodings import decode_batch
+from datakiln.errors import human_size
+
+
+def sample_batches(
+    algorithm: str,
+    batch_size: int,
+    length: int | Sequence[int] = 16,
+    *,
+    seed: int | None = None,
+    hints: bool = True,
+    **options: Any,
+) -> Iterator[Feedback]:
+    """Endless batches of new samples. `options` are the sampler's, such as `p`.
+
+    With several lengths, the batches take them in turn. Hints are padded to the longest trace seen
+    so far at that length, so that shapes soon stop changing under a compiled function.
+    """
+    check_count("batch_size", batch_size)
+    lengths = as_list(length)
+    for size in lengths or [length]:
+        check_count("length", size)
+    recipe = Recipe(algorithm, make_sampler(algorithm, options), lengths, hints)
+    needed = recipe.memory_bytes(batch_size)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory:
+        raise ValueError(
+            f"batches of {batch_size} runs of {algorithm} at length {max(lengths)} need about "
+            f"{human_size(needed)} of memory, and this machine has {human_size(memory)}: "
+            "use a smaller length or batch_size, or hints=False"
+        )
+    return _sample(recipe, batch_size, np.random.RandomState(seed))
+
+
+def _sample(recipe: Recipe, batch_size: int, rng: np.random.RandomState) -> Iterator[Feedback]:
+    from datakiln.clrs import generate  # planning imports this package, and needs no algorithm
+
+    longest = dict.fromkeys(recipe.lengths, 0)
+    for length in itertools.cycle(recipe.lengths):
+        one_size = dataclasses.replace(recipe, lengths=[length])
+        runs = [generate.run(one_size, rng, length) for _ in range(batch_size)]
+        longest[length] = max(longest[length], *(run.steps for run in runs))
+        batch = decode_batch(generate.pack(one_size, runs), one_size.schema(longest[length]))
+        yield to_feedback(recipe.algorithm, batch)

@@ -1,0 +1,78 @@
+"""Runs an algorithm on fresh inputs, and packs the runs into column batches."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datakiln.clrs import algorithms
+from datakiln.clrs.kinds import Kind
+from datakiln.clrs.recipe import Recipe, is_packed
+from datakiln.clrs.trace import StepCounter, Trace
+from datakiln.encodings import steps
+from datakiln.schema import Batch, Column, Field
+
+# A batch ends at either limit. Runs are cut and number types chosen batch by batch, so changing
+# these changes the stored bytes, though not the values.
+BATCH_SAMPLES = 512
+BATCH_BYTES = 16_000_000
+
+
+class Run(NamedTuple):
+    length: int
+    steps: int
+    values: dict[str, Any]
+    """By field name, as the algorithm gave them: one-hot rows are still indices."""
+
+
+def run(recipe: Recipe, rng: np.random.RandomState, length: int) -> Run:
+    """Draw one input, and run the algorithm on it."""
+    problem, sampler = recipe.problem, recipe.sampler
+    arguments = sampler.draw(rng, length)
+    trace = Trace() if recipe.hints else StepCounter()
+    outputs = algorithms.named(recipe.algorithm)(trace, *arguments)
+    inputs = zip(problem.inputs, sampler.inputs(*arguments), strict=True)
+    values = {f"input_{name}": value for name, value in inputs}
+    values |= {f"output_{name}": outputs[name] for name in problem.outputs}
+    if recipe.hints:
+        values |= {f"hint_{name}": trace.history(name) for name in problem.hints}
+    return Run(length, trace.length, values)
+
+
+def batches(recipe: Recipe, samples: int, seed: int) -> Iterator[list[Run]]:
+    """A split's runs, a bounded number at a time."""
+    rng = np.random.RandomState(seed)
+    runs, size = [], 0
+    for length in itertools.islice(itertools.cycle(recipe.lengths), samples):
+        runs.append(run(recipe, rng, length))
+        size += recipe.decoded_bytes(length, runs[-1].steps)
+        if len(runs) == BATCH_SAMPLES or size >= BATCH_BYTES:
+            yield runs
+            runs, size = [], 0
+    if runs:
+        yield runs
+
+
+def pack(recipe: Recipe, runs: Sequence[Run]) -> Batch:
+    """Runs as columns of the recipe's schema."""
+    schema = recipe.schema(steps=1)
+    nodes = [recipe.sampler.nodes(one.length) for one in runs]
+    batch: Batch = {"lengths": np.array([one.steps for one in runs], np.float32)}
+    for stage, name, kind in recipe.problem.features(recipe.hints):
+        field = f"{stage}_{name}"
+        values = [one.values[field] for one in runs]
+        if is_packed(stage, kind):
+            classes = [kind.one_hot(count) for count in nodes] if kind.one_hot(1) else None
+            batch[field] = steps.encode([np.asarray(value) for value in values], classes)
+        else:
+            batch[field] = _plain(values, kind, nodes, schema[field])
+    return {field: batch[field] for field in schema}
+
+
+def _plain(values: list[Any], kind: Kind, nodes: list[int], field: Field) -> Column:
+    if kind.one_hot(1):
+        values = [np.arange(kind.one_hot(n)) == at for at, n in zip(values, nodes, strict=True)]
+    if field.fixed:
+        return np.array(values, field.dtype)
+    return [np.array(value, field.dtype) for value in values]

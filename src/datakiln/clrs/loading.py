@@ -1,0 +1,109 @@
+"""Endless batches and chunks from a built split."""
+
+import collections
+import itertools
+import os
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+import datakiln
+from datakiln.clrs.chunking import Sample, check_count, cut
+from datakiln.clrs.feedback import Feedback, to_feedback
+from datakiln.clrs.recipe import problem_of
+from datakiln.clrs.specs import SPECS, Spec
+from datakiln.schema import Array
+
+Folder = str | os.PathLike[str]
+
+_READ_AHEAD_BYTES = 64_000_000
+_READ_AHEAD_SAMPLES = 64
+
+
+class Batches(Iterator[Feedback]):
+    """An endless iterator that also answers the call that dm-clrs's tf.data datasets need."""
+
+    def __init__(self, start: Callable[[], Iterator[Feedback]]) -> None:
+        self._start, self._batches = start, start()
+
+    def __next__(self) -> Feedback:
+        return next(self._batches)
+
+    def as_numpy_iterator(self) -> Iterator[Feedback]:
+        """The batches again, from the first."""
+        return self._start()
+
+
+def create_dataset(
+    folder: Folder, algorithm: str, split: str, batch_size: int
+) -> tuple[Batches, int, Spec]:
+    """Endless batches in generation order, the split's number of samples, and the spec.
+
+    `folder` is a built dataset, such as results/clrs, or one format's folder in it. Where the
+    split mixes sizes, each batch has one size and the sizes take turns.
+    """
+    check_count("batch_size", batch_size)
+    stored = _Stored(folder, algorithm, split)
+
+    def start() -> Iterator[Feedback]:
+        for first in itertools.count(step=batch_size):
+            for rows in stored.rows_by_size:
+                yield stored.read(rows, first + np.arange(batch_size))
+
+    return Batches(start), len(stored.dataset), SPECS[algorithm]
+
+
+def create_chunked_dataset(
+    folder: Folder, algorithm: str, split: str, batch_size: int, chunk_length: int
+) -> tuple[Iterator[Feedback], Spec]:
+    """What `chunkify` makes of `create_dataset`'s batches, and the spec.
+
+    Where the split mixes sizes, each size is chunked on its own and their chunks take turns.
+    """
+    check_count("batch_size", batch_size)
+    check_count("chunk_length", chunk_length)
+    stored = _Stored(folder, algorithm, split)
+    # Lanes read for themselves. Fed from shared batches, a lane of long samples would fall ever
+    # further behind the others, and all the batches between would have to stay in memory.
+    streams = [
+        cut([stored.lane(rows, lane, batch_size) for lane in range(batch_size)], chunk_length)
+        for rows in stored.rows_by_size
+    ]
+    return map(next, itertools.cycle(streams)), SPECS[algorithm]
+
+
+class _Stored:
+    def __init__(self, folder: Folder, algorithm: str, split: str) -> None:
+        problem_of(algorithm)
+        self.algorithm = algorithm
+        self.dataset = datakiln.open(folder, split=split, config=algorithm)
+        self.rows_by_size = self._group_by_size()
+
+    def _group_by_size(self) -> list[range | list[int]]:
+        rows = range(len(self.dataset))
+        if self.dataset.schema["input_pos"].fixed:
+            return [rows]
+        groups = collections.defaultdict(list)
+        for start in rows[::1024]:
+            block = rows[start : start + 1024]
+            positions = self.dataset.read(block, fields=["input_pos"])["input_pos"]
+            for row, position in zip(block, positions, strict=True):
+                groups[len(position)].append(row)
+        return list(groups.values())
+
+    def read(self, rows: range | list[int], turns: Array) -> Feedback:
+        """The samples at these places in an endless repetition of `rows`."""
+        chosen = [rows[turn] for turn in (turns % len(rows)).tolist()]
+        return to_feedback(self.algorithm, self.dataset.read(chosen))
+
+    def lane(self, rows: range | list[int], lane: int, lanes: int) -> Iterator[Sample]:
+        """The samples that have one place in successive batches."""
+        turn, count = lane, 1
+        while True:
+            block = self.read(rows, turn + lanes * np.arange(count))
+            yield from ((block, place) for place in range(count))
+            turn += lanes * count
+            points = *block.features.inputs, *block.features.hints, *block.outputs
+            size = sum(point.data.nbytes for point in points) // count
+            size *= lanes * len(self.rows_by_size)
+            count = max(1, min(_READ_AHEAD_BYTES // size, _READ_AHEAD_SAMPLES))

@@ -1,0 +1,109 @@
+"""One algorithm with all its settings: what its records look like, and what they cost."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pydantic
+
+from datakiln.clrs.kinds import Kind, Problem
+from datakiln.clrs.samplers import Sampler
+from datakiln.clrs.specs import PROBLEMS
+from datakiln.errors import suggest
+from datakiln.schema import Field, Schema
+
+
+def problem_of(algorithm: str) -> Problem:
+    if algorithm not in PROBLEMS:
+        raise ValueError(f"there is no algorithm {algorithm!r}: {suggest(algorithm, PROBLEMS)}")
+    return PROBLEMS[algorithm]
+
+
+def make_sampler(algorithm: str, options: Mapping[str, Any]) -> Sampler:
+    """Raises ValueError, with the cure, for an option that the algorithm cannot take."""
+    sampler = problem_of(algorithm).sampler
+    for name in options:
+        if name not in sampler.model_fields:
+            cure = suggest(name, sampler.model_fields) if sampler.model_fields else "it takes none"
+            raise ValueError(f"{algorithm} has no sampler option {name!r}: {cure}")
+    try:
+        return sampler(**options)
+    except pydantic.ValidationError as error:
+        faults = [
+            f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else fault["msg"]
+            for fault in error.errors()
+        ]
+        text = "; ".join(faults).replace("Value error, ", "")
+        raise ValueError(f"the sampler of {algorithm}: {text}") from None
+
+
+def is_packed(stage: str, kind: Kind) -> bool:
+    """Whether a feature travels in the `steps` encoding: hints, and whatever has two axes."""
+    return stage == "hint" or len(kind.shape(1)) > 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    algorithm: str
+    sampler: Sampler
+    lengths: Sequence[int]
+    """Samples take these in turn."""
+    hints: bool
+
+    def __post_init__(self) -> None:
+        if min(self.lengths) < self.sampler.shortest():
+            raise ValueError(
+                f"{self.algorithm} cannot take length {min(self.lengths)}: with its sampler's "
+                f"options it needs at least {self.sampler.shortest()}"
+            )
+
+    @property
+    def problem(self) -> Problem:
+        return PROBLEMS[self.algorithm]
+
+    def schema(self, steps: int) -> Schema:
+        """The fields of records whose hints are padded to `steps`."""
+        node_counts = {self.sampler.nodes(length) for length in self.lengths}
+        schema = {"lengths": _field("float32", (), packed=False)}
+        for stage, name, kind in self.problem.features(self.hints):
+            axes = zip(*(kind.shape(nodes) for nodes in node_counts), strict=True)
+            shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in axes)
+            shape = (steps, *shape) if stage == "hint" else shape
+            schema[f"{stage}_{name}"] = _field(kind.dtype, shape, is_packed(stage, kind))
+        return dict(sorted(schema.items()))
+
+    def steps(self, length: int) -> int:
+        """About the longest trace at one length."""
+        return math.ceil(self.problem.steps(self.sampler.nodes(length), self.sampler.edges(length)))
+
+    def decoded_bytes(self, length: int, steps: int) -> int:
+        """About the size of one record as a reader gets it."""
+        nodes = self.sampler.nodes(length)
+        return 4 * sum(
+            math.prod(kind.shape(nodes)) * (steps if stage == "hint" else 1)
+            for stage, _, kind in self.problem.features(self.hints)
+        )
+
+    def stored_bytes(self, length: int) -> int:
+        """Very roughly, the size of one record as it travels."""
+        nodes, steps, total = self.sampler.nodes(length), self.steps(length), 0
+        for stage, _, kind in self.problem.features(self.hints):
+            cells = math.prod(kind.shape(nodes)) // (kind.one_hot(nodes) or 1)
+            if stage == "hint":  # a few changes for each step and cell, and the cuts in long runs
+                total += 20 + steps + 4 * cells + steps * cells // 100
+            else:
+                total += 20 + cells if is_packed(stage, kind) else 4 * math.prod(kind.shape(nodes))
+        return total
+
+    def memory_bytes(self, samples: int) -> int:
+        """About what it takes to make this many of the largest records, and hold them decoded."""
+        length = max(self.lengths)
+        record = self.decoded_bytes(length, self.steps(length))
+        return (4 + 2 * samples) * record + self.problem.scratch_bytes(self.sampler.nodes(length))
+
+
+def _field(dtype: str, shape: tuple[int | None, ...], packed: bool) -> Field:
+    # dm-clrs tells TFDS that its reals are float64, though TFDS stores them as float32.
+    meta = {"tfds_dtype": "float64"} if dtype == "float32" else {}
+    return Field("tensor", dtype, shape, encoding="steps" if packed else None, meta=meta)

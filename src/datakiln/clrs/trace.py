@@ -1,0 +1,85 @@
+"""Records the hints of one run of an algorithm."""
+
+import array
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from datakiln.schema import Array
+
+Integers: TypeAlias = "array.array[int]"
+Reals: TypeAlias = "array.array[float]"
+Outputs: TypeAlias = dict[str, Any]
+
+
+def pointers(count: int) -> Integers:
+    """Each node points to itself."""
+    return array.array("i", range(count))
+
+
+def chain(*lengths: int) -> Integers:
+    """Lists of these lengths, end to end. Each node points to the one before it in its list."""
+    links = array.array("i")
+    for length in lengths:
+        first = len(links)
+        links.append(first)
+        links.extend(range(first, first + length - 1))
+    return links
+
+
+def reals(count: int) -> Reals:
+    return array.array("d", bytes(8 * count))
+
+
+def mask(count: int) -> bytearray:
+    return bytearray(count)
+
+
+class Trace:
+    """An algorithm's state at each of its steps.
+
+    A hint with a value for each node or edge is an array that the algorithm changes in place,
+    and is named once, to `watch`. Any other hint is one number, an index if it is one-hot, and
+    keeps its value until `set` or `step` gives another. Names that are not in the spec are ignored.
+    """
+
+    def __init__(self) -> None:
+        self.length = 0
+        self._arrays: dict[str, tuple[bytearray, Any]] = {}
+        self._numbers: dict[str, float] = {}
+        self._rows: list[dict[str, float]] = []
+
+    def watch(self, **arrays: "Integers | Reals | bytearray | Array") -> None:
+        """Copy these contiguous arrays at each step from now on."""
+        for name, state in arrays.items():
+            copies = self._arrays[name][0] if name in self._arrays else bytearray()
+            self._arrays[name] = copies, state
+
+    def set(self, **numbers: float) -> None:
+        self._numbers = self._numbers | numbers
+
+    def step(self, **numbers: float) -> None:
+        """Record the state, with these numbers changed."""
+        self.length += 1
+        self._numbers = self._numbers | numbers
+        self._rows.append(self._numbers)
+        for copies, state in self._arrays.values():
+            copies.extend(state)
+
+    def history(self, name: str) -> Array:
+        """A hint's value at each step."""
+        if name not in self._arrays:
+            return np.array([row[name] for row in self._rows])
+        copies, state = self._arrays[name]
+        like = np.asarray(state)
+        return np.ndarray((self.length, *like.shape), like.dtype, copies)
+
+
+class StepCounter(Trace):
+    """Stands in for a trace where no hints are wanted."""
+
+    def set(self, **numbers: float) -> None:
+        pass
+
+    def step(self, **numbers: float) -> None:
+        self.length += 1
