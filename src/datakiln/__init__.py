@@ -1,1 +1,6 @@
 """make for ML datasets. What this module and `datakiln.clrs` export is public."""
+
+from datakiln.errors import KilnError
+from datakiln.reader import Dataset, open
+
+__all__ = ["Dataset", "KilnError", "open"]

@@ -1,6 +1,7 @@
 """The record of one split in one format."""
 
 import dataclasses
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -105,7 +106,7 @@ class Manifest:
             **{name: getattr(self, name) for name in _PLAIN},
             "shards": [{k: v for k, v in vars(shard).items() if v} for shard in self.shards],
         }
-        return (json.dumps(data, indent=1) + "\n").encode()
+        return (json.dumps(data | {"checksum": _checksum(data)}, indent=1) + "\n").encode()
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -123,6 +124,8 @@ class Manifest:
                 f"{path} has format version {data['format_version']}, and this datakiln reads "
                 f"up to {FORMAT_VERSION}. Upgrade datakiln."
             )
+        if data.pop("checksum") != _checksum(data):
+            raise ValueError("its checksum does not match")
         manifest = cls(
             place=Place(**{field.name: data[field.name] for field in dataclasses.fields(Place)}),
             format=data["format"],
@@ -137,3 +140,7 @@ class Manifest:
 
 
 _PLAIN = ("fingerprint", "recipe", "about", "statistics", "warnings", "rejected", "extras")
+
+
+def _checksum(data: Json) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()

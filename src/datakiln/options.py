@@ -4,11 +4,14 @@ import dataclasses
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, get_args
 
 import pydantic
 
 from datakiln.schema import Json
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}"
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
 class Options(pydantic.BaseModel):
@@ -18,6 +21,20 @@ class Options(pydantic.BaseModel):
 
     not_in_recipe: ClassVar[frozenset[str]] = frozenset()
     """Options that say where things lie, not what is built. They reach no manifest."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _read_switches(cls, data: Any) -> Any:
+        """`yes` and `no` are text, as in class names, except where an option is a switch."""
+        if not isinstance(data, dict):
+            return data
+        switches = {}
+        for key, value in data.items():
+            if isinstance(value, str) and value.lower() in _SWITCHES and key in cls.model_fields:
+                annotation = cls.model_fields[key].annotation
+                if bool in (annotation, *get_args(annotation)):
+                    switches[key] = _SWITCHES[value.lower()]
+        return data | switches
 
     def recipe_options(self) -> Json:
         """The options that shape the output, less those that are left at their defaults."""
@@ -30,8 +47,8 @@ def _expand_home(path: str) -> str:
     return os.path.expanduser(path)
 
 
-def _safe_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}", name):
+def safe_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
         safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[:80] or "my_name"
         raise ValueError(
             f"{name!r} is not safe as a folder's name: use up to 80 letters, digits, _ and -, "
@@ -47,9 +64,7 @@ def _number_as_text(value: Any) -> Any:
 LocalPath = Annotated[str, pydantic.AfterValidator(_expand_home)]
 """A path in the config. `~` is expanded, and a relative one starts at the working directory."""
 
-Name = Annotated[
-    str, pydantic.BeforeValidator(_number_as_text), pydantic.AfterValidator(_safe_name)
-]
+Name = Annotated[str, pydantic.BeforeValidator(_number_as_text), pydantic.AfterValidator(safe_name)]
 """The name of a dataset or a split, which becomes part of paths and targets."""
 
 Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]

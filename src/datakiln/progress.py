@@ -1,9 +1,31 @@
 """Progress of long work, as plain lines that suit both a terminal and a cluster's log."""
 
+import contextlib
+import os
 import sys
 import time
 
 _INTERVAL = 5.0
+_terminal: int | None = None
+
+
+def log_to(path: str) -> None:
+    """Send all that this process prints to a log. Only `say` still reaches the terminal."""
+    global _terminal
+    _terminal = os.dup(2)
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.close(log)
+
+
+def say(message: str) -> None:
+    # Neither a full disk nor a terminal that has gone is a reason to stop.
+    with contextlib.suppress(OSError):
+        print(message, file=sys.stderr, flush=True)
+    if _terminal is not None:
+        with contextlib.suppress(OSError):
+            os.write(_terminal, f"{message}\n".encode(errors="backslashreplace"))
 
 
 class Progress:
@@ -20,4 +42,4 @@ class Progress:
             return
         self._next = time.monotonic() + _INTERVAL
         of = f" of {self._total:,}" if self._total else ""
-        print(f"{self._label}: {self._done:,}{of} {self._unit}", file=sys.stderr, flush=True)
+        say(f"{self._label}: {self._done:,}{of} {self._unit}")

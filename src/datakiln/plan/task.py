@@ -29,6 +29,9 @@ class Task(abc.ABC):
     """
 
     rule: ClassVar[str]
+    sized_by_user: ClassVar[bool] = False
+    """Whether a dataset's `resources` replace the estimates."""
+    shares_a_job: ClassVar[bool] = True
     environment: str = "base"
     """The file in envs/ that the job runs in."""
 

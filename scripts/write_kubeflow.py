@@ -1,0 +1,4 @@
+from datakiln.job import main
+from datakiln.kubeflow import write_kubeflow
+
+main(write_kubeflow)

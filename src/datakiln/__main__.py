@@ -1,0 +1,5 @@
+import sys
+
+from datakiln.cli import main
+
+sys.exit(main())

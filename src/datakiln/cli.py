@@ -1,0 +1,126 @@
+"""The `datakiln` command."""
+
+import argparse
+import os
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import NoReturn
+
+from datakiln.errors import KilnError
+from datakiln.packaged import workflow_folder
+
+_CONFIG = Path("config.yaml")
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    if words[:1] == ["build"] and words[1:] not in (["-h"], ["--help"]):
+        _build(words[1:])
+    arguments = _parser().parse_args(words)
+    try:
+        code: int = arguments.run(arguments)
+    except KilnError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        print(f"{error.filename}: {error.strerror}", file=sys.stderr)
+        return 1
+    return code
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="datakiln", description="make for ML datasets")
+    commands = parser.add_subparsers(required=True, metavar="command")
+    commands.add_parser("init", help="write a starter config.yaml").set_defaults(run=_init)
+    build = commands.add_parser(
+        "build",
+        help="build what is missing or stale",
+        usage="datakiln build [targets] [Snakemake flags]",
+        epilog="Any flag of Snakemake works, as in --dry-run, --cores 4 or --profile slurm.",
+    )
+    build.add_argument(
+        "targets",
+        nargs="*",
+        help="all (the default), all_figures, <dataset>, <dataset>_<split>, fetch, "
+        "fetch_<dataset>, report, verify, or the path of a figure or a split",
+    )
+    status = commands.add_parser("status", help="say what is fresh, stale (and why) or missing")
+    status.add_argument("targets", nargs="*", help="default: every dataset")
+    status.set_defaults(run=_status)
+    verify = commands.add_parser("verify", help="hash every shard, and fail on damage")
+    verify.add_argument("folder", nargs="?", type=Path, help="default: the config's output_dir")
+    verify.set_defaults(run=_verify)
+    for command in (status, verify):
+        command.add_argument("--configfile", type=Path, default=_CONFIG)
+    schema = commands.add_parser("schema", help="print the config's JSON Schema, for editors")
+    schema.set_defaults(run=_schema)
+    snakefile = commands.add_parser("snakefile", help="print the packaged Snakefile's path")
+    snakefile.set_defaults(run=_snakefile)
+    return parser
+
+
+def _init(_: argparse.Namespace) -> int:
+    try:
+        with _CONFIG.open("xb") as file:
+            file.write(Path(__file__).with_name("starter.yaml").read_bytes())
+    except FileExistsError:
+        raise KilnError(f"{_CONFIG} is already here, and was left as it is.") from None
+    print(f"Wrote {_CONFIG}. Next: datakiln build all_figures")
+    return 0
+
+
+def _build(words: list[str]) -> NoReturn:
+    """Become Snakemake, so that signals and the exit status are its own."""
+    folder = workflow_folder()
+    words = [part for w in words for part in (w.split("=", 1) if w[:10] == "--profile=" else [w])]
+    for position, word in enumerate(words[1:], 1):
+        packaged = folder / "profiles" / word
+        if words[position - 1] == "--profile" and not os.path.exists(word) and packaged.is_dir():
+            words[position] = str(packaged)
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(folder / "Snakefile")]
+    os.execv(sys.executable, [*command, *words])
+
+
+def _status(arguments: argparse.Namespace) -> int:
+    from datakiln.config import load_config
+    from datakiln.status import status_rows
+
+    rows = list(status_rows(load_config([arguments.configfile]), arguments.targets))
+    for state, output, reason in rows:
+        print(f"{state:8}{output}" + (f"  ({reason})" if reason else ""))
+    counts = Counter(state for state, _, _ in rows)
+    print(", ".join(f"{count:,} {state}" for state, count in counts.items()) or "Nothing declared.")
+    return 0
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    from datakiln.config import load_config
+    from datakiln.upkeep import damage_below
+
+    folder = arguments.folder or load_config([arguments.configfile]).folders.output
+    splits = damaged = 0
+    for _, problems in damage_below(folder):
+        splits, damaged = splits + 1, damaged + bool(problems)
+        for problem in problems:
+            print(problem, file=sys.stderr)
+    if damaged:
+        raise KilnError(f"{damaged} of {splits} split folders are damaged. A build mends them.")
+    if not splits:
+        raise KilnError(f"{folder} holds no built dataset, so there is nothing to verify.")
+    print(f"Every file of {splits:,} split folders is intact.")
+    return 0
+
+
+def _schema(_: argparse.Namespace) -> int:
+    from datakiln.config.json_schema import config_schema
+
+    print(config_schema(), end="")
+    return 0
+
+
+def _snakefile(_: argparse.Namespace) -> int:
+    print(workflow_folder() / "Snakefile")
+    return 0

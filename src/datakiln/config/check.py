@@ -1,0 +1,128 @@
+"""Checks a whole config, and reports all of its problems at once."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+from datakiln import discovery
+from datakiln.config.models import Config, DatasetOptions, DatasetSpec, ProjectOptions
+from datakiln.config.names import check_names
+from datakiln.config.problems import Location, Problem, describe, explain
+from datakiln.errors import KilnError, suggest
+from datakiln.options import Folders, Options
+from datakiln.schema import Json
+
+Model = TypeVar("Model", bound=Options)
+
+
+def load_config(paths: Sequence[Path] = (Path("config.yaml"),), overrides: Any = None) -> Config:
+    """Read and check config files. Later files, and then `overrides`, are merged over the first."""
+    from datakiln.config.yaml_file import read_yaml
+
+    data: Any = None
+    problems: list[Problem] = []
+    lines: dict[Location, int] = {}
+    for path in paths:
+        content, lines, repeated = read_yaml(path)
+        data = _merge(data, content or {})
+        problems += repeated
+    origin = " with ".join(str(path) for path in paths)
+    data = _merge(data, overrides) if overrides else data
+    return check_config(data, origin, lines if len(paths) == 1 else {}, problems)
+
+
+def _merge(base: Any, top: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(top, dict)):
+        return top
+    return base | {key: _merge(base.get(key), value) for key, value in top.items()}
+
+
+def check_config(
+    data: Any,
+    origin: str = "The config",
+    lines: Mapping[Location, int] | None = None,
+    known_problems: Iterable[Problem] = (),
+) -> Config:
+    problems = list(known_problems)
+    project = _validate(ProjectOptions, data, (), problems)
+    folders = _folders(project or ProjectOptions.model_validate({}), problems)
+    declared = data.get("datasets") if isinstance(data, dict) else None
+    declared = {str(k): v for k, v in declared.items()} if isinstance(declared, dict) else {}
+    specs = {name: _check_dataset(name, raw, problems) for name, raw in declared.items()}
+    problems += check_names(specs, folders)
+    if problems or project is None:
+        raise KilnError(describe(problems, origin, lines or {}))
+    datasets = {name: spec for name, spec in specs.items() if spec}
+    return Config(folders, datasets, project.tfds_catalog)
+
+
+def parse_dataset(name: str, raw: Json) -> DatasetSpec:
+    """Check one dataset on its own, as a job does."""
+    problems: list[Problem] = []
+    spec = _check_dataset(name, raw, problems)
+    if spec is None:
+        raise KilnError(describe(problems, "The config", {}))
+    return spec
+
+
+def _folders(project: ProjectOptions, problems: list[Problem]) -> Folders:
+    output, downloads = Path(project.output_dir), Path(project.downloads_dir)
+    figures = project.figures_dir or str(output / "figures")
+    for key, folder in (("output_dir", output), ("downloads_dir", downloads)):
+        if os.path.lexists(folder) and not folder.is_dir():
+            problems.append(Problem((key,), f"{folder} is not a folder: give another path"))
+    return Folders(output, downloads, figures.rstrip("/") or "/")
+
+
+def _validate(
+    model: type[Model], data: Any, at: Location, problems: list[Problem], *siblings: str
+) -> Model | None:
+    try:
+        return model.model_validate(data)
+    except pydantic.ValidationError as error:
+        problems += explain(error, model, data, at, siblings)
+        return None
+
+
+def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec | None:
+    at, before = ("datasets", name), len(problems)
+    if not isinstance(raw, dict):
+        problems.append(Problem(at, "should be a mapping that has at least `source`"))
+        return None
+    common = {key: raw[key] for key in raw if key in DatasetOptions.model_fields}
+    options = _validate(DatasetOptions, common, at, problems)
+    transforms: dict[str, Any] = {
+        key: _validate(
+            discovery.member("transforms", key, "TRANSFORM"), raw[key], (*at, key), problems
+        )
+        for key in discovery.names("transforms")
+        if raw.get(key) is not None
+    }
+    shared = ("source", *DatasetOptions.model_fields, *discovery.names("transforms"))
+    own = {key: value for key, value in raw.items() if key not in shared}
+    source_name, known = raw.get("source"), discovery.names("sources")
+    if source_name not in known:
+        what = f"no source {source_name!r}" if "source" in raw else "is required"
+        problems.append(Problem((*at, "source"), f"{what}: {suggest(source_name, known)}"))
+        advice = {str(key): suggest(key, shared) for key in own}
+        problems += [Problem((*at, key), text) for key, text in advice.items() if "?" in text]
+        return None
+    model = discovery.member("sources", source_name, "SOURCE")
+    source = _validate(model, own, at, problems, *shared)
+    for key, transform in transforms.items():
+        if transform and model.holds is not None and transform.acts_on not in model.holds:
+            cure = f"the source {source_name} has no {transform.acts_on} to {key}: remove {key}"
+            problems.append(Problem((*at, key), cure))
+    if options is None or len(problems) > before:
+        return None
+    return DatasetSpec.model_construct(
+        **dict(options),
+        name=name,
+        source_name=source_name,
+        raw=raw,
+        source=source,
+        transforms=transforms,
+    )

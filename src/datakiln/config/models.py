@@ -1,0 +1,191 @@
+"""The options that do not belong to one source or transform."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field, PositiveInt
+
+from datakiln import discovery
+from datakiln.audit.options import AuditOptions
+from datakiln.catalog.options import CatalogOptions
+from datakiln.errors import suggest
+from datakiln.options import Folders, LocalPath, Name, Options, Seed
+from datakiln.schema import Json
+from datakiln.sources.base import Source
+from datakiln.transforms.base import Transform
+
+
+def _fraction(value: float) -> float:
+    if not 0 < value < 1:
+        raise ValueError("give a fraction of train between 0 and 1, as in 0.2")
+    return value
+
+
+class Holdout(Options):
+    """Splits to carve out of `train`: each other key is a split's name, with its fraction."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Name, Annotated[float, pydantic.AfterValidator(_fraction)]]
+
+    seed: Seed = Field(0, description="Seeds the choice of samples.")
+    method: Literal["random", "hash"] = Field(
+        "random",
+        description="`random` is stratified and exact. Under `hash`, no sample changes split when "
+        "data is added, and the fractions hold only roughly.",
+    )
+    group_by: str | None = Field(
+        None,
+        description="A column, or a regular expression on the path. Samples with the same value, "
+        "or the same match of the pattern's groups, stay in one split.",
+    )
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """By name, so that the order of the keys changes nothing."""
+        return dict(sorted((self.model_extra or {}).items()))
+
+    @pydantic.model_validator(mode="after")
+    def _leaves_training_data(self) -> Self:
+        if not self.fractions:
+            raise ValueError("name a split and its fraction, as in {val: 0.2}")
+        if "train" in (name.lower() for name in self.fractions):
+            raise ValueError("train keeps what the other splits leave: remove its fraction")
+        if (total := math.fsum(self.fractions.values())) > 1 - 1e-9:
+            raise ValueError(
+                f"the fractions add up to {total:g}, which leaves no training data: lower them"
+            )
+        return self
+
+
+class Resources(Options):
+    """Replaces the estimates for the jobs that scan and write a dataset. It rebuilds nothing."""
+
+    threads: PositiveInt | None = Field(None, description="Threads for each job.")
+    mem_mb: PositiveInt | None = Field(None, description="Memory for each job, in MB.")
+    runtime: PositiveInt | None = Field(None, description="Time for each job, in minutes.")
+    jobs: PositiveInt | None = Field(None, description="How many jobs share a split's shards.")
+
+
+def _known_format(name: str) -> str:
+    if name not in discovery.names("formats"):
+        raise ValueError(f"no format {name!r}: {suggest(name, discovery.names('formats'))}")
+    return name
+
+
+FormatName = Annotated[
+    str,
+    pydantic.AfterValidator(_known_format),
+    Field(json_schema_extra={"enum": list(discovery.names("formats"))}),
+]
+
+
+class DatasetOptions(Options):
+    """What every dataset may set, beside its source's options and its transforms."""
+
+    formats: list[FormatName] = Field(
+        ["npz"], min_length=1, description="The formats to write. Figures use the first."
+    )
+    holdout: Holdout | None = Field(None, description="Splits to carve out of `train`.")
+    shuffle: bool | Seed = Field(
+        False,
+        description="Shuffle each split before it is written: `true`, or a seed. A holdout "
+        "shuffles the splits that it makes in any case.",
+    )
+    dedupe: bool = Field(
+        False,
+        description="Remove from `train` each exact copy of an earlier sample, or of a sample in "
+        "another split. The manifest lists them.",
+    )
+    shard_size: PositiveInt | None = Field(
+        None, description="Samples in a shard. The default suits the format and the samples' size."
+    )
+    shards: PositiveInt | None = Field(
+        None, description="Shards in each split, with sizes that differ by one at most."
+    )
+    on_error: Literal["fail", "skip"] = Field(
+        "fail", description="Whether bad inputs stop the build, or are left out and listed."
+    )
+    on_demand: bool = Field(
+        False, description="Leave the dataset out of `all`, `all_figures`, `fetch` and `report`."
+    )
+    kubeflow: bool = Field(False, description="Write `mlpipeline-ui-metadata.json`.")
+    audit: AuditOptions | None = Field(
+        default_factory=AuditOptions, description="The audit's options, or `false` for no audit."
+    )
+    resources: Resources = Field(default_factory=Resources, description="Job sizes.")
+    description: str | None = Field(None, description="For the report and the Croissant metadata.")
+    license: str | None = Field(None, description="The data's licence, if the source has none.")
+    citation: str | None = Field(None, description="How to cite the data.")
+
+    @pydantic.field_validator("formats", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @pydantic.field_validator("formats")
+    @classmethod
+    def _each_once(cls, formats: list[str]) -> list[str]:
+        return list(dict.fromkeys(formats))
+
+    @pydantic.field_validator("audit", mode="before")
+    @classmethod
+    def _on_or_off(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            return {} if value else None
+        return value
+
+    @pydantic.field_validator("shards")
+    @classmethod
+    def _size_or_count(cls, shards: int | None, info: pydantic.ValidationInfo) -> int | None:
+        if shards and info.data.get("shard_size"):
+            raise ValueError("give shard_size or shards, not both")
+        return shards
+
+
+class DatasetSpec(DatasetOptions):
+    """One checked dataset. It is put together from checked parts, never validated itself."""
+
+    name: str
+    source_name: str
+    raw: Json
+    """As the user wrote it, which is how it reaches a job."""
+    if TYPE_CHECKING:
+        source: Source
+        transforms: dict[str, Transform]
+    else:
+        source: Any
+        transforms: Any
+
+
+class ProjectOptions(Options):
+    """The top level of config.yaml."""
+
+    output_dir: LocalPath = Field("results", description="Where datasets are written.")
+    downloads_dir: LocalPath = Field(
+        "downloads", description="Where downloads are kept. No build deletes from it."
+    )
+    figures_dir: LocalPath | None = Field(
+        None,
+        description="Where figures are written: a folder, or a bucket as `s3://…` or `gs://…`. "
+        "The default is `figures` in `output_dir`.",
+    )
+    datasets: dict[Any, Any] | None = Field(None, description="The datasets, by name.")
+    tfds_catalog: CatalogOptions | None = Field(
+        None, description="Draw a figure for each dataset that TFDS has already prepared."
+    )
+
+    @pydantic.field_validator("output_dir", "downloads_dir")
+    @classmethod
+    def _is_local(cls, path: str) -> str:
+        if "://" in path:
+            raise ValueError("give a local folder; only figures_dir can be a bucket")
+        return path
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    folders: Folders
+    datasets: dict[str, DatasetSpec]
+    tfds_catalog: CatalogOptions | None

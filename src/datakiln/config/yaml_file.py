@@ -1,0 +1,74 @@
+"""Reads YAML without its traps: repeated keys, and words that turn into other things."""
+
+import re
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from datakiln.config.problems import Location, Problem
+from datakiln.errors import KilnError
+
+_TAG = "tag:yaml.org,2002:"
+_SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?(0|[1-9][0-9]*(_[0-9]{3})*)",
+    "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
+    "merge": r"<<",
+}
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Keeps `no`, `007`, `12:30` and dates as text, and reads `1e-3` as a number."""
+
+    yaml_implicit_resolvers: ClassVar = {
+        None: [(_TAG + tag, re.compile(f"(?:{form})$")) for tag, form in _SCALARS.items()]
+    }
+
+
+def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
+    """A file's content, the line of each key, and its repeated keys."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise KilnError(f"There is no {path} here. `datakiln init` writes a starter.") from None
+    except OSError as error:
+        raise KilnError(f"{path} cannot be read: {error.strerror}.") from None
+    lines: dict[Location, int] = {}
+    problems: list[Problem] = []
+    try:
+        loader = _Loader(data)
+        root = loader.get_single_node()
+        _survey(root, (), lines, problems, set())
+        return (loader.construct_document(root) if root else None), lines, problems
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise KilnError(
+            f"{path}{place}: {error.problem}. Indent with spaces, not tabs, and put quotes "
+            "around text that holds `: ` or starts with a symbol."
+        ) from None
+    except yaml.YAMLError as error:
+        reason = str(error).splitlines()[0]
+        raise KilnError(f"{path} is not UTF-8 text ({reason}). Save it as UTF-8.") from None
+
+
+def _survey(
+    node: Any, at: Location, lines: dict[Location, int], problems: list[Problem], seen: set[int]
+) -> None:
+    if id(node) in seen:
+        return
+    seen.add(id(node))
+    if isinstance(node, yaml.SequenceNode):
+        for number, item in enumerate(node.value):
+            _survey(item, (*at, str(number)), lines, problems, seen)
+    elif isinstance(node, yaml.MappingNode):
+        here: dict[str, int] = {}
+        for key, value in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in here and name != "<<":
+                cure = f"is given twice, on lines {here[name]} and {line}: keep one"
+                problems.append(Problem((*at, name), cure))
+            here[name] = lines[(*at, name)] = line
+            _survey(value, (*at, name), lines, problems, seen)

@@ -1,0 +1,19 @@
+"""Before the first step: download and prepare what a dataset reads."""
+
+from datakiln.errors import KilnError
+from datakiln.job import Job
+from datakiln.locks import Locks
+from datakiln.options import Provider
+
+
+def meet_need(job: Job, step: str, need: str) -> None:
+    """Download or prepare one thing for a dataset's source, or for one of its transforms."""
+    spec, folders = job.dataset, job.folders
+    provider: Provider = spec.source if step == "source" else spec.transforms[step]
+    # Projects with other output folders may share this downloads folder.
+    with Locks(folders.downloads).hold(need):
+        for pending in provider.needs(folders):
+            if pending.name == need:
+                provider.provide(pending, folders)
+        if any(pending.name == need for pending in provider.needs(folders)):
+            raise KilnError("it is still absent after its job. The job's log may say why.")

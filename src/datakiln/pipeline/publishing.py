@@ -1,0 +1,138 @@
+"""The last step: give a split's shards their manifest, and swap them in."""
+
+import collections
+import dataclasses
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+from datakiln import integrity
+from datakiln.errors import KilnError, human_size
+from datakiln.fingerprint import digest
+from datakiln.formats import get_format
+from datakiln.job import Job
+from datakiln.manifest import MANIFEST, Manifest, Shard
+from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.sharding import SplitBuilder, building
+from datakiln.schema import Json
+from datakiln.store import link_or_copy, remove_tree, restore, swap_in, write_file
+
+_LISTED = 10
+
+
+def build_split(job: Job, split: Json, siblings: list[str]) -> None:
+    """Write what is missing of a split, and publish it. `siblings` are its config's folders."""
+    with building(job, split) as (recipe, builder):
+        restore(recipe.dataset_folder, only=recipe.folder)
+        manifest = integrity.read_intact(recipe.folder)
+        if job.force or manifest is None or manifest.fingerprint != digest(builder.recipe):
+            manifest = _publish(job, recipe, builder)
+    with job.locks.hold(f"the index of {job.dataset.name} as {recipe.format}"):
+        root = recipe.dataset_folder / recipe.format
+        for path, content in integrity.outdated_index(root, map(Path, siblings)).items():
+            write_file(path, content)
+    _tell(job, manifest, recipe)
+
+
+def _publish(job: Job, recipe: SplitRecipe, builder: SplitBuilder) -> Manifest:
+    written = builder.shards(range(len(builder.bounds)))
+    builder.refuse_bad_inputs([shard for shard, _ in written])
+    files = [(shard, path) for shard, path in written if shard.samples]
+    if not files:
+        first = written[0][0].rejected[0]
+        raise KilnError(f"no input could be used. The first: {first['input']}: {first['reason']}")
+    format_, place = get_format(recipe.format), recipe.place
+    shards = [
+        dataclasses.replace(shard, name=format_.shard_name(place, number, len(files)))
+        for number, (shard, _) in enumerate(files)
+    ]
+    statistics, warnings = _measure(job, shards)
+    manifest = Manifest(
+        place,
+        recipe.format,
+        builder.schema,
+        shards,
+        builder.recipe,
+        digest(builder.recipe),
+        rejected=builder.scanned["rejected"] + [r for shard, _ in written for r in shard.rejected],
+        warnings=builder.scanned["warnings"] + warnings,
+        about=builder.about,
+        statistics=statistics,
+    )
+    extras = format_.extras(manifest)
+    vouched = {
+        name: {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+        for name, content in extras.items()
+    }
+    manifest = dataclasses.replace(manifest, extras=vouched)
+
+    new = recipe.work_folder / "new"
+    remove_tree(new)
+    new.mkdir()
+    for shard, (_, path) in zip(shards, files, strict=True):
+        link_or_copy(path, new / shard.name)
+    for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
+        write_file(new / name, content)
+    _keep_foreign_files(recipe, new)
+    # Once published, the shards can be damaged, so no later build may find them waiting here.
+    for record in (*recipe.work_folder.glob("part-*"), *recipe.work_folder.glob("*.json")):
+        record.unlink()
+    swap_in(new, recipe.folder, recipe.dataset_folder)
+    remove_tree(recipe.work_folder)
+    return manifest
+
+
+def _keep_foreign_files(recipe: SplitRecipe, new: Path) -> None:
+    """What a user put into the split's folder moves on into the new one."""
+    if not recipe.folder.exists():
+        return
+    ours = integrity.own_names(recipe.folder)
+    owns = get_format(recipe.format).owns
+    for path in recipe.folder.iterdir():
+        target = new / path.name
+        if path.name in ours or owns(recipe.place, path.name) or target.exists():
+            continue
+        if path.is_symlink():
+            target.symlink_to(os.readlink(path))
+        elif path.is_dir():
+            shutil.copytree(path, target, symlinks=True)
+        else:
+            link_or_copy(path, target)
+
+
+def _measure(job: Job, shards: list[Shard]) -> tuple[Json, list[str]]:
+    spec, samples = job.dataset, sum(shard.samples for shard in shards)
+    counts: collections.Counter[str] = collections.Counter()
+    for shard in shards:
+        counts.update(shard.counts)
+    statistics: Json = {}
+    warnings: list[str] = []
+    for transform in spec.transforms.values():
+        measured, noticed = transform.report(counts, samples)
+        statistics |= measured
+        warnings += noticed
+    if spec.shards and spec.shards > len(shards):
+        warnings.append(f"{samples:,} samples fill only {len(shards):,} of {spec.shards:,} shards")
+    if _sorted_by_class(shards):
+        warnings.append("most shards hold a single class: set `shuffle: true` to mix them")
+    return statistics, warnings
+
+
+def _sorted_by_class(shards: list[Shard]) -> bool:
+    classes = [{k for k, count in enumerate(shard.class_counts) if count} for shard in shards]
+    alone = [found for found in classes if len(found) == 1]
+    return 2 * len(alone) > len(shards) and len(set().union(*alone)) > 1
+
+
+def _tell(job: Job, manifest: Manifest, recipe: SplitRecipe) -> None:
+    shards = "1 shard" if len(manifest.shards) == 1 else f"{len(manifest.shards):,} shards"
+    size = human_size(manifest.size)
+    job.note(f"built {recipe.folder}: {manifest.samples:,} samples, {shards}, {size}")
+    for warning in manifest.warnings:
+        job.warn(f"{manifest.place.dataset}: {warning}")
+    if rejected := manifest.rejected:
+        lines = [f"\n  {entry['input']}: {entry['reason']}" for entry in rejected[:_LISTED]]
+        if len(rejected) > _LISTED:
+            lines.append(f"\n  and {len(rejected) - _LISTED:,} more, which the manifest lists")
+        job.warn(f"{manifest.place}: {len(rejected):,} left out:{''.join(lines)}")

@@ -1,0 +1,146 @@
+"""What shapes a split, and where its files go. The plan and the jobs must agree on both."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+from datakiln.config.models import DatasetSpec
+from datakiln.fingerprint import code_digest, digest
+from datakiln.formats import get_format
+from datakiln.inputs import InputFiles
+from datakiln.job import STATE
+from datakiln.manifest import Place
+from datakiln.options import Folders
+from datakiln.schema import Json
+from datakiln.store import WORK
+
+
+@dataclasses.dataclass(frozen=True)
+class ScanRecipe:
+    """One pass over a source: a whole config, or one of its splits where they are independent."""
+
+    spec: DatasetSpec
+    folders: Folders
+    config: str | None
+    origins: tuple[str, ...]
+    """The source's own splits that the pass covers."""
+
+    def splitting(self, origin: str) -> Json:
+        """The options that turn one of the source's splits into rows of the dataset's splits."""
+        spec, in_train = self.spec, origin == "train"
+        options: Json = {"on_error": spec.on_error}
+        if spec.holdout and in_train:
+            options["holdout"] = spec.holdout.model_dump(mode="json", exclude_none=True)
+        if spec.dedupe and in_train:
+            options["dedupe"] = sorted(self.origins)
+        if spec.shuffle is not False:
+            options["shuffle"] = 0 if spec.shuffle is True else spec.shuffle
+        return options
+
+    def reading(self, origin: str) -> Json:
+        options = self.spec.source.recipe(self.config, origin)
+        return {"source": self.spec.source_name, "config": self.config, "options": options}
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        return (
+            "datakiln.pipeline.scanning",
+            "datakiln.encodings.*",
+            f"datakiln.sources.{self.spec.source_name}",
+        )
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        """Where the scanned rows wait. Other options or other code give another folder."""
+        parts = {origin: [self.reading(origin), self.splitting(origin)] for origin in self.origins}
+        key = digest([parts, code_digest(*self.modules)])
+        return self.folders.output / self.spec.name / WORK / "scans" / key[:20]
+
+    def cache(self, purpose: str) -> Path:
+        return STATE / "cache" / self.spec.name / digest([self.config, purpose])[:20]
+
+    def input_files(self, threads: int = 1) -> InputFiles:
+        paths = self.spec.source.inputs(self.folders, self.config)
+        return InputFiles(paths, self.cache("inputs"), threads)
+
+    def transform_files(self, name: str) -> InputFiles:
+        paths = self.spec.transforms[name].inputs(self.folders)
+        return InputFiles(paths, self.cache(f"inputs of {name}"))
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitRecipe:
+    """One split in one format."""
+
+    scan: ScanRecipe
+    split: str
+    format: str
+
+    @property
+    def origin(self) -> str:
+        return self.split if self.split in self.scan.origins else "train"
+
+    @functools.cached_property
+    def place(self) -> Place:
+        spec, source = self.scan.spec, self.scan.spec.source
+        return Place(
+            spec.name,
+            self.scan.config,
+            self.split,
+            source.catalogue_name,
+            source.independent_splits,
+        )
+
+    @property
+    def dataset_folder(self) -> Path:
+        return self.scan.folders.output / self.scan.spec.name
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        return self.dataset_folder / self.format / get_format(self.format).folder(self.place)
+
+    @property
+    def work_folder(self) -> Path:
+        """Where finished shards wait for the rest."""
+        return self.dataset_folder / WORK / "shards" / self.format / digest(str(self.place))[:20]
+
+    @functools.cached_property
+    def options(self) -> Json:
+        spec = self.scan.spec
+        sharding = {"shard_size": spec.shard_size, "shards": spec.shards}
+        return {
+            **self.scan.reading(self.origin),
+            "dataset": spec.name,
+            "split": self.split,
+            **self.scan.splitting(self.origin),
+            "transforms": {name: step.recipe_options() for name, step in spec.transforms.items()},
+            "format": self.format,
+            **{key: value for key, value in sharding.items() if value},
+        }
+
+    @property
+    def code(self) -> str:
+        return code_digest(
+            *self.scan.modules,
+            "datakiln.pipeline.publishing",
+            f"datakiln.formats.{self.format}",
+            *(f"datakiln.transforms.{name}" for name in self.scan.spec.transforms),
+        )
+
+    def complete(self, inputs: Mapping[str, Json]) -> Json:
+        """The recipe as the manifest holds it, given the content of each step's input."""
+        return {**self.options, "code": self.code, "inputs": dict(inputs)}
+
+    def to_json(self) -> Json:
+        return {
+            "config": self.scan.config,
+            "origins": self.scan.origins,
+            "split": self.split,
+            "format": self.format,
+        }
+
+    @classmethod
+    def from_json(cls, spec: DatasetSpec, folders: Folders, data: Json) -> "SplitRecipe":
+        scan = ScanRecipe(spec, folders, data["config"], tuple(data["origins"]))
+        return cls(scan, data["split"], data["format"])

@@ -1,0 +1,146 @@
+"""The first step: read a source once, and settle each split's rows."""
+
+import contextlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from datakiln import columns
+from datakiln.errors import KilnError
+from datakiln.fingerprint import code_digest
+from datakiln.job import Job
+from datakiln.pipeline.recipes import ScanRecipe
+from datakiln.pipeline.splitting import divide
+from datakiln.pipeline.spool import Spool, SpoolWriter
+from datakiln.progress import Progress
+from datakiln.schema import UNLABELLED, Array, Batch, Json, Schema, schema_to_json
+from datakiln.store import remove_tree, write_file
+
+_RESULT = "scan.json"
+"""Written last. A folder without it is an unfinished scan."""
+
+
+def read_scan(recipe: ScanRecipe) -> Json | None:
+    try:
+        found: Json = json.loads((recipe.folder / _RESULT).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return found
+
+
+def scan_source(job: Job, config: str | None, origins: list[str]) -> None:
+    """Scan a source, and divide its rows into splits."""
+    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
+    with job.locks.hold(f"the scan {recipe.folder.name} of {job.dataset.name}"):
+        files = recipe.input_files(job.threads)
+        earlier = read_scan(recipe)
+        if earlier and not job.force and files.match(earlier["inputs"]):
+            return
+        (recipe.folder / _RESULT).unlink(missing_ok=True)
+        remove_tree(recipe.folder)
+        try:
+            scan = _Scan(recipe, job.threads, files.digests)
+            job.dataset.source.scan(scan)
+            result = scan.finish() | {"inputs": files.summary}
+            write_file(recipe.folder / _RESULT, json.dumps(result).encode())
+        except Exception:
+            remove_tree(recipe.folder)
+            raise
+
+
+def refusal(rejected: Sequence[Json]) -> KilnError:
+    """The one error that names every bad input."""
+    count = "1 input" if len(rejected) == 1 else f"{len(rejected):,} inputs"
+    lines = [f"  {entry['input']}: {entry['reason']}" for entry in rejected]
+    head = f"{count} cannot be used. Mend or remove them, or set `on_error: skip` to go without."
+    return KilnError("\n".join([head, *lines]))
+
+
+class _Scan:
+    """Implements `sources.base.Scan`."""
+
+    def __init__(self, recipe: ScanRecipe, threads: int, digests: Mapping[str, str]) -> None:
+        self._recipe, self._spec = recipe, recipe.spec
+        self.folders, self.config, self.splits = recipe.folders, recipe.config, recipe.origins
+        self.threads, self.digests = threads, digests
+        self.group_by = self._spec.holdout.group_by if self._spec.holdout else None
+        self._writers = {split: SpoolWriter(self._spool_folder(split)) for split in self.splits}
+        self._schemas: dict[str, Schema] = {}
+        self._rejected: dict[str, list[Json]] = defaultdict(list)
+        self._warnings: list[str] = []
+        self._about: Json = {}
+        self._memories = 0
+        self._progress = Progress(f"{self._spec.name}: scanning")
+
+    def _spool_folder(self, split: str) -> Path:
+        return self._recipe.folder / str(self.splits.index(split))
+
+    def add(self, split: str, rows: Batch) -> None:
+        self._writers[split].add(rows)
+        self._progress.advance(columns.count(rows))
+
+    def declare(self, split: str, schema: Schema) -> None:
+        self._schemas[split] = schema
+
+    def relabel(self, split: str, new_labels: Array) -> None:
+        table = np.append(new_labels, UNLABELLED)  # so that -1 indexes to itself
+        self._writers[split].replace("label", lambda labels: table[labels])
+
+    def reject(self, split: str, name: str, reason: str) -> None:
+        self._rejected[split].append({"input": name, "reason": reason})
+
+    def warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.append(message)
+
+    def describe(self, **facts: Any) -> None:
+        self._about |= facts
+
+    def remember(
+        self, keys: Sequence[str], compute: Callable[[list[str]], Sequence[Any]]
+    ) -> list[Any]:
+        self._memories += 1
+        path = self._recipe.cache(f"memory {self._memories}")
+        basis = [code_digest(*self._recipe.modules), self._spec.source.recipe_options()]
+        known: Json = {}
+        with contextlib.suppress(OSError, ValueError):
+            stored_basis, stored = json.loads(path.read_bytes())
+            known = stored if stored_basis == basis else {}
+        if new := [key for key in dict.fromkeys(keys) if key not in known]:
+            known.update(zip(new, compute(new), strict=True))
+            kept = json.dumps([basis, {key: known[key] for key in keys}])
+            with contextlib.suppress(OSError):
+                write_file(path, kept.encode())
+        return [known[key] for key in keys]
+
+    def finish(self) -> Json:
+        rejected = [entry for split in self.splits for entry in self._rejected[split]]
+        if rejected and self._spec.on_error == "fail":
+            raise refusal(rejected)
+        written = {split: writer.close() for split, writer in self._writers.items()}
+        spools = {split: Spool(self._spool_folder(split), written[split]) for split in self.splits}
+        splits = {}
+        for origin, spool in spools.items():
+            if not spool.rows:
+                reasons = [f"\n  {r['input']}: {r['reason']}" for r in self._rejected[origin][:20]]
+                raise KilnError(
+                    f"{origin} has no usable samples: check its input.{''.join(reasons)}"
+                )
+            division = divide(self._spec, origin, spools, self._schemas[origin])
+            for split, rows in division.splits.items():
+                order = f"order-{len(splits)}"
+                write_file(self._recipe.folder / order, rows.astype("<i8").tobytes())
+                own = split == origin
+                splits[split] = {
+                    "folder": self._spool_folder(origin).name,
+                    "spool": written[origin],
+                    "order": order,
+                    "schema": schema_to_json(self._schemas[origin]),
+                    "rejected": self._rejected[origin] + division.removed if own else [],
+                    "warnings": self._warnings + (division.warnings if own else []),
+                }
+        return {"splits": splits, "about": self._about}

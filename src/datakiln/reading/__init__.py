@@ -1,0 +1,1 @@
+"""What `reader.Dataset` is made of."""

@@ -1,0 +1,68 @@
+"""A dataset for tf.data."""
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow as tf
+
+from datakiln import columns
+from datakiln.schema import Field
+
+if TYPE_CHECKING:
+    from datakiln.reader import Dataset
+
+
+def to_tf(dataset: "Dataset", shuffle: bool, seed: int) -> Any:
+    """One element for each record. Every pass has a shuffle of its own."""
+    schema, epochs = dataset.schema, itertools.count()
+    stacks = all(not field.depth and None not in field.shape for field in schema.values())
+
+    def generate() -> Iterator[dict[str, Any]]:
+        rows = dataset._order(shuffle, seed, next(epochs))
+        if stacks:  # a call into Python for each batch costs far less than one for each record
+            yield from dataset._batches(rows, dataset._rows_at_once(), list(schema))
+            return
+        for record in dataset._records(rows):
+            yield {name: _tensor(record[name], field) for name, field in schema.items()}
+
+    signature = {name: _spec(field, (None,) if stacks else ()) for name, field in schema.items()}
+    data = tf.data.Dataset.from_generator(generate, output_signature=signature)
+    data = data.unbatch() if stacks else data
+    return data.apply(tf.data.experimental.assert_cardinality(len(dataset)))
+
+
+def _dtype(field: Field) -> Any:
+    return tf.string if field.dtype in ("str", "bytes") else tf.as_dtype(field.dtype)
+
+
+def _ragged_axes(field: Field) -> int:
+    """How many of the leaves' own axes reach as far as the last one that varies."""
+    return max((axis + 1 for axis, size in enumerate(field.shape) if size is None), default=0)
+
+
+def _spec(field: Field, batch: tuple[None, ...]) -> Any:
+    ragged = _ragged_axes(field)
+    if not field.depth or field.depth + ragged == 1:
+        return tf.TensorSpec((*batch, *[None] * field.depth, *field.shape), _dtype(field))
+    shape = (*[None] * (field.depth + ragged), *field.shape[ragged:])
+    return tf.RaggedTensorSpec(shape, _dtype(field), ragged_rank=field.depth + ragged - 1)
+
+
+def _tensor(value: Any, field: Field) -> Any:
+    if not field.depth:
+        return value
+    leaves, lengths = columns.flatten(value, field.depth - 1)
+    ragged = _ragged_axes(field)
+    for axis in range(ragged):
+        rows = [int(np.prod(leaf.shape[:axis])) for leaf in leaves]
+        lengths.append(np.repeat([leaf.shape[axis] for leaf in leaves], rows).tolist())
+    if field.dtype in ("str", "bytes"):
+        flat = tf.constant(leaves, tf.string)
+    else:
+        inner: Any = field.shape[ragged:]
+        parts = [np.reshape(leaf, (-1, *inner)) for leaf in leaves]
+        flat = tf.constant(np.concatenate([np.empty((0, *inner), field.dtype), *parts]))
+    levels = [tf.constant(level, tf.int64) for level in lengths]
+    return tf.RaggedTensor.from_nested_row_lengths(flat, levels) if levels else flat

@@ -1,0 +1,72 @@
+"""Finds the split that a call to `datakiln.open` means."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from datakiln.errors import KilnError, some, suggest
+from datakiln.formats import get_format
+from datakiln.manifest import MANIFEST, Manifest
+from datakiln.store import find_split_folders
+
+Found = dict[Path, Manifest]
+
+
+def find_splits(folder: Path) -> Found:
+    """The splits at or below a folder. A damaged one is an error only if there is no other."""
+    found, failure = {}, None
+    for split in find_split_folders(folder):
+        try:
+            found[split] = Manifest.read(split)
+        except KilnError as error:
+            failure = error
+    if failure and not found:
+        raise failure
+    return found
+
+
+def choose(
+    path: Path, splits: Sequence[str] | None, config: str | None, format: str | None
+) -> list[Path]:
+    found = find_splits(path)
+    if not found:
+        near = [entry.name for entry in path.parent.glob("[!.]*") if entry.is_dir()]
+        advice = f" ({suggest(path.name, near)})" if near and not path.exists() else ""
+        raise KilnError(f"{path} holds no built dataset{advice}. Build it with `datakiln build`.")
+    if len(datasets := sorted({manifest.place.dataset for manifest in found.values()})) > 1:
+        raise KilnError(f"{path} holds several datasets: open one of {some(datasets)} in it.")
+    found = _narrow(found, path, "format", format, lambda manifest: manifest.format)
+    found = _narrow(found, path, "config", config, lambda manifest: manifest.place.config)
+    if len(configs := sorted({str(manifest.place.config) for manifest in found.values()})) > 1:
+        raise KilnError(f"{path} has several configs: pass config= one of {some(configs, 40)}.")
+    if splits is None:
+        alone = (path / MANIFEST).exists()
+        splits = [found[path].place.split if alone else "train"]
+    return [
+        _best(_narrow(found, path, "split", split, lambda manifest: manifest.place.split))
+        for split in splits
+    ]
+
+
+def _narrow(
+    found: Found, path: Path, what: str, wanted: str | None, of: Callable[[Manifest], str | None]
+) -> Found:
+    kept = {
+        folder: manifest for folder, manifest in found.items() if wanted in (None, of(manifest))
+    }
+    if not kept:
+        built = {name for manifest in found.values() if (name := of(manifest))}
+        advice = suggest(wanted, built) if built else f"it has none, so leave out {what}="
+        raise KilnError(f"{path} has no built {what} {wanted!r}: {advice}")
+    return kept
+
+
+def _best(found: Found) -> Path:
+    """The quickest format to read, of those that hold the same data as the one built last."""
+
+    def data(folder: Path) -> object:
+        layout = ("format", "code", "shard_size", "shards")
+        return {key: value for key, value in found[folder].recipe.items() if key not in layout}
+
+    newest = max(found, key=lambda folder: (folder / MANIFEST).stat().st_mtime_ns)
+    alike = [folder for folder in found if data(folder) == data(newest)]
+    return min(alike, key=lambda folder: get_format(found[folder].format).read_rank)

@@ -1,0 +1,63 @@
+"""The small datasets that come inside scikit-learn."""
+
+import importlib.util
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pydantic
+
+from datakiln.errors import KilnError
+from datakiln.options import Estimate, Folders
+from datakiln.schema import Batch, Field, Schema, label_field
+from datakiln.sources.base import Layout, Scan, Source
+
+_FILES = {
+    "digits": "digits.csv.gz",
+    "iris": "iris.csv",
+    "wine": "wine_data.csv",
+    "breast_cancer": "breast_cancer.csv",
+}
+
+
+class Sklearn(Source):
+    """A dataset that comes with scikit-learn, so nothing is downloaded."""
+
+    name: Literal["digits", "iris", "wine", "breast_cancer"] = pydantic.Field(
+        description="`digits` has 8 by 8 images with scikit-learn's own values, 0 to 16. The "
+        "others are tables, with a field for each column."
+    )
+
+    def layout(self, folders: Folders) -> Layout:
+        return {None: ("train",)}
+
+    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
+        package = importlib.util.find_spec("sklearn")
+        if package is None or package.origin is None:
+            raise KilnError("scikit-learn is not installed. Run: pip install scikit-learn")
+        file = _FILES[self.name]
+        return {file: str(Path(package.origin).parent / "datasets" / "data" / file)}
+
+    def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
+        return Estimate(samples=2000, scan_seconds=2)
+
+    def scan(self, scan: Scan) -> None:
+        from sklearn import datasets
+
+        data = getattr(datasets, f"load_{self.name}")()
+        rows: Batch
+        schema: Schema
+        if self.name == "digits":
+            rows = {"image": data.images.astype(np.uint8)[..., None]}
+            schema = {"image": Field("image", "uint8", (8, 8, 1), meta={"white": 16})}
+        else:
+            names = [str(name).replace("/", " per ") for name in data.feature_names]
+            rows = dict(zip(names, data.data.T, strict=True))
+            schema = dict.fromkeys(names, Field("tensor", "float64"))
+        scan.add("train", rows | {"label": data.target.astype(np.int64)})
+        scan.declare("train", schema | {"label": label_field(data.target_names)})
+        scan.describe(url="https://scikit-learn.org/stable/datasets/toy_dataset.html")
+
+
+SOURCE = Sklearn

@@ -1,0 +1,67 @@
+"""Jobs that look after what is already built."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from datakiln import integrity
+from datakiln.errors import KilnError
+from datakiln.formats import get_format
+from datakiln.job import Job
+from datakiln.manifest import META, Manifest
+from datakiln.store import find_split_folders, remove_empty, remove_tree, write_file
+
+
+def damage_below(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Hash every split at or below a folder, and give each with its problems."""
+    for split in find_split_folders(folder):
+        try:
+            damage = integrity.find_damage(split, Manifest.read(split))
+            yield split, [f"{split / name} {problem}" for name, problem in damage.items()]
+        except KilnError as error:
+            yield split, [str(error)]
+
+
+def verify_dataset(job: Job, folder: str) -> None:
+    """Hash every file of a dataset."""
+    results = dict(damage_below(Path(folder)))
+    if problems := [problem for found in results.values() for problem in found]:
+        raise KilnError("\n".join([problems[0], *problems[1:], "The next build mends this."]))
+    job.note(f"verified {folder}: every file of {len(results)} split folders is intact")
+
+
+def prune_dataset(job: Job, folders: list[str], files: list[str]) -> None:
+    """Remove the outputs that the dataset's config no longer declares."""
+    dataset = job.folders.output / job.dataset.name
+    for folder in map(Path, folders):
+        if manifest := integrity.read_or_none(folder):
+            _remove_split(folder, manifest, dataset)
+            job.note(f"removed {folder}, which the config no longer declares")
+    for file in map(Path, files):
+        file.unlink(missing_ok=True)
+
+
+def _remove_split(folder: Path, manifest: Manifest, dataset: Path) -> None:
+    """The manifest goes last, so that a removal that is cut short is taken up again."""
+    root = dataset / manifest.format
+    for name in manifest.files:
+        (folder / name).unlink(missing_ok=True)
+    others = [
+        other
+        for other in find_split_folders(root)
+        if other != folder
+        and (found := integrity.read_or_none(other))
+        and found.place.config == manifest.place.config
+    ]
+    for path, content in integrity.outdated_index(root, others).items():
+        write_file(path, content)
+    for name in () if others else get_format(manifest.format).index([manifest]):
+        with contextlib.suppress(FileNotFoundError):
+            (root / name).unlink()
+    remove_tree(folder / META)
+    remove_empty(folder, dataset)
+
+
+def refuse_dataset(job: Job, reason: str) -> None:
+    """Fail for a reason that planning found, so that the other datasets still build."""
+    raise KilnError(reason)

@@ -1,0 +1,132 @@
+"""A working directory, and two ways to build in it: real Snakemake, or the same jobs in process."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import yaml
+
+import datakiln
+from datakiln import job
+from datakiln.config import load_config
+from datakiln.errors import KilnError
+from datakiln.plan.machine import Machine
+from datakiln.plan.schedule import Schedule
+from datakiln.plan.targets import ResumePlan, Targets
+from datakiln.store import WORK, remove_tree
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def need(present, what):
+    """Skip a test for a missing tool, except in CI, which has to have them all."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+def tree(folder):
+    """The digest of each file below a folder, and None for each folder."""
+    return {
+        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
+        if path.is_file()
+        else None
+        for path in Path(folder).rglob("*")
+    }
+
+
+@dataclasses.dataclass
+class Outcome:
+    ok: bool
+    output: str
+    jobs: list[str]
+    """Each task that ran, as `rule: name`."""
+
+    def ran(self, rule):
+        return sorted(name.split(": ", 1)[1] for name in self.jobs if name.startswith(f"{rule}: "))
+
+
+class Project:
+    def __init__(self, root):
+        self.root = Path(root)
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.results = self.root / "results"
+
+    def configure(self, **config):
+        (self.root / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+        return self
+
+    def open(self, name, split=None, **options):
+        return datakiln.open(self.results / name, split, **options)
+
+    def command(self, *arguments):
+        snakefile = ROOT / "Snakefile"
+        return [sys.executable, "-m", "snakemake", "-s", str(snakefile), *map(str, arguments)]
+
+    def snakemake(self, *arguments, **options):
+        """A real run of the workflow."""
+        return self.run(self.command(*arguments), **options)
+
+    def datakiln(self, *arguments, **options):
+        return self.run([sys.executable, "-m", "datakiln", *map(str, arguments)], **options)
+
+    def run(self, command, env=None, **options):
+        before = set(self._logs())
+        done = subprocess.run(
+            command,
+            cwd=self.root,
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            timeout=900,
+            **options,
+        )
+        orders = [log.with_suffix(".json") for log in set(self._logs()) - before]
+        orders = [json.loads(order.read_text()) for order in orders if order.exists()]
+        jobs = sorted(f"{order['rule']}: {name}" for order in orders for name in order["tasks"])
+        assert jobs == [] or not re.search("^Nothing to be done", done.stdout, re.MULTILINE)
+        return Outcome(done.returncode == 0, done.stdout, jobs)
+
+    def _logs(self):
+        return (self.root / job.STATE / "runs").glob("*/*/*.log")
+
+    def build(self, *targets, cores=1):
+        """Run the plan's jobs in this process, which is quick. Raises KilnError if one fails."""
+        with contextlib.chdir(self.root):
+            config, machine = load_config(), Machine(cores)
+            plan, schedule = Targets(config, machine), Schedule(config, machine)
+            schedule.add([task for target in targets or ["all"] for task in plan.tasks(target)])
+            failed, jobs, notes, errors = set(), [], [], []
+            for planned in schedule.jobs:  # grows when a plan is resumed
+                if failed.intersection(planned.after):
+                    failed.add(planned)
+                elif planned.rule == ResumePlan.rule:
+                    schedule.add(planned.tasks[0].then())
+                else:
+                    order = json.loads(json.dumps(planned.order))
+                    outcome = job.run(_function(planned.rule), order, order["threads"])
+                    jobs += [f"{planned.rule}: {name}" for name in order["tasks"]]
+                    notes += outcome["notes"]
+                    errors += outcome["errors"]
+                    failed.update([planned] if outcome["errors"] else [])
+            if errors:
+                raise KilnError("\n".join(errors))
+            for name in config.datasets:
+                remove_tree(config.folders.output / name / WORK)
+        return Outcome(True, "\n".join(notes), sorted(jobs))
+
+
+def _function(rule):
+    with mock.patch.object(job, "main") as main:
+        runpy.run_path(str(ROOT / "scripts" / f"{rule}.py"), run_name="__main__")
+    return main.call_args.args[0]
