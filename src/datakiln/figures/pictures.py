@@ -1,0 +1,146 @@
+"""Any image value as a small 8-bit RGB picture, and the caption that goes under it."""
+
+import io
+import re
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import hsv_to_rgb
+from PIL import Image
+
+from datakiln.figures import charts
+from datakiln.figures.page import Box, Page
+from datakiln.figures.style import INK, MUTED, PANEL, SMALL, colours_of
+from datakiln.figures.subject import Subject
+from datakiln.figures.values import describe
+from datakiln.schema import Array, Field, Record
+
+_MASK_NAME = re.compile(r"mask|seg(?!ments?/)|(label|annotation|instance|semantic)s?(_\w+)?$", re.I)
+
+
+def image_fields(subject: Subject) -> list[str]:
+    """The fields that hold pictures, photographs before masks and depth maps."""
+    names = [name for name, field in subject.schema.items() if _is_picture(name, field)]
+
+    def rank(name: str) -> tuple[bool, ...]:
+        field = subject.schema[name]
+        return is_mask(name, field), field.depth > 0, name != "image", field.shape[-1] != 3
+
+    return sorted(names, key=rank)
+
+
+def _is_picture(name: str, field: Field) -> bool:
+    if field.kind in ("image", "video") or field.meta.get("flow"):
+        return field.dtype != "bytes" and len(field.shape) > 1
+    if field.kind != "tensor" or len(field.shape) != 3:
+        return False
+    roomy = all(size is None or size >= 8 for size in field.shape[:2])
+    named = re.search("im(a?g|$)|rgb|pixel|frame|depth|mask|seg", name, re.I)
+    return roomy and field.shape[2] in (1, 3, 4) and bool(named or field.dtype == "uint8")
+
+
+def is_mask(name: str, field: Field) -> bool:
+    """Whether the pixels number classes or objects."""
+    whole = field.shape[-1] == 1 and np.dtype(field.dtype).kind in "biu"
+    return whole and bool(field.meta.get("mask") or _MASK_NAME.search(name))
+
+
+def leaves(value: Any, depth: int) -> list[Any]:
+    """The values beneath `depth` levels of lists."""
+    return [leaf for item in value for leaf in leaves(item, depth - 1)] if depth else [value]
+
+
+def size_of(value: Any) -> tuple[int, int]:
+    """Width and height."""
+    if isinstance(value, bytes):
+        return Image.open(io.BytesIO(value)).size
+    return value.shape[1], value.shape[0]
+
+
+def pixels_of(value: Any, side: float) -> Array:
+    """The pixels, with an axis of channels, shrunk towards `side` where that is cheap or is due."""
+    if isinstance(value, bytes):
+        image = Image.open(io.BytesIO(value))
+        image.draft(None, (int(side), int(side)))  # a JPEG decodes at a half, quarter or eighth
+        value = image.convert("RGB") if image.mode in ("CMYK", "YCbCr", "P") else image
+    pixels = np.atleast_3d(np.asarray(value))
+    step = max(int(max(pixels.shape[:2]) / side / 3), 1)
+    return pixels[::step, ::step] if pixels.size else np.zeros((1, 1, 1), np.uint8)
+
+
+def to_rgb(value: Any, name: str, field: Field, side: float) -> Array:
+    pixels = pixels_of(value, side)
+    if field.meta.get("flow"):
+        return _flow(np.nan_to_num(charts.as_floats(pixels)))
+    if is_mask(name, field):
+        return np.where(pixels[..., :1] == 0, np.uint8(30), colours_of(pixels[..., 0]))
+    if pixels.dtype != np.uint8:
+        if pixels.shape[2] < 3 and name != "image":
+            return charts.shade(pixels[..., 0])
+        pixels = _to_bytes(charts.as_floats(pixels), field)
+    elif pixels.shape[2] == 1 and 0 < pixels.max() <= 16:  # or few grey levels would look black
+        pixels = pixels * (255 // pixels.max())
+    return _three_channels(pixels)
+
+
+def _to_bytes(data: Array, field: Field) -> Array:
+    """Floats may run to 1 or to 255, be normalised, or have a range of their own."""
+    known = charts.finite(data)
+    low, high = (min(known.min(), 0), known.max()) if known.size else (0, 1)
+    if normalize := field.meta.get("normalize"):
+        data, low, high = data * normalize["std"] + normalize["mean"], 0, 1
+    elif "range" in field.meta:
+        low, high = field.meta["range"]
+    elif low == 0 and data.shape[2] >= 3 and high <= 255:
+        high = 1 if high <= 1 else 255
+    shares: Array = np.nan_to_num(charts.scaled(data, low, high)).clip(0, 1)
+    return (shares * 255).round().astype(np.uint8)
+
+
+def _three_channels(pixels: Array) -> Array:
+    channels = pixels.shape[2]
+    rgb = pixels[..., :3] if channels >= 3 else pixels[..., :1].repeat(3, axis=2)
+    if channels in (2, 4) and pixels[..., -1].any():
+        alpha = pixels[..., -1:] / 255
+        rgb = (rgb * alpha + 255 * (1 - alpha)).astype(np.uint8)
+    return np.ascontiguousarray(rgb)
+
+
+def _flow(vectors: Array) -> Array:
+    """Direction as hue, and speed as saturation."""
+    speed = np.hypot(vectors[..., 0], vectors[..., 1])
+    hue = np.arctan2(vectors[..., 0], vectors[..., 1]) / (2 * np.pi) % 1
+    hsv = np.stack([hue, speed / (speed.max() or 1), np.ones_like(hue)], axis=-1)
+    return np.asarray(hsv_to_rgb(hsv) * 255, np.uint8)
+
+
+def show(page: Page, box: Box, value: Any, name: str, field: Field) -> Box:
+    """Draw one image in a box. Gives the space that it takes."""
+    page.rect(box, PANEL)
+    return page.image(box, to_rgb(value, name, field, max(box.width, box.height)))
+
+
+def caption_fields(subject: Subject, limit: int = 2) -> list[str]:
+    """The fields that say most about a sample in few words."""
+
+    def rank(name: str) -> tuple[bool, ...]:
+        field = subject.schema[name]
+        names_it = re.search(r"(\b|_)(id|file_?name|path|url|key)s?$", name) is not None
+        return name != subject.label, names_it, field.kind == "tensor", bool(field.depth)
+
+    names = subject.fields("label", "text")
+    names += [n for n in subject.fields("tensor") if not subject.schema[n].shape and n != "scale"]
+    return sorted(names, key=rank)[:limit]
+
+
+def caption_of(record: Record, name: str, subject: Subject) -> str:
+    field = subject.schema[name]
+    plain = name in (subject.label, "path") or (field.kind == "text" and not field.depth)
+    return ("" if plain else f"{name}: ") + describe(record[name], field)
+
+
+def caption(page: Page, box: Box, record: Record, names: list[str], subject: Subject) -> None:
+    """A line for each of the fields, from the top of a box."""
+    for index, name in enumerate(names):
+        y, text = box.y + 3 + index * SMALL.line, caption_of(record, name, subject)
+        page.text(box.x, y, text, SMALL, MUTED if index else INK, box.width)

@@ -1,0 +1,162 @@
+"""Text: examples of each class, pairs side by side, and how long the texts are."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from datakiln.figures import charts, pictures, tables
+from datakiln.figures.page import INNER, MARGIN, Box, Page
+from datakiln.figures.style import ALERT, BODY, MUTED, RULE, SMALL, STRONG, colour
+from datakiln.figures.subject import Subject
+from datakiln.figures.values import describe, number
+from datakiln.schema import Record
+
+_MOST_CLASSES = 20
+_MOST_FIELDS = 6
+_PROSE = 60
+"""Characters in a value, on average, from which a column of a table is rather a text."""
+_GUTTER = 170
+_IDENTIFIER = re.compile(r"(\b|_)(id|idx|uid|guid|url|path|file_?name)s?$", re.I)
+_OTHER = 3
+_READING_ORDER = {
+    0: "title",
+    1: "context|passage|premise|article|document|source|^text$|input",
+    2: "question|query|hypothesis",
+    4: "answer|target|summary|highlights|output",
+}
+
+
+def _mean_lengths(subject: Subject) -> dict[str, float]:
+    names = subject.fields("text")
+    records = subject.records(range(20), names)
+    return {
+        name: float(np.mean([len(describe(r[name], subject.schema[name])) for r in records]))
+        for name in names
+    }
+
+
+def suits(subject: Subject) -> bool:
+    texts = [name for name in subject.fields("text") if not _IDENTIFIER.search(name)]
+    if not texts or "input_ids" in subject.schema:
+        return bool(texts)
+    others = len(tables.columns_of(subject)) - len(subject.fields("text"))
+    lengths = _mean_lengths(subject)
+    return others < 4 or any(lengths[name] > _PROSE for name in texts)
+
+
+def _place(name: str) -> int:
+    matches = [place for place, words in _READING_ORDER.items() if re.search(words, name, re.I)]
+    return max(matches, default=_OTHER)
+
+
+def _shown_fields(subject: Subject) -> list[str]:
+    """The longest texts and those that supervision names, in the order in which one reads them."""
+    lengths = _mean_lengths(subject)
+    names = [name for name in lengths if not _IDENTIFIER.search(name)]
+    keys = [key for key in subject.about.get("supervised_keys") or [] if key in names]
+    names.sort(key=lambda name: (name not in keys, _place(name) == _OTHER, -lengths[name]))
+    order = list(subject.schema)
+    return sorted(
+        names[:_MOST_FIELDS],
+        key=lambda name: (name in keys[1:], _place(name), name not in keys, order.index(name)),
+    )
+
+
+def draw(page: Page, subject: Subject) -> None:
+    names = _shown_fields(subject)
+    classes = subject.classes(_MOST_CLASSES)
+    count = {1: 8, 2: 6}.get(len(names), 4)
+    extras = [] if classes else _scores(subject)
+    if classes:
+        total = len(subject.class_names)
+        which = "each class" if len(classes) == total else f"{len(classes)} of {total:,} classes"
+        page.heading("Examples", f"{which}, from {subject.split}")
+        groups = subject.rows_by_class(classes, max(count // len(classes), 1))
+    else:
+        page.heading("Examples", subject.sample_note(min(count, subject.readable)))
+        groups = {row: [row] for row in range(min(count, subject.readable))}
+    lines = 2 if len(groups) > count else 3
+    for index, (key, rows) in enumerate(groups.items()):
+        top, left = page.y, _GUTTER if classes else 16
+        for record in subject.records(rows, names + extras):
+            _example(page, left, _entries(record, names + extras, subject), lines)
+        if classes:
+            gutter = Box(MARGIN + 14, top, _GUTTER - 26, 0)
+            tall = page.paragraph(gutter, subject.class_names[key], STRONG, colour(index), 2)
+            page.y = max(page.y, top + tall + 10)
+        page.rect(Box(MARGIN, top, 4, page.y - top - 10), colour(index) if classes else RULE)
+        page.y += 8
+    _lengths(page, subject, names)
+
+
+def _scores(subject: Subject) -> list[str]:
+    """Numbers that stand in for a class, such as a rating."""
+    wanted = ["label", "score", *(subject.about.get("supervised_keys") or [])[1:]]
+    return [name for name in subject.fields("tensor", "label") if name in wanted][:1]
+
+
+def _entries(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str]]:
+    """Each field's name and text. Translations into several languages go by their language."""
+    if {name.rpartition("/")[2] for name in names} >= {"language", "translation"}:
+        languages, texts = (
+            next(record[name] for name in names if name.rpartition("/")[2] == part)
+            for part in ("language", "translation")
+        )
+        if isinstance(languages, list) and languages:
+            return list(zip(languages, texts, strict=False))[:_MOST_FIELDS]
+    return [(name, describe(record[name], subject.schema[name])) for name in names]
+
+
+def _example(page: Page, left: float, entries: list[tuple[str, str]], lines: int) -> None:
+    box = Box(MARGIN + left, page.y, INNER - left, 0)
+    if len(entries) == 1:
+        page.y += _body(page, box, entries[0][1], lines)
+    elif len(entries) == 2:
+        halves = zip(box.columns(2, gap=30), entries, strict=True)
+        page.y += max(_entry(page, half, *entry, 90, lines + 1) for half, entry in halves)
+    else:
+        for name, text in entries:
+            page.y += _entry(page, box._replace(y=page.y), name, text, 160, lines) + 2
+    page.y += 10
+
+
+def _entry(page: Page, box: Box, name: str, text: str, indent: float, lines: int) -> float:
+    indent = 36 if len(name) <= 3 and indent < 100 else indent
+    page.text(box.x, box.y + 2, name, SMALL, MUTED, indent - 8)
+    return _body(page, box.inset(left=indent), text, lines)
+
+
+def _body(page: Page, box: Box, text: str, lines: int) -> float:
+    return page.paragraph(box, text, BODY, lines=lines) or page.paragraph(
+        box, "(empty)", BODY, MUTED
+    )
+
+
+def _lengths(page: Page, subject: Subject, names: list[str]) -> None:
+    tokenized = "attention_mask" in subject.schema and subject.schema["attention_mask"].dense
+    columns = {name: subject.column(name) for name in names[: 3 - tokenized]}
+    page.heading("Lengths", subject.sample_note(len(columns[names[0]])))
+    cells = iter(page.row(140, gap=10).columns(max(len(columns) + tokenized, 2), gap=40))
+    if tokenized:
+        _tokens(page, next(cells), subject)
+    for name, column in columns.items():
+        lengths = [_length(value, subject.schema[name].depth) for value in column]
+        note = f"median {number(np.median(lengths))}"
+        plot = charts.titled(page, next(cells), f"characters in {name}", note)
+        charts.histogram(page, plot, lengths, span=(0, max(lengths)))
+
+
+def _length(value: Any, depth: int) -> int:
+    return sum(map(len, pictures.leaves(value, depth)))
+
+
+def _tokens(page: Page, box: Box, subject: Subject) -> None:
+    mask = np.asarray(subject.column("attention_mask"))
+    lengths, limit = mask.sum(axis=-1), mask.shape[-1]
+    note = f"median {number(np.median(lengths))}; {np.mean(lengths == limit):.1%} at the limit"
+    plot = charts.histogram(
+        page, charts.titled(page, box, "tokens", note), lengths, span=(0, limit)
+    )
+    page.rect(Box(plot.right, plot.y, 2, plot.height), ALERT)
+    page.text(plot.right - 20, plot.y, f"limit {limit:,}", SMALL, ALERT, align="right")
