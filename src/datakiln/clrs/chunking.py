@@ -2,20 +2,15 @@
 
 import collections
 import itertools
-import numbers
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from datakiln.clrs.feedback import DataPoint, FeaturesChunked, Feedback
+from datakiln.reader import check_count
 
 Sample = tuple[Feedback, int]
 """A batch, and a place in it."""
-
-
-def check_count(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a positive integer, not {value!r}")
 
 
 def chunkify(dataset: Iterable[Feedback], chunk_length: int) -> Iterator[Feedback]:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.clrs.chunking import check_count
 from datakiln.clrs.feedback import Feedback, to_feedback
 from datakiln.clrs.recipe import Recipe, make_sampler
 from datakiln.clrs.samplers import as_list
 from datakiln.encodings import decode_batch
 from datakiln.errors import human_size
+from datakiln.reader import check_count
 
 
 def sample_batches(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from datakiln.clrs import algorithms
+from datakiln.clrs.algorithms import named
 from datakiln.clrs.kinds import Kind
 from datakiln.clrs.recipe import Recipe, is_packed
 from datakiln.clrs.trace import StepCounter, Trace
@@ -31,7 +31,7 @@ def run(recipe: Recipe, rng: np.random.RandomState, length: int) -> Run:
     problem, sampler = recipe.problem, recipe.sampler
     arguments = sampler.draw(rng, length)
     trace = Trace() if recipe.hints else StepCounter()
-    outputs = algorithms.named(recipe.algorithm)(trace, *arguments)
+    outputs = named(recipe.algorithm)(trace, *arguments)
     inputs = zip(problem.inputs, sampler.inputs(*arguments), strict=True)
     values = {f"input_{name}": value for name, value in inputs}
     values |= {f"output_{name}": outputs[name] for name in problem.outputs}

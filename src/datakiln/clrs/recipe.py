@@ -91,7 +91,8 @@ class Recipe:
         for stage, _, kind in self.problem.features(self.hints):
             cells = math.prod(kind.shape(nodes)) // (kind.one_hot(nodes) or 1)
             if stage == "hint":  # a few changes for each step and cell, and the cuts in long runs
-                total += 20 + steps + 4 * cells + steps * cells // 100
+                changes = steps + cells * (1 if kind.type_ == "mask" else 4)
+                total += 20 + changes + steps * cells // 100
             else:
                 total += 20 + cells if is_packed(stage, kind) else 4 * math.prod(kind.shape(nodes))
         return total

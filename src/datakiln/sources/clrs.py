@@ -27,7 +27,7 @@ CITATION = (
 Lengths = Annotated[
     list[Annotated[int, pydantic.Field(ge=1, le=10**9)]],
     pydantic.Field(min_length=1),
-    pydantic.BeforeValidator(as_list),
+    pydantic.BeforeValidator(as_list, json_schema_input_type=int | list[int]),
 ]
 SamplerOptions = dict[str, dict[str, Any]]
 
@@ -74,7 +74,7 @@ class Clrs(Source):
     independent_splits: ClassVar[bool] = True
     catalogue_name: ClassVar[str | None] = "clrs_dataset"
 
-    @pydantic.field_validator("algorithms", mode="before")
+    @pydantic.field_validator("algorithms", mode="before", json_schema_input_type=str | list[str])
     @classmethod
     def _list_algorithms(cls, names: Any) -> Any:
         return list(PROBLEMS) if names in ("all", ["all"]) else as_list(names)
@@ -88,7 +88,9 @@ class Clrs(Source):
             problem_of(name)
         return list(dict.fromkeys(names))
 
-    @pydantic.field_validator("splits", mode="before")
+    @pydantic.field_validator(
+        "splits", mode="before", json_schema_input_type=dict[str, Split | None] | list[str]
+    )
     @classmethod
     def _name_splits(cls, splits: Any) -> Any:
         """Let a bare name stand for that split of CLRS-30."""
@@ -172,19 +174,22 @@ class Clrs(Source):
         )
 
     def scan(self, scan: Scan) -> None:
-        from datakiln.clrs import generate
+        from datakiln.clrs.generate import batches, pack
 
         assert scan.config is not None
         scan.describe(citation=CITATION, url="https://github.com/google-deepmind/clrs")
         for split in scan.splits:
             recipe, settings = self._recipe(scan.config, split), self._settings(scan.config, split)
             longest = 0
-            for runs in generate.batches(recipe, settings["samples"], settings["seed"]):
+            for runs in batches(recipe, settings["samples"], settings["seed"]):
                 longest = max(longest, *(run.steps for run in runs))
-                rows = generate.pack(recipe, runs)
+                rows = pack(recipe, runs)
                 if len(set(recipe.lengths)) > 1:
                     steps = max(longest, recipe.steps(max(recipe.lengths)))
                     sizes = [recipe.decoded_bytes(run.length, steps) for run in runs]
                     rows["_bytes"] = np.array(sizes)
                 scan.add(split, rows)
             scan.declare(split, recipe.schema(longest))
+
+
+SOURCE = Clrs
