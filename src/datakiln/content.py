@@ -1,4 +1,4 @@
-"""Which fields say what a sample is, as against what it is called or what a model should answer."""
+"""Which fields say what a sample is, and not what it is called or what a model should answer."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datakiln.errors import KilnError, suggest
 from datakiln.schema import Schema
 
-_MEDIA = ("image", "audio", "video")
+MEDIA = ("image", "audio", "video")
 _IDENTIFIER = re.compile(r"(.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)|tfds_id", re.I)
 _ANSWER = re.compile(r"labels?|targets?|(.*[_/])?(mask|segmentation)s?", re.I)
 _TOKENS = ("input_ids", "attention_mask", "token_type_ids")
@@ -26,7 +26,7 @@ def _default(schema: Schema) -> list[str]:
         if inputs:
             return inputs
     data = [n for n in schema if not _IDENTIFIER.fullmatch(n) and not _ANSWER.fullmatch(n)]
-    media = [name for name in data if schema[name].kind in _MEDIA]
+    media = [n for n in data if schema[n].kind in MEDIA and not schema[n].meta.get("mask")]
     untokenized = [name for name in data if name not in _TOKENS]
     # Categorical columns of a table are labels by kind, but beside `text` a label is an answer.
     if "text" in untokenized:

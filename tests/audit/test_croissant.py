@@ -1,0 +1,83 @@
+"""Croissant metadata, judged by the real mlcroissant."""
+
+import hashlib
+import json
+import shutil
+
+import mlcroissant
+import numpy as np
+
+from tests.tools.planted import encoded, photo_crops, write
+
+TARGET = "results/d/croissant.json"
+
+
+def build(project, **dataset):
+    project.configure(datasets={"d": dataset}).build(TARGET)
+    return mlcroissant.Dataset(project.root / TARGET)  # raises unless the document is valid
+
+
+def records(croissant, name):
+    return [
+        {key.removeprefix(f"{name}/"): value for key, value in record.items()}
+        for record in croissant.records(name)
+    ]
+
+
+def test_images_load_from_a_moved_folder(project, tmp_path):
+    for number, photo in enumerate(photo_crops(6)):
+        label = "a b" if number % 2 else "<é>"
+        write(project.root / f"in/{label}/{number}.jpg", encoded(photo, "JPEG"))
+    build(project, source="images", path="in", formats=["parquet"], shard_size=2)
+    expected = list(project.open("d"))
+    moved = shutil.move(project.results / "d", tmp_path / "moved")
+    croissant = mlcroissant.Dataset(moved / "croissant.json")
+    for loaded, record in zip(records(croissant, "train"), expected, strict=True):
+        assert np.array_equal(loaded["image"], record["image"])
+        assert (loaded["label"], loaded["path"].decode()) == (record["label"], record["path"])
+    assert [row["name"].decode() for row in records(croissant, "label.classes")] == ["<é>", "a b"]
+
+
+def test_each_split_of_a_text_dataset_loads(project):
+    lines = [f"café number {k},{'ab'[k % 2]}" for k in range(20)]
+    (project.root / "a.csv").write_text("\n".join(["text,label", *lines]), encoding="utf-8")
+    text = {"source": "text", "path": "a.csv", "text": "text", "label": "label"}
+    croissant = build(project, **text, holdout={"train-2": 0.25}, formats=["npz", "parquet"])
+    for split in ("train", "train-2"):
+        loaded = [(r["text"].decode(), r["label"]) for r in records(croissant, split)]
+        assert loaded == [(r["text"], r["label"]) for r in project.open("d", split)]
+
+
+def test_tensors_load_for_each_config(project):
+    splits = {"train": {"samples": 3, "length": 4, "seed": 1}}
+    clrs = {"source": "clrs", "algorithms": ["bfs", "minimum"], "splits": splits}
+    croissant = build(project, **clrs, formats=["parquet"])
+    assert "CLRS" in croissant.metadata.cite_as
+    for config in ("bfs", "minimum"):
+        expected = project.open("d", config=config)
+        for loaded, record in zip(records(croissant, f"{config}/train"), expected, strict=True):
+            np.testing.assert_equal({name: np.array(v) for name, v in loaded.items()}, record)
+
+
+def test_every_shard_of_every_format_has_its_checksum(project):
+    formats = ["webdataset", "npz", "tfds", "parquet"]
+    build(project, source="sklearn", name="digits", formats=formats, shards=2)
+    text = (project.root / TARGET).read_text()
+    assert str(project.root) not in text
+    files = [each for each in json.loads(text)["distribution"] if each["@type"] == "cr:FileObject"]
+    for file in files:
+        data = (project.results / "d" / file["contentUrl"]).read_bytes()
+        assert file["sha256"] == hashlib.sha256(data).hexdigest()
+        assert file["contentSize"] == f"{len(data)} B"
+    for format in formats:
+        assert sum(file["contentUrl"].startswith(f"{format}/") for file in files) >= 2
+
+
+def test_the_config_gives_licence_and_citation_without_a_rebuild(project):
+    iris = {"source": "sklearn", "name": "iris", "formats": ["npz"]}
+    build(project, **iris)
+    assert project.build(TARGET).jobs == []
+    project.configure(datasets={"d": iris | {"license": "CC-BY-4.0", "citation": "Fisher, 1936"}})
+    assert project.build(TARGET).jobs == ["write_croissant: d/croissant"]
+    metadata = mlcroissant.Dataset(project.root / TARGET).metadata
+    assert (metadata.license, metadata.cite_as) == (["CC-BY-4.0"], "Fisher, 1936")
