@@ -148,10 +148,10 @@ class Dataset:
         return TorchDataset(self, shuffle, seed, drop_remainder)
 
     def feed(self, batch_size: int, **options: Any) -> Any:
-        """Batches of images for inference. See `datakiln.feed.feed` for the options."""
-        from datakiln.feed import feed
+        """Batches of images for inference. See `datakiln.feed.Feed` for the options."""
+        from datakiln.feed import Feed
 
-        return feed(self, batch_size, **options)
+        return Feed(self, batch_size, **options)
 
     def loader(self, batch_size: int) -> Any:
         """Tokenized text as `(inputs, labels)` batches, for calibration and evaluation."""

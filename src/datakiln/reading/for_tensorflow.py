@@ -1,14 +1,15 @@
 """A dataset for tf.data."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
 from datakiln import columns
-from datakiln.schema import Field
+from datakiln.schema import Batch, Field, Schema
 
 if TYPE_CHECKING:
     from datakiln.reader import Dataset
@@ -33,6 +34,27 @@ def to_tf(dataset: "Dataset", shuffle: bool, seed: int) -> Any:
     return data.apply(tf.data.experimental.assert_cardinality(len(dataset)))
 
 
+def batches_to_tf(
+    batches: Callable[[], Iterator[Batch]], schema: Schema, size: int | None, count: int | None
+) -> Any:
+    """One element for each of `count` batches, or without end. Values that vary are ragged."""
+    lists = {
+        name: dataclasses.replace(field, depth=field.depth + 1)
+        for name, field in schema.items()
+        if field.depth or None in field.shape
+    }
+
+    def generate() -> Iterator[dict[str, Any]]:
+        for batch in batches():
+            yield batch | {name: _tensor(batch[name], field) for name, field in lists.items()}
+
+    signature = {name: _spec(lists.get(name, field), (size,)) for name, field in schema.items()}
+    data = tf.data.Dataset.from_generator(generate, output_signature=signature)
+    return data.apply(
+        tf.data.experimental.assert_cardinality(count or tf.data.INFINITE_CARDINALITY)
+    )
+
+
 def _dtype(field: Field) -> Any:
     return tf.string if field.dtype in ("str", "bytes") else tf.as_dtype(field.dtype)
 
@@ -42,7 +64,7 @@ def _ragged_axes(field: Field) -> int:
     return max((axis + 1 for axis, size in enumerate(field.shape) if size is None), default=0)
 
 
-def _spec(field: Field, batch: tuple[None, ...]) -> Any:
+def _spec(field: Field, batch: tuple[int | None, ...]) -> Any:
     ragged = _ragged_axes(field)
     if not field.depth or field.depth + ragged == 1:
         return tf.TensorSpec((*batch, *[None] * field.depth, *field.shape), _dtype(field))

@@ -1,0 +1,1 @@
+"""Decoding and resizing of images, for the image sources and the resize transform."""

@@ -1,0 +1,68 @@
+"""Seeded noise, for measuring a model's speed without any data."""
+
+import math
+from typing import Literal
+
+import numpy as np
+import pydantic
+
+from datakiln.imaging.geometry import Size
+from datakiln.options import Estimate, Folders, Seed
+from datakiln.schema import Array, Batch, Field, Schema
+from datakiln.sources.base import Layout, Scan, Source
+from datakiln.work import Work
+
+_ROWS = 1 << 20
+
+
+class RandomImages(Source):
+    """RGB images of uniform noise, from black to white."""
+
+    holds = frozenset({"image"})
+    shard_samples = 1000
+
+    count: int = pydantic.Field(ge=1, le=100_000_000, description="How many images to make.")
+    size: Size = pydantic.Field(
+        description="WIDTHxHEIGHT as in 640x480, [height, width], or one number for a square."
+    )
+    dtype: Literal["uint8", "float16", "float32"] = pydantic.Field(
+        "uint8", description="The type of the values, which run from 0 to 255 in each."
+    )
+    seed: Seed = pydantic.Field(0, description="An image depends on this and its number alone.")
+
+    @property
+    def _field(self) -> Field:
+        meta = {} if self.dtype == "uint8" else {"range": [0, 255]}
+        return Field("image", self.dtype, (*self.size, 3), meta=meta)
+
+    def layout(self, folders: Folders) -> Layout:
+        return {None: ("train",)}
+
+    def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
+        one = self._field.nbytes
+        size = self.count * one
+        seconds = self.count * 30e-6 + size / 1e9
+        return Estimate(self.count, 0.1, seconds, 300 + 4 * one // 10**6, size, size)
+
+    def scan(self, scan: Scan) -> None:
+        scan.declare("train", {"image": self._field})
+        for start in range(0, self.count, _ROWS):
+            scan.add("train", {"_number": np.arange(start, min(start + _ROWS, self.count))})
+
+    def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
+        images = np.empty((len(rows["_number"]), *self.size, 3), self.dtype)
+        for image, number in zip(images, rows["_number"], strict=True):
+            image[...] = self._noise(int(number), image.size).reshape(image.shape)
+        return rows | {"image": images}
+
+    def _noise(self, number: int, values: int) -> Array:
+        # NumPy promises a bit generator's raw stream for ever, but not that of its distributions.
+        whole = np.dtype("u1" if self.dtype == "uint8" else "<u2")
+        words = np.random.PCG64([self.seed, number]).random_raw(
+            math.ceil(values * whole.itemsize / 8)
+        )
+        levels: Array = words.astype("<u8", copy=False).view(whole)[:values]
+        return levels if self.dtype == "uint8" else levels / np.float32(257)
+
+
+SOURCE = RandomImages
