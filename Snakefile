@@ -1,8 +1,7 @@
-"""make for ML datasets. The datasets are declared in the working directory's config.yaml.
-
-Snakemake's own triggers cannot see all that shapes a dataset, so the plan decides what is stale.
-A target's inputs are the files that are fresh, and a receipt for each job that has to run.
-"""
+# make for ML datasets. The datasets are declared in the working directory's config.yaml.
+#
+# Snakemake's own triggers cannot see all that shapes a dataset, so the plan decides what is stale.
+# A target's inputs are the files that are fresh, and a receipt for each job that has to run.
 
 from snakemake.utils import min_version
 

@@ -1,4 +1,4 @@
-"""Rules that only mark a point in the run."""
+# Rules that only mark a point in the run.
 
 
 # Some sources show their configs and splits only once they are prepared.

@@ -1,7 +1,5 @@
-"""The rules that do the work. They differ only in their script, and in where they may run.
-
-Each job's order, which the plan wrote, gives its tasks, its slice of the config and its size.
-"""
+# The rules that do the work. They differ only in their script, and in where they may run.
+# Each job's order, which the plan wrote, gives its tasks, its slice of the config and its size.
 
 ON_THE_LOGIN_NODE = [
     "fetch_input",

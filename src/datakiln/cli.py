@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from datakiln.errors import KilnError
-from datakiln.packaged import workflow_folder
+from datakiln.packaged import SNAKEFILE, WORKFLOW
 
 _CONFIG = Path("config.yaml")
 
@@ -57,8 +57,6 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--configfile", type=Path, default=_CONFIG)
     schema = commands.add_parser("schema", help="print the config's JSON Schema, for editors")
     schema.set_defaults(run=_schema)
-    snakefile = commands.add_parser("snakefile", help="print the packaged Snakefile's path")
-    snakefile.set_defaults(run=_snakefile)
     return parser
 
 
@@ -74,13 +72,12 @@ def _init(_: argparse.Namespace) -> int:
 
 def _build(words: list[str]) -> NoReturn:
     """Become Snakemake, so that signals and the exit status are its own."""
-    folder = workflow_folder()
     words = [part for w in words for part in (w.split("=", 1) if w[:10] == "--profile=" else [w])]
     for position, word in enumerate(words[1:], 1):
-        packaged = folder / "profiles" / word
+        packaged = WORKFLOW / "profiles" / word
         if words[position - 1] == "--profile" and not os.path.exists(word) and packaged.is_dir():
             words[position] = str(packaged)
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(folder / "Snakefile")]
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE]
     os.execv(sys.executable, [*command, *words])
 
 
@@ -118,9 +115,4 @@ def _schema(_: argparse.Namespace) -> int:
     from datakiln.config.json_schema import config_schema
 
     print(config_schema(), end="")
-    return 0
-
-
-def _snakefile(_: argparse.Namespace) -> int:
-    print(workflow_folder() / "Snakefile")
     return 0

@@ -17,7 +17,7 @@ _INERT = frozenset(
     f"datakiln.{name}"
     for name in ("config", "download", "errors", "job", "locks", "parallel", "progress", "store")
 )
-"""Modules that shape no output's bytes. Changing them, or what only they import, rebuilds nothing."""
+"""These shape no bytes, so a change to them, or to what only they import, rebuilds nothing."""
 
 
 def digest(value: Any) -> str:

@@ -105,6 +105,7 @@ def main(function: Callable[..., None]) -> None:
     os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
     progress.log_to(arguments.log)
     receipt = arguments.receipt
+    receipt.with_suffix(".outcome").unlink(missing_ok=True)  # of an earlier attempt
     outcome = run(function, json.loads(receipt.with_suffix(".json").read_text()), arguments.threads)
     with contextlib.suppress(OSError):
         for line in (*outcome["notes"], *outcome["errors"]):

@@ -7,11 +7,11 @@ from datakiln.fingerprint import digest
 
 _PACKAGE = Path(__file__).resolve().parent
 
+WORKFLOW = _PACKAGE / "_workflow" if (_PACKAGE / "_workflow").is_dir() else _PACKAGE.parents[1]
+"""Inside the package if that came from a wheel, else the root of the checkout."""
 
-def workflow_folder() -> Path:
-    """Inside the package if that came from a wheel, else at the root of the checkout."""
-    inside = _PACKAGE / "_workflow"
-    return inside if inside.is_dir() else _PACKAGE.parent.parent
+SNAKEFILE = str(WORKFLOW / "Snakefile")
+"""For the `snakefile:` of a Snakemake module."""
 
 
 def import_folder(state: Path) -> Path:

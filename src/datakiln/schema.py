@@ -68,7 +68,8 @@ class Field:
     @classmethod
     def from_json(cls, data: Json) -> "Field":
         names = tuple(data.get("class_names", ())) or None
-        return cls(**data | {"shape": tuple(data["shape"]), "class_names": names})
+        values: Json = data | {"shape": tuple(data["shape"]), "class_names": names}
+        return cls(**values)
 
 
 Schema: TypeAlias = dict[str, Field]

@@ -15,7 +15,7 @@ from datakiln.config.names import RULES
 from datakiln.errors import KilnError
 from datakiln.fingerprint import digest
 from datakiln.job import STATE
-from datakiln.packaged import import_folder, workflow_folder
+from datakiln.packaged import WORKFLOW, import_folder
 from datakiln.plan.machine import Machine
 from datakiln.plan.run import Run, job_file
 from datakiln.plan.schedule import PlannedJob, Schedule
@@ -162,12 +162,12 @@ class Kiln:
         return lambda wildcards, attempt: self._order(rule, wildcards)[key] * 2 ** (attempt - 1)
 
     def environment(self, rule: str) -> Callable[[Any], str]:
-        folder = workflow_folder() / "envs"
+        folder = WORKFLOW / "envs"
         return lambda wildcards: f"{folder}/{self._order(rule, wildcards)['environment']}.yaml"
 
     def command(self, rule: str) -> list[str]:
         """The words that start a rule's script, in Snakemake's environment or the rule's own."""
-        script = str(workflow_folder() / "scripts" / f"{rule}.py")
+        script = str(WORKFLOW / "scripts" / f"{rule}.py")
         methods = self._workflow.deployment_settings.deployment_method
         if not any(method.name == "CONDA" for method in methods):
             return [sys.executable, script]

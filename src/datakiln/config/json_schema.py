@@ -13,7 +13,7 @@ from datakiln.options import NAME_PATTERN
 def config_schema() -> str:
     sources = _members("sources", "SOURCE")
     transforms = _members("transforms", "TRANSFORM")
-    models = [ProjectOptions, DatasetOptions, *sources.values(), *transforms.values()]
+    models: list[Any] = [ProjectOptions, DatasetOptions, *sources.values(), *transforms.values()]
     references, top = models_json_schema([(model, "validation") for model in models])
     definitions = top["$defs"]
 
@@ -22,6 +22,11 @@ def config_schema() -> str:
 
     common = take(DatasetOptions)["properties"]
     common["audit"]["anyOf"].append({"type": "boolean"})
+    formats = common["formats"]
+    common["formats"] = {
+        "description": formats["description"],
+        "anyOf": [formats, formats["items"]],
+    }
     common |= {name: references[model, "validation"] for name, model in transforms.items()}
     cases = []
     for name, model in sources.items():

@@ -62,10 +62,12 @@ class Holdout(Options):
 class Resources(Options):
     """Replaces the estimates for the jobs that scan and write a dataset. It rebuilds nothing."""
 
-    threads: PositiveInt | None = Field(None, description="Threads for each job.")
-    mem_mb: PositiveInt | None = Field(None, description="Memory for each job, in MB.")
-    runtime: PositiveInt | None = Field(None, description="Time for each job, in minutes.")
-    jobs: PositiveInt | None = Field(None, description="How many jobs share a split's shards.")
+    threads: PositiveInt | None = Field(default=None, description="Threads for each job.")
+    mem_mb: PositiveInt | None = Field(default=None, description="Memory for each job, in MB.")
+    runtime: PositiveInt | None = Field(default=None, description="Time for each job, in minutes.")
+    jobs: PositiveInt | None = Field(
+        default=None, description="How many jobs share a split's shards."
+    )
 
 
 def _known_format(name: str) -> str:

@@ -48,7 +48,7 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
         if held:
             yield from _check_holdout(name, held, layout)
         splits = {split for splits in layout.values() for split in splits}.union(held)
-        targets = {name: f"the dataset {name}"}
+        targets = {name: f"the dataset {name}", f"fetch_{name}": f"the downloads of {name}"}
         targets |= {f"{name}_{split}": f"the split {split} of {name}" for split in sorted(splits)}
         for target, meaning in targets.items():
             if (other := owners.setdefault(target.lower(), meaning)) != meaning:

@@ -38,7 +38,7 @@ def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
     lines: dict[Location, int] = {}
     problems: list[Problem] = []
     try:
-        loader = _Loader(data)
+        loader = _Loader(_text(data))
         root = loader.get_single_node()
         _survey(root, (), lines, problems, set())
         return (loader.construct_document(root) if root else None), lines, problems
@@ -52,6 +52,14 @@ def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
         raise KilnError(f"{path} is not UTF-8 text ({reason}). Save it as UTF-8.") from None
+
+
+def _text(data: bytes) -> str | bytes:
+    """YAML reads UTF-8 and UTF-16 by itself. Anything else is taken for Windows-1252."""
+    try:
+        return data if data.startswith((b"\xff\xfe", b"\xfe\xff")) else data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
 
 
 def _survey(

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from datakiln.content import content_fields
 from datakiln.pipeline.spool import Spool
-from datakiln.schema import Array
+from datakiln.schema import Array, Schema
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 4096
@@ -38,11 +39,10 @@ def digest_rows(spool: Spool, rows: Array) -> str:
     return found.hexdigest()
 
 
-def content_keys(spool: Spool) -> list[bytes]:
+def content_keys(spool: Spool, schema: Schema) -> list[bytes]:
     """For each row, bytes that are equal where the content is, whatever its name or label."""
-    if "_digest" in spool.names:
-        names = ["_digest"]
-    else:
+    names = ["_digest"] if "_digest" in spool.names else content_fields(schema)
+    if not set(names) <= set(spool.names):  # `load` makes the content out of other columns
         names = [n for n in spool.names if n not in ("label", "path", "_where", "_group")]
     rows, keys = np.arange(spool.rows), []
     for run in runs(stored_sizes(spool, rows)):

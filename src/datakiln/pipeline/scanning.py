@@ -123,7 +123,7 @@ class _Scan:
             raise refusal(rejected)
         written = {split: writer.close() for split, writer in self._writers.items()}
         spools = {split: Spool(self._spool_folder(split), written[split]) for split in self.splits}
-        splits = {}
+        splits: Json = {}
         for origin, spool in spools.items():
             if not spool.rows:
                 reasons = [f"\n  {r['input']}: {r['reason']}" for r in self._rejected[origin][:20]]

@@ -27,7 +27,7 @@ def divide(spec: DatasetSpec, origin: str, spools: Mapping[str, Spool], schema: 
     spool = spools[origin]
     division = Division({origin: np.arange(spool.rows)})
     if origin == "train" and spec.dedupe:
-        _dedupe(division, spools)
+        _dedupe(division, spools, schema)
     if origin == "train" and spec.holdout:
         _hold_out(division, spec.holdout, spool, schema)
     if spec.shuffle is not False:
@@ -37,15 +37,15 @@ def divide(spec: DatasetSpec, origin: str, spools: Mapping[str, Spool], schema: 
     return division
 
 
-def _dedupe(division: Division, spools: Mapping[str, Spool]) -> None:
+def _dedupe(division: Division, spools: Mapping[str, Spool], schema: Schema) -> None:
     """Done before the holdout, which would otherwise put copies on both sides."""
     first: dict[bytes, tuple[str, int]] = {}
     for split, spool in spools.items():
         if split != "train":
-            for row, key in enumerate(content_keys(spool)):
+            for row, key in enumerate(content_keys(spool, schema)):
                 first.setdefault(key, (split, row))
     train, kept = spools["train"], []
-    for row, key in enumerate(content_keys(train)):
+    for row, key in enumerate(content_keys(train, schema)):
         split, twin = first.setdefault(key, ("train", row))
         if (split, twin) == ("train", row):
             kept.append(row)
@@ -67,7 +67,7 @@ def _hold_out(division: Division, holdout: Holdout, spool: Spool, schema: Schema
         labels = np.asarray(spool.column("label", rows))
     groups = _groups(holdout.group_by, spool, rows) if holdout.group_by else None
     if holdout.method == "hash":
-        everyone = content_keys(spool) if groups is None else []
+        everyone = content_keys(spool, schema) if groups is None else []
         keys = groups or [everyone[row] for row in rows.tolist()]
         chosen = sampling.split_by_hash(keys, fractions, seed)
     elif groups:

@@ -63,10 +63,11 @@ class ShardSet:
     def _read(self, number: int, rows: Array, fields: Sequence[str]) -> Batch:
         entry = self._entries[number]
         try:
-            self._open[number] = self._open.pop(number, None) or self._open_shard(entry)
+            opened = self._open.pop(number) if number in self._open else self._open_shard(entry)
+            self._open[number] = opened  # now the most recently used
             if len(self._open) > MOST_OPEN:
                 self._open.pop(next(iter(self._open)))[0].close()
-            return self._open[number][1].read(rows - self.starts[number], fields)
+            return opened[1].read(rows - self.starts[number], fields)
         except (KilnError, ImportError, MemoryError):
             raise
         except Exception as error:  # each format's library has its own errors for bad bytes

@@ -1,0 +1,26 @@
+# For every job but those that scan torchvision or prepare TFDS. Jobs get datakiln itself through
+# PYTHONPATH, so they always run the code that planned them.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - numpy>=2.0
+  - pydantic>=2.10
+  - pyyaml>=6
+  - pillow>=11
+  - requests>=2.32
+  - charset-normalizer>=3.3
+  - fsspec>=2024.6
+  - gcsfs
+  - google-crc32c>=1.5
+  - jinja2>=3.1
+  - matplotlib-base>=3.9
+  - openpyxl>=3.1
+  - pyarrow-core>=17
+  - libparquet
+  - s3fs
+  - scikit-learn>=1.5
+  - tokenizers>=0.21
+  - pip
+  - pip:
+      - simplejpeg>=1.8  # not on conda-forge

@@ -1,0 +1,17 @@
+# For the jobs that fetch, prepare and scan `source: tfds`.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - numpy>=2.0
+  - pydantic>=2.10
+  - pyyaml>=6
+  - pillow>=11
+  - requests>=2.32
+  - google-crc32c>=1.5
+  - importlib_resources
+  - pandas
+  - pip
+  - pip:  # conda-forge's tensorflow-datasets is too old
+      - tensorflow
+      - tensorflow-datasets>=4.9.10

@@ -1,0 +1,13 @@
+# For the jobs that fetch and scan `source: torchvision`.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - numpy>=2.0
+  - pydantic>=2.10
+  - pyyaml>=6
+  - pillow>=11
+  - requests>=2.32
+  - pytorch-cpu
+  - scipy
+  - torchvision

@@ -1,0 +1,2 @@
+def example(folder):
+    return {"source": "sklearn", "name": "digits"}

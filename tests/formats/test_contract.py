@@ -1,0 +1,98 @@
+"""Every format that discovery finds holds every schema, with no loss."""
+
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from datakiln import columns, discovery
+from datakiln.encodings import decode_batch
+from datakiln.encodings.image import encode_png
+from datakiln.formats import get_format
+from datakiln.schema import Field, label_field, text_field
+from tests.tools.compare import assert_same
+
+FIELDS = {
+    "image": Field("image", "uint8", (3, 2, 3)),
+    "grey": Field("image", "uint8", (2, 3, 1)),
+    "photo": Field("image", "uint8", (None, None, 3), encoding="image"),
+    "half": Field("image", "float16", (2, 2, 3)),
+    "label": label_field("abc"),
+    "text": text_field(),
+    "Text": text_field(),
+    "blob": Field("bytes", "bytes"),
+    "scale": Field("tensor", "float32"),
+    "mean radius": Field("tensor", "float64"),
+    "flags": Field("tensor", "bool", (2,)),
+    "input_ids": Field("tensor", "int32", (4,)),
+    "cube": Field("tensor", "int64", (2, 1, 2)),
+    "objects/bbox": Field("boxes", "float32", (None, 4)),
+    "sound": Field("audio", "int64", (None,)),
+    "matrix": Field("tensor", "float32", (None, None)),
+    "answers/text": Field("text", "str", depth=1),
+    "table": Field("text", "str", depth=2),
+    "ragged": Field("tensor", "int32", (None,), depth=1),
+    "video": Field("video", "uint8", (2, 2, 3), depth=1, encoding="image"),
+}
+
+
+def values(field):
+    if field.dtype in ("str", "bytes"):
+        leaf = st.text(max_size=8) if field.dtype == "str" else st.binary(max_size=8)
+    elif field.kind == "label":
+        leaf = st.integers(-1, 2).map(np.int64)
+    else:
+        least = 1 if field.encoding else 0
+        shape = st.tuples(*(st.just(n) if n else st.integers(least, 3) for n in field.shape))
+        leaf = arrays.arrays(field.dtype, shape).map(lambda array: array[()])
+    leaf = leaf.map(encode_png) if field.encoding else leaf
+    for _ in range(field.depth):
+        leaf = st.lists(leaf, max_size=2)
+    return leaf
+
+
+@st.composite
+def shards(draw):
+    names = draw(st.lists(st.sampled_from(sorted(FIELDS)), min_size=1, max_size=5, unique=True))
+    schema = {name: FIELDS[name] for name in names}
+
+    def column(field, size):
+        drawn = [draw(values(field)) for _ in range(size)]
+        return np.array(drawn, field.dtype) if field.dense else drawn
+
+    sizes = draw(st.lists(st.integers(1, 3), min_size=1, max_size=3))
+    batches = [{name: column(field, size) for name, field in schema.items()} for size in sizes]
+    return schema, batches, sorted(draw(st.sets(st.integers(0, sum(sizes) - 1), min_size=1)))
+
+
+class Unseekable(io.RawIOBase):
+    data = b""
+
+    def writable(self):
+        return True
+
+    def tell(self):
+        return len(self.data)
+
+    def write(self, data):
+        self.data += bytes(data)
+        return len(bytes(data))
+
+
+@pytest.mark.parametrize("name", discovery.names("formats"))
+@settings(max_examples=120)
+@given(shard=shards())
+def test_any_rows_come_back_as_they_were_written(name, shard, tmp_path):
+    schema, batches, rows = shard
+    format, first, again = get_format(name), Unseekable(), Unseekable()
+    format.write(first, schema, iter(batches), 7)
+    format.write(again, schema, iter(batches), 7)
+    assert first.data == again.data
+    whole = columns.concat(batches)
+    (tmp_path / "shard").write_bytes(first.data)
+    with (tmp_path / "shard").open("rb") as file:
+        found = format.open(file, schema, columns.count(whole)).read(np.array(rows), list(schema))
+    assert_same(decode_batch(found, schema), decode_batch(columns.take(whole, rows), schema))

@@ -1,0 +1,108 @@
+"""Builds on a real two-node SLURM, which tests/tools/local-slurm starts."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from datakiln.config import load_config
+from datakiln.locks import Locks
+from datakiln.plan.machine import Machine
+from datakiln.plan.schedule import Schedule
+from datakiln.plan.targets import Targets
+from tests.tools.project import ROOT, Project, need, tree
+from tests.tools.samples import notes, write_notes
+
+ON_CLUSTER = [str(ROOT / "tests/tools/local-slurm"), "run"]
+PROFILE = ["--profile", "slurm", "--seconds-between-status-checks", "1"]
+PROFILE += ["--slurm-init-seconds-before-status-checks", "1"]
+BUILD = [*ON_CLUSTER, sys.executable, "-m", "datakiln", "build"]
+
+
+@pytest.fixture
+def cluster():
+    up = subprocess.run([*ON_CLUSTER, "sinfo"], capture_output=True).returncode == 0
+    need(up, "no test cluster is running: tests/tools/local-slurm start")
+
+
+def jobs_of(project):
+    """The id, state and node of each job that was submitted from this project."""
+    listing = [*ON_CLUSTER, "squeue", "--noheader", "--states=all", "--format=%Z|%i|%T|%N"]
+    rows = [line.split("|") for line in subprocess.check_output(listing, text=True).splitlines()]
+    return [row[1:] for row in rows if row[0] == str(project.root)]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 400
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.3)
+
+
+def twins(project, tmp_path, **datasets):
+    """The project, and what a local build of its dataset `notes` gives."""
+    local = Project(tmp_path / "local")
+    for each in (project, local):
+        write_notes(each.root / "notes.csv", 90)
+        each.configure(datasets=datasets)
+    local.build("notes_train")
+    return tree(local.results)
+
+
+def test_both_nodes_give_a_local_build_s_bytes_while_a_failing_dataset_says_why(
+    cluster, project, tmp_path
+):
+    resources = {"jobs": 2, "threads": 2}  # each job fills a node
+    good = notes(shard_size=10, formats=["webdataset"], resources=resources)
+    expected = twins(project, tmp_path, notes=good, wrong=notes(text="txet"))
+    command = [*BUILD, "notes_train", "wrong_train", *PROFILE, "--retries", "0"]
+    outcome = project.run(command, env={"SBATCH_PARTITION": "main"})
+    assert not outcome.ok
+    assert re.search(r"^error: wrong: .*txet", outcome.output, re.MULTILINE), outcome.output
+    found = tree(project.results)
+    assert {name: found[name] for name in found if not name.startswith("wrong")} == expected
+    assert {node for _, _, node in jobs_of(project)} == {"n1", "n2"}
+
+
+def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_jobs_do_no_harm(
+    cluster, project, tmp_path
+):
+    expected = twins(project, tmp_path, notes=notes(shard_size=10, resources={"mem_mb": 700}))
+
+    def waiting():
+        logs = project.root.glob(".snakemake/datakiln/runs/*/scan_source/*.log")
+        return sum("waiting for another job" in log.read_text() for log in logs)
+
+    def start():
+        return subprocess.Popen([*BUILD, "notes_train", *PROFILE], cwd=project.root)
+
+    # Each scan stops midway at this lock, for as long as the test likes.
+    with Locks(project.results).hold("scan_source notes"):
+        first = start()
+        wait_until(waiting)
+        first.send_signal(signal.SIGKILL)
+        first.wait()
+        ((orphan, _, _),) = jobs_of(project)
+        second = start()
+        wait_until(lambda: waiting() == 2)
+        (cancelled,) = (job for job, _, _ in jobs_of(project) if job != orphan)
+        subprocess.run([*ON_CLUSTER, "scancel", cancelled], check=True)
+        wait_until(lambda: len(jobs_of(project)) == 3)
+        retry = max(int(job) for job, _, _ in jobs_of(project))
+        shown = subprocess.check_output([*ON_CLUSTER, "scontrol", "show", "job", str(retry)])
+        assert b"MinMemoryNode=1400M" in shown
+    assert second.wait(timeout=600) == 0
+    assert tree(project.results) == expected
+
+
+def test_all_of_clrs_train_is_a_handful_of_submissions(project):
+    config, machine = load_config([ROOT / "config.yaml"]), Machine(cluster=True)
+    schedule = Schedule(config, machine)
+    schedule.add(Targets(config, machine).tasks("clrs_train"))
+    assert sum(len(job.tasks) for job in schedule.jobs) == 90
+    assert len(schedule.jobs) <= 5
+    assert not os.path.exists("results")
