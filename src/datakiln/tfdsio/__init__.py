@@ -1,0 +1,1 @@
+"""Reads and writes the folders of TensorFlow Datasets. Only `builder` imports TFDS itself."""
