@@ -113,6 +113,9 @@ def test_bad_rows_are_all_named_or_skipped_and_listed(build):
 def test_what_was_assumed_or_changed_is_noted(build):
     assert "read as Windows-1252" in notes(build("text,label\ncafé,x\n".encode("cp1252")))
     assert "the 4 rows above it" in notes(build("a,x\n" * 4 + table("x")))
+    pasted = build("text,label\na\xa0b\xa0c,x\n")
+    assert pasted[0]["text"] == "a\xa0b\xa0c"
+    assert "no-break spaces" in notes(pasted)
     apart = unicodedata.normalize("NFD", "café")
     dataset = build(f"text,label\n{apart},x\n")
     assert dataset[0]["text"] == "café"
@@ -148,6 +151,17 @@ def test_our_own_parquet_reads_back_with_its_class_names(build, project):
     shard = (project.results / "d/parquet/train/train-0.parquet").read_bytes()
     dataset = build(shard, "copy.parquet")
     assert (pairs(dataset), dataset.class_names) == (first, ["z", "a"])
+
+
+def test_hugging_face_opens_the_folder_with_its_splits(build, project, tmp_path):
+    import datasets
+
+    train = build(table(*"ab" * 10), holdout={"val": 0.2, "test": 0.1}, shard_size=5)
+    project.build("d")
+    found = datasets.load_dataset(str(project.results / "d/parquet"), cache_dir=tmp_path / "cache")
+    assert found.num_rows == {"train": 14, "validation": 4, "test": 2}
+    assert found["test"].features["label"].names == ["a", "b"]
+    assert list(found["train"]) == list(train)
 
 
 def test_rows_sorted_by_label_give_balanced_splits_and_mixed_shards(build, project):

@@ -154,6 +154,8 @@ def test_a_megabyte_cell_and_mixed_line_breaks_are_unchanged(read):
 
 def test_spaces_that_pad_every_line_are_no_part_of_the_cells(read):
     assert read('label, text\nx, "a, b"\ny, c\n') == [["a, b", "x"], ["c", "y"]]
+    assert read('Title,2\n"text", "b", "label"\n"a, b", "c,d", x\n') == [["a, b", "x"]]
+    assert read("label, text\nx,  a\ny,b\n") == [["  a", "x"], ["b", "y"]]
     assert read('label,text \nx,"a, b" \ny,c \n') == [["a, b", "x"], ["c", "y"]]
 
 

@@ -28,6 +28,7 @@ class Collector:
         self._scan, self._fields, self._labels, self._compose = scan, fields, labels, compose
         self._name_column = "_where"
         self._composed: list[str] = []
+        self._unbroken: list[str] = []
         self._ignored = 0
 
     def read_table(self, split: str, path: str, shown: str, request: Request) -> None:
@@ -76,6 +77,11 @@ class Collector:
             self._scan.describe(ignored=self._ignored)
         for split in self._scan.splits:
             self._scan.declare(split, schema)
+        if self._unbroken:
+            self._scan.warn(
+                f"Only no-break spaces divide the words in {some(self._unbroken, 3)}. They are "
+                "kept, and some tokenizers do not take them for spaces."
+            )
         if self._composed:
             self._scan.warn(
                 f"Separate accents were joined to their letters in {some(self._composed, 3)}. "
@@ -116,6 +122,8 @@ class Collector:
                 continue
             if UNDECODED.search(text):
                 return f"the {name.lstrip('_')} has bytes that are no characters. Check `encoding`"
+            if " " not in text and text.count("\xa0") > 1:
+                self._unbroken.append(where)
             if self._compose and not unicodedata.is_normalized("NFC", text):
                 cells[at] = unicodedata.normalize("NFC", text)
                 self._composed.append(where)

@@ -112,10 +112,17 @@ def _sniff(head: list[str], suffix: str, request: Request) -> _Dialect:
     else:
         dialect = _most_regular(grids, usual, request)
     tight = dataclasses.replace(dialect, space_before=False)
-    rows = [row for _, row in _grid(head, tight) if len(row) > 1 and not row[0].startswith("#")]
-    padded = rows and all(cell[:1] in ("", " ") for row in rows[:1] for cell in row[1:])
-    padded = padded and all(row[-1][:1] in ("", " ") for row in rows) and any(rows[0][1:])
-    return dialect if padded else tight
+    return dialect if _is_padded(_grid(head, tight), request) else tight
+
+
+def _is_padded(grid: Grid, request: Request) -> bool:
+    """Whether a space follows each delimiter of the header, and the first of every later row."""
+    rows = [cells for _, cells in grid if len(cells) > 1]
+    if not rows:
+        return False
+    header = max(rows, key=lambda cells: table.names_found([c.strip(' "') for c in cells], request))
+    cells = [*header[1:], *(row[1] for row in rows[rows.index(header) :])]
+    return any(header[1:]) and all(cell[:1] in ("", " ") for cell in cells)
 
 
 def _header_score(grid: Grid, request: Request) -> tuple[int, int]:
