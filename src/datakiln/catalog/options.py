@@ -10,7 +10,7 @@ import pydantic
 from datakiln.options import LocalPath, Options
 
 NAME = re.compile(
-    r"(?P<name>\w+)(?:/(?P<config>\w[\w.=+,-]*?))?(?:[:/](?P<version>\d+\.\d+\.\d+))?", re.ASCII
+    r"(?P<name>\w+)(?:/(?P<config>\w[\w.=+,-]*?))??(?:[:/](?P<version>\d+\.\d+\.\d+))?", re.ASCII
 )
 
 

@@ -39,7 +39,18 @@ def draw(page: Page, subject: Subject) -> None:
     for cell, record in zip(cells, records, strict=True):
         pictures.caption(page, cell, record, captions, subject)
         for box, name in zip(cell.inset(top=top).columns(len(names)), names, strict=True):
-            plot(page, box, name, stack(record[name]))
+            field, value = subject.schema[name], record[name]
+            if field.depth and field.depth + len(field.shape) == 3 and len(value):
+                _first_matrix(page, box, name, value)
+            else:
+                plot(page, box, name, stack(value))
+
+
+def _first_matrix(page: Page, box: Box, name: str, matrices: list[Any]) -> None:
+    matrix = np.atleast_2d(stack(matrices[0]))
+    area = charts.titled(page, box, name, f"1 of {len(matrices):,}, {shape_text(matrix.shape)}")
+    if matrix.size:
+        charts.heatmap(page, area, matrix, stretch=False)
 
 
 def stack(value: Any) -> Array:

@@ -53,7 +53,7 @@ def _clip(page: Page, box: Box, value: Any, field: Field) -> None:
 
 
 def _samples(value: Any, field: Field) -> tuple[Array, int | None]:
-    """The first channel, and its rate. Of audio stored as files, only 16-bit WAV is decoded."""
+    """The first channel within ±1, and its rate. Of audio stored as files, only 16-bit WAV is decoded."""
     rate = field.meta.get("sample_rate")
     if isinstance(value, bytes):
         try:
@@ -65,16 +65,16 @@ def _samples(value: Any, field: Field) -> tuple[Array, int | None]:
         value = np.frombuffer(data, "<i2", len(data) // 2)[::channels]
     samples = np.atleast_1d(value)
     samples = samples.reshape(len(samples), -1)[:, 0] if samples.size else np.zeros(0)
-    return np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0), rate
+    samples = np.nan_to_num(charts.as_floats(samples))
+    return samples / (np.abs(samples).max(initial=0) or 1), rate
 
 
 def _waveform(page: Page, box: Box, samples: Array) -> None:
     starts = np.unique(np.arange(int(box.width)) * len(samples) // int(box.width))
-    scale = (box.height / 2 - 2) / (np.abs(samples).max() or 1)
     highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
     xs, middle = np.linspace(box.x, box.right, len(starts)), box.y + box.height / 2
     page.rect(box, PANEL)
-    ys = middle - np.concatenate([highs, lows[::-1]]) * scale
+    ys = middle - np.concatenate([highs, lows[::-1]]) * (box.height / 2 - 2)
     page.polygon(np.concatenate([xs, xs[::-1]]), ys, ACCENT, ACCENT, 0.6)
 
 

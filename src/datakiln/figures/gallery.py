@@ -1,5 +1,6 @@
 """Several or nested images in each sample, side by side."""
 
+import collections
 import itertools
 import re
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from datakiln.figures import pictures
 from datakiln.figures.page import INNER, Page
 from datakiln.figures.style import MUTED, SMALL, TINY
-from datakiln.figures.subject import Subject
+from datakiln.figures.subject import Subject, spread
 from datakiln.schema import Record
 
 _ACROSS = 8
@@ -41,10 +42,13 @@ def _tiles(record: Record, names: list[str], subject: Subject) -> list[tuple[str
     """The title, field and value of each image to show. The fields share the row evenly."""
     found = {name: pictures.leaves(record[name], subject.schema[name].depth) for name in names}
     turns = itertools.product(range(_ACROSS), names)
-    chosen = [(name, index) for index, name in turns if index < len(found[name])][:_ACROSS]
-    chosen.sort(key=lambda tile: names.index(tile[0]))
+    shares = collections.Counter(
+        [name for turn, name in turns if turn < len(found[name])][:_ACROSS]
+    )
     return [
-        (_title(name, index, len(found[name])), name, found[name][index]) for name, index in chosen
+        (_title(name, index, len(found[name])), name, found[name][index])
+        for name in names
+        for index in spread(len(found[name]), shares[name])
     ]
 
 

@@ -21,24 +21,28 @@ def suits(subject: Subject) -> bool:
 
 def draw(page: Page, subject: Subject) -> None:
     (name,) = pictures.image_fields(subject)
-    small = max(pictures.size_of(subject.records([0], [name])[0][name])) <= _SMALL_SIDE
+    first = subject.records([0], [name])[0][name]
+    small, most = max(pictures.size_of(first)) <= _SMALL_SIDE, pictures.affordable(first)
     present = int((subject.class_counts > 0).sum())
     if present:
         classes = subject.classes(_SUBSET if present > _EVERY_CLASS else present)
-        _by_class(page, subject, name, classes, small)
+        _by_class(page, subject, name, classes, small, most)
     else:
-        _grid(page, subject, name, columns=10 if small else 5)
+        columns = 10 if small else 5
+        _grid(page, subject, name, columns, rows=min(max(most // columns, 1), 3))
 
 
-def _by_class(page: Page, subject: Subject, name: str, classes: list[int], small: bool) -> None:
+def _by_class(
+    page: Page, subject: Subject, name: str, classes: list[int], small: bool, most: int
+) -> None:
     names = subject.class_names
     which = (
         "each class" if len(classes) == len(names) else f"{len(classes)} of {len(names):,} classes"
     )
     page.heading("Examples", f"{which}, from {subject.split}")
     across, *lengths = next(layout for most, layout in _LAYOUTS.items() if len(classes) <= most)
-    found = subject.rows_by_class(classes, lengths[0] if small else lengths[1])
     each = lengths[0] if small else lengths[1]
+    found = subject.rows_by_class(classes, min(each, -(-most // len(classes))))
     if (longest := max(map(len, found.values()))) < each:  # so few that more strips fit in a row
         across, each = min(across * each // longest, 8), longest
     side = ((INNER - 24 * (across - 1)) / across - _GAP * (each - 1)) // each
@@ -52,9 +56,9 @@ def _by_class(page: Page, subject: Subject, name: str, classes: list[int], small
     page.y -= 14
 
 
-def _grid(page: Page, subject: Subject, name: str, columns: int) -> None:
+def _grid(page: Page, subject: Subject, name: str, columns: int, rows: int) -> None:
     captions = pictures.caption_fields(subject)
-    records = subject.records(range(3 * columns), [name, *captions])
+    records = subject.records(range(rows * columns), [name, *captions])
     page.heading("Examples", subject.sample_note(len(records)))
     side = INNER / columns - 12
     cells = page.grid(len(records), columns, side + len(captions) * SMALL.line, gap=14)

@@ -16,6 +16,9 @@ from datakiln.figures.values import describe
 from datakiln.schema import Array, Field, Record
 
 _MASK_NAME = re.compile(r"mask|seg(?!ments?/)|(label|annotation|instance|semantic)s?(_\w+)?$", re.I)
+_CROSS: Array = np.full((96, 96, 3), 235, np.uint8)
+"""Stands for an image file that cannot be decoded."""
+_CROSS[range(96), range(96)] = _CROSS[range(96), range(95, -1, -1)] = (200, 30, 30)
 
 
 def image_fields(subject: Subject) -> list[str]:
@@ -32,16 +35,18 @@ def image_fields(subject: Subject) -> list[str]:
 def _is_picture(name: str, field: Field) -> bool:
     if field.kind in ("image", "video") or field.meta.get("flow"):
         return field.dtype != "bytes" and len(field.shape) > 1
-    if field.kind != "tensor" or len(field.shape) != 3:
+    if field.kind != "tensor" or len(field.shape) not in (2, 3):
         return False
     roomy = all(size is None or size >= 8 for size in field.shape[:2])
+    if len(field.shape) == 2:
+        return roomy and not field.meta.get("episode") and name.endswith(("image", "depth"))
     named = re.search("im(a?g|$)|rgb|pixel|frame|depth|mask|seg", name, re.I)
     return roomy and field.shape[2] in (1, 3, 4) and bool(named or field.dtype == "uint8")
 
 
 def is_mask(name: str, field: Field) -> bool:
     """Whether the pixels number classes or objects."""
-    whole = field.shape[-1] == 1 and np.dtype(field.dtype).kind in "biu"
+    whole = field.shape[2:] in ((), (1,)) and np.dtype(field.dtype).kind in "biu"
     return whole and bool(field.meta.get("mask") or _MASK_NAME.search(name))
 
 
@@ -52,20 +57,44 @@ def leaves(value: Any, depth: int) -> list[Any]:
 
 def size_of(value: Any) -> tuple[int, int]:
     """Width and height."""
-    if isinstance(value, bytes):
+    if not isinstance(value, bytes):
+        return value.shape[1], value.shape[0]
+    try:
         return Image.open(io.BytesIO(value)).size
-    return value.shape[1], value.shape[0]
+    except OSError:
+        return _CROSS.shape[:2]
+
+
+def _decode(data: bytes, side: float) -> Array:
+    image = Image.open(io.BytesIO(data))
+    image.draft(None, (int(side), int(side)))  # a JPEG decodes at a half, quarter or eighth
+    step = _step(image.size, side)
+    size = -(-image.width // step), -(-image.height // step)
+    small = image.resize(size, Image.Resampling.NEAREST)
+    return np.asarray(small.convert("RGB") if small.mode in ("CMYK", "YCbCr", "P") else small)
 
 
 def pixels_of(value: Any, side: float) -> Array:
-    """The pixels, with an axis of channels, shrunk towards `side` where that is cheap or is due."""
+    """The pixels, with an axis of channels, shrunk towards `side`."""
     if isinstance(value, bytes):
-        image = Image.open(io.BytesIO(value))
-        image.draft(None, (int(side), int(side)))  # a JPEG decodes at a half, quarter or eighth
-        value = image.convert("RGB") if image.mode in ("CMYK", "YCbCr", "P") else image
-    pixels = np.atleast_3d(np.asarray(value))
-    step = max(int(max(pixels.shape[:2]) / side / 3), 1)
+        try:
+            return np.atleast_3d(_decode(value, side))
+        except OSError:  # TFDS stores files unchecked, and one must not cost a dataset its figure
+            return _CROSS
+    pixels, step = np.atleast_3d(value), _step(value.shape[:2], side)
     return pixels[::step, ::step] if pixels.size else np.zeros((1, 1, 1), np.uint8)
+
+
+def _step(size: tuple[int, ...], side: float) -> int:
+    """Dropping pixels keeps a mask's numbers. Enough stay for the page to smooth the rest."""
+    return max(int(max(size) / side / 2), 1)
+
+
+def affordable(value: Any) -> int:
+    """How many images like this one a figure can decode in about a second."""
+    width, height = size_of(value)
+    jpeg = isinstance(value, bytes) and value.startswith(b"\xff\xd8")
+    return max(int((250e6 if jpeg else 60e6) / max(width * height, 1)), 1)
 
 
 def to_rgb(value: Any, name: str, field: Field, side: float) -> Array:
@@ -78,8 +107,10 @@ def to_rgb(value: Any, name: str, field: Field, side: float) -> Array:
         if pixels.shape[2] < 3 and name != "image":
             return charts.shade(pixels[..., 0])
         pixels = _to_bytes(charts.as_floats(pixels), field)
-    elif pixels.shape[2] == 1 and 0 < pixels.max() <= 16:  # or few grey levels would look black
-        pixels = pixels * (255 // pixels.max())
+    elif white := field.meta.get("white"):
+        pixels = (pixels * (255 / white)).clip(0, 255).astype(np.uint8)
+    elif pixels.shape[2] == 1 and pixels.max() == 1:  # black and white, stored as 0 and 1
+        pixels = pixels * 255
     return _three_channels(pixels)
 
 

@@ -14,6 +14,7 @@ from datakiln.schema import Array, Batch, Column, Json, Kind, Record, Schema
 
 SAMPLE = 2000
 """The most rows that a distribution is estimated from."""
+_SAMPLE_BYTES = 64_000_000
 
 
 @dataclasses.dataclass
@@ -59,9 +60,11 @@ class Subject:
         batch = {name: self._decode(name, batch[name]) for name in names if batch}
         return [{name: batch[name][i] for name in batch} for i in range(len(wanted))]
 
-    def column(self, name: str, limit: int = SAMPLE) -> Column:
-        """One field of the first rows."""
-        return self._decode(name, self.read(range(min(limit, self.readable)), [name])[name])
+    def column(self, name: str) -> Column:
+        """One field of the first rows; of fewer, where each is as long as a book."""
+        stored = sum(shard.size for shard in self.shards) if name != self.label else 0
+        count = min(SAMPLE, self.readable, _SAMPLE_BYTES * self.readable // (stored or 1) + 1)
+        return self._decode(name, self.read(range(count), [name])[name])
 
     def _decode(self, name: str, column: Column) -> Column:
         field = self.schema[name]

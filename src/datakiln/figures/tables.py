@@ -13,7 +13,7 @@ from datakiln.figures.values import describe, number
 from datakiln.schema import Field
 
 _ROWS = 8
-_SHORT_VECTOR = 16
+_SHORT_VECTOR = 32
 _MOST_CHARTS = 15
 _HEADER = Font(SMALL.size, bold=True)
 
@@ -81,7 +81,7 @@ def _rows(page: Page, subject: Subject, columns: list[TableColumn]) -> None:
     lines = [page.row(26) for _ in range(len(records) + 1)]
     for line in lines[1::2]:
         page.rect(line, PANEL)
-    x, stretch = lines[0].x + 8, min(INNER / sum(entry[2] for entry in shown), 2)
+    x, stretch = lines[0].x + 8, min(INNER / sum(entry[2] for entry in shown), 3)
     for column, cells, width in shown:
         for index, (line, cell) in enumerate(zip(lines, [column.title, *cells], strict=True)):
             page.text(x, line.y + 3, cell, SMALL if index else _HEADER, INK, width * stretch - 20)

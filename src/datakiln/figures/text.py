@@ -18,6 +18,7 @@ _PROSE = 60
 """Characters in a value, on average, from which a column of a table is rather a text."""
 _GUTTER = 170
 _IDENTIFIER = re.compile(r"(\b|_)(id|idx|uid|guid|url|path|file_?name)s?$", re.I)
+_TELLING = re.compile(r"(\b|_)(text|sentence|body|documents?|question)(\b|_)")
 _OTHER = 3
 _READING_ORDER = {
     0: "title",
@@ -28,21 +29,26 @@ _READING_ORDER = {
 
 
 def _mean_lengths(subject: Subject) -> dict[str, float]:
-    names = subject.fields("text")
+    """Of each field that holds words, and not an identifier or a binary file."""
+    names = [name for name in subject.fields("text") if not _IDENTIFIER.search(name)]
     records = subject.records(range(20), names)
+    texts = {name: [describe(r[name], subject.schema[name]) for r in records] for name in names}
     return {
-        name: float(np.mean([len(describe(r[name], subject.schema[name])) for r in records]))
-        for name in names
+        name: float(np.mean([len(text) for text in values]))
+        for name, values in texts.items()
+        if name == "text" or not all("\0" in text for text in values)
     }
 
 
 def suits(subject: Subject) -> bool:
-    texts = [name for name in subject.fields("text") if not _IDENTIFIER.search(name)]
-    if not texts or "input_ids" in subject.schema:
-        return bool(texts)
-    others = len(tables.columns_of(subject)) - len(subject.fields("text"))
+    """Among many columns of numbers, only long texts or a telling name make this no table."""
     lengths = _mean_lengths(subject)
-    return others < 4 or any(lengths[name] > _PROSE for name in texts)
+    numbers = [c for c in tables.columns_of(subject) if subject.schema[c.name].kind != "text"]
+    inputs = (subject.about.get("supervised_keys") or [])[:1]
+    return any(
+        len(numbers) < 4 or length > _PROSE or name in inputs or _TELLING.search(name)
+        for name, length in lengths.items()
+    )
 
 
 def _place(name: str) -> int:
@@ -53,7 +59,7 @@ def _place(name: str) -> int:
 def _shown_fields(subject: Subject) -> list[str]:
     """The longest texts and those that supervision names, in the order in which one reads them."""
     lengths = _mean_lengths(subject)
-    names = [name for name in lengths if not _IDENTIFIER.search(name)]
+    names = list(lengths)
     keys = [key for key in subject.about.get("supervised_keys") or [] if key in names]
     names.sort(key=lambda name: (name not in keys, _place(name) == _OTHER, -lengths[name]))
     order = list(subject.schema)
@@ -67,7 +73,7 @@ def draw(page: Page, subject: Subject) -> None:
     names = _shown_fields(subject)
     classes = subject.classes(_MOST_CLASSES)
     count = {1: 8, 2: 6}.get(len(names), 4)
-    extras = [] if classes else _scores(subject)
+    extras = [] if classes else _targets(subject)
     if classes:
         total = len(subject.class_names)
         which = "each class" if len(classes) == total else f"{len(classes)} of {total:,} classes"
@@ -90,10 +96,16 @@ def draw(page: Page, subject: Subject) -> None:
     _lengths(page, subject, names)
 
 
-def _scores(subject: Subject) -> list[str]:
-    """Numbers that stand in for a class, such as a rating."""
+def _targets(subject: Subject) -> list[str]:
+    """What stands in for a class: a rating, a tag for each word, or a flag for each class."""
     wanted = ["label", "score", *(subject.about.get("supervised_keys") or [])[1:]]
-    return [name for name in subject.fields("tensor", "label") if name in wanted][:1]
+    scores = [name for name in subject.fields("tensor") if name in wanted][:1]
+    return scores + subject.fields("label")[:3] + _flags(subject)
+
+
+def _flags(subject: Subject) -> list[str]:
+    schema = subject.schema
+    return [name for name, field in schema.items() if field.dtype == "bool" and field.nbytes == 1]
 
 
 def _entries(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str]]:
@@ -105,7 +117,10 @@ def _entries(record: Record, names: list[str], subject: Subject) -> list[tuple[s
         )
         if isinstance(languages, list) and languages:
             return list(zip(languages, texts, strict=False))[:_MOST_FIELDS]
-    return [(name, describe(record[name], subject.schema[name])) for name in names]
+    flags = [name for name in _flags(subject) if name in names]
+    entries = [(n, describe(record[n], subject.schema[n])) for n in names if n not in flags]
+    raised = ", ".join(name for name in flags if record[name])
+    return [*entries, ("flags", raised or "none")] if flags else entries
 
 
 def _example(page: Page, left: float, entries: list[tuple[str, str]], lines: int) -> None:
@@ -135,8 +150,9 @@ def _body(page: Page, box: Box, text: str, lines: int) -> float:
 
 def _lengths(page: Page, subject: Subject, names: list[str]) -> None:
     tokenized = "attention_mask" in subject.schema and subject.schema["attention_mask"].dense
-    columns = {name: subject.column(name) for name in names[: 3 - tokenized]}
-    page.heading("Lengths", subject.sample_note(len(columns[names[0]])))
+    longest = sorted(names, key=_mean_lengths(subject).__getitem__)[tokenized - 3 :]
+    columns = {name: subject.column(name) for name in names if name in longest}
+    page.heading("Lengths", subject.sample_note(len(columns[longest[0]])))
     cells = iter(page.row(140, gap=10).columns(max(len(columns) + tokenized, 2), gap=40))
     if tokenized:
         _tokens(page, next(cells), subject)
@@ -154,7 +170,9 @@ def _length(value: Any, depth: int) -> int:
 def _tokens(page: Page, box: Box, subject: Subject) -> None:
     mask = np.asarray(subject.column("attention_mask"))
     lengths, limit = mask.sum(axis=-1), mask.shape[-1]
-    note = f"median {number(np.median(lengths))}; {np.mean(lengths == limit):.1%} at the limit"
+    note = f"median {number(np.median(lengths))}"
+    if (share := subject.statistics.get("truncated_share")) is not None:
+        note += f"; {share:.1%} of {subject.split} truncated"
     plot = charts.histogram(
         page, charts.titled(page, box, "tokens", note), lengths, span=(0, limit)
     )

@@ -7,14 +7,14 @@ import numpy as np
 from datakiln.errors import human_size
 from datakiln.schema import Field
 
-_ITEMS = 12
+_ITEMS = 48
 
 
 def number(value: Any) -> str:
     """A number with no more digits than a reader takes in."""
     if isinstance(value, bool | np.bool_):
         return str(bool(value)).lower()
-    if isinstance(value, int | np.integer) or 1000 <= abs(value) < 1e9:
+    if isinstance(value, int | np.integer) or 1000 <= abs(float(value)) < 1e9:
         return f"{round(value):,}" if abs(float(value)) >= 10_000 else str(round(value))
     return f"{value:.4g}"
 
@@ -37,13 +37,14 @@ def describe(value: Any, field: Field) -> str:
         return value
     if isinstance(value, bytes):
         return human_size(len(value))
-    if isinstance(value, np.ndarray) and value.ndim > 1 and value.size > _ITEMS:
+    if isinstance(value, np.ndarray) and value.ndim > 1 and value.size > 12:
         return f"{shape_text(value.shape)}: {describe(value.reshape(-1)[: _ITEMS + 1], field)}"
     if isinstance(value, list) or np.ndim(value):
         items = [describe(item, field)[:300] for item in value[:_ITEMS]]
         more = ["…"] if len(value) > _ITEMS else []
         if len(value) and isinstance(value[0], str):
-            return " | ".join(items + more)
+            words = len(items) > 5 and not any(" " in item for item in items)
+            return (" " if words else " | ").join(items + more)
         return f"[{', '.join(items + more)}]"
     scalar = np.asarray(value)[()]
     return class_name(scalar, field) if field.kind == "label" else number(scalar)
@@ -54,9 +55,9 @@ def shape_text(shape: tuple[int | None, ...]) -> str:
 
 
 def type_text(field: Field) -> str:
-    """A field's type, as in `list of text` or `boxes float32 4`."""
-    plain = field.kind in ("text", "bytes", "label")
-    kind = "" if field.kind == "tensor" else field.kind
-    words = ["list of"] * (field.depth - (field.kind == "video"))
-    words += [kind, "" if plain else field.dtype, shape_text(field.shape)]
-    return " ".join(filter(None, words))
+    """A field's type, as in `list of str` or `int64, 10 classes`."""
+    lists = "list of " * field.depth
+    shape = f"[{shape_text(field.shape)}]" if field.shape else ""
+    named = field.kind == "label" and field.class_names
+    classes = f", {plural(len(field.class_names or ()), 'class')}" if named else ""
+    return f"{lists}{field.dtype}{shape}{classes}"

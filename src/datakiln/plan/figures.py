@@ -34,6 +34,7 @@ def figure_tasks(dataset: DatasetPlan) -> list[DrawFigure]:
 def _figure(dataset: DatasetPlan, config: str | None) -> DrawFigure:
     splits = dataset.primary(config)
     order = sorted(splits, key=lambda split: split != "train")
+    order[1:] = sorted(order[1:], key=lambda split: split == "test")
     if dataset.spec.source.independent_splits:
         order = order[:1]
     name = "-".join(filter(None, (dataset.name, config))).replace("/", "-")
