@@ -1,8 +1,8 @@
 """The census makes a small prepared dataset from the real feature spec of each catalogue builder
-that constructs offline (its default config, with invented examples), and gives the same folders
-to `tfds_catalog` and to `tfds.show_examples`. The costs are CPU time on datasets that both can
-draw. "The job" is the process that Snakemake starts to draw; "the whole run" adds Snakemake. The
-no-op is wall time, on the census padded with copies.
+that constructs offline (its default config; a dozen invented examples, repeated to 2,000 or 3 MB),
+and gives the same folders to `tfds_catalog` and to `tfds.show_examples`. The costs are CPU time on
+datasets that both can draw. "The job" is the process that Snakemake starts to draw; "the whole
+run" adds Snakemake. The no-op is wall time, on the census padded with copies.
 """
 
 import collections

@@ -6,6 +6,7 @@
 Each prints what came of every dataset as JSON, on its last line.
 """
 
+import itertools
 import json
 import shutil
 import socket
@@ -20,8 +21,8 @@ import tensorflow_datasets as tfds
 from etils.epath import gpath
 from tensorflow_datasets.core.utils import gcs_utils
 
-EXAMPLES = 12
-SHARD_BYTES = 4_000_000
+DISTINCT, EXAMPLES = 12, 2000
+SHARD_BYTES = 3_000_000
 WORDS = ["the", "a", "kiln", "fires", "clay", "slowly", "while", "potters", "glaze", "bowls"]
 features = tfds.features
 
@@ -88,9 +89,11 @@ def write(builder):
     info, folder = builder.info, Path(builder.data_dir)
     folder.mkdir(parents=True)
     rng, count, size = np.random.default_rng(0), 0, 0
+    examples = (invent(info.features, rng) for _ in range(DISTINCT))
+    records = itertools.cycle(map(info.features.serialize_example, examples))
     with tf.io.TFRecordWriter(str(folder / f"{info.name}-train.tfrecord-00000-of-00001")) as file:
         while count < EXAMPLES and size < SHARD_BYTES:
-            record = info.features.serialize_example(invent(info.features, rng))
+            record = next(records)
             file.write(record)
             count, size = count + 1, size + len(record)
     info.set_file_format("tfrecord", override=True)

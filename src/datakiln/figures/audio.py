@@ -53,7 +53,7 @@ def _clip(page: Page, box: Box, value: Any, field: Field) -> None:
 
 
 def _samples(value: Any, field: Field) -> tuple[Array, int | None]:
-    """The first channel within ±1, and its rate. Of audio stored as files, only 16-bit WAV is decoded."""
+    """The first channel within ±1, and its rate. Of files, only 16-bit WAV is decoded."""
     rate = field.meta.get("sample_rate")
     if isinstance(value, bytes):
         try:

@@ -52,6 +52,8 @@ def _many(page: Page, subject: Subject, balance: dict[str, list[int]]) -> None:
             charts.titled(page, cells[index], split, _why_none(subject, split))
             continue
         note = f"{min(counts):,} to {max(counts):,} each, median {np.median(counts):,.0f}"
+        if min(counts) == max(counts):
+            note = f"{counts[0]:,} each"
         if absent := counts.count(0):
             note += f"; {plural(absent, 'class')} absent"
         plot = charts.axis(

@@ -5,7 +5,6 @@ import re
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import hsv_to_rgb
 from PIL import Image
 
 from datakiln.figures import charts
@@ -33,7 +32,7 @@ def image_fields(subject: Subject) -> list[str]:
 
 
 def _is_picture(name: str, field: Field) -> bool:
-    if field.kind in ("image", "video") or field.meta.get("flow"):
+    if field.kind in ("image", "video"):
         return field.dtype != "bytes" and len(field.shape) > 1
     if field.kind != "tensor" or len(field.shape) not in (2, 3):
         return False
@@ -99,8 +98,6 @@ def affordable(value: Any) -> int:
 
 def to_rgb(value: Any, name: str, field: Field, side: float) -> Array:
     pixels = pixels_of(value, side)
-    if field.meta.get("flow"):
-        return _flow(np.nan_to_num(charts.as_floats(pixels)))
     if is_mask(name, field):
         return np.where(pixels[..., :1] == 0, np.uint8(30), colours_of(pixels[..., 0]))
     if pixels.dtype != np.uint8:
@@ -135,14 +132,6 @@ def _three_channels(pixels: Array) -> Array:
         alpha = pixels[..., -1:] / 255
         rgb = (rgb * alpha + 255 * (1 - alpha)).astype(np.uint8)
     return np.ascontiguousarray(rgb)
-
-
-def _flow(vectors: Array) -> Array:
-    """Direction as hue, and speed as saturation."""
-    speed = np.hypot(vectors[..., 0], vectors[..., 1])
-    hue = np.arctan2(vectors[..., 0], vectors[..., 1]) / (2 * np.pi) % 1
-    hsv = np.stack([hue, speed / (speed.max() or 1), np.ones_like(hue)], axis=-1)
-    return np.asarray(hsv_to_rgb(hsv) * 255, np.uint8)
 
 
 def show(page: Page, box: Box, value: Any, name: str, field: Field) -> Box:

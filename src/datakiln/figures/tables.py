@@ -42,8 +42,8 @@ def columns_of(subject: Subject) -> list[TableColumn]:
 def suits(subject: Subject) -> bool:
     """Whether most of the fields that hold the data are columns."""
     names = {column.name for column in columns_of(subject)}
-    others = [name for name in subject.fields("tensor") if name not in names]
-    return bool(names) and (not others or len(names) > 4 * len(others))
+    others = [name for name in subject.fields("tensor", "bytes") if name not in names]
+    return len(columns_of(subject)) > 1 and (not others or len(names) > 4 * len(others))
 
 
 def draw(page: Page, subject: Subject) -> None:

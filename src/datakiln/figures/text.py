@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.figures import charts, pictures, tables
+from datakiln.figures import charts, lettering, pictures, tables
 from datakiln.figures.page import INNER, MARGIN, Box, Page
 from datakiln.figures.style import ALERT, BODY, MUTED, RULE, SMALL, STRONG, colour
 from datakiln.figures.subject import Subject
@@ -72,8 +72,8 @@ def _shown_fields(subject: Subject) -> list[str]:
 def draw(page: Page, subject: Subject) -> None:
     names = _shown_fields(subject)
     classes = subject.classes(_MOST_CLASSES)
-    count = {1: 8, 2: 6}.get(len(names), 4)
     extras = [] if classes else _targets(subject)
+    count = {1: 8, 2: 6}.get(len(names) + min(len(extras), 2), 4)
     if classes:
         total = len(subject.class_names)
         which = "each class" if len(classes) == total else f"{len(classes)} of {total:,} classes"
@@ -129,15 +129,21 @@ def _example(page: Page, left: float, entries: list[tuple[str, str]], lines: int
         page.y += _body(page, box, entries[0][1], lines)
     elif len(entries) == 2:
         halves = zip(box.columns(2, gap=30), entries, strict=True)
-        page.y += max(_entry(page, half, *entry, 90, lines + 1) for half, entry in halves)
+        page.y += max(
+            _entry(page, half, *entry, _indent(entry[0]), lines + 1) for half, entry in halves
+        )
     else:
+        indent = max(_indent(name) for name, _ in entries)
         for name, text in entries:
-            page.y += _entry(page, box._replace(y=page.y), name, text, 160, lines) + 2
+            page.y += _entry(page, box._replace(y=page.y), name, text, indent, lines) + 2
     page.y += 10
 
 
+def _indent(name: str) -> float:
+    return min(max(lettering.width_of(name, SMALL), 20), 220) + 14
+
+
 def _entry(page: Page, box: Box, name: str, text: str, indent: float, lines: int) -> float:
-    indent = 36 if len(name) <= 3 and indent < 100 else indent
     page.text(box.x, box.y + 2, name, SMALL, MUTED, indent - 8)
     return _body(page, box.inset(left=indent), text, lines)
 
