@@ -1,7 +1,9 @@
+import functools
+import http.server
 import json
 import random
 import shutil
-import socket
+import threading
 
 import numpy as np
 import pytest
@@ -9,9 +11,12 @@ import pytest
 from datakiln.errors import KilnError
 from datakiln.loaders import Loader
 from datakiln.options import Folders
+from datakiln.schema import Field, text_field
 from datakiln.transforms._tokenizer import files
 from datakiln.transforms._tokenizer.encoder import Encoder
 from datakiln.transforms.tokenize import Tokenize
+from tests.examples import tfds
+from tests.tools.mirror import closed_port
 
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
@@ -110,18 +115,44 @@ def test_fetch_gets_the_tokenizer_and_the_build_needs_no_network(project):
     (project.root / "a.csv").write_text("text,label\nHello world,x\n")
     dataset = {"source": "text", "path": "a.csv", "formats": ["parquet"]}
     project.configure(datasets={"d": dataset | {"tokenize": {"tokenizer": BERT, "max_length": 5}}})
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        no_network = {"HF_ENDPOINT": f"http://127.0.0.1:{unused.getsockname()[1]}"}
-        refused = project.snakemake("fetch", env=no_network)
-        assert not refused.ok
-        assert "Traceback" not in refused.output
-        assert "downloads/tokenizers/google-bert--bert-base-uncased by hand" in refused.output
-        project.build("fetch")
-        assert project.snakemake("d_train", env=no_network).ok
+    no_network = {"HF_ENDPOINT": f"http://127.0.0.1:{closed_port()}"}
+    refused = project.snakemake("fetch", env=no_network)
+    assert not refused.ok
+    assert "Traceback" not in refused.output
+    assert "downloads/tokenizers/google-bert--bert-base-uncased by hand" in refused.output
+    project.build("fetch")
+    assert project.snakemake("d_train", env=no_network).ok
     assert project.open("d")[0]["input_ids"].tolist() == [101, 7592, 2088, 102, 0]
     kept = {path.name for path in (project.root / "downloads").glob("tokenizers/*/*")}
     assert kept == {"tokenizer.json", "tokenizer_config.json"}
+
+
+def test_a_model_that_the_hub_lacks_leaves_nothing_behind(project):
+    (project.root / "a.csv").write_text("text,label\nHello world,x\n")
+    dataset = {"source": "text", "path": "a.csv", "formats": ["parquet"]}
+    project.configure(datasets={"d": dataset | {"tokenize": {"tokenizer": "nobody/nothing"}}})
+    empty = functools.partial(http.server.SimpleHTTPRequestHandler, directory=project.root)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), empty) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{hub.server_port}"
+        refused = project.snakemake("fetch", env={"HF_ENDPOINT": endpoint, "HF_TOKEN": "none"})
+        hub.shutdown()
+    assert not refused.ok
+    assert "Check the name and the revision" in refused.output
+    assert list((project.root / "downloads/tokenizers").iterdir()) == []
+
+
+def test_text_from_tfds(project, toy):
+    schema = {"idx": Field("tensor", "int64"), "sentence": text_field(), "note": text_field()}
+    rows = {"idx": np.arange(2), "sentence": ["good", "bad good"], "note": ["a", "b"]}
+    tfds.lay_out(project.root / "prepared", "notes/1.0.0", schema, {"train": rows})
+    dataset = {"source": "tfds", "name": "notes", "data_dir": "prepared", "tokenize": toy}
+    project.configure(datasets={"d": dataset | {"formats": ["parquet"]}})
+    with pytest.raises(KilnError, match="cannot choose among"):
+        project.build("d_train")
+    project.configure(datasets={"d": dataset | {"formats": ["parquet"], "text": "sentence"}})
+    project.build("d_train")
+    assert project.open("d")[1]["input_ids"].tolist() == [2, 5, 4, 3, 0]
 
 
 def test_truncation_is_recorded_and_a_large_share_warns(build, toy):
