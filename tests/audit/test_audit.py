@@ -45,7 +45,7 @@ def test_finds_copies_planted_across_splits_of_real_images(project, fashion_mnis
     assert leaks(project, "exact") == planted["exact"]
     assert len(leaks(project, "near") & planted["near"]) >= 95
     assert len(leaks(project, "near") - planted["near"]) <= 2
-    assert "leakage: 100 of 600 in test have an exact copy in train" in output
+    assert "leakage: 100 of 600 samples in test have an exact copy in train" in output
 
 
 def test_finds_copies_after_resize_and_normalising(project):
@@ -60,11 +60,12 @@ def test_finds_copies_after_resize_and_normalising(project):
 def test_reports_each_kind_of_finding(project):
     train = [*TRAIN, "good film,pos", "dull plot,pos", *(f"note {k},other" for k in range(12))]
     texts(project, train, ["bad film,neg", "Fine  acting!,pos", "new,pos"]).build(AUDIT)
+    within = "in the same split"
     assert [(f["message"], f.get("pairs")) for f in findings(project)] == [
-        ("1 of 3 in test has an exact copy in train", [[1, 0]]),
-        ("1 of 3 in test has a near copy in train", [[2, 1]]),
-        ("1 of 18 in train has an exact copy with another label earlier in it", [[3, 5]]),
-        ("2 of 18 in train have an exact copy earlier in it", [[0, 4], [3, 5]]),
+        ("1 of 3 samples in test has an exact copy in train", [[1, 0]]),
+        ("1 of 3 samples in test has a near copy in train", [[2, 1]]),
+        (f"1 of 18 samples in train has an exact copy with another label {within}", [[3, 5]]),
+        (f"2 of 18 samples in train have an exact copy {within}", [[0, 4], [3, 5]]),
         ("test has no sample of 'other'", None),
         ("train has 12 samples of 'other' but 2 of 'neg'", None),
     ]
@@ -83,7 +84,7 @@ def test_fail_on_fails_every_build_until_the_leak_is_gone(project):
     for _ in range(2):
         outcome = project.snakemake()
         assert not outcome.ok
-        assert "1 of 2 in test has an exact copy in train" in outcome.output
+        assert "1 of 2 samples in test has an exact copy in train" in outcome.output
         assert "Traceback" not in outcome.output
     assert outcome.ran("audit_dataset") == []
     assert project.build("report").ran("write_report") == ["report"]
@@ -101,7 +102,7 @@ def test_changing_fail_on_does_not_audit_again(project):
 
 def test_fields_choose_what_is_compared(project):
     texts(project, TRAIN, ["great,pos", "awful,neg"], audit={"fields": ["label"]}).build(AUDIT)
-    assert findings(project)[0]["message"] == "2 of 2 in test have an exact copy in train"
+    assert findings(project)[0]["message"] == "2 of 2 samples in test have an exact copy in train"
 
 
 def test_audit_false_writes_nothing(project):
@@ -147,7 +148,7 @@ def test_clrs_is_compared_by_its_inputs_in_every_format(project, format):
     audit = json.loads((project.root / AUDIT).read_text())
     assert audit["compared"][0]["fields"] == ["input_key", "input_pos"]
     assert sorted(finding["message"] for finding in audit["findings"]) == [
-        f"2 of 2 in {name}/val have an exact copy in {name}/train"
+        f"2 of 2 samples in {name}/val have an exact copy in {name}/train"
         for name in ("bubble_sort", "minimum")
     ]
 

@@ -35,7 +35,7 @@ def test_images_load_from_a_moved_folder(project, tmp_path):
     for loaded, record in zip(records(croissant, "train"), expected, strict=True):
         assert np.array_equal(loaded["image"], record["image"])
         assert (loaded["label"], loaded["path"].decode()) == (record["label"], record["path"])
-    assert [row["name"].decode() for row in records(croissant, "label.classes")] == ["<é>", "a b"]
+    assert [row["name"] for row in records(croissant, "label.classes")] == ["<é>", "a b"]
 
 
 def test_each_split_of_a_text_dataset_loads(project):

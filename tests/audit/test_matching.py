@@ -1,5 +1,6 @@
 """Signatures and matching, without a build."""
 
+import io
 import itertools
 
 import numpy as np
@@ -72,6 +73,19 @@ def test_a_thumbnail_does_not_depend_on_how_pixels_are_stored(convert, meta):
     pixels = np.array(next(photo_crops(1)))
     other = thumbnails([convert(pixels)], Field("image", "float32", meta=meta))
     assert np.abs(other.astype(int) - thumbnails([pixels], IMAGE)).max() <= 1
+
+
+@pytest.mark.parametrize("size", [(28, 28), (96, 11), (97, 40)])
+@pytest.mark.parametrize(
+    ("format", "mode"),
+    [("JPEG", mode) for mode in ("L", "RGB")] + [("PNG", mode) for mode in ("L", "RGB", "RGBA")],
+)
+def test_small_files_are_decoded_as_pillow_does(format, mode, size):
+    file = encoded(next(photo_crops(1)).resize(size).convert(mode), format)
+    expected = thumbnails([np.array(Image.open(io.BytesIO(file)))], IMAGE)
+    whole, cut = thumbnails([file, file[: len(file) // 2]], IMAGE)
+    assert np.abs(whole.astype(int) - expected).max() <= 2
+    assert not cut.any()
 
 
 def test_float_images_may_hold_nan():

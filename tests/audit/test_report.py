@@ -1,38 +1,27 @@
 """report.html, in headless Chromium."""
 
 import json
-import os
 import shutil
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from datakiln.job import Job
 from datakiln.options import Folders
 from datakiln.report.write import write_report
+from tests.tools.browser import ABSENT, chromium, installed
 from tests.tools.planted import altered, encoded, photo_crops, write
 from tests.tools.project import Project, need
 
 CLASS = "<img src=x onerror=document.title=1>"
 FILE = "\"><b class='x'>{{ 7*7 }}&amp;"
 TEXT = "</p></details><script>document.title=1</script><!--"
-FLAGS = """headless disable-gpu disable-quic no-first-run disable-background-networking
-    disable-component-update disable-sync disable-dev-shm-usage window-size=1280,900"""
 
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    need(chromium and driver, "Chromium is absent: apt-get install chromium chromium-driver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    for flag in (*FLAGS.split(), f"user-data-dir={tmp_path_factory.mktemp('profile')}"):
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as running:
+    need(installed(), ABSENT)
+    with chromium(tmp_path_factory.mktemp("profile")) as running:
         yield running
 
 

@@ -55,5 +55,6 @@ def describe(finding: Json) -> str:
     verb = "has" if finding["count"] == 1 else "have"
     copy = "an exact copy" if finding["match"] == "exact" else "a near copy"
     label = " with another label" if finding["check"] == "label_conflicts" else ""
-    where = "earlier in it" if source == split else f"in {source}"
-    return f"{finding['count']:,} of {finding['of']:,} in {split} {verb} {copy}{label} {where}"
+    where = "the same split" if source == split else source
+    share = f"{finding['count']:,} of {finding['of']:,} samples"
+    return f"{share} in {split} {verb} {copy}{label} in {where}"

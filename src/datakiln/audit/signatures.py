@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import unicodedata
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from datakiln import columns, store
+from datakiln import columns
 from datakiln.content import MEDIA
 from datakiln.encodings import decode_column
 from datakiln.fingerprint import code_digest, digest
@@ -37,8 +38,7 @@ def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) 
     signatures["label"] = batch.get("label", UNLABELLED) if _has_classes(schema) else UNLABELLED
     picture = _picture(schema, fields)
     for name in fields:
-        field = schema[name]
-        column = batch[name] if field.encoding else decode_column(batch[name], field)
+        field, column = schema[name], batch[name]
         exact = loose = _hash_column(column)
         if field.dtype == "str":
             loose = _hash_column(columns.map_leaves(plain_text, column, field.depth))
@@ -48,7 +48,7 @@ def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) 
         if name == picture:
             from datakiln.audit.thumbnails import thumbnails
 
-            pixels = column if field.encoding == "image" else decode_column(column, field)
+            pixels = column if field.encoding in (None, "image") else decode_column(column, field)
             signatures["thumbnail"] = thumbnails(pixels, field, threads)
     return signatures
 
@@ -73,8 +73,7 @@ class Signer:
                     batch = data.read(rows + start, sorted(names), decode=False)
                     part[rows] = sign(batch, data.schema, fields, self._threads)
                     progress.advance(len(rows))
-                with contextlib.suppress(OSError):
-                    store.write_file(self._cache / file, part.tobytes())
+                self._save(file, part.tobytes())
             start += shard.samples
 
     def forget_unused(self) -> None:
@@ -82,14 +81,21 @@ class Signer:
             if file.name not in self._used:
                 file.unlink(missing_ok=True)
 
+    def _save(self, file: str, data: bytes) -> None:
+        """A checksum, and not a wait for the disk, guards against a write that is cut short."""
+        with contextlib.suppress(OSError):
+            self._cache.mkdir(parents=True, exist_ok=True)
+            (self._cache / file).write_bytes(zlib.crc32(data).to_bytes(4) + data)
+
     def _recall(self, file: str, into: Array) -> bool:
         try:
             saved = (self._cache / file).read_bytes()
         except OSError:
             return False
-        if len(saved) == into.nbytes:
-            into[:] = np.frombuffer(saved, into.dtype)
-        return len(saved) == into.nbytes
+        checksum, data = int.from_bytes(saved[:4]), saved[4:]
+        if whole := len(data) == into.nbytes and zlib.crc32(data) == checksum:
+            into[:] = np.frombuffer(data, into.dtype)
+        return whole
 
 
 def _spans(shard: Shard, schema: Schema, fields: Sequence[str]) -> Iterator[Array]:

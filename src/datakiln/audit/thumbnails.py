@@ -1,10 +1,14 @@
 """Small grey versions of images, which change little when an image is resized or encoded again."""
 
+import contextlib
 import io
+import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import simplejpeg
 from PIL import Image
 
 from datakiln.schema import Array, Column, Field
@@ -12,8 +16,11 @@ from datakiln.schema import Array, Column, Field
 SIDE = 16
 _SMALLEST = 10
 """Pixels on a side. Different icons that are smaller than this look like copies."""
-_BLANK = bytes(SIDE * SIDE)
-"""The thumbnail of an image that cannot be judged. It matches nothing."""
+_UNJUDGED = np.zeros((1, 1), np.uint8)
+"""Stands for an image that cannot be judged. Its thumbnail is blank, and matches nothing."""
+_SMALL = 96
+_PLAIN_PNG = {bytes([8, 0, 0, 0, 0]): "L", bytes([8, 2, 0, 0, 0]): "RGB"}
+"""Modes by the end of the header: 8 bits, the colour type, and no interlacing."""
 _DRAFT = (4 * SIDE, 4 * SIDE)
 _THREADS_PAY_FROM = 20_000
 """Bytes in a file. Below it, most of the time goes to Python, which holds the GIL."""
@@ -76,23 +83,53 @@ def _of_files(files: Sequence[bytes], threads: int) -> Array:
     distinct = list(dict.fromkeys(files))
     if threads > 1 and sum(map(len, distinct)) > _THREADS_PAY_FROM * len(distinct):
         with ThreadPoolExecutor(threads) as pool:
-            made = dict(zip(distinct, pool.map(_of_file, distinct), strict=True))
+            greys = list(pool.map(_decode, distinct))
     else:
-        made = {file: _of_file(file) for file in distinct}
-    return np.frombuffer(b"".join(made[file] for file in files), np.uint8).reshape(-1, SIDE, SIDE)
+        greys = list(map(_decode, distinct))
+    by_shape = defaultdict(list)
+    for row, grey in enumerate(greys):
+        by_shape[grey.shape].append(row)
+    made = np.zeros((len(distinct), SIDE, SIDE), np.uint8)
+    for shape, rows in by_shape.items():
+        if min(shape) >= _SMALLEST:
+            made[rows] = shrink(np.array([greys[row] for row in rows]), SIDE)
+    row_of = {file: row for row, file in enumerate(distinct)}
+    return made[[row_of[file] for file in files]]
 
 
-def _of_file(file: bytes) -> bytes:
+def _decode(file: bytes) -> Array:
+    """A file's pixels in grey, with a large image reduced already."""
     try:
-        with Image.open(io.BytesIO(file)) as image:
-            if min(image.size) < _SMALLEST:
-                return _BLANK
-            # A JPEG decodes at an eighth of its size, and without colour, for much less.
-            _, box = image.draft("L", _DRAFT) or (None, None)
-            if image.mode.startswith(("I", "F")):
-                return thumbnails(np.asarray(image)[None], Field("image", "uint16")).tobytes()
-            image.info.pop("transparency", None)
-            grey = image if image.mode == "L" else image.convert("L")
-            return grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box).tobytes()
+        grey = _decode_small(file)
+        return _decode_any(file) if grey is None else grey
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        return _BLANK  # whether such a file may be in a dataset is for its source to say
+        return _UNJUDGED  # whether such a file may be in a dataset is for its source to say
+
+
+def _decode_small(file: bytes) -> Array | None:
+    """Small, plain files go straight to their decoder: `Image.open` takes longer than that does."""
+    if file.startswith(b"\xff\xd8"):
+        with contextlib.suppress(ValueError, KeyError):
+            if max(simplejpeg.decode_jpeg_header(file)[:2]) <= _SMALL:
+                return np.asarray(simplejpeg.decode_jpeg(file, "GRAY"))[..., 0]
+    elif file.startswith(b"\x89PNG") and file[37:41] == b"IDAT":
+        width, height, kind, length = struct.unpack_from(">II5s4xI", file, 16)
+        mode, is_only_chunk = _PLAIN_PNG.get(kind), file[49 + length : 53 + length] == b"IEND"
+        if mode and is_only_chunk and max(width, height) <= _SMALL:
+            image = Image.frombytes(mode, (width, height), file[41 : 41 + length], "zip", mode)
+            return np.asarray(image if mode == "L" else image.convert("L"))
+    return None
+
+
+def _decode_any(file: bytes) -> Array:
+    with Image.open(io.BytesIO(file)) as image:
+        if min(image.size) < _SMALLEST:
+            return _UNJUDGED
+        # A JPEG decodes at an eighth of its size, and without colour, for much less.
+        _, box = image.draft("L", _DRAFT) or (None, None)
+        if image.mode.startswith(("I", "F")):
+            grey = Image.fromarray(_to_bytes(np.asarray(image), Field("image", "uint16")))
+        else:
+            image.info.pop("transparency", None)
+            grey = image.convert("L")
+        return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))

@@ -45,7 +45,7 @@ def sample_picture(value: Array | bytes, field: Field) -> Picture | None:
 
 def figure_pictures(paths: Sequence[str], cache: Path, threads: int) -> list[Picture | None]:
     """The more figures there are, the smaller each is, so that the page stays light."""
-    side = 1600 if len(paths) <= 20 else 1100 if len(paths) <= 100 else 560
+    side = 1600 if len(paths) <= 20 else 1100 if len(paths) <= 100 else 480
     cache.mkdir(parents=True, exist_ok=True)
     unused = set(cache.iterdir())
 
