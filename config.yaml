@@ -22,6 +22,7 @@ datasets:
     labels: folders
     resize: {size: 512x512, dtype: uint8}
     formats: [npz]
+    license: CC-BY-2.0  # examples/photos/README.md has the credit
 
   noise:
     source: random_images
@@ -59,12 +60,12 @@ datasets:
 
   imdb_reviews:
     source: tfds
-    name: imdb_reviews
+    name: imdb_reviews/plain_text
     splits: [train, test]
     formats: [parquet]
     on_demand: true
 
-  ag_news:
+  ag_news_subset:
     source: tfds
     name: ag_news_subset
     formats: [parquet]
@@ -73,6 +74,7 @@ datasets:
   sst2:
     source: tfds
     name: glue/sst2
+    splits: [train, validation, test]
     tokenize: {tokenizer: google-bert/bert-base-uncased, max_length: 128}
     formats: [parquet]
     on_demand: true
@@ -80,5 +82,6 @@ datasets:
   cola:
     source: tfds
     name: glue/cola
+    splits: [train, validation, test]
     formats: [parquet]
     on_demand: true

@@ -9,12 +9,12 @@ dependencies:
   - pyyaml>=6
   - pillow>=11
   - requests>=2.32
-  - charset-normalizer>=3.3
   - fsspec>=2024.6
   - gcsfs
   - google-crc32c>=1.5
+  - huggingface_hub>=0.26
   - jinja2>=3.1
-  - matplotlib-base>=3.9
+  - matplotlib-base>=3.11
   - openpyxl>=3.1
   - pyarrow-core>=17
   - libparquet

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from datakiln.config import Config, check_config, load_config
-from datakiln.config.names import RULES
 from datakiln.errors import KilnError
 from datakiln.fingerprint import digest
 from datakiln.job import STATE
@@ -57,7 +56,7 @@ class Kiln:
         if self._plans:
             with _plain_errors():
                 self._config = self._read_config(config)
-            self._run = Run(self._config)
+            self._names, self._run = Targets(self._config), Run(self._config)
             atexit.register(self._finish)
 
     def _read_config(self, given: Json) -> Config:
@@ -89,26 +88,17 @@ class Kiln:
         workflow = self._workflow
         return workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
 
-    @property
-    def _requested(self) -> list[str]:
-        settings = self._workflow.dag_settings
-        return sorted(map(str, settings.targets)) if settings else []
-
     def targets(self) -> list[str]:
-        """The names of the target rules, with any path that the command line asks for."""
+        """The names of the target rules.
+
+        A path is a target through a rule of that name, since Snakemake would delete a declared
+        output before its job. Snakemake tells its targets too late, so the command line is read.
+        """
         if not self._plans:
             return []
-        known = Targets(self._config)
-        names = known.names()
         with _plain_errors():
-            for target in self._requested:
-                if target in names or target in RULES:
-                    continue
-                if known.knows(target):
-                    names.append(target)
-                elif not self._is_module:
-                    raise known.unknown(target)
-        return names
+            words = [] if self._is_module else [w for w in sys.argv[1:] if w[:1] not in "-"]
+            return list(dict.fromkeys([*self._names.names(), *filter(self._names.knows, words)]))
 
     def target(self, name: str) -> Callable[[Any], list[str]]:
         """The input function of a target rule."""
@@ -136,6 +126,10 @@ class Kiln:
     def _finish(self) -> None:
         if self._executes and (summary := self._run.finish(self._asked_for)):
             print(f"\n{summary}", file=sys.stderr)
+        if self._workflow.dag_settings and not self._is_module:
+            for target in self._workflow.dag_settings.targets:
+                if not self._workflow.is_rule(target):
+                    print(self._names.unknown(target), file=sys.stderr)
 
     # What the rules use. Each rule has the wildcards `run` and `job`.
 

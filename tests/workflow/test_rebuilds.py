@@ -49,7 +49,7 @@ def test_another_dataset_or_format_is_the_only_new_work(built):
         "notes/train as webdataset",
         "notes/val as webdataset",
     ]
-    assert [name.split("/")[0] for name in outcome.ran("draw_figure")] == ["more"]
+    assert outcome.ran("draw_figure") == ["figures/more.png"]
 
 
 def test_an_option_changed_and_changed_back_rebuilds_just_what_it_shapes(project):

@@ -119,14 +119,14 @@ class Targets:
 
     def _lookup_path(self, target: str, unsettled: list[str]) -> Callable[[], list[Task]] | None:
         path, output = _normal(target), _normal(str(self.config.folders.output))
-        if path == f"{output}/report.html":
-            return lambda: self.tasks("report")
-        figure = path.removeprefix(_normal(self.config.folders.figures) + "/")
-        if figure.startswith("tfds/"):
+        figures = _normal(self.config.folders.figures)
+        general = {output: "all", f"{output}/report.html": "report", figures: "all_figures"}
+        if path in general:
+            return lambda: self.tasks(general[path])
+        figure = path.removeprefix(f"{figures}/")
+        if f"{figure}/".startswith("tfds/"):
             found = _at(path, self._catalog)
             return (lambda: found) if found else None
-        if path == _normal(self.config.folders.figures):
-            return lambda: self.tasks("all_figures")
 
         def select(dataset: DatasetPlan) -> list[Task]:
             return _at(path, _everything(dataset))
