@@ -58,6 +58,15 @@ def test_class_names_set_the_order_and_can_keep_cases_apart(build):
         build(table(0, 1), class_names=[1, 2])
 
 
+def test_labels_that_do_not_count_from_zero_are_not_shifted_silently(build):
+    names = ["bad", "fair", "good"]
+    with pytest.raises(KilnError, match="Some labels in train are -1"):
+        build(table(-1, 0, 1), class_names=names)
+    assert labels(build(class_names=names, label_map={-1: "bad", 0: "fair", 1: "good"})) == names
+    assert labels(build(class_names=names, label_map={-1: None})) == [None, "bad", "fair"]
+    assert "No label is 0" in notes(build(table(1, 2, 3), class_names=names, on_error="skip"))
+
+
 def test_a_label_map_renames_merges_and_unlabels(build):
     mapping = {1: "bad", 2: "bad", False: "good", "?": None, "": None, "tpyo": "bad"}
     dataset = build(table(1, 2, "FALSE", "?", "", "other"), label_map=mapping)

@@ -93,43 +93,62 @@ class Labels:
         """A label is a class's name or, unless names are numbers too, its position."""
         names = self._class_names or ()
         found = self._classes.find(label)
+        if found is None and _fold(label) == "-1":
+            return UNLABELLED  # `_drop_placeholder` checks that it can mean this
         if found is not None or any(map(_NUMBER.fullmatch, names)):
-            return UNLABELLED if found is None and label == "-1" else found
-        position = re.fullmatch(r"-1|\d{1,9}", _fold(label), re.ASCII)
+            return found
+        position = re.fullmatch(r"\d{1,9}", _fold(label), re.ASCII)
         return int(position[0]) if position and int(position[0]) < len(names) else None
 
     def settle(self) -> tuple[list[str], Array, list[str]]:
         """The class names, the class of each provisional number, and notes for the user."""
-        notes = [] if self._configured else self._drop_placeholder()
+        notes = self._drop_placeholder()
         counts = sum(self._counts.values(), collections.Counter())
         names = list(self._class_names or self._discover(counts))
         find = self._find_class if self._class_names else _Lookup(names).find
-        classes = [find(spelling) for spelling in self._spellings]
-        merged = collections.defaultdict(set)
-        for spelling, found in zip(self._spellings, classes, strict=True):
-            if found is not None and found >= 0 and _fold(spelling) == _fold(names[found]):
-                merged[names[found]].add(spelling)
-        notes += [
-            f"The labels {some(sorted(map(repr, spellings)))} were merged as {name!r}."
-            for name, spellings in merged.items()
-            if len(spellings) > 1
-        ]
+        found = map(find, self._spellings)
+        classes = [UNLABELLED if number is None else number for number in found]
+        notes += self._merges(names, classes)
         if self._unused:
             notes.append(f"`label_map` has labels that no row has: {some(list(self._unused))}.")
         if len(names) > max(50, counts.total() // 2) and not self._class_names:
             notes.append(f"Most of the {len(names):,} classes have one sample. Check `label`.")
-        table = [UNLABELLED if found is None else found for found in classes]
-        return names, np.array(table, np.int64), notes
+        by_position = "1" in self._spellings and self._classes.find("1") is None
+        if self._class_names and by_position and 0 not in classes:
+            notes.append(
+                f"No label is 0, and 1 was taken for {names[1]!r}, the second of `class_names`. "
+                "If the labels count from 1, name them in `label_map`."
+            )
+        return names, np.array(classes, np.int64), notes
+
+    def _merges(self, names: list[str], classes: list[int]) -> list[str]:
+        merged = collections.defaultdict(set)
+        for spelling, number in zip(self._spellings, classes, strict=True):
+            if number != UNLABELLED and _fold(spelling) == _fold(names[number]):
+                merged[names[number]].add(repr(spelling))
+        return [
+            f"The labels {some(sorted(spellings))} were merged as {name!r}."
+            for name, spellings in merged.items()
+            if len(spellings) > 1
+        ]
 
     def _drop_placeholder(self) -> list[str]:
         """Where -1 fills whole splits and occurs in no other, as in GLUE's test, it is no class."""
-        placeholder = self._numbers.get("-1")
-        splits = [split for split, counts in self._counts.items() if placeholder in counts]
-        if not splits or any(len(self._counts[split]) > 1 for split in splits):
+        numbers = {at for at, spelling in enumerate(self._spellings) if _fold(spelling) == "-1"}
+        splits = [split for split, counts in self._counts.items() if numbers & counts.keys()]
+        if not splits or self._classes.find("-1") is not None:
             return []
-        for split in splits:
-            self._counts[split].clear()
-        return [f"Every label in {some(splits)} is -1, which is taken to mean unlabelled."]
+        if all(self._counts[split].keys() <= numbers for split in splits):
+            for split in splits:
+                self._counts[split].clear()
+            return [f"Every label in {some(splits)} is -1, which is taken to mean unlabelled."]
+        if self._class_names and self._configured:
+            raise KilnError(
+                f"Some labels in {some(splits)} are -1, which is no position in `class_names`. "
+                "Name each label in `label_map`, or set `label_map: {-1: null}` if -1 means "
+                "unlabelled."
+            )
+        return []
 
     def _discover(self, counts: Mapping[int, int]) -> list[str]:
         """Each class in its commonest spelling, in numeric order if all are numbers."""
