@@ -31,7 +31,7 @@ def build(config: str, scratch: Path) -> dict[str, float]:
 
 def main() -> None:
     gcs_utils._is_gcs_disabled = True  # or TFDS may look for a ready-made copy online
-    scratch, algorithms = Path(sys.argv[1]), sys.argv[2:] or clrs.CLRS_30_ALGS
+    scratch, algorithms = Path(sys.argv[1]), sys.argv[2:] or clrs.CLRS_30_ALGS_SETTINGS
     names = [f"{name}_{split}" for name in algorithms for split in ("train", "val", "test")]
     configs = {name: build(name, scratch) for name in names}
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

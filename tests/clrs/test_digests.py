@@ -33,7 +33,7 @@ def describe(dataset):
 def test_every_feature_matches_in_both_formats(project, algorithm):
     config = {"source": "clrs", "algorithms": [algorithm], "formats": ["npz", "tfds"]}
     project.configure(datasets={"clrs": config})
-    project.build("clrs")
+    project.build("clrs_train", "clrs_val", "clrs_test")
     try:
         for split in ("train", "val", "test"):
             for format in ("npz", "tfds"):

@@ -19,7 +19,7 @@ MANUAL = (Path(__file__).parents[2] / "docs/clrs.md").read_text()
 def build(project, algorithm, formats=("npz",), **train):
     config = {"source": "clrs", "algorithms": [algorithm], "splits": {"train": train}}
     project.configure(datasets={"clrs": config | {"formats": list(formats)}})
-    project.build("clrs")
+    project.build("clrs_train")
     return project.results / "clrs"
 
 

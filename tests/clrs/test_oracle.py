@@ -93,7 +93,7 @@ def built(project):
     splits = {"train": {"samples": 10, "length": 6}}
     config = {"source": "clrs", "algorithms": ["bfs", "quicksort"], "splits": splits}
     project.configure(datasets={"clrs": config | {"formats": ["npz", "tfds"]}})
-    project.build("clrs")
+    project.build("clrs_train")
     return project.results / "clrs"
 
 
@@ -113,6 +113,7 @@ def test_loaders_match_the_references_on_our_files(reference, built, algorithm):
             assert_same(arrays(next(ours)), arrays(next(theirs)))
 
 
+@pytest.mark.filterwarnings("ignore:jax.nn.one_hot input")
 def test_the_baseline_model_trains_from_either_loader(reference, built):
     import jax
 
@@ -121,13 +122,13 @@ def test_the_baseline_model_trains_from_either_loader(reference, built):
     losses = []
     for batch in next(theirs.as_numpy_iterator()), next(ours):
         model = reference.models.BaselineModel(
-            spec,
-            batch,
+            [spec],
+            [batch],
             reference.get_processor_factory("mpnn", use_ln=False, nb_triplet_fts=0),
             hidden_dim=8,
             encode_hints=True,
         )
-        model.init(batch.features, seed=0)
+        model.init([batch.features], seed=0)
         losses.append([float(model.feedback(jax.random.PRNGKey(0), batch)) for _ in range(2)])
     assert losses[0][1] < losses[0][0]
     assert losses[1] == pytest.approx(losses[0], rel=1e-4)

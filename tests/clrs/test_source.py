@@ -104,7 +104,7 @@ def test_a_splits_sampler_overrides_the_datasets(project):
 def test_without_hints_the_rest_is_the_same(project):
     source = {"source": "clrs", "splits": SMALL, "formats": ["npz"]}
     project.configure(datasets={"full": source, "bare": source | {"hints": False}})
-    project.build("full", "bare")
+    project.build("full_train", "bare_train")
     for algorithm in PROBLEMS:
         full, bare = (project.open(name, config=algorithm)[5] for name in ("full", "bare"))
         assert_same(bare, {name: value for name, value in full.items() if name[:5] != "hint_"})

@@ -1,5 +1,6 @@
 """Runs an algorithm on fresh inputs, and packs the runs into column batches."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -43,10 +44,10 @@ def run(recipe: Recipe, rng: np.random.RandomState, length: int) -> Run:
 def batches(recipe: Recipe, samples: int, seed: int) -> Iterator[list[Run]]:
     """A split's runs, a bounded number at a time."""
     rng = np.random.RandomState(seed)
-    runs, size = [], 0
+    runs, size, decoded_bytes = [], 0, functools.cache(recipe.decoded_bytes)
     for length in itertools.islice(itertools.cycle(recipe.lengths), samples):
         runs.append(run(recipe, rng, length))
-        size += recipe.decoded_bytes(length, runs[-1].steps)
+        size += decoded_bytes(length, runs[-1].steps)
         if len(runs) == BATCH_SAMPLES or size >= BATCH_BYTES:
             yield runs
             runs, size = [], 0

@@ -106,4 +106,4 @@ class _Stored:
             points = *block.features.inputs, *block.features.hints, *block.outputs
             size = sum(point.data.nbytes for point in points) // count
             size *= lanes * len(self.rows_by_size)
-            count = max(1, min(_READ_AHEAD_BYTES // size, _READ_AHEAD_SAMPLES))
+            count = max(1, min(2 * count, _READ_AHEAD_BYTES // size, _READ_AHEAD_SAMPLES))
