@@ -75,11 +75,11 @@ class Remote:
         return found or (None if size else "an empty file")
 
 
-class _Failed(Exception):
+class AddressFailed(Exception):
     """This address does not give the file."""
 
 
-class _Dropped(_Failed):
+class _Dropped(AddressFailed):
     """The transfer stopped, and may work if it is tried again."""
 
 
@@ -95,7 +95,7 @@ def download(remote: Remote, path: Path, mirror: str | None = None) -> None:
         for address in addresses:
             try:
                 _obtain(remote, address, file)
-            except _Failed as failure:
+            except AddressFailed as failure:
                 failures.append(f"  {_without_login(address)}: {failure}")
             else:
                 os.fsync(file.fileno())
@@ -161,7 +161,7 @@ def _is_page(file: BinaryIO) -> bool:
 
 
 def _obtain(remote: Remote, address: str, file: BinaryIO) -> None:
-    _reach(address)
+    reach(address)
     # What a killed run left is worth keeping only if a checksum will judge the result.
     resumed = bool(remote.checksum) and file.seek(0, os.SEEK_END) > 0
     if not resumed:
@@ -175,11 +175,11 @@ def _obtain(remote: Remote, address: str, file: BinaryIO) -> None:
     if fault := remote.fault(file):
         file.truncate(0)
         if not resumed:
-            raise _Failed(f"it gave {fault}")
+            raise AddressFailed(f"it gave {fault}")
         _obtain(remote, address, file)
 
 
-def _reach(address: str) -> None:
+def reach(address: str) -> None:
     """Fail soon with no network. Name look-ups have no time-out, hence the thread."""
     import requests.utils
 
@@ -203,7 +203,7 @@ def _reach(address: str) -> None:
     thread.start()
     thread.join(REACH_SECONDS)
     if outcome[-1]:
-        raise _Failed(f"cannot reach {host.hostname} ({outcome[-1]}). Is there a network?")
+        raise AddressFailed(f"cannot reach {host.hostname} ({outcome[-1]}). Is there a network?")
 
 
 def _transfer(remote: Remote, address: str, file: BinaryIO) -> None:
@@ -220,7 +220,7 @@ def _transfer(remote: Remote, address: str, file: BinaryIO) -> None:
             if size > furthest:
                 pauses, furthest = iter(PAUSES), size
             if (pause := next(pauses, None)) is None:
-                raise _Failed(f"{drop}, also after {len(PAUSES)} retries") from None
+                raise AddressFailed(f"{drop}, also after {len(PAUSES)} retries") from None
             time.sleep(pause)
 
 
@@ -248,17 +248,17 @@ def _over_http(remote: Remote, address: str, file: BinaryIO) -> Iterator[bytes]:
             if response.status_code in (*_BUSY, 416):
                 raise _Dropped(status)
             if response.status_code not in (200, 206):
-                raise _Failed(status)
+                raise AddressFailed(status)
             # Servers often label a .gz file as compressed in transit, but it must stay packed.
             unpack = not remote.name.endswith("gz")
             yield from response.raw.stream(_CHUNK, decode_content=unpack)
     except requests.exceptions.SSLError as error:
-        raise _Failed(f"no secure connection ({error})") from None
+        raise AddressFailed(f"no secure connection ({error})") from None
     except (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError):
         got = human_size(file.seek(0, os.SEEK_END))
         raise _Dropped(f"the connection dropped at {got}") from None
     except requests.RequestException as error:
-        raise _Failed(str(error)) from None
+        raise AddressFailed(str(error)) from None
 
 
 def _plainly(address: str) -> Iterator[bytes]:
@@ -274,4 +274,4 @@ def _plainly(address: str) -> Iterator[bytes]:
         raise _Dropped("the connection dropped") from None
     except OSError as error:
         reason = getattr(error, "reason", error)
-        raise _Failed(getattr(reason, "strerror", None) or str(reason)) from None
+        raise AddressFailed(getattr(reason, "strerror", None) or str(reason)) from None

@@ -129,10 +129,10 @@ def _as_declared(column: Column, field: Field) -> Column:
 
 def tfds_name(place: Place) -> str:
     """The dataset's name as `tfds.load` takes it: snake case that starts with a letter."""
-    name = (place.catalogue_name or place.dataset).replace("-", "_")
+    name = place.catalogue_name or place.dataset
     # These are the two steps by which tfds.load rewrites a name before it looks for its folder.
-    name = re.sub("(.)([A-Z][a-z0-9]+)", r"\1_\2", name)
-    name = re.sub("([a-z0-9])([A-Z])", r"\1_\2", name).lower()
+    name = re.sub("([^-])([A-Z][a-z0-9]+)", r"\1_\2", name)
+    name = re.sub("([a-z0-9])([A-Z])", r"\1_\2", name).lower().replace("-", "_")
     return name if name[0].isalpha() else f"dataset_{name}"
 
 

@@ -60,6 +60,9 @@ class Tfds(Source):
         description="The features to keep, by their names in TFDS. A group's name keeps all in it.",
     )
     text: str | None = pydantic.Field(None, description="The feature that becomes `text`.")
+    text_pair: str | None = pydantic.Field(
+        None, description="The feature that becomes `text_pair`, which is tokenized with `text`."
+    )
     label: str | None = pydantic.Field(None, description="The feature that becomes `label`.")
     image: str | None = pydantic.Field(None, description="The feature that becomes `image`.")
 
@@ -203,7 +206,13 @@ class Tfds(Source):
         """Each field of the output, with the name of the feature that it comes from."""
         usual = _TEXT_SETS.get((prepared.name, prepared.config))
         usual = usual if usual in schema and "label" in schema else None
-        roles = {"image": self.image, "text": self.text or usual, "label": self.label}
+        text = self.text or usual
+        roles = {
+            "image": self.image,
+            "text": text,
+            "text_pair": self.text_pair,
+            "label": self.label,
+        }
         renamed = {role: own for role, own in roles.items() if own}
         for role, own in renamed.items():
             _check_role(role, own, schema, prepared)
@@ -232,10 +241,11 @@ def _check_role(role: str, own: str, schema: Schema, prepared: Prepared) -> None
         raise KilnError(
             f"{role}: {prepared.full_name} has no feature {own!r}; {suggest(own, schema)}"
         )
-    if role != "label" and (schema[own].kind != role or schema[own].depth):
-        fitting = [name for name, field in schema.items() if field.kind == role and not field.depth]
+    kind = role.removesuffix("_pair")
+    fitting = [name for name, field in schema.items() if field.kind == kind and not field.depth]
+    if role != "label" and own not in fitting:
         hint = suggest(own, fitting) if fitting else "it has none"
-        raise KilnError(f"{role}: {own} is not a single {role} in {prepared.full_name}; {hint}")
+        raise KilnError(f"{role}: {own} is not a single {kind} in {prepared.full_name}; {hint}")
 
 
 SOURCE = Tfds

@@ -5,11 +5,11 @@ import functools
 import hashlib
 import html.parser
 import importlib
+import importlib.util
 import inspect
 import os
 import sys
 import traceback
-import types
 import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
@@ -144,11 +144,14 @@ def _builder_class(request: Request) -> Any:
 @functools.cache
 def _own_class(script: Path, code: str) -> Any:
     """Import a builder within a package of its own, so that no other module shadows it."""
-    package = types.ModuleType(f"tfds_builder_{code}")
-    package.__path__ = [str(script.parent)]
-    sys.modules[package.__name__] = package
+    init = script.with_name("__init__.py")
+    spec: Any = importlib.util.spec_from_file_location(f"tfds_builder_{code}", init)
+    package = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # `tfds build` also lets a builder import its neighbours by their plain names.
     sys.path += [str(script.parent), str(script.parent.parent)]
     with _tfds().core.registered.skip_registration(), mock.patch("sys.dont_write_bytecode", True):
+        if init.exists():
+            spec.loader.exec_module(package)
         module = importlib.import_module(f"{package.__name__}.{script.stem}")
     found: list[Any] = [
         cls

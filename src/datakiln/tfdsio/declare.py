@@ -45,9 +45,11 @@ def is_picture(field: Field) -> bool:
     """Whether the field's values are stored as image files."""
     if field.kind not in ("image", "video") or len(field.shape) != 3:
         return False
+    if field.shape[-1] not in (None, 1, 3, 4):  # TensorFlow decodes no other
+        return False
     if field.kind == "image" and field.encoding in ("image", "wide_png"):
         return field.dtype in ("uint8", "uint16") or field.encoding == "wide_png"
-    return field.dtype == "uint8" and field.shape[-1] in (1, 2, 3, 4)
+    return field.dtype == "uint8" and field.shape[-1] is not None
 
 
 def _keys(schema: Schema) -> dict[str, tuple[str, ...]]:
@@ -81,7 +83,8 @@ def _spec(field: Field) -> Json:
         shape = _dimensions((None, *field.shape))
         return _node("video", shape=shape, dtype=field.dtype, encodingFormat="png")
     spec, axes = _leaf(field)
-    for length in reversed((None,) * field.depth + axes):
+    # TFDS cannot parse nested sequences of which only the outermost varies in length.
+    for length in (None,) * (field.depth + len(axes)) if field.depth else axes:
         spec = _node("sequence", feature=spec, length=str(-1 if length is None else length))
     return spec
 

@@ -66,7 +66,7 @@ def read_lists(examples: Sequence[wire.Lists], key: str, tag: int) -> tuple[Any,
     if any(other != tag and len(body) for other, body in found):
         raise ValueError("it holds another type")
     if tag == wire.BYTES:
-        rows = [[bytes(value) for _, value in wire.fields(body)] for _, body in found]
+        rows = [wire.strings(body) for _, body in found]
         return list(itertools.chain.from_iterable(rows)), _counts(rows)
     runs = [wire.numbers(body) for _, body in found]
     if tag == wire.INTEGERS:

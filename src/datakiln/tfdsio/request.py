@@ -125,4 +125,4 @@ def script_digest(builder: Path) -> str:
     if builder.is_dir():
         files = sorted([*builder.glob("*.py"), *builder.glob("checksums.tsv")])
     digests = (hashlib.sha256(file.read_bytes()).digest() for file in files)
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+    return hashlib.sha256(os.fsencode(builder.resolve().name) + b"".join(digests)).hexdigest()[:12]

@@ -76,7 +76,7 @@ class Scanner:
             for records in self._batches(file):
                 count += len(records)
                 self._add(split, file, records)
-        except ValueError as error:
+        except (ValueError, IndexError) as error:
             raise shards.damaged(path, error) from None
         if expected not in (None, count):
             raise shards.damaged(path, f"it has {count:,} records, and should have {expected:,}")
@@ -134,7 +134,7 @@ class Scanner:
             values, counts = read_lists([each.example for each in records], key, wire.BYTES)
             rows = np.repeat(np.arange(len(records)), counts).tolist()
             bad = [row for row, value in zip(rows, values, strict=True) if not _is_utf8(value)]
-            if feature.surely_text or name in ("text", "path"):
+            if feature.surely_text or name in ("text", "text_pair", "path"):
                 faults |= dict.fromkeys(bad, f"its {self._names[name]} is not UTF-8 text")
             elif bad:
                 self._binary.add(name)

@@ -10,9 +10,8 @@ import google_crc32c
 HEADER, FOOTER = 12, 4
 
 
-def _checksum(data: bytes | memoryview) -> bytes:
-    # Not every release of google_crc32c takes a memoryview.
-    crc: int = google_crc32c.value(bytes(data))
+def _checksum(data: bytes) -> bytes:
+    crc: int = google_crc32c.value(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 

@@ -4,7 +4,7 @@ The protobuf library boxes each number on its way in and out, which large tensor
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from datakiln.schema import Array
 
 BYTES, FLOATS, INTEGERS = 0x0A, 0x12, 0x1A
 """The tags of the three lists that a feature can be."""
-_FIRST, _SECOND = 0x0A, 0x12
+_FIRST, _SECOND, _ONE_FLOAT = 0x0A, 0x12, 0x0D
 
 Buffer: TypeAlias = bytes | memoryview
 Lists: TypeAlias = dict[str, tuple[int, memoryview]]
@@ -76,7 +76,7 @@ def unpack_integers(packed: Sequence[Buffer]) -> tuple[Array, Array]:
     starts = np.concatenate([[0], ends[:-1] + 1])
     values = (data[starts] & 0x7F).astype(np.uint64)
     longer = np.arange(len(starts))
-    for step in range(1, 10):
+    for step in range(1, min(10, int((ends - starts).max()) + 1)):
         longer = longer[starts[longer] + step <= ends[longer]]
         values[longer] |= (data[starts[longer] + step] & 0x7F).astype(np.uint64) << (7 * step)
     return values.view(np.int64), np.diff(np.searchsorted(ends, np.cumsum(sizes)), prepend=0)
@@ -84,47 +84,65 @@ def unpack_integers(packed: Sequence[Buffer]) -> tuple[Array, Array]:
 
 def parse(payload: bytes) -> Lists:
     """Find each feature of an example, and copy none."""
-    lists = {}
+    view, lists = memoryview(payload), {}
     try:
-        for _, features in fields(memoryview(payload)):
-            for _, entry in fields(features):
-                parts = dict(fields(entry))
-                value = fields(parts.get(_SECOND, entry[:0]))
-                lists[str(parts[_FIRST], "utf-8")] = next(value, (0, entry[:0]))
-    except (IndexError, KeyError, UnicodeDecodeError):
+        place, end = _span(payload, 0) if payload else (0, 0)
+        while place < end:
+            entry, place = _span(payload, place)
+            key, tag, body = "", 0, view[:0]
+            while entry < place:
+                is_key = payload[entry] == _FIRST
+                start, entry = _span(payload, entry)
+                if is_key:
+                    key = payload[start:entry].decode()
+                elif start < entry:
+                    tag, body = payload[start], view[_span(payload, start)[0] : entry]
+            lists[key] = tag, body
+        if place != len(payload):
+            raise IndexError
+    except (IndexError, UnicodeDecodeError):
         raise ValueError("a record is not a tf.train.Example") from None
     return lists
 
 
-def fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
-    """The tag and the bytes of each field of a message."""
-    place, end = 0, len(message)
-    while place < end:
-        tag, start = message[place], place + 1
-        if tag & 7 == 5:
-            place = start + 4
+def _span(message: Buffer, place: int) -> tuple[int, int]:
+    """Where the content starts and stops, of the message or string whose tag is at `place`."""
+    size, start = message[place + 1], place + 2
+    if size > 0x7F:
+        size, start = _long_varint(message, place + 1)
+    return start, start + size
+
+
+def strings(body: memoryview) -> list[bytes]:
+    """The values of a list of bytes."""
+    place, values = 0, []
+    while place < len(body):
+        start, place = _span(body, place)
+        values.append(bytes(body[start:place]))
+    if place > len(body):
+        raise ValueError("a string is cut short")
+    return values
+
+
+def numbers(body: memoryview) -> Buffer:
+    """A list's numbers as one packed run, however its writer stored them."""
+    place, runs = 0, []
+    while place < len(body):
+        if body[place] == _FIRST:
+            start, place = _span(body, place)
+        elif body[place] == _ONE_FLOAT:
+            start, place = place + 1, place + 5
         else:
-            number, place = message[start], start + 1
-            if number > 0x7F:
-                number, place = _long_varint(message, start)
-            if tag & 7 == 2:
-                start, place = place, place + number
-        if place > end:
-            raise IndexError
-        yield tag, message[start:place]
+            start, place = place + 1, _long_varint(body, place + 1)[1]
+        runs.append(body[start:place])
+    return runs[0] if len(runs) == 1 else b"".join(runs)
 
 
-def _long_varint(message: memoryview, place: int) -> tuple[int, int]:
+def _long_varint(message: Buffer, place: int) -> tuple[int, int]:
     number = 0
     for shift in range(0, 70, 7):
         byte = message[place]
         number, place = number | (byte & 0x7F) << shift, place + 1
         if byte < 0x80:
             return number, place
-    raise IndexError
-
-
-def numbers(body: memoryview) -> Buffer:
-    """A list's numbers as one packed run, however its writer stored them."""
-    runs = [run for _, run in fields(body)]
-    return runs[0] if len(runs) == 1 else b"".join(runs)
+    raise ValueError("a number is too long")

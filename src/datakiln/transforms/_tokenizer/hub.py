@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from datakiln.download import _Failed, _reach, exclusive
+from datakiln.download import AddressFailed, exclusive, reach
 from datakiln.errors import KilnError
 from datakiln.store import remove_tree, write_file
 from datakiln.transforms._tokenizer import files
@@ -26,13 +26,13 @@ def fetch(name: str, revision: str, folder: Path) -> None:
         try:
             if constants.HF_HUB_OFFLINE:
                 raise KilnError("HF_HUB_OFFLINE is set")
-            _reach(constants.ENDPOINT)
+            reach(constants.ENDPOINT)
             found = _download(name, revision, cache)
             Encoder(found)
             # The vocabulary goes last, as it marks the tokenizer as complete.
             for file, path in reversed(found.items()):
                 write_file(folder / file, Path(path).read_bytes())
-        except (KilnError, _Failed) as error:
+        except (KilnError, AddressFailed) as error:
             raise KilnError(
                 f"Could not fetch the tokenizer {name} from {constants.ENDPOINT}/{name}: {error}\n"
                 f"Put its tokenizer.json and tokenizer_config.json in {folder} by hand, or set "
