@@ -24,8 +24,6 @@ from datakiln.schema import Array, Column, Field
 _HEAD = struct.Struct("<IcBB")
 _STEPS_BYTES = 4
 _LONGEST_RUN = 255
-_CACHE_BYTES = 1 << 20
-"""Decoding about this much at a time keeps the intermediate arrays in the processor's cache."""
 
 
 def encode(values: Sequence[Array], classes: Sequence[int] | None = None) -> list[bytes]:
@@ -98,13 +96,14 @@ def _expand(values: Sequence[bytes], field: Field) -> tuple[Array, list[int]]:
     _, code, one_hot, rank = _HEAD.unpack_from(values[0])
     sizes = struct.unpack_from(f"<{rank}I", values[0], _HEAD.size)
     steps = np.frombuffer(b"".join([value[:_STEPS_BYTES] for value in values]), "<u4").tolist()
+    skip = _HEAD.size + 4 * rank
+    runs = np.frombuffer(b"".join([value[skip:] for value in values]), _run_type(code.decode()))
+    histories = np.repeat(runs["number"], runs["count"])
     dense = np.zeros((len(values), field.shape[0] or max(steps), *sizes), field.dtype)
-    skip, run_type = _HEAD.size + 4 * rank, _run_type(code.decode())
-    fill, at_once = _set_ones if one_hot else _copy, max(1, _CACHE_BYTES // dense[0].nbytes)
-    for start in range(0, len(values), at_once):
-        part = slice(start, start + at_once)
-        runs = np.frombuffer(b"".join([value[skip:] for value in values[part]]), run_type)
-        fill(dense[part], np.repeat(runs["number"], runs["count"]), steps[part])
+    if one_hot:
+        _set_ones(dense, histories, steps)
+    else:
+        _copy(dense, histories, steps)
     return dense, steps
 
 
