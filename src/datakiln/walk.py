@@ -4,7 +4,7 @@ import dataclasses
 import errno
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from datakiln.errors import KilnError
@@ -60,7 +60,7 @@ def printable(name: str) -> str:
 def _visit(
     folder: str, prefix: str, above: set[_Identity], own: set[_Identity], listing: Listing
 ) -> None:
-    for base, entry in _entries(folder):
+    for base, entry in _entries(folder).items():
         name = prefix + base
         if base.startswith(".") or base.lower() in _CLUTTER:
             listing.clutter.append(name)
@@ -79,12 +79,15 @@ def _visit(
             listing.problems[name] = _reason(error)
 
 
-def _entries(folder: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def _entries(folder: str) -> dict[str, os.DirEntry[str]]:
     with os.scandir(folder) as found:
-        entries = {printable(entry.name): entry for entry in found}
-    # macOS may store an accent as a character of its own, which would sort elsewhere.
-    for name in sorted(entries, key=lambda name: (unicodedata.normalize("NFC", name), name)):
-        yield name, entries[name]
+        entries = {entry.name: entry for entry in found}
+    names = sorted(entries)
+    if not all(map(str.isascii, names)):
+        entries = {printable(name): entry for name, entry in entries.items()}
+        # macOS may store an accent as a character of its own, which would sort elsewhere.
+        names = sorted(entries, key=lambda name: (unicodedata.normalize("NFC", name), name))
+    return {name: entries[name] for name in names}
 
 
 def _reason(error: OSError) -> str:

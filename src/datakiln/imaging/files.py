@@ -31,15 +31,16 @@ _OTHERS = _endings(
 class Candidates(Listing):
     """A listing whose `files` are named as images, or have an ending that tells nothing."""
 
+    root: str = ""
     others: list[str] = dataclasses.field(default_factory=list)
 
 
 def find(path: str, folders: Folders) -> Candidates:
     """The candidates in a folder, or the one file that `path` is."""
     if os.path.isfile(path):
-        return Candidates({printable(os.path.basename(path)): path})
+        return Candidates({printable(os.path.basename(path)): path}, root=path)
     listing = walk(path, folders)
-    found = Candidates(problems=listing.problems, clutter=listing.clutter)
+    found = Candidates(problems=listing.problems, clutter=listing.clutter, root=path)
     for name, file in listing.files.items():
         ending = _ending(name)
         if ending in _OTHERS:

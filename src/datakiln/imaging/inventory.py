@@ -20,6 +20,8 @@ from datakiln.sources.base import Scan
 from datakiln.walk import class_of
 
 _ROWS = 20_000
+_HEAVIEST = 3 << 20
+"""A batch has to hold several photos, however large, or the job's other threads have no work."""
 _LOOSE = "not in a class folder: move it into one, or set `labels: none`"
 
 
@@ -29,9 +31,10 @@ class _Folder:
 
     split: str
     root: str
-    found: files.Candidates
+    clutter: list[str]
+    others: list[str]
+    bad: dict[str, str]
     images: dict[str, Survey] = dataclasses.field(default_factory=dict)
-    bad: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def classes(self) -> set[str]:
@@ -40,24 +43,22 @@ class _Folder:
 
 
 class Inventory:
-    def __init__(self, scan: Scan, roots: Mapping[str, str], max_pixels: int) -> None:
+    def __init__(
+        self, scan: Scan, listings: Mapping[str, files.Candidates], max_pixels: int
+    ) -> None:
         self._scan, self._max_pixels = scan, max_pixels
-        self._folders = [self._look_through(split, root) for split, root in roots.items()]
+        self._folders = [self._look_through(split, found) for split, found in listings.items()]
 
-    def _look_through(self, split: str, root: str) -> _Folder:
-        found = files.find(root, self._scan.folders)
-        folder = _Folder(split, root, found, bad=dict(found.problems))
+    def _look_through(self, split: str, found: files.Candidates) -> _Folder:
+        folder = _Folder(split, found.root, found.clutter, list(found.others), dict(found.problems))
         digests = {}
-        for name, path in found.files.items():
-            digest = self._scan.digests.get(f"{split}/{name}")
-            if digest is None:
-                raise changed(path)
-            if digest:
+        for name in found.files:
+            if digest := self._scan.digests[f"{split}/{name}"]:
                 digests[name] = digest
             else:
                 folder.bad[name] = "cannot be read: check its permissions"
         verdicts = self._verdicts({digest: found.files[name] for name, digest in digests.items()})
-        alone = os.path.isfile(root)
+        alone = os.path.isfile(found.root)
         for name, digest in digests.items():
             verdict = verdicts[digest]
             if not isinstance(verdict, dict):
@@ -65,7 +66,7 @@ class Inventory:
             elif verdict["image"] or alone or files.named_as_image(name):
                 folder.bad[name] = verdict["reason"]
             else:
-                found.others.append(name)
+                folder.others.append(name)
         return folder
 
     def _verdicts(self, paths: Mapping[str, str]) -> dict[str, Any]:
@@ -143,8 +144,8 @@ class Inventory:
     def _leave_notes(self) -> None:
         others, clutter, animated = [], [], []
         for folder in self._folders:
-            others += [self._shown(folder, name) for name in sorted(folder.found.others)]
-            clutter += [self._shown(folder, name) for name in folder.found.clutter]
+            others += [self._shown(folder, name) for name in sorted(folder.others)]
+            clutter += [self._shown(folder, name) for name in folder.clutter]
             animated += [
                 self._shown(folder, name)
                 for name, image in folder.images.items()
@@ -176,11 +177,11 @@ def _judge(max_pixels: int, file: tuple[str, str]) -> Any:
 
 def _weight(image: Survey) -> int:
     """The size of the packed file. A photo's PNG takes about half of its pixels' bytes."""
-    return image.size if image.plain else image.pixels * 3 // 2
+    return min(image.size if image.plain else image.pixels * 3 // 2, _HEAVIEST)
 
 
 def _refuse_if_empty(folder: _Folder) -> None:
     if not folder.images and not folder.bad:
-        ignored = [*folder.found.others, *folder.found.clutter]
+        ignored = [*folder.others, *folder.clutter]
         only = f", only {some(ignored, 5)}" if ignored else ""
         raise KilnError(f"{folder.root} holds no images{only}. Check `path`.")

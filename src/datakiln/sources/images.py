@@ -1,5 +1,6 @@
 """Image files: a folder, a folder for each split, or one file."""
 
+import functools
 import os
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -55,6 +56,14 @@ class Images(Source):
     def roots(self) -> dict[str, str]:
         return self.path if isinstance(self.path, dict) else {"train": self.path}
 
+    @functools.cached_property
+    def _listings(self) -> dict[str, files.Candidates]:
+        """What `inputs` last found. A scan has to work from the very files that were hashed."""
+        return {}
+
+    def _listing(self, split: str, folders: Folders) -> files.Candidates:
+        return self._listings.get(split) or files.find(self.roots[split], folders)
+
     def layout(self, folders: Folders) -> Layout:
         return {None: tuple(self.roots)}
 
@@ -66,13 +75,13 @@ class Images(Source):
                     f"`repeat` is for one file, and {root} is a folder. Remove it: to repeat a "
                     "folder's images, read them with `feed(..., sample_repeats=N)`."
                 )
-            found = files.find(root, folders)
+            found = self._listings[split] = files.find(root, folders)
             paths |= {f"{split}/{name}": path for name, path in found.files.items()}
             paths |= {f"{split}/{name}": "" for name in found.problems}
         return paths
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
-        paths = list(files.find(self.roots[split], folders).files.values())
+        paths = list(self._listing(split, folders).files.values())
         samples = len(paths) * self.repeat
         size = samples * files.mean_size(paths)
         return Estimate(
@@ -87,7 +96,8 @@ class Images(Source):
     def scan(self, scan: Scan) -> None:
         from datakiln.imaging.inventory import Inventory
 
-        inventory = Inventory(scan, self.roots, self.max_pixels)
+        listings = {split: self._listing(split, scan.folders) for split in self.roots}
+        inventory = Inventory(scan, listings, self.max_pixels)
         inventory.hand_over(self.labels, self.repeat, self.background)
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
