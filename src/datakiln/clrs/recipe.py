@@ -101,7 +101,7 @@ class Recipe:
         """About what it takes to make this many of the largest records, and hold them decoded."""
         length = max(self.lengths)
         record = self.decoded_bytes(length, self.steps(length))
-        return (4 + 2 * samples) * record + self.problem.scratch_bytes(self.sampler.nodes(length))
+        return (2 + 2 * samples) * record + self.problem.scratch_bytes(self.sampler.nodes(length))
 
 
 def _field(dtype: str, shape: tuple[int | None, ...], packed: bool) -> Field:

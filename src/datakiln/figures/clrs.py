@@ -75,7 +75,8 @@ def draw(page: Page, subject: Subject) -> None:
     algorithm = str(subject.config)
     view = next(view for feature, view in _VIEWS.items() if feature in SPECS[algorithm])
     # The longest of the first runs, since a short one may end before anything happens.
-    row = int(np.argsort(subject.column("lengths", CANDIDATES), kind="stable")[-1])
+    lengths = [record["lengths"] for record in subject.records(range(CANDIDATES), ["lengths"])]
+    row = int(np.argsort(lengths, kind="stable")[-1])
     (record,) = subject.records([row])
     length = int(record["lengths"])
 

@@ -168,7 +168,7 @@ class Clrs(Source):
         return Estimate(
             samples=samples,
             scan_seconds=samples * (1e-4 + 3e-6 * steps) + decoded / 1e9,
-            memory_mb=300 + recipe.memory_bytes(samples=1) // 10**6,
+            memory_mb=200 + recipe.memory_bytes(samples=1) // 10**6,
             stored_bytes=stored,
             decoded_bytes=decoded,
         )
