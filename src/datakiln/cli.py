@@ -95,19 +95,9 @@ def _status(arguments: argparse.Namespace) -> int:
 
 def _verify(arguments: argparse.Namespace) -> int:
     from datakiln.config import load_config
-    from datakiln.upkeep import damage_below
+    from datakiln.upkeep import verify
 
-    folder = arguments.folder or load_config([arguments.configfile]).folders.output
-    splits = damaged = 0
-    for _, problems in damage_below(folder):
-        splits, damaged = splits + 1, damaged + bool(problems)
-        for problem in problems:
-            print(problem, file=sys.stderr)
-    if damaged:
-        raise KilnError(f"{damaged} of {splits} split folders are damaged. A build mends them.")
-    if not splits:
-        raise KilnError(f"{folder} holds no built dataset, so there is nothing to verify.")
-    print(f"Every file of {splits:,} split folders is intact.")
+    print(verify(arguments.folder or load_config([arguments.configfile]).folders.output))
     return 0
 
 

@@ -82,6 +82,12 @@ def own_names(folder: Path) -> set[str]:
     return {META, *(name.partition("/")[0] for name in (manifest.files if manifest else ()))}
 
 
+def format_root(folder: Path, manifest: Manifest) -> Path | None:
+    """The format's folder above a split; None for a copy that lies elsewhere, as `train.old`."""
+    below = Path(manifest.format, get_format(manifest.format).folder(manifest.place)).parts
+    return folder.parents[len(below) - 2] if folder.parts[-len(below) :] == below else None
+
+
 def has_index(format_name: str) -> bool:
     return type(get_format(format_name)).index is not Format.index
 

@@ -110,10 +110,12 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
-        """The manifest of a split's folder. FileNotFoundError means that there is none."""
+        """The manifest of a split's folder."""
         path = folder / MANIFEST
         try:
             return cls._parse(json.loads(path.read_bytes()), path)
+        except FileNotFoundError:
+            raise KilnError(f"{path} is missing. Build the dataset again.") from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise KilnError(f"{path} is damaged ({error}). Build the dataset again.") from None
 

@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from datakiln.manifest import MANIFEST
+from datakiln.manifest import META
 
 WORK = ".work"
 """In a dataset's folder: all that is unfinished. It goes once the dataset's jobs have succeeded."""
@@ -105,7 +105,7 @@ def _set_aside(dataset: Path) -> dict[Path, Path]:
 
 
 def _search(folder: Path, depth: int = 6) -> list[Path]:
-    if os.path.isfile(f"{folder}/{MANIFEST}"):
+    if os.path.isdir(f"{folder}/{META}"):
         return [folder]
     try:
         with os.scandir(folder) as entries:

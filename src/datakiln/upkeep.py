@@ -1,7 +1,7 @@
 """Jobs that look after what is already built."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import defaultdict
 from pathlib import Path
 
 from datakiln import integrity
@@ -12,22 +12,33 @@ from datakiln.manifest import META, Manifest
 from datakiln.store import find_split_folders, remove_empty, remove_tree, write_file
 
 
-def damage_below(folder: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Hash every split at or below a folder, and give each with its problems."""
-    for split in find_split_folders(folder):
+def verify(folder: Path) -> str:
+    """Hash every split at or below a folder. Says that all is well, or raises with all damage."""
+    splits, problems = find_split_folders(folder), []
+    indexed: dict[tuple[Path, str | None], list[Path]] = defaultdict(list)
+    for split in splits:
         try:
-            damage = integrity.find_damage(split, Manifest.read(split))
-            yield split, [f"{split / name} {problem}" for name, problem in damage.items()]
+            manifest = Manifest.read(split)
         except KilnError as error:
-            yield split, [str(error)]
+            problems.append(str(error))
+            continue
+        damage = integrity.find_damage(split, manifest)
+        problems += [f"{split / name} {problem}" for name, problem in damage.items()]
+        if root := integrity.format_root(split, manifest):
+            indexed[root, manifest.place.config].append(split)
+    for (root, _), members in indexed.items():
+        outdated = integrity.outdated_index(root, members)
+        problems += [f"{path} does not match its splits" for path in outdated]
+    if problems:
+        raise KilnError("\n".join([*problems, "The next build mends this."]))
+    if not splits:
+        raise KilnError(f"{folder} holds no built dataset, so there is nothing to verify.")
+    return f"{folder} is intact, in all {len(splits):,} split folders."
 
 
 def verify_dataset(job: Job, folder: str) -> None:
     """Hash every file of a dataset."""
-    results = dict(damage_below(Path(folder)))
-    if problems := [problem for found in results.values() for problem in found]:
-        raise KilnError("\n".join([problems[0], *problems[1:], "The next build mends this."]))
-    job.note(f"verified {folder}: every file of {len(results)} split folders is intact")
+    job.note(verify(Path(folder)))
 
 
 def prune_dataset(job: Job, folders: list[str], files: list[str]) -> None:

@@ -126,6 +126,8 @@ class Kiln:
     def _finish(self) -> None:
         if self._executes and (summary := self._run.finish(self._asked_for)):
             print(f"\n{summary}", file=sys.stderr)
+        if self._executes and not (self._config.datasets or self._config.tfds_catalog):
+            print("The config declares no datasets.", file=sys.stderr)
         if self._workflow.dag_settings and not self._is_module:
             for target in self._workflow.dag_settings.targets:
                 if not self._workflow.is_rule(target):

@@ -99,6 +99,11 @@ def test_broken_yaml_gives_its_line(project):
     assert "config.yaml, line 3" in problems(project, "datasets:\n  a:\n\tsource: sklearn\n")
 
 
+def test_what_pasting_leaves_behind_is_named(project):
+    assert "Line 2 has a no-break space" in problems(project, "datasets:\n  a:\xa0x\n    b: c\n")
+    assert "Line 1 is a Markdown fence" in problems(project, "```yaml\ndatasets:\n```\n")
+
+
 def test_an_absent_config_points_to_init(project):
     with pytest.raises(KilnError, match="datakiln init"):
         load_config()

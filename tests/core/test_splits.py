@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from datakiln import KilnError
+from datakiln.upkeep import verify
 from tests.tools.samples import notes, texts, write_notes
 
 
@@ -132,6 +133,19 @@ def test_only_the_shard_with_an_edited_row_is_written_again(project, build):
     build(shard_size=10)
     assert (np.array(before) == inodes()).tolist() == [True, True, False, True]
     assert project.open("notes")[25]["text"] == "edited"
+
+
+def test_verify_notices_a_lost_manifest_and_a_wrong_index(project, build):
+    build(formats=["tfds", "npz"])
+    assert "intact" in verify(project.results)
+    (project.results / "notes/npz/train/__meta__/manifest.json").unlink()
+    (project.results / "notes/tfds/notes/1.0.0/dataset_info.json").write_text("{}")
+    with pytest.raises(
+        KilnError, match=r"manifest.json is missing.*\n.*dataset_info.json does not"
+    ):
+        verify(project.results)
+    build(formats=["tfds", "npz"])
+    assert "intact" in verify(project.results)
 
 
 def test_kubeflow_metadata_counts_the_training_set_before_the_split(project, build):

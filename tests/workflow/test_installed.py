@@ -19,8 +19,9 @@ OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
 
 @pytest.fixture
-def python(tmp_path):
+def python(tmp_path, monkeypatch):
     """A new environment that borrows this one's libraries, but not its datakiln."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     venv.create(tmp_path / "env", symlinks=True)
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

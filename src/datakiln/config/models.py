@@ -89,7 +89,9 @@ class DatasetOptions(Options):
     formats: list[FormatName] = Field(
         ["npz"], min_length=1, description="The formats to write. Figures use the first."
     )
-    holdout: Holdout | None = Field(None, description="Splits to carve out of `train`.")
+    holdout: Holdout | None = Field(
+        None, description="Splits to carve out of `train`, as in `{val: 0.15, test: 0.15}`."
+    )
     shuffle: bool | Seed = Field(
         False,
         description="Shuffle each split before it is written: `true`, or a seed. A holdout "
@@ -110,7 +112,8 @@ class DatasetOptions(Options):
         "fail", description="Whether bad inputs stop the build, or are left out and listed."
     )
     on_demand: bool = Field(
-        False, description="Leave the dataset out of `all`, `all_figures`, `fetch` and `report`."
+        False,
+        description="Build the dataset only when it is named, not for `all` or `all_figures`.",
     )
     kubeflow: bool = Field(False, description="Write `mlpipeline-ui-metadata.json`.")
     audit: AuditOptions | None = Field(

@@ -125,12 +125,12 @@ def _keys_at(model: type[pydantic.BaseModel], place: Location) -> list[str]:
     for step in place:
         fields = [each.model_fields[step] for each in models if step in each.model_fields]
         if fields:  # any other step is a list's index or a name of the user's choosing
-            models = [found for field in fields for found in _models_in(field.annotation)]
+            models = [found for field in fields for found in models_in(field.annotation)]
     return [field.alias or name for each in models for name, field in each.model_fields.items()]
 
 
-def _models_in(annotation: Any) -> Iterator[type[pydantic.BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[pydantic.BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, pydantic.BaseModel):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)

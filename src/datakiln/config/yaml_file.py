@@ -1,5 +1,6 @@
 """Reads YAML without its traps: repeated keys, and words that turn into other things."""
 
+import codecs
 import re
 from pathlib import Path
 from typing import Any, ClassVar
@@ -37,29 +38,38 @@ def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
         raise KilnError(f"{path} cannot be read: {error.strerror}.") from None
     lines: dict[Location, int] = {}
     problems: list[Problem] = []
+    text = _text(data)
     try:
-        loader = _Loader(_text(data))
+        loader = _Loader(text)
         root = loader.get_single_node()
         _survey(root, (), lines, problems, set())
         return (loader.construct_document(root) if root else None), lines, problems
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise KilnError(
-            f"{path}{place}: {error.problem}. Indent with spaces, not tabs, and put quotes "
-            "around text that holds `: ` or starts with a symbol."
-        ) from None
+        raise KilnError(f"{path}{place}: {error.problem}. {_cure(text)}") from None
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
         raise KilnError(f"{path} is not UTF-8 text ({reason}). Save it as UTF-8.") from None
 
 
-def _text(data: bytes) -> str | bytes:
-    """YAML reads UTF-8 and UTF-16 by itself. Anything else is taken for Windows-1252."""
+def _text(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
     try:
-        return data if data.startswith((b"\xff\xfe", b"\xfe\xff")) else data.decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         return data.decode("cp1252", errors="replace")
+
+
+def _cure(text: str) -> str:
+    """What pasting from a web page leaves behind is hard to see, so it is looked for."""
+    for number, line in enumerate(text.splitlines(), 1):
+        if "\N{NO-BREAK SPACE}" in line.partition("#")[0]:
+            return f"Line {number} has a no-break space: type a plain one."
+        if line.startswith("```"):
+            return f"Line {number} is a Markdown fence: delete it."
+    return "Indent with spaces, not tabs, and quote text that holds `: ` or starts with a symbol."
 
 
 def _survey(

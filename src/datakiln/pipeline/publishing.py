@@ -23,7 +23,7 @@ _LISTED = 10
 
 def build_split(job: Job, split: Json, siblings: list[str]) -> None:
     """Write what is missing of a split, and publish it. `siblings` are its config's folders."""
-    with building(job, split) as (recipe, builder):
+    with building(job, split, alone=True) as (recipe, builder):
         restore(recipe.dataset_folder, only=recipe.folder)
         manifest = integrity.read_intact(recipe.folder)
         if job.force or manifest is None or manifest.fingerprint != digest(builder.recipe):

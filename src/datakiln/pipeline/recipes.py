@@ -57,6 +57,10 @@ class ScanRecipe:
         key = digest([parts, code_digest(*self.modules)])
         return self.folders.output / self.spec.name / WORK / "scans" / key[:20]
 
+    @property
+    def lock(self) -> str:
+        return f"the scan {self.folder.name} of {self.spec.name}"
+
     def cache(self, purpose: str) -> Path:
         return STATE / "cache" / self.spec.name / digest([self.config, purpose])[:20]
 

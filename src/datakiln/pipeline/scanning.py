@@ -35,7 +35,7 @@ def read_scan(recipe: ScanRecipe) -> Json | None:
 def scan_source(job: Job, config: str | None, origins: list[str]) -> None:
     """Scan a source, and divide its rows into splits."""
     recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
-    with job.locks.hold(f"the scan {recipe.folder.name} of {job.dataset.name}"):
+    with job.locks.hold(recipe.lock):
         files = recipe.input_files(job.threads)
         earlier = read_scan(recipe)
         if earlier and not job.force and files.match(earlier["inputs"]):

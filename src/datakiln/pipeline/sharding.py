@@ -153,10 +153,13 @@ class SplitBuilder:
 
 
 @contextlib.contextmanager
-def building(job: Job, split: Json) -> Iterator[tuple[SplitRecipe, SplitBuilder]]:
-    """A split's builder, while no job may replace the scan beneath it."""
+def building(job: Job, split: Json, alone: bool) -> Iterator[tuple[SplitRecipe, SplitBuilder]]:
+    """A split's builder, while no other job may replace its scan or publish it."""
     recipe = SplitRecipe.from_json(job.dataset, job.folders, split)
-    with job.locks.hold(f"the scan {recipe.scan.folder.name} of {job.dataset.name}", shared=True):
+    with (
+        job.locks.hold(recipe.scan.lock, shared=True),
+        job.locks.hold(f"{recipe.place} as {recipe.format}", shared=not alone),
+    ):
         scanned = read_scan(recipe.scan)
         if scanned is None:
             raise KilnError("its scan has gone, or datakiln changed during the run. Run it again.")
@@ -165,7 +168,7 @@ def building(job: Job, split: Json) -> Iterator[tuple[SplitRecipe, SplitBuilder]
 
 def write_shards(job: Job, split: Json, part: int, parts: int) -> None:
     """Write one of several ranges of a split's shards."""
-    with building(job, split) as (recipe, builder):
+    with building(job, split, alone=False) as (recipe, builder):
         total = len(builder.bounds)
         builder.shards(range(total * part // parts, total * (part + 1) // parts))
         write_file(part_receipt(recipe, part, parts), digest(builder.recipe).encode())

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from datakiln import integrity, kubeflow
-from datakiln.formats import get_format
 from datakiln.plan.dataset import DatasetPlan
 from datakiln.plan.task import Cost, Task
 from datakiln.schema import Json
@@ -76,13 +75,10 @@ class PruneDataset(Task):
 
 
 def _lies_where_it_was_built(folder: Path, dataset: DatasetPlan) -> bool:
-    """False for a copy that a user made, such as `train.backup`."""
     manifest = integrity.read_or_none(folder)
     if manifest is None or manifest.place.dataset != dataset.name:
         return False
-    return folder == dataset.folder / manifest.format / get_format(manifest.format).folder(
-        manifest.place
-    )
+    return integrity.format_root(folder, manifest) == dataset.folder / manifest.format
 
 
 class VerifyDataset(Task):

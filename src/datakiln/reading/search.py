@@ -5,6 +5,7 @@ from pathlib import Path
 
 from datakiln.errors import KilnError, some, suggest
 from datakiln.formats import get_format
+from datakiln.integrity import read_or_none
 from datakiln.manifest import MANIFEST, Manifest
 from datakiln.store import find_split_folders
 
@@ -12,22 +13,25 @@ Found = dict[Path, Manifest]
 
 
 def find_splits(folder: Path) -> Found:
-    """The splits at or below a folder. A damaged one is an error only if there is no other."""
-    found, failure = {}, None
-    for split in find_split_folders(folder):
-        try:
-            found[split] = Manifest.read(split)
-        except KilnError as error:
-            failure = error
-    if failure and not found:
-        raise failure
-    return found
+    """The splits at or below a folder whose manifests are sound."""
+    manifests = {split: read_or_none(split) for split in find_split_folders(folder)}
+    return {split: manifest for split, manifest in manifests.items() if manifest}
 
 
 def choose(
     path: Path, splits: Sequence[str] | None, config: str | None, format: str | None
 ) -> list[Path]:
-    found = find_splits(path)
+    try:
+        return _choose(find_splits(path), path, splits, config, format)
+    except KilnError:
+        for folder in find_split_folders(path):
+            Manifest.read(folder)  # if one is damaged, that is the likelier cause
+        raise
+
+
+def _choose(
+    found: Found, path: Path, splits: Sequence[str] | None, config: str | None, format: str | None
+) -> list[Path]:
     if not found:
         near = [entry.name for entry in path.parent.glob("[!.]*") if entry.is_dir()]
         advice = f" ({suggest(path.name, near)})" if near and not path.exists() else ""

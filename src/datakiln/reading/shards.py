@@ -13,6 +13,7 @@ from datakiln import columns
 from datakiln.errors import KilnError
 from datakiln.formats import get_format
 from datakiln.formats.base import ShardReader
+from datakiln.integrity import read_or_none
 from datakiln.manifest import MANIFEST, Manifest, Shard
 from datakiln.schema import Array, Batch
 
@@ -102,11 +103,8 @@ class ShardSet:
 
 def _refuse_if_rebuilt(entry: _Entry) -> None:
     """Pass only if the folder's present manifest has this very shard under the same name."""
-    try:
-        now = Manifest.read(entry.folder).files.get(entry.shard.name, {})
-    except FileNotFoundError:
-        now = {}
-    if now.get("sha256") != entry.shard.sha256:
+    now = read_or_none(entry.folder)
+    if not now or now.files.get(entry.shard.name, {}).get("sha256") != entry.shard.sha256:
         raise _rebuilt(entry)
 
 

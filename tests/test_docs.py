@@ -1,0 +1,57 @@
+"""The manual's examples run. Each topic's own tests run the Python of its page."""
+
+import re
+import sys
+import types
+
+import pytest
+import yaml
+
+import datakiln
+from datakiln import discovery
+from datakiln.config import check_config
+from tests.tools import config_reference
+from tests.tools.project import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_configs_are_valid(page):
+    for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists(), link
+    for config in map(yaml.safe_load, blocks(page, "yaml")):
+        if {"datasets", "tfds_catalog"} & set(config):
+            check_config(config)
+    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+
+
+def test_the_config_reference_is_current():
+    assert config_reference.PAGE.read_text() == config_reference.page(), "run: make generated"
+
+
+def test_the_readme_s_config_and_the_reading_examples_run(project):
+    (project.root / "examples").symlink_to(ROOT / "examples")
+    (project.root / "config.yaml").write_text(blocks(ROOT / "README.md", "yaml")[0])
+    project.build()
+    names = {}
+    for code in blocks(ROOT / "README.md", "python") + blocks(ROOT / "docs/formats.md", "python"):
+        exec(code, names)
+    assert names["images"].shape[1:] == (8, 8, 1)
+    assert len(names["held_out"]) == 540
+
+
+def test_the_documented_source_builds(project, monkeypatch):
+    module = types.ModuleType("datakiln.sources.squares")
+    exec(blocks(ROOT / "docs/architecture.md", "python")[0], vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    names = discovery.names
+    monkeypatch.setattr(
+        discovery, "names", lambda family: ("squares",) if family == "sources" else names(family)
+    )
+    project.configure(datasets={"squares": {"source": "squares", "count": 4}}).build()
+    assert [record["square"] for record in datakiln.open("results/squares")] == [0, 1, 4, 9]
