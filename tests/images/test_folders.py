@@ -305,7 +305,7 @@ def test_the_background_is_stated_and_used(project):
         (["train/x/a.png", "val/x/a.png"], {}, r'path: \{train: "in/train", val: "in/val"\}'),
         (["a.png"], {"repeat": 2}, "`repeat` is for one file"),
         (["a.png"], {"background": [0, 0, 256]}, "background"),
-        (["a.png"], {"path": {}}, "path"),
+        (["a.png"], {"path": {}}, "name at least one split"),
     ],
 )
 def test_mistakes_are_explained(project, names, options, message):

@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from datakiln import discovery
 from datakiln.errors import KilnError
 from datakiln.options import Folders
 from datakiln.schema import Field, text_field
 from datakiln.transforms.resize import Resize
 from datakiln.work import Work
+from tests.examples.tfds import lay_out
 from tests.tools.pictures import encoded, noise
 
 ANY = Field("image", "uint8", (None, None, 3))
@@ -230,3 +232,44 @@ def test_it_applies_to_a_source_of_grey_arrays(project):
     big, small = project.open("big")[5], project.open("small")[5]
     assert (big["image"].shape, big["scale"], big["label"]) == ((16, 16, 1), 0.5, small["label"])
     assert abs(big["image"].mean() - small["image"].mean()) < 0.5
+
+
+PHOTOS = [encoded(noise((16, 32, 3)), "JPEG"), encoded(noise((64, 16, 3)))]
+
+
+def through_tfds(project, format, schema, rows):
+    lay_out(project.root / "prepared", "pets/1.0.0", schema, {"train": rows})
+    dataset = {"source": "tfds", "name": "pets", "data_dir": "prepared", "shuffle": False}
+    project.configure(datasets={"pets": dataset | {"resize": {"size": 8}, "formats": [format]}})
+    project.build("pets_train")
+    return project.open("pets")
+
+
+@pytest.mark.parametrize("format", discovery.names("formats"))
+def test_a_tfds_set_with_masks_and_boxes_reaches_every_format(project, format):
+    schema = {
+        "image": FILES,
+        "masked_image": FILES,
+        "segmentation_mask": Field("image", "uint8", (None, None, 1), encoding="image"),
+        "objects/bbox": Field("boxes", "float32", (None, 4)),
+    }
+    rows = {
+        "image": PHOTOS,
+        "masked_image": PHOTOS,
+        "segmentation_mask": [encoded(noise(shape) % 2 * 9) for shape in [(16, 32), (64, 16)]],
+        "objects/bbox": [np.float32([[0, 0.5, 1, 1]]), np.zeros((0, 4), np.float32)],
+    }
+    wide, tall = through_tfds(project, format, schema, rows)
+    assert (wide["scale"], tall["scale"]) == (4, 8)
+    assert (wide["objects/bbox"].tolist(), len(tall["objects/bbox"])) == ([[0, 0.5, 0.5, 1]], 0)
+    assert np.unique(tall["segmentation_mask"]).tolist() == [0, 9]
+    np.testing.assert_array_equal(wide["masked_image"], wide["image"])
+
+
+@pytest.mark.parametrize("format", discovery.names("formats"))
+def test_a_tfds_set_of_image_sequences_reaches_every_format(project, format):
+    schema = {"frames": Field("image", "uint8", (None, None, 3), 1, "image")}
+    full, empty = through_tfds(project, format, schema, {"frames": [PHOTOS, []]})
+    expected, _ = resize({"image": FILES}, {"image": PHOTOS}, size=8)
+    np.testing.assert_array_equal(full["frames"], expected["image"])
+    assert (list(full["scale"]), len(empty["frames"]), len(empty["scale"])) == ([4, 8], 0, 0)

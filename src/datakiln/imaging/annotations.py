@@ -8,7 +8,8 @@ from datakiln.errors import KilnError, some
 from datakiln.imaging.geometry import Fit
 from datakiln.schema import Array, Field, Schema
 
-_MASK_NAME = re.compile(r"mask|segment|label|annotation|instance|semantic|panoptic|trimap", re.I)
+_MASKS = {"mask", "segmentation"}
+_MASK_IMAGES = _MASKS | {"annotation", "instance", "label", "panoptic", "semantic", "trimap"}
 _BOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH")
 
 
@@ -16,7 +17,7 @@ def is_mask(name: str, field: Field) -> bool:
     """Whether an image's values are ids. Many TFDS sets say so only in the field's name."""
     if field.meta.get("mask") or field.class_names:
         return True
-    return np.dtype(field.dtype).kind in "iub" and bool(_MASK_NAME.search(name))
+    return np.dtype(field.dtype).kind in "iub" and bool(_words(name) & _MASK_IMAGES)
 
 
 def image_under_boxes(schema: Schema) -> list[str]:
@@ -41,7 +42,7 @@ def image_under_boxes(schema: Schema) -> list[str]:
 def refuse_pixel_tensors(schema: Schema) -> None:
     """Refuse what lies over an image pixel by pixel, but is not itself declared as an image."""
     for name, field in schema.items():
-        over_pixels = len(field.shape) >= 2 and re.search("mask|segmentation", name, re.I)
+        over_pixels = len(field.shape) >= 2 and _words(name) & _MASKS
         if field.kind == "tensor" and (field.meta.get("flow") or over_pixels):
             raise _refusal(f"{name} is a tensor, and would no longer line up with its image")
 
@@ -59,6 +60,10 @@ def move_boxes(boxes: Array, field: Field, fit: Fit) -> Array:
     if form == "XYWH":
         corners[..., 2:] -= corners[..., :2]
     return corners.astype(field.dtype)
+
+
+def _words(name: str) -> set[str]:
+    return {word.removesuffix("s") for word in re.findall("[a-z]+", name.lower())}
 
 
 def _format(field: Field) -> str:

@@ -16,7 +16,6 @@ from datakiln.sources.base import Layout, Scan, Source
 from datakiln.work import Work
 
 _Level = Annotated[int, pydantic.Field(ge=0, le=255)]
-_BySplit = Annotated[dict[Name, LocalPath], pydantic.Field(min_length=1)]
 _MOST_PIXELS = 178_000_000
 """Pillow, and so most readers, open nothing larger."""
 
@@ -28,7 +27,7 @@ class Images(Source):
     not_in_recipe = frozenset({"path"})
     shard_samples = 1000
 
-    path: LocalPath | _BySplit = pydantic.Field(
+    path: LocalPath | dict[Name, LocalPath] = pydantic.Field(
         description="A folder, read at every depth; a mapping of splits to folders; or one file."
     )
     labels: Literal["folders", "none"] | None = pydantic.Field(
@@ -43,7 +42,7 @@ class Images(Source):
         [255, 255, 255],
         min_length=3,
         max_length=3,
-        description="The red, green and blue on which transparent images are blended.",
+        description="The [red, green, blue] on which transparent images are blended.",
     )
     max_pixels: int = pydantic.Field(
         80_000_000,
@@ -51,6 +50,13 @@ class Images(Source):
         le=_MOST_PIXELS,
         description="An image with more pixels is a bad input, and is never decoded.",
     )
+
+    @pydantic.field_validator("path")
+    @classmethod
+    def _names_a_split(cls, path: str | dict[str, str]) -> str | dict[str, str]:
+        if not path:
+            raise ValueError("name at least one split, as in {train: photos/train}")
+        return path
 
     @property
     def roots(self) -> dict[str, str]:
