@@ -146,6 +146,7 @@ def test_class_folders(build, project):
     assert pairs(dataset) == [("007", "neg"), ("Two\nlines", "pos"), ("café", "pos")]
     assert dataset[2]["path"] == "pos/deep/a $1.txt"
     assert "neg/scan.pdf" in notes(dataset)
+    assert dataset.manifests[0].about["ignored"] == {"clutter": 2, "not_text": 1}
     assert project.build("d_train").jobs == []
 
     lay_out(project.root, {"docs/pos/deep/empty.txt": "\n", "docs/loose.txt": "a"})

@@ -1,5 +1,6 @@
 """Checks the rows of a text source, and hands them to the scan in batches."""
 
+import collections
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -29,7 +30,7 @@ class Collector:
         self._name_column = "_where"
         self._composed: list[str] = []
         self._unbroken: list[str] = []
-        self._ignored = 0
+        self._ignored: collections.Counter[str] = collections.Counter()
 
     def read_table(self, split: str, path: str, shown: str, request: Request) -> None:
         with open_table(path, request) as table:
@@ -53,7 +54,7 @@ class Collector:
         guessed: list[str] = []
         rows = folder.read(listing, labelled, encoding, guessed)
         self._add(split, rows, ["text", "label"] if labelled else ["text"])
-        self._ignored += len(others) + len(listing.clutter)
+        self._ignored.update(clutter=len(listing.clutter), not_text=len(others))
         if others:
             self._scan.warn(f"Files in {split} that are not .txt were left out: {some(others)}.")
         if guessed:
@@ -74,7 +75,7 @@ class Collector:
                 self._scan.warn(note)
         if self._name_column == "path":
             schema["path"] = text_field()
-            self._scan.describe(ignored=self._ignored)
+            self._scan.describe(ignored=dict(self._ignored))
         for split in self._scan.splits:
             self._scan.declare(split, schema)
         if self._unbroken:
