@@ -115,13 +115,14 @@ def test_fetch_gets_the_tokenizer_and_the_build_needs_no_network(project):
     (project.root / "a.csv").write_text("text,label\nHello world,x\n")
     dataset = {"source": "text", "path": "a.csv", "formats": ["parquet"]}
     project.configure(datasets={"d": dataset | {"tokenize": {"tokenizer": BERT, "max_length": 5}}})
-    no_network = {"HF_ENDPOINT": f"http://127.0.0.1:{closed_port()}"}
-    refused = project.snakemake("fetch", env=no_network)
-    assert not refused.ok
-    assert "Traceback" not in refused.output
-    assert "downloads/tokenizers/google-bert--bert-base-uncased by hand" in refused.output
-    project.build("fetch")
-    assert project.snakemake("d_train", env=no_network).ok
+    with closed_port() as address:
+        no_network = {"HF_ENDPOINT": address}
+        refused = project.snakemake("fetch", env=no_network)
+        assert not refused.ok
+        assert "Traceback" not in refused.output
+        assert "downloads/tokenizers/google-bert--bert-base-uncased by hand" in refused.output
+        project.build("fetch")
+        assert project.snakemake("d_train", env=no_network).ok
     assert project.open("d")[0]["input_ids"].tolist() == [101, 7592, 2088, 102, 0]
     kept = {path.name for path in (project.root / "downloads").glob("tokenizers/*/*")}
     assert kept == {"tokenizer.json", "tokenizer_config.json"}
