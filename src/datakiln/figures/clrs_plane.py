@@ -24,11 +24,13 @@ _NODE_MASKS = {
 }
 _FAINT = "#b9c1ca"
 _MOST_ARROWS = 400
+_MOST_LINES = 2000
 
 
 def _lines(page: Page, ends: Array, ink: str, width: float) -> None:
-    """A line between each pair of places."""
+    """A line between each pair of places, or a share of them if they would fill the panel."""
     if len(ends):
+        ends = ends[:: 1 + len(ends) // _MOST_LINES]
         path = np.column_stack([ends, np.full(len(ends), complex(np.nan, np.nan))]).ravel()
         page.line(path.real, path.imag, ink, width)
 
@@ -52,10 +54,12 @@ def _ring(state: State) -> Array:
         order = np.argsort(record["output_scc_id"], kind="stable").tolist()
     else:
         order, stack = [], list(reversed(range(state.nodes)))
+        unseen = np.ones(state.nodes, bool)
         while stack:
-            if (node := stack.pop()) not in order:
+            if unseen[node := stack.pop()]:
                 order.append(node)
-                stack += np.flatnonzero(edges[node])[::-1].tolist()
+                unseen[node] = False
+                stack += np.flatnonzero(edges[node] & unseen)[::-1].tolist()
     places: Array = -1j * np.exp(2j * np.pi * np.argsort(order) / state.nodes)
     return places
 
