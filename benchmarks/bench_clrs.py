@@ -35,16 +35,17 @@ def megabytes(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
 
 
-def against_the_builder(scratch: Path, algorithms: list[str], quick: bool) -> Iterator[Result]:
-    ours = build(scratch / "tfds", "tfds", algorithms=algorithms)
-    if saved := None if quick else os.environ.get("CLRS_PEER_RESULT"):
+def against_the_builder(
+    scratch: Path, algorithms: list[str], ours: Usage, saved: str | None
+) -> Iterator[Result]:
+    if saved:
         peer = last_json(Path(saved).read_text())
     else:
         command = [sys.executable, HERE / "peer_clrs.py", scratch, *algorithms]
         peer = last_json(measure(command).output)
     yield Result(
         f"{3 * len(algorithms)} configs in `tfds`, CPU time",
-        f"{ours.cpu:.0f} s against {peer['cpu']:.0f} s{' in an earlier run' if saved else ''}: "
+        f"{ours.cpu:.0f} s against {peer['cpu']:.0f} s{' in a separate run' if saved else ''}: "
         f"{ours.cpu / peer['cpu']:.3f}×",
         "at most 0.1×",
         ours.cpu <= 0.1 * peer["cpu"],
@@ -113,7 +114,9 @@ def growth(scratch: Path, algorithms: list[str], samples: int) -> Iterator[Resul
 
 def run(scratch: Path, quick: bool) -> Iterator[Result]:
     algorithms = ["bfs", "dfs"] if quick else list(SPECS)
-    yield from against_the_builder(scratch, algorithms, quick)
+    ours = build(scratch / "tfds", "tfds", algorithms=algorithms)
+    saved = None if quick else os.environ.get("CLRS_PEER_RESULT")
+    yield from against_the_builder(scratch, algorithms, ours, saved)
     yield from compact(scratch, algorithms)
     yield from loaders(scratch, algorithms)
     shutil.rmtree(scratch / "tfds")
