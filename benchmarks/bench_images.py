@@ -5,6 +5,7 @@ the faster decoder that datakiln itself uses. The no-op is a run of `all`; the f
 are counted by an audit hook in each of its processes, which has to see an edited file.
 """
 
+import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -100,5 +101,6 @@ def _opened(project: Path, target: str) -> int:
     (hooks / "sitecustomize.py").write_text(_COUNT_OPENS)
     log.write_text("")
     command = [sys.executable, "-m", "datakiln", "build", target, "--cores", 2]
-    measure(command, project, PYTHONPATH=str(hooks), OPENED=str(log))
+    search = os.pathsep.join(filter(None, [str(hooks), os.environ.get("PYTHONPATH")]))
+    measure(command, project, PYTHONPATH=search, OPENED=str(log))
     return len(log.read_text().splitlines())
