@@ -156,3 +156,14 @@ def test_the_report_is_rewritten_only_when_what_it_shows_changes(project):
     assert "Three irises." in report.read_text()
     project.configure(datasets={}).build("report")
     assert "nothing to show" in report.read_text()
+
+
+def test_figures_are_embedded_from_a_bucket(project):
+    iris = {"source": "sklearn", "name": "iris", "audit": False}
+    project.configure(datasets={"iris": iris}, figures_dir="memory://report-figures").build(
+        "report"
+    )
+    page = (project.results / "report.html").read_text()
+    assert 'alt="iris" src="data:image/webp' in page
+    assert "not audited" in page and "memory://" not in page
+    assert project.build("report").jobs == []

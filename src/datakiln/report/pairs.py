@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from datakiln.encodings import decode_column
 from datakiln.reader import Dataset
 from datakiln.report.pictures import Picture, sample_picture
 from datakiln.schema import Field, Json
@@ -38,6 +39,7 @@ def _samples(data: Dataset, rows: Sequence[int], fields: Sequence[str]) -> list[
     others = [name for name in fields if name != image][:_MOST_FIELDS]
     names = {image, *others, "path", "label"} & schema.keys()
     batch = data.read(rows, [name for name in schema if name in names], decode=False)
+    batch |= {n: decode_column(batch[n], schema[n]) for n in others if schema[n].kind == "tensor"}
     return [
         Sample(
             split=data.manifests[0].place.split,
@@ -59,5 +61,6 @@ def _in_words(value: Any, field: Field) -> str:
     elif isinstance(value, list):
         text = f"a list of {len(value):,}"
     else:
-        text = np.array2string(np.asarray(value), precision=3, threshold=16, edgeitems=2)
+        with np.printoptions(precision=4, threshold=16, edgeitems=2, suppress=True, linewidth=999):
+            text = str(value)
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
