@@ -21,6 +21,8 @@ for target in kiln.targets():
         input:
             kiln.target(target),
         localrule: True
+        message:
+            "{rule}: done"
 
 
 include: "rules/jobs.smk"

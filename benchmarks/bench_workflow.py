@@ -1,4 +1,4 @@
-"""The real Fashion-MNIST with `holdout: {val: 0.2, seed: 25}`, against `tests/tools/plain_script.py`:
+"""The real Fashion-MNIST with `holdout: {val: 0.2, seed: 25}`, against the plain script:
 torchvision, `train_test_split` and `ShardWriter`, which give the same bytes. The whole run is a
 plain `snakemake`, so it includes the figure, the audit and the Croissant file. The writers get the
 same 70,000 images in memory. No-ops are the least CPU time of five runs.

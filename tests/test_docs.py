@@ -1,4 +1,4 @@
-"""The manual's examples run. Each topic's own tests run the Python of its page."""
+"""The manual's examples run. Those of clrs.md and workflow.md run beside their topics' tests."""
 
 import re
 import sys
@@ -12,6 +12,7 @@ from datakiln import discovery
 from datakiln.config import check_config
 from tests.tools import config_reference
 from tests.tools.project import ROOT
+from tests.tools.real_tfds import real_tfds
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -55,3 +56,25 @@ def test_the_documented_source_builds(project, monkeypatch):
     )
     project.configure(datasets={"squares": {"source": "squares", "count": 4}}).build()
     assert [record["square"] for record in datakiln.open("results/squares")] == [0, 1, 4, 9]
+
+
+@pytest.mark.parametrize("name", ["images", "text", "tfds", "audit"])
+def test_a_topic_s_examples_run(project, name, monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", project.root / "cache")
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    (project.root / "examples").symlink_to(ROOT / "examples")
+    (project.root / "photos").symlink_to(ROOT / "examples/photos/classes")
+    shipped = yaml.safe_load((ROOT / "config.yaml").read_text())["datasets"]
+    datasets = {
+        "images": {"photos": shipped["photos"]},
+        "text": yaml.safe_load(blocks(ROOT / "docs/text.md", "yaml")[-1])["datasets"],
+        "tfds": {"digits": shipped["digits"] | {"formats": ["tfds"]}},
+        "audit": {"reviews": shipped["reviews"]},
+    }
+    project.configure(datasets=datasets[name]).build()
+    if name == "tfds":
+        real_tfds()  # keeps TFDS from looking in its bucket
+    examples = blocks(ROOT / f"docs/{name}.md", "python")
+    assert examples
+    for code in examples:
+        exec(code, {})

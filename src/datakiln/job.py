@@ -65,6 +65,7 @@ def run(function: Callable[..., None], order: Json, threads: int) -> Json:
 
         job.spec = parse_dataset(order["scope"], order["dataset"])
     errors = []
+    done = progress.Progress(f"{order['rule']} {order['scope']}", len(order["tasks"]), "tasks")
     for name, arguments in order["tasks"].items():
         try:
             # The shared lock keeps another run from tidying the dataset's work folder away.
@@ -75,6 +76,7 @@ def run(function: Callable[..., None], order: Json, threads: int) -> Json:
                 function(job, **arguments)
         except Exception as error:
             errors.append(f"{name}: {_cause(error)}")
+        done.advance()
     return {"notes": job.notes, "errors": errors}
 
 

@@ -6,6 +6,7 @@ import fcntl
 import functools
 import hashlib
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,9 +40,13 @@ class Locks:
     @contextlib.contextmanager
     def hold(self, name: str, shared: bool = False) -> Iterator[None]:
         """Wait for a lock. A job of a run that was killed may still have it."""
-        if not self.try_acquire(name, shared):
-            say(f"waiting for another job to finish with {name}")
-            self._apply(name, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        worth_saying = time.monotonic() + 2
+        while not self.try_acquire(name, shared):
+            if time.monotonic() > worth_saying:
+                say(f"waiting for another job to finish with {name}")
+                self._apply(name, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+                break
+            time.sleep(0.02)
         try:
             yield
         finally:

@@ -38,7 +38,7 @@ class Progress:
 
     def advance(self, amount: int = 1) -> None:
         self._done += amount
-        if time.monotonic() < self._next:
+        if time.monotonic() < self._next or self._done == self._total:
             return
         self._next = time.monotonic() + _INTERVAL
         of = f" of {self._total:,}" if self._total else ""

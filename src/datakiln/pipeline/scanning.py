@@ -74,7 +74,9 @@ class _Scan:
         self._warnings: list[str] = []
         self._about: Json = {}
         self._memories = 0
-        self._progress = Progress(f"{self._spec.name}: scanning")
+        self._progress = Progress(
+            f"scanning {'/'.join(filter(None, (self._spec.name, self.config)))}"
+        )
 
     def _spool_folder(self, split: str) -> Path:
         return self._recipe.folder / str(self.splits.index(split))

@@ -4,6 +4,7 @@ import contextlib
 import json
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,7 +18,9 @@ from datakiln.store import WORK, remove_empty, remove_tree, restore
 
 RUNS = STATE / "runs"
 _RUNS_KEPT = 10
-_SPLITS_LISTED = 12
+_ROUTINE = ("built", "drew", "removed")
+"""Notes that start so are abridged where a dataset has many."""
+_LISTED = 6
 
 
 def job_file(run: str, rule: str, job: str, suffix: str) -> str:
@@ -76,16 +79,16 @@ class Run:
                     self._locks.release(name)
 
     def _summary(self) -> str:
-        built, notes, errors = [], [], []
+        made: dict[tuple[str, str], list[str]] = defaultdict(list)
+        notes, errors = [], []
         for job in self._jobs:
-            outcome = self._outcome(job)
-            built += [note for note in outcome["notes"] if note.startswith("built ")]
-            notes += [note for note in outcome["notes"] if not note.startswith("built ")]
-            log = self.file(job, "log")
+            outcome, log = self._outcome(job), self.file(job, "log")
+            for note in outcome["notes"]:
+                verb = note.partition(" ")[0]
+                (made[verb, job.order["scope"]] if verb in _ROUTINE else notes).append(note)
             errors += [f"error: {error}\n  log: {log}" for error in outcome["errors"]]
-        if len(built) > _SPLITS_LISTED:
-            built = [f"built {len(built):,} split folders in {self._config.folders.output}"]
-        return "\n".join([*sorted(built), *dict.fromkeys(notes), *errors])
+        routine = [line for key in sorted(made) for line in _abridged(sorted(made[key]))]
+        return "\n".join([*routine, *dict.fromkeys(notes), *errors])
 
     def _outcome(self, job: PlannedJob) -> Json:
         try:
@@ -98,3 +101,7 @@ class Run:
             )
             return {"notes": [], "errors": [cause] if died else []}
         return outcome
+
+
+def _abridged(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= _LISTED else [lines[0], f"  and {len(lines) - 1:,} more"]

@@ -154,7 +154,7 @@ class Schedule:
         why = f" ({some(list(dict.fromkeys(reasons)), 2)})" if reasons else ""
         order = {
             "rule": first.rule,
-            "title": some(names, 3) + why,
+            "title": some(names, 2) + why,
             "scope": first.scope,
             "dataset": spec.raw if spec else None,
             "folders": [str(folders.output), str(folders.downloads), folders.figures],
