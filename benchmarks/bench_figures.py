@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks.harness import ROOT, Result, Usage, measure, project, snakemake
 from datakiln.catalog.draw import subject_of
 from datakiln.figures.draw import kind_of
-from datakiln.tfdsio.listing import Prepared, find_prepared
+from datakiln.tfdsio.listing import find_prepared
 
 TITLE = "Figures of the TFDS catalogue"
 
@@ -86,16 +86,14 @@ def costs(scratch: Path, data: Path, names: list[str]) -> Iterator[Result]:
 
 def no_op(folder: Path, data: Path, total: int) -> Result:
     found = find_prepared(data)
-    small: list[Prepared] = [each for each in found if each.name.startswith(("a", "b"))]
     for index in range(total - len(found)):
-        shutil.copytree(small[index % len(small)].folder, data / f"copy{index}" / "1.0.0")
+        shutil.copytree(found[index % len(found)].folder, data / f"copy{index}" / "1.0.0")
     snakemake(folder, "all_figures")
     runs = [snakemake(folder, "all_figures") for _ in range(3)]
     assert all("Nothing to be done" in run.output for run in runs)
-    wall = min(run.wall for run in runs)
-    return Result(
-        f"no-op with {count_figures(folder)} datasets", f"{wall:.1f} s", "under 5 s", wall < 5
-    )
+    wall, cpu = min((run.wall, run.cpu) for run in runs)
+    what = f"no-op with {count_figures(folder)} datasets"
+    return Result(what, f"{wall:.1f} s ({cpu:.1f} s of CPU)", "under 5 s", wall < 5)
 
 
 def run(scratch: Path, quick: bool) -> Iterator[Result]:
