@@ -33,6 +33,7 @@ install: $(VENV)/.all
 $(VENV)/.base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 # dm-clrs asks for tfds-nightly, which would overwrite tensorflow-datasets.

@@ -5,6 +5,7 @@ Each `bench_<name>.py` here has a `TITLE`, a docstring that gives its method, an
 """
 
 import argparse
+import compileall
 import dataclasses
 import importlib
 import json
@@ -57,6 +58,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"no benchmark {', '.join(unknown)}")
+    compileall.compile_dir(ROOT / "src", quiet=1)  # as the peers' installs have been
     results = {
         name: saved(name) if arguments.saved else run(name, arguments.quick)
         for name in arguments.names or NAMES

@@ -11,6 +11,7 @@ ON_THE_LOGIN_NODE = [
 ]
 ON_ANY_NODE = [
     "prepare_input",
+    "build_dataset",
     "scan_source",
     "write_shards",
     "build_split",

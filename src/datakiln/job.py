@@ -1,9 +1,10 @@
-"""Runs one job of the workflow: a few tasks of one rule, in one process."""
+"""Runs one job of the workflow: a few tasks, in one process."""
 
 import argparse
 import contextlib
 import dataclasses
 import errno
+import gc
 import json
 import os
 import sys
@@ -55,7 +56,7 @@ class Job:
 
 
 def run(function: Callable[..., None], order: Json, threads: int) -> Json:
-    """Run the tasks of a job's order, each whatever became of the others. Gives the outcome."""
+    """Run the tasks of a job's order, but none that waits for a failed one. Gives the outcome."""
     folders = order["folders"]
     job = Job(
         Folders(Path(folders[0]), Path(folders[1]), folders[2]), None, threads, order["force"]
@@ -64,17 +65,21 @@ def run(function: Callable[..., None], order: Json, threads: int) -> Json:
         from datakiln.config.check import parse_dataset
 
         job.spec = parse_dataset(order["scope"], order["dataset"])
-    errors = []
-    done = progress.Progress(f"{order['rule']} {order['scope']}", len(order["tasks"]), "tasks")
-    for name, arguments in order["tasks"].items():
+    errors: list[str] = []
+    failed: set[tuple[str, ...]] = set()
+    done = progress.Progress(order["scope"] or "tasks", len(order["tasks"]), "tasks")
+    for task in order["tasks"]:
+        rule, name = task["rule"], task["name"]
+        if failed.intersection(map(tuple, task["after"])):
+            failed.add((rule, name))
+            continue
         try:
+            print(f"{rule}: {name}", flush=True)
             # The shared lock keeps another run from tidying the dataset's work folder away.
-            with (
-                job.locks.hold(order["scope"], shared=True),
-                job.locks.hold(f"{order['rule']} {name}"),
-            ):
-                function(job, **arguments)
+            with job.locks.hold(order["scope"], shared=True), job.locks.hold(f"{rule} {name}"):
+                function(job, **task["arguments"])
         except Exception as error:
+            failed.add((rule, name))
             errors.append(f"{name}: {_cause(error)}")
         done.advance()
     return {"notes": job.notes, "errors": errors}
@@ -97,6 +102,12 @@ def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {error} (unexpected: the job's log has the details)"
 
 
+def collect_garbage_rarely() -> None:
+    """Big imports and big plans make many objects and little garbage; searching them is slow."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 def main(function: Callable[..., None]) -> None:
     """The entry point of each script in scripts/."""
     parser = argparse.ArgumentParser(description=function.__doc__)
@@ -104,6 +115,7 @@ def main(function: Callable[..., None]) -> None:
     parser.add_argument("log")
     parser.add_argument("threads", type=int)
     arguments = parser.parse_args()
+    collect_garbage_rarely()
     os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
     progress.log_to(arguments.log)
     receipt = arguments.receipt
@@ -121,3 +133,4 @@ def main(function: Callable[..., None]) -> None:
     if outcome["errors"]:
         sys.exit(1)
     receipt.touch()
+    os._exit(0)  # all is written, and taking torch or TensorFlow apart takes most of a second

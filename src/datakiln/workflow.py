@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from datakiln.config import Config, check_config, load_config
+from datakiln.config.names import GENERAL_TARGETS
 from datakiln.errors import KilnError
 from datakiln.fingerprint import digest
-from datakiln.job import STATE
+from datakiln.job import STATE, collect_garbage_rarely
 from datakiln.packaged import WORKFLOW, import_folder
 from datakiln.plan.machine import Machine
 from datakiln.plan.run import Run, job_file
@@ -23,6 +24,8 @@ from datakiln.plan.task import Task
 from datakiln.schema import Json
 
 READY = STATE / "ready"
+_MOST_RULES = 300
+"""Each rule slows down every job's start, so a large config gets only the rules that are named."""
 
 
 @contextmanager
@@ -46,8 +49,11 @@ class Kiln:
     """Plans in the main process. On a cluster's node, it only reads the plan's orders."""
 
     def __init__(self, workflow: Any, config: Json, checkpoints: Any) -> None:
+        collect_garbage_rarely()
         self._workflow, self._checkpoints = workflow, checkpoints
         self._is_module = not workflow.modifier.is_main_snakefile()
+        methods = workflow.deployment_settings.deployment_method
+        self._conda = any(method.name == "CONDA" for method in methods)
         self._plans = bool(workflow.is_main_process)
         self._jobs: dict[tuple[str, str], PlannedJob] = {}
         self._inputs: dict[str, list[str]] = {}
@@ -75,7 +81,7 @@ class Kiln:
     def _machine(self) -> Machine:
         """Snakemake knows its executor only after it has read the Snakefile."""
         cores = self._workflow.resource_settings.cores or 1
-        return Machine(min(cores, os.cpu_count() or 1), self._workflow.non_local_exec)
+        return Machine(min(cores, os.cpu_count() or 1), self._workflow.non_local_exec, self._conda)
 
     @functools.cached_property
     def _schedule(self) -> Schedule:
@@ -97,8 +103,13 @@ class Kiln:
         if not self._plans:
             return []
         with _plain_errors():
-            words = [] if self._is_module else [w for w in sys.argv[1:] if w[:1] not in "-"]
-            return list(dict.fromkeys([*self._names.names(), *filter(self._names.knows, words)]))
+            names = self._names.names()
+            if self._is_module:
+                return names
+            if len(names) > _MOST_RULES:
+                names = list(GENERAL_TARGETS)
+            words = [word for word in sys.argv[1:] if word[:1] not in "-"]
+            return list(dict.fromkeys([*names, *filter(self._names.knows, words)]))
 
     def target(self, name: str) -> Callable[[Any], list[str]]:
         """The input function of a target rule."""
@@ -164,8 +175,7 @@ class Kiln:
     def command(self, rule: str) -> list[str]:
         """The words that start a rule's script, in Snakemake's environment or the rule's own."""
         script = str(WORKFLOW / "scripts" / f"{rule}.py")
-        methods = self._workflow.deployment_settings.deployment_method
-        if not any(method.name == "CONDA" for method in methods):
+        if not self._conda:
             return [sys.executable, script]
         return ["env", f"PYTHONPATH={import_folder(STATE)}", "python", "-s", script]
 

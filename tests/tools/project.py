@@ -18,6 +18,7 @@ import yaml
 import datakiln
 from datakiln import job
 from datakiln.config import load_config
+from datakiln.config.names import RULES
 from datakiln.errors import KilnError
 from datakiln.plan.machine import Machine
 from datakiln.plan.schedule import Schedule
@@ -25,6 +26,7 @@ from datakiln.plan.targets import ResumePlan, Targets
 from datakiln.store import WORK, remove_tree
 
 ROOT = Path(__file__).resolve().parents[2]
+STARTED = re.compile(f"^(?:{'|'.join(RULES)}): .*", re.MULTILINE)
 
 
 def need(present, what):
@@ -91,9 +93,8 @@ class Project:
             timeout=900,
             **options,
         )
-        orders = [log.with_suffix(".json") for log in set(self._logs()) - before]
-        orders = [json.loads(order.read_text()) for order in orders if order.exists()]
-        jobs = sorted(f"{order['rule']}: {name}" for order in orders for name in order["tasks"])
+        logs = [log.read_text(errors="replace") for log in set(self._logs()) - before]
+        jobs = sorted(task for log in logs for task in STARTED.findall(log))
         assert jobs == [] or not re.search("^Nothing to be done", done.stdout, re.MULTILINE)
         return Outcome(done.returncode == 0, done.stdout, jobs)
 
@@ -106,8 +107,9 @@ class Project:
             config, machine = load_config(), Machine(cores)
             plan, schedule = Targets(config, machine), Schedule(config, machine)
             schedule.add([task for target in targets or ["all"] for task in plan.tasks(target)])
-            failed, jobs, notes, errors = set(), [], [], []
-            for planned in schedule.jobs:  # grows when a plan is resumed
+            seen, failed, jobs, notes, errors = set(), set(), [], [], []
+            while ready := [j for j in schedule.jobs if j not in seen and seen.issuperset(j.after)]:
+                seen.add(planned := ready[0])
                 if failed.intersection(planned.after):
                     failed.add(planned)
                 elif planned.rule == ResumePlan.rule:
@@ -115,7 +117,7 @@ class Project:
                 else:
                     order = json.loads(json.dumps(planned.order))
                     outcome = job.run(_function(planned.rule), order, order["threads"])
-                    jobs += [f"{planned.rule}: {name}" for name in order["tasks"]]
+                    jobs += [f"{task['rule']}: {task['name']}" for task in order["tasks"]]
                     notes += outcome["notes"]
                     errors += outcome["errors"]
                     failed.update([planned] if outcome["errors"] else [])

@@ -22,7 +22,7 @@ def test_kills_at_random_moments(project):
 @pytest.mark.parametrize("swap", ["one step", "two steps"])
 def test_a_kill_before_each_change_to_the_disk(tmp_path, swap):
     command = [sys.executable, "-m", "tests.tools.every_step", tmp_path, swap]
-    steps, states = map(int, subprocess.check_output(command, cwd=ROOT).split())
+    steps, states = map(int, subprocess.check_output(command, cwd=ROOT).split()[-2:])
     assert steps > 50
     assert states == 4  # none, one, two and all three formats new
 

@@ -74,7 +74,7 @@ def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_jobs_do_no_harm(
     expected = twins(project, tmp_path, notes=notes(shard_size=10, resources={"mem_mb": 700}))
 
     def waiting():
-        logs = project.root.glob(".snakemake/datakiln/runs/*/scan_source/*.log")
+        logs = project.root.glob(".snakemake/datakiln/runs/*/*/*.log")
         return sum("waiting for another job" in log.read_text() for log in logs)
 
     def start():

@@ -12,6 +12,7 @@ GENERAL_TARGETS = ("all", "all_figures", "fetch", "report", "verify")
 RULES = (
     "audit_dataset",
     "await_splits",
+    "build_dataset",
     "build_split",
     "check_audit",
     "draw_catalog",

@@ -26,7 +26,7 @@ def _decode(data: bytes, field: Field) -> Array:
     if layout in ("RGB;16B", "RGBA;16B"):
         # Pillow keeps the high byte. Told that the order is reversed, it keeps the low one.
         high, low = _unpacked_as(data, layout), _unpacked_as(data, f"{layout[:-1]}L")
-        return (high.astype(np.uint16) << 8 | low)[..., : field.shape[-1]]
+        return np.asarray((high.astype(np.uint16) << 8 | low)[..., : field.shape[-1]])
     if layout == "I;16B":
         return decode_image(data, field).repeat(field.shape[-1] or 1, axis=-1)
     return decode_image(data, Field("image", "uint8", field.shape)).astype(np.uint16) * 257

@@ -18,6 +18,8 @@ _CLUSTER_THREADS = 2
 class Machine:
     cores: int = 1
     cluster: bool = False
+    conda: bool = False
+    """Whether each job runs in an environment from envs/."""
 
     @property
     def threads(self) -> int:
@@ -41,6 +43,12 @@ class Machine:
         if self.cluster:
             return max(1, math.ceil(seconds / _CLUSTER_JOB_SECONDS))
         return max(1, min(2 * self.cores, math.ceil(seconds / _LOCAL_JOB_SECONDS)))
+
+    def prefers_one_job(self, in_turn: float, side_by_side: float) -> bool:
+        """Whether steps that take this many seconds either way should share a process."""
+        if self.cluster:
+            return in_turn <= _CLUSTER_JOB_SECONDS
+        return in_turn <= 60 and in_turn - side_by_side <= 2 * _LOCAL_JOB_SECONDS
 
     @property
     def memory_mb(self) -> float:

@@ -80,7 +80,8 @@ class Run:
 
     def _summary(self) -> str:
         made: dict[tuple[str, str], list[str]] = defaultdict(list)
-        notes, errors = [], []
+        notes: list[str] = []
+        errors: list[str] = []
         for job in self._jobs:
             outcome, log = self._outcome(job), self.file(job, "log")
             for note in outcome["notes"]:

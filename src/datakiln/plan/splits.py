@@ -29,6 +29,7 @@ _BYTES_A_SECOND = 150e6
 
 class FetchInput(Task):
     rule = "fetch_input"
+    shares_a_job = False
 
     def __init__(self, dataset: "DatasetPlan", step: str, provider: Provider, need: Need) -> None:
         self.name, self.scope, self.environment = need.name, dataset.name, provider.environment

@@ -83,6 +83,7 @@ def _lies_where_it_was_built(folder: Path, dataset: DatasetPlan) -> bool:
 
 class VerifyDataset(Task):
     rule = "verify_dataset"
+    shares_a_job = False
 
     def __init__(self, folder: Path) -> None:
         self.name, self.scope, self._folder = folder.name, "", folder

@@ -3,8 +3,10 @@
 import dataclasses
 import gzip
 import hashlib
+import importlib.util
 import os
 import shutil
+import sys
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -197,8 +199,9 @@ class Torchvision(Source):
     def scan(self, scan: Scan) -> None:
         require("torchvision", "torchvision", "`source: torchvision`")
         scan.describe(url=KNOWN[self.name].url)
+        loader = _loader_class(self.name)
         for split in scan.splits:
-            images, labels, classes = self._read(self._root(scan.folders), split)
+            images, labels, classes = self._read(loader, self._root(scan.folders), split)
             image = Field("image", "uint8", images.shape[1:])
             scan.declare(split, {"image": image, "label": label_field(classes)})
             for start in range(0, len(labels), _BATCH):
@@ -206,10 +209,7 @@ class Torchvision(Source):
                 batch = np.ascontiguousarray(images[rows])
                 scan.add(split, {"image": batch, "label": labels[rows]})
 
-    def _read(self, root: Path, split: str) -> tuple[Array, Array, list[str]]:
-        import torchvision.datasets
-
-        loader = getattr(torchvision.datasets, self.name)
+    def _read(self, loader: Any, root: Path, split: str) -> tuple[Array, Array, list[str]]:
         try:
             data = loader(root, split) if self.name == "SVHN" else loader(root, split == "train")
             return _arrays(data)
@@ -221,6 +221,21 @@ class Torchvision(Source):
                 f"torchvision cannot read {self.name} in {root}: {cause}. One of {files} is "
                 "damaged. Delete them, and the next build gets them again."
             ) from None
+
+
+def _loader_class(name: str) -> Any:
+    """torchvision's own loader. Its package's models and ops, which double the import, stay out."""
+    if "torchvision" in sys.modules:
+        return getattr(importlib.import_module("torchvision.datasets"), name)
+    try:
+        for package in ("torchvision", "torchvision.datasets"):
+            spec: Any = importlib.util.find_spec(package)
+            sys.modules[package] = importlib.util.module_from_spec(spec)  # its code is not run
+        file = next(file for file in ("cifar", "mnist", "svhn") if file in name.lower())
+        return getattr(importlib.import_module(f"torchvision.datasets.{file}"), name)
+    finally:
+        for module in [each for each in sys.modules if each.partition(".")[0] == "torchvision"]:
+            del sys.modules[module]
 
 
 def _arrays(data: Any) -> tuple[Array, Array, list[str]]:
