@@ -10,7 +10,7 @@ figures: $(VENV)/.base
 	$(BIN)/snakemake --cores $(CORES) all_figures
 
 test: install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal --durations 15
 
 lint: install
 	$(BIN)/ruff check .
