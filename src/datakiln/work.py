@@ -12,12 +12,8 @@ class Work:
     folders: Folders
     config: str | None
     threads: int = 1
-    skip_errors: bool = False
-    """Whether the dataset has `on_error: skip`. `reject` heeds it, so few steps need to."""
     transforms: tuple[str, ...] = ()
     """The names of the transforms that follow `load`."""
-    about: Json = dataclasses.field(default_factory=dict)
-    """What the source's scan described."""
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     """Tallies, which are summed over the split and handed to each transform's `report`."""
     rejected: list[Json] = dataclasses.field(default_factory=list)

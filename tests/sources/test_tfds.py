@@ -63,6 +63,14 @@ def test_snakemake_builds_it_where_tensorflow_cannot_be_imported(project):
     assert column(project, "caption", "test") == batch(6, 1)["caption"]
 
 
+def test_its_text_can_be_tokenized(project):
+    reviews(project, ["good good", "bad"], [2, 0])
+    (project.root / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ngood\nbad\n")
+    tokenize = {"tokenizer": "vocab.txt", "max_length": 4}
+    configure(project, name="reviews", text="body", tokenize=tokenize).build("set_train")
+    assert np.stack(column(project, "input_ids")).tolist() == [[2, 5, 5, 3], [2, 6, 3, 0]]
+
+
 def test_versions(project):
     for version in ("1.2.0", "1.10.0", "2.0.0"):
         reviews(project, [version], [0], f"reviews/short/{version}")

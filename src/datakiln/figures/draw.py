@@ -73,11 +73,11 @@ def compose(subject: Subject) -> Page:
 def _title(page: Page, subject: Subject) -> None:
     page.paragraph(page.row(TITLE.line), subject.title, TITLE, lines=1)
     splits = [f"{split} {size:,}" for split, size in subject.sizes.items()]
-    if len(splits) == 1:
-        splits = [f"all in {subject.split}"]
     if len(splits) > _MOST_SPLITS:
         splits[_MOST_SPLITS:] = [f"and {plural(len(splits) - _MOST_SPLITS, 'more split')}"]
     facts = [plural(sum(subject.sizes.values()), "sample"), *splits]
+    if len(splits) == 1:
+        facts = [f"{facts[0]} in {subject.split}"]
     if subject.class_names:
         facts.append(plural(len(subject.class_names), "class"))
     page.paragraph(page.row(BODY.line, gap=6), " · ".join(facts), BODY, MUTED, lines=1)

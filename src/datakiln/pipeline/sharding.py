@@ -99,9 +99,7 @@ class SplitBuilder:
             self._job.folders,
             self._recipe.scan.config,
             self._job.threads,
-            spec.on_error == "skip",
             tuple(spec.transforms),
-            self.about,
         )
         tally = _Tally(len(class_names_of(self.schema) or ()))
         batches = map(tally.add, self._batches(rows, work, progress))
