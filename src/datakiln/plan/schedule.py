@@ -16,6 +16,7 @@ from datakiln.plan.splits import FetchInput
 from datakiln.plan.task import Task
 from datakiln.plan.upkeep import RefuseDataset
 from datakiln.schema import Json
+from datakiln.store import WORK
 
 _OVERHEAD_MB = 600
 """On a cluster, each job also runs Snakemake twice."""
@@ -91,7 +92,8 @@ class Schedule:
 
     def _why_impossible(self, group: list[Stale], free: int) -> str | None:
         disk = sum(stale.cost.disk_bytes for stale in group)
-        if disk > free:
+        work = self._config.folders.output / group[0].task.scope / WORK
+        if disk > free and disk > free + _bytes_in(work):  # an earlier run may have done a part
             return (
                 f"it needs about {human_size(disk)} of disk, and {self._config.folders.output} has "
                 f"{human_size(free)} free. Ask for less, or move output_dir."
@@ -161,6 +163,10 @@ def _title(rule: str, bundle: list[Stale]) -> str:
     names = some([stale.task.name for stale in shown], 2)
     reasons = some(list(dict.fromkeys(stale.reason for stale in shown)), 2)
     return names if rule == RefuseDataset.rule else f"{names} ({reasons})"
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def _free_bytes(folder: Path) -> int:
