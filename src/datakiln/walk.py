@@ -60,7 +60,7 @@ def printable(name: str) -> str:
 def _visit(
     folder: str, prefix: str, above: set[_Identity], own: set[_Identity], listing: Listing
 ) -> None:
-    for base, entry in _entries(folder).items():
+    for base, entry in _entries(folder):
         name = prefix + base
         if base.startswith(".") or base.lower() in _CLUTTER:
             listing.clutter.append(name)
@@ -79,7 +79,7 @@ def _visit(
             listing.problems[name] = _reason(error)
 
 
-def _entries(folder: str) -> dict[str, os.DirEntry[str]]:
+def _entries(folder: str) -> Iterable[tuple[str, os.DirEntry[str]]]:
     with os.scandir(folder) as found:
         entries = {entry.name: entry for entry in found}
     names = sorted(entries)
@@ -87,7 +87,7 @@ def _entries(folder: str) -> dict[str, os.DirEntry[str]]:
         entries = {printable(name): entry for name, entry in entries.items()}
         # macOS may store an accent as a character of its own, which would sort elsewhere.
         names = sorted(entries, key=lambda name: (unicodedata.normalize("NFC", name), name))
-    return {name: entries[name] for name in names}
+    return zip(names, map(entries.__getitem__, names), strict=True)
 
 
 def _reason(error: OSError) -> str:

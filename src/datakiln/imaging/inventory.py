@@ -129,8 +129,9 @@ class Inventory:
             "path": names,
             "_split": [folder.split] * len(names),
             "_digest": [self._scan.digests[f"{folder.split}/{name}"] for name in names],
-            "_bytes": np.array([_weight(folder.images[name]) for name in names], np.int64),
         }
+        if "resize" not in self._scan.transforms:  # which reads the files one at a time
+            rows["_bytes"] = np.array([_weight(folder.images[name]) for name in names], np.int64)
         if numbers:
             labels = [numbers.get(class_of(name) or "", UNLABELLED) for name in names]
             rows["label"] = np.array(labels, np.int64)

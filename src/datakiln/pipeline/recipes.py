@@ -54,7 +54,7 @@ class ScanRecipe:
     def folder(self) -> Path:
         """Where the scanned rows wait. Other options or other code give another folder."""
         parts = {origin: [self.reading(origin), self.splitting(origin)] for origin in self.origins}
-        key = digest([parts, code_digest(*self.modules)])
+        key = digest([parts, list(self.spec.transforms), code_digest(*self.modules)])
         return self.folders.output / self.spec.name / WORK / "scans" / key[:20]
 
     @property

@@ -67,6 +67,7 @@ class _Scan:
         self._recipe, self._spec = recipe, recipe.spec
         self.folders, self.config, self.splits = recipe.folders, recipe.config, recipe.origins
         self.threads, self.digests = threads, digests
+        self.transforms = tuple(self._spec.transforms)
         self.group_by = self._spec.holdout.group_by if self._spec.holdout else None
         self._writers = {split: SpoolWriter(self._spool_folder(split)) for split in self.splits}
         self._schemas: dict[str, Schema] = {}

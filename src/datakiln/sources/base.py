@@ -20,6 +20,8 @@ class Scan(Protocol):
     splits: tuple[str, ...]
     """The splits to scan."""
     threads: int
+    transforms: tuple[str, ...]
+    """The names of the transforms that follow `load`."""
     group_by: str | None
     """The holdout's `group_by`. A source with such a column adds it, as text, under `_group`."""
     digests: Mapping[str, str]
