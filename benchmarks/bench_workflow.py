@@ -1,7 +1,7 @@
 """The real Fashion-MNIST with `holdout: {val: 0.2, seed: 25}`, against the plain script:
-torchvision, `train_test_split` and `ShardWriter`, which give the same bytes. The whole run is a
-plain `snakemake`, so it includes the figure, the audit and the Croissant file. The writers get the
-same 70,000 images in memory. No-ops are the least CPU time of five runs.
+torchvision, `train_test_split` and `ShardWriter`, which give the same bytes. Each of datakiln's
+runs starts from nothing. The writers get the same 70,000 images in memory. No-ops are the least CPU
+time of five runs. Snakemake's start includes the SLURM plugin's import of pandas.
 """
 
 import io
@@ -35,7 +35,8 @@ def whole_run(scratch: Path, root: Path) -> Iterator[Result]:
     options |= {"holdout": {"val": 0.2, "seed": 25}, "formats": ["webdataset"]}
     for name, what, targets in [
         ("shards", "`snakemake` for the shards alone", ["results/fashion/webdataset"]),
-        ("fashion", "the whole `snakemake` run", []),
+        ("figures", "`snakemake all_figures`", ["all_figures"]),
+        ("fashion", "`snakemake`, with the audit and Croissant too", []),
     ]:
         ours = snakemake(project(scratch / name, {"datasets": {"fashion": options}}), *targets)
         ratio = ours.cpu / plain.cpu

@@ -10,6 +10,8 @@ checkpoint await_splits:
     log:
         kiln.log("await_splits"),
     localrule: True
+    message:
+        "{rule}: prepared, so its splits can be planned"
 
 
 rule resume_plan:
@@ -20,6 +22,8 @@ rule resume_plan:
     log:
         kiln.log("resume_plan"),
     localrule: True
+    message:
+        "{rule}: done"
 
 
 # Behind `ready`, for workflows that use this one as a module.
@@ -31,3 +35,5 @@ rule mark_ready:
     log:
         ".snakemake/datakiln/ready/{marker}.log",
     localrule: True
+    message:
+        "{rule}: the data is up to date"
