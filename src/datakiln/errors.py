@@ -38,5 +38,5 @@ def require(module: str, extra: str, purpose: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise KilnError(
             f"{purpose} needs {module}, which is not installed. In the datakiln checkout, run: "
-            f'pip install -c constraints.txt ".[{extra}]"'
+            f'pip install -c constraints.txt -e ".[{extra}]"'
         )
