@@ -2,9 +2,11 @@
 two jobs, and gets `kill -9` at a seeded random moment between the end of planning and the end of
 the run. Seven kills in ten take the jobs too; the others leave them running. After each, every
 format must open as the old dataset or the new one, and the same command must give the bytes of an
-undisturbed build, with nothing left over. Two projects run side by side.
+undisturbed build, with nothing left over. Two projects run side by side. There are 200 trials,
+unless `DATAKILN_KILLS` says otherwise.
 """
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -22,7 +24,7 @@ def trials(folder: Path, count: int, seed: int) -> list[tuple[bool, tuple[int, .
 
 
 def run(scratch: Path, quick: bool) -> Iterator[Result]:
-    each = 2 if quick else 100
+    each = 2 if quick else int(os.environ.get("DATAKILN_KILLS", 200)) // 2
     with ProcessPoolExecutor(2) as pool:  # a trial that goes wrong raises, and ends the benchmark
         halves = pool.map(trials, [scratch / "a", scratch / "b"], [each, each], [1, 2])
         done = [trial for half in halves for trial in half]

@@ -81,7 +81,7 @@ class Project:
         return self.run([sys.executable, "-m", "datakiln", *map(str, arguments)], **options)
 
     def run(self, command, env=None, **options):
-        before = set(self._logs())
+        before = self._runs()
         done = subprocess.run(
             command,
             cwd=self.root,
@@ -93,13 +93,15 @@ class Project:
             timeout=900,
             **options,
         )
-        logs = [log.read_text(errors="replace") for log in set(self._logs()) - before]
+        # By run, since a job that outlived a killed run may write its log during this one.
+        paths = [log for run in self._runs() - before for log in run.glob("*/*.log")]
+        logs = [path.read_text(errors="replace") for path in paths]
         jobs = sorted(task for log in logs for task in STARTED.findall(log))
         assert jobs == [] or not re.search("^Nothing to be done", done.stdout, re.MULTILINE)
         return Outcome(done.returncode == 0, done.stdout, jobs)
 
-    def _logs(self):
-        return (self.root / job.STATE / "runs").glob("*/*/*.log")
+    def _runs(self):
+        return set((self.root / job.STATE / "runs").glob("*"))
 
     def build(self, *targets, cores=1):
         """Run the plan's jobs in this process, which is quick. Raises KilnError if one fails."""
