@@ -5,7 +5,7 @@
 
 from snakemake.utils import min_version
 
-from datakiln.workflow import Kiln
+from datakiln.workflow.kiln import Kiln
 
 min_version("9.27")
 

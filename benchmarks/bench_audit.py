@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks import harness
 from benchmarks.harness import Result, Usage, measure, project, snakemake
-from datakiln.store import find_split_folders
+from datakiln.core.system.store import find_split_folders
 from tests.tools.browser import chromium
 from tests.tools.planted import fashion, photo_crops, plant
 
@@ -24,16 +24,16 @@ TITLE = "Audit and report"
 
 _AUDIT = """
 import json, pathlib, sys
-from datakiln.audit.run import audit
-from datakiln.audit.signatures import Signer
+from datakiln.reports.audit.run import audit
+from datakiln.reports.audit.signatures import Signer
 found = audit(sys.argv[3:], Signer(pathlib.Path(sys.argv[2]), 1))
 pathlib.Path(sys.argv[1]).write_text(json.dumps(found["findings"]))
 """
 
 _REPORT = """
 import json, pathlib, sys
-from datakiln.job import Job
-from datakiln.report.write import write_report
+from datakiln.pipeline.job import Job
+from datakiln.reports.html.write import write_report
 write_report(Job(None), "report.html", *json.loads(pathlib.Path("contents.json").read_text()))
 """
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import ROOT, Result, Usage, measure, project, snakemake
-from datakiln.catalog.draw import subject_of
-from datakiln.figures.draw import kind_of
-from datakiln.tfdsio.listing import find_prepared
+from datakiln.formats.tfds.listing import find_prepared
+from datakiln.reports.figures.draw import kind_of
+from datakiln.reports.tfds_catalog.draw import subject_of
 
 TITLE = "Figures of the TFDS catalogue"
 

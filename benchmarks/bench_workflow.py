@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import ROOT, Result, fashion_mnist, measure, project, snakemake
+from datakiln.core.schema import Field, label_field
 from datakiln.formats import get_format
-from datakiln.schema import Field, label_field
 from tests.tools.samples import notes, write_notes
 
 TITLE = "The workflow and WebDataset shards"

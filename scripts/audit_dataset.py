@@ -1,4 +1,4 @@
-from datakiln.audit.run import audit_dataset
-from datakiln.job import main
+from datakiln.pipeline.job import main
+from datakiln.reports.audit.run import audit_dataset
 
 main(audit_dataset)

@@ -2,17 +2,17 @@
 
 import importlib
 
-from datakiln.job import Job, main
-from datakiln.schema import Json
+from datakiln.core.schema import Json
+from datakiln.pipeline.job import Job, main
 
 MODULES = {
     "scan_source": "datakiln.pipeline.scanning",
     "build_split": "datakiln.pipeline.publishing",
-    "draw_figure": "datakiln.figures.built",
-    "audit_dataset": "datakiln.audit.run",
-    "write_croissant": "datakiln.croissant",
-    "write_kubeflow": "datakiln.kubeflow",
-    "prune_dataset": "datakiln.upkeep",
+    "draw_figure": "datakiln.reports.figures.built",
+    "audit_dataset": "datakiln.reports.audit.run",
+    "write_croissant": "datakiln.reports.croissant",
+    "write_kubeflow": "datakiln.reports.kubeflow",
+    "prune_dataset": "datakiln.pipeline.upkeep",
 }
 
 

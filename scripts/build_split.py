@@ -1,4 +1,4 @@
-from datakiln.job import main
+from datakiln.pipeline.job import main
 from datakiln.pipeline.publishing import build_split
 
 main(build_split)

@@ -1,4 +1,4 @@
-from datakiln.audit.findings import check_audit
-from datakiln.job import main
+from datakiln.pipeline.job import main
+from datakiln.reports.audit.findings import check_audit
 
 main(check_audit)

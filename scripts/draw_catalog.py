@@ -1,6 +1,6 @@
 """Draws the figures of datasets that TFDS has prepared."""
 
-from datakiln.catalog.draw import draw_catalog
-from datakiln.job import main
+from datakiln.pipeline.job import main
+from datakiln.reports.tfds_catalog.draw import draw_catalog
 
 main(draw_catalog)

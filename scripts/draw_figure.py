@@ -1,6 +1,6 @@
 """Draws the figures of a built dataset."""
 
-from datakiln.figures.built import draw_figure
-from datakiln.job import main
+from datakiln.pipeline.job import main
+from datakiln.reports.figures.built import draw_figure
 
 main(draw_figure)

@@ -1,4 +1,4 @@
-from datakiln.job import main
+from datakiln.pipeline.job import main
 from datakiln.pipeline.providing import meet_need
 
 main(meet_need)

@@ -1,4 +1,4 @@
-from datakiln.job import main
-from datakiln.upkeep import prune_dataset
+from datakiln.pipeline.job import main
+from datakiln.pipeline.upkeep import prune_dataset
 
 main(prune_dataset)

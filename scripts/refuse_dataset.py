@@ -1,4 +1,4 @@
-from datakiln.job import main
-from datakiln.upkeep import refuse_dataset
+from datakiln.pipeline.job import main
+from datakiln.pipeline.upkeep import refuse_dataset
 
 main(refuse_dataset)

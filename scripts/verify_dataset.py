@@ -1,4 +1,4 @@
-from datakiln.job import main
-from datakiln.upkeep import verify_dataset
+from datakiln.pipeline.job import main
+from datakiln.pipeline.upkeep import verify_dataset
 
 main(verify_dataset)

@@ -1,4 +1,4 @@
-from datakiln.croissant import write_croissant
-from datakiln.job import main
+from datakiln.pipeline.job import main
+from datakiln.reports.croissant import write_croissant
 
 main(write_croissant)

@@ -1,4 +1,4 @@
-from datakiln.job import main
-from datakiln.kubeflow import write_kubeflow
+from datakiln.pipeline.job import main
+from datakiln.reports.kubeflow import write_kubeflow
 
 main(write_kubeflow)

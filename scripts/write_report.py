@@ -1,4 +1,4 @@
-from datakiln.job import main
-from datakiln.report.write import write_report
+from datakiln.pipeline.job import main
+from datakiln.reports.html.write import write_report
 
 main(write_report)

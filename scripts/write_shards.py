@@ -1,4 +1,4 @@
-from datakiln.job import main
+from datakiln.pipeline.job import main
 from datakiln.pipeline.sharding import write_shards
 
 main(write_shards)

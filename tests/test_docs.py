@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 import datakiln
-from datakiln import discovery
 from datakiln.config import check_config
+from datakiln.core import discovery
 from tests.tools import config_reference
 from tests.tools.project import ROOT
 from tests.tools.real_tfds import real_tfds
@@ -50,10 +50,7 @@ def test_the_documented_source_builds(project, monkeypatch):
     module = types.ModuleType("datakiln.sources.squares")
     exec(blocks(ROOT / "docs/architecture.md", "python")[0], vars(module))
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    names = discovery.names
-    monkeypatch.setattr(
-        discovery, "names", lambda family: ("squares",) if family == "sources" else names(family)
-    )
+    monkeypatch.setitem(discovery._modules("sources"), "squares", module.__name__)
     project.configure(datasets={"squares": {"source": "squares", "count": 4}}).build()
     assert [record["square"] for record in datakiln.open("results/squares")] == [0, 1, 4, 9]
 

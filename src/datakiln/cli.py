@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NoReturn
 
-from datakiln.errors import KilnError
-from datakiln.packaged import SNAKEFILE, WORKFLOW
+from datakiln.core.errors import KilnError
+from datakiln.core.packaged import SNAKEFILE, WORKFLOW
 
 _CONFIG = Path("config.yaml")
 
@@ -83,7 +83,7 @@ def _build(words: list[str]) -> NoReturn:
 
 def _status(arguments: argparse.Namespace) -> int:
     from datakiln.config import load_config
-    from datakiln.status import status_rows
+    from datakiln.workflow.status import status_rows
 
     rows = list(status_rows(load_config([arguments.configfile]), arguments.targets))
     for state, output, reason in rows:
@@ -95,7 +95,7 @@ def _status(arguments: argparse.Namespace) -> int:
 
 def _verify(arguments: argparse.Namespace) -> int:
     from datakiln.config import load_config
-    from datakiln.upkeep import verify
+    from datakiln.pipeline.upkeep import verify
 
     print(verify(arguments.folder or load_config([arguments.configfile]).folders.output))
     return 0

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from datakiln import clrs
-from datakiln.errors import KilnError
+from datakiln.core.errors import KilnError
 from tests.clrs.compare import arrays, assert_same
 
 MANUAL = (Path(__file__).parents[2] / "docs/clrs.md").read_text()

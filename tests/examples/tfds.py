@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 
-from datakiln.encodings.image import encode_png
-from datakiln.schema import Field, label_field, text_field
-from datakiln.tfdsio import declare, tfrecord
-from datakiln.tfdsio.serialise import encode_examples
+from datakiln.core.encodings.image import encode_png
+from datakiln.core.schema import Field, label_field, text_field
+from datakiln.formats.tfds import declare, tfrecord
+from datakiln.formats.tfds.serialise import encode_examples
 
 SCHEMA = {
     "image": Field("image", "uint8", (8, 6, 3), encoding="image"),

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from datakiln import columns, discovery
-from datakiln.encodings import decode_batch
-from datakiln.encodings.image import encode_png
+from datakiln.core import columns, discovery
+from datakiln.core.encodings import decode_batch
+from datakiln.core.encodings.image import encode_png
+from datakiln.core.schema import Field, label_field, text_field
 from datakiln.formats import get_format
-from datakiln.schema import Field, label_field, text_field
 from tests.tools.compare import assert_same
 
 FIELDS = {

@@ -9,13 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from datakiln import columns
-from datakiln.encodings import decode_batch, steps
-from datakiln.encodings.image import encode_png
-from datakiln.errors import KilnError
-from datakiln.formats._parquet import writer
-from datakiln.formats.parquet import FORMAT
-from datakiln.schema import Field, label_field, text_field
+from datakiln.core import columns
+from datakiln.core.encodings import decode_batch, steps
+from datakiln.core.encodings.image import encode_png
+from datakiln.core.errors import KilnError
+from datakiln.core.schema import Field, label_field, text_field
+from datakiln.formats.parquet import FORMAT, writer
 
 
 class Pipe(io.BytesIO):
@@ -143,7 +142,7 @@ def test_neither_writing_nor_reading_imports_pandas():
     script = """if True:
         import io, sys, numpy as np
         from datakiln.formats.parquet import FORMAT
-        from datakiln.schema import Field
+        from datakiln.core.schema import Field
         schema = {"t": Field("text", "str"), "i": Field("image", "uint8", (1, 1, 1)),
                   "x": Field("tensor", "int32", (2, None))}
         batch = {"t": ["a"], "i": np.ones((1, 1, 1, 1), "u1"), "x": [np.ones((2, 3))]}

@@ -10,14 +10,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from datakiln import columns
-from datakiln.encodings import decode_batch
-from datakiln.errors import KilnError
-from datakiln.formats.tfds import FORMAT, tfds_name
-from datakiln.manifest import Manifest, Place, Shard
-from datakiln.options import NAME_PATTERN
-from datakiln.schema import Field, label_field
-from datakiln.tfdsio import declare, tfrecord
+from datakiln.core import columns
+from datakiln.core.encodings import decode_batch
+from datakiln.core.errors import KilnError
+from datakiln.core.manifest import Manifest, Place, Shard
+from datakiln.core.options import NAME_PATTERN
+from datakiln.core.schema import Field, label_field
+from datakiln.formats.tfds import FORMAT, declare, tfds_name, tfrecord
 from tests.tools.real_tfds import flat, real_tfds, rows_of
 
 DIGITS = {"source": "sklearn", "name": "digits", "formats": ["tfds"]}
@@ -219,7 +218,8 @@ def test_damage_is_noticed(damage):
 
 def test_no_tensorflow_is_imported():
     code = (
-        "import io, sys; from datakiln.formats.tfds import FORMAT; from datakiln.schema import *;"
+        "import io, sys; from datakiln.formats.tfds import FORMAT;"
+        "from datakiln.core.schema import *;"
         "FORMAT.write(io.BytesIO(), {'text': text_field()}, [{'text': ['a']}], 0);"
         "print([name for name in sys.modules if 'tensorflow' in name])"
     )

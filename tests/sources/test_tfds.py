@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from datakiln.errors import KilnError
-from datakiln.schema import Field, label_field, text_field
+from datakiln.core.errors import KilnError
+from datakiln.core.schema import Field, label_field, text_field
 from tests.examples.tfds import SCHEMA, batch, example, lay_out
 from tests.tools.mirror import forbid_connections
 from tests.tools.project import tree

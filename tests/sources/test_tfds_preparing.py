@@ -10,8 +10,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from datakiln import discovery
-from datakiln.errors import KilnError
+from datakiln.core import discovery
+from datakiln.core.errors import KilnError
 from tests.examples.tfds import SCHEMA, batch, lay_out
 from tests.tools.mirror import Mirror, closed_port, forbid_connections
 from tests.tools.project import tree

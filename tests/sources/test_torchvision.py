@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.io
 
-from datakiln.errors import KilnError
+from datakiln.core.errors import KilnError
 from datakiln.sources.torchvision import KNOWN
 from tests.examples.torchvision import example, idx
 from tests.tools.mirror import Mirror, closed_port, forbid_connections

@@ -4,9 +4,9 @@ import json
 
 from pydantic_core import PydanticUndefined
 
-from datakiln import discovery
 from datakiln.config.models import DatasetOptions, ProjectOptions
 from datakiln.config.problems import models_in
+from datakiln.core import discovery
 from tests.tools.project import ROOT
 
 PAGE = ROOT / "docs/config.md"

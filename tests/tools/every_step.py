@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from datakiln import store
+from datakiln.core.system import store
 from tests.tools.faults import Rebuild
 from tests.tools.project import Project, tree
 

@@ -9,7 +9,7 @@ import subprocess
 import time
 
 from datakiln import KilnError
-from datakiln.job import STATE
+from datakiln.pipeline.job import STATE
 from tests.tools.project import tree
 from tests.tools.samples import notes, texts, write_notes
 

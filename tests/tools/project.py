@@ -16,14 +16,14 @@ import pytest
 import yaml
 
 import datakiln
-from datakiln import job
 from datakiln.config import load_config
 from datakiln.config.names import RULES
-from datakiln.errors import KilnError
-from datakiln.plan.machine import Machine
-from datakiln.plan.schedule import Schedule
-from datakiln.plan.targets import ResumePlan, Targets
-from datakiln.store import WORK, remove_tree
+from datakiln.core.errors import KilnError
+from datakiln.core.system.store import WORK, remove_tree
+from datakiln.pipeline import job
+from datakiln.workflow.machine import Machine
+from datakiln.workflow.schedule import Schedule
+from datakiln.workflow.targets import ResumePlan, Targets
 
 ROOT = Path(__file__).resolve().parents[2]
 STARTED = re.compile(f"^(?:{'|'.join(RULES)}): .*", re.MULTILINE)

@@ -95,8 +95,12 @@ def test_code_rebuilds_the_outputs_that_it_shapes(project, tmp_path):
         return succeed(project.snakemake(env={"PYTHONPATH": str(copy / "src")}))
 
     assert after_editing("sources/sklearn.py").jobs == []
-    assert after_editing("formats/_tar.py").ran("build_split") == ["notes/train as webdataset"]
-    assert {job.split(":")[0] for job in after_editing("figures/style.py").jobs} == {"draw_figure"}
+    assert after_editing("formats/webdataset/tar.py").ran("build_split") == [
+        "notes/train as webdataset"
+    ]
+    assert {job.split(":")[0] for job in after_editing("reports/figures/style.py").jobs} == {
+        "draw_figure"
+    }
 
 
 def test_a_deleted_or_truncated_shard_is_rebuilt(built):

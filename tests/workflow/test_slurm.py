@@ -10,10 +10,10 @@ import time
 import pytest
 
 from datakiln.config import load_config
-from datakiln.locks import Locks
-from datakiln.plan.machine import Machine
-from datakiln.plan.schedule import Schedule
-from datakiln.plan.targets import Targets
+from datakiln.core.system.locks import Locks
+from datakiln.workflow.machine import Machine
+from datakiln.workflow.schedule import Schedule
+from datakiln.workflow.targets import Targets
 from tests.tools.project import ROOT, Project, need, tree
 from tests.tools.samples import notes, write_notes
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datakiln.clrs.specs import SPECS
-from datakiln.schema import Array, Batch
+from datakiln.core.schema import Array, Batch
 
 
 @dataclasses.dataclass

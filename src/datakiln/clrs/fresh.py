@@ -11,9 +11,9 @@ import numpy as np
 from datakiln.clrs.feedback import Feedback, to_feedback
 from datakiln.clrs.recipe import Recipe, make_sampler
 from datakiln.clrs.samplers import as_list
-from datakiln.encodings import decode_batch
-from datakiln.errors import human_size
-from datakiln.reader import check_count
+from datakiln.core.encodings import decode_batch
+from datakiln.core.errors import human_size
+from datakiln.reading.dataset import check_count
 
 
 def sample_batches(
@@ -47,7 +47,7 @@ def sample_batches(
 
 
 def _sample(recipe: Recipe, batch_size: int, rng: np.random.RandomState) -> Iterator[Feedback]:
-    from datakiln.clrs import generate  # planning imports this package, and needs no algorithm
+    from datakiln.clrs import generate
 
     longest = dict.fromkeys(recipe.lengths, 0)
     for length in itertools.cycle(recipe.lengths):

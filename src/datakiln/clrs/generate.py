@@ -11,8 +11,8 @@ from datakiln.clrs.algorithms import named
 from datakiln.clrs.kinds import Kind
 from datakiln.clrs.recipe import Recipe, is_packed
 from datakiln.clrs.trace import StepCounter, Trace
-from datakiln.encodings import steps
-from datakiln.schema import Batch, Column, Field
+from datakiln.core.encodings import steps
+from datakiln.core.schema import Batch, Column, Field
 
 # A batch ends at either limit. Runs are cut and number types chosen batch by batch, so changing
 # these changes the stored bytes, though not the values.

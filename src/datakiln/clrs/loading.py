@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from datakiln import reader
 from datakiln.clrs.chunking import Sample, cut
 from datakiln.clrs.feedback import Feedback, to_feedback
 from datakiln.clrs.recipe import problem_of
 from datakiln.clrs.specs import SPECS, Spec
-from datakiln.schema import Array
+from datakiln.core.schema import Array
+from datakiln.reading import dataset as reader
 
 Folder = str | os.PathLike[str]
 

@@ -10,8 +10,8 @@ import pydantic
 from datakiln.clrs.kinds import Kind, Problem
 from datakiln.clrs.samplers import Sampler
 from datakiln.clrs.specs import PROBLEMS
-from datakiln.errors import suggest
-from datakiln.schema import Field, Schema
+from datakiln.core.errors import suggest
+from datakiln.core.schema import Field, Schema
 
 
 def problem_of(algorithm: str) -> Problem:

@@ -11,9 +11,9 @@ import numpy as np
 import pydantic
 from numpy.random import RandomState
 
-from datakiln.errors import KilnError
-from datakiln.options import Options
-from datakiln.schema import Array
+from datakiln.core.errors import KilnError
+from datakiln.core.options import Options
+from datakiln.core.schema import Array
 
 ALPHABET = 4
 Arguments = tuple[Any, ...]

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from datakiln.schema import Array
+from datakiln.core.schema import Array
 
 Integers: TypeAlias = "array.array[int]"
 Reals: TypeAlias = "array.array[float]"

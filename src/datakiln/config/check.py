@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from datakiln import discovery
 from datakiln.config.models import Config, DatasetOptions, DatasetSpec, ProjectOptions
 from datakiln.config.names import check_names
 from datakiln.config.problems import Location, Problem, describe, explain
-from datakiln.errors import KilnError, suggest
-from datakiln.options import Folders, Options
-from datakiln.schema import Json
+from datakiln.core import discovery
+from datakiln.core.errors import KilnError, suggest
+from datakiln.core.options import Folders, Options
+from datakiln.core.schema import Json
 
 Model = TypeVar("Model", bound=Options)
 

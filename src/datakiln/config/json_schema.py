@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from datakiln import discovery
 from datakiln.config.models import DatasetOptions, ProjectOptions
-from datakiln.options import NAME_PATTERN
+from datakiln.core import discovery
+from datakiln.core.options import NAME_PATTERN
 
 
 def config_schema() -> str:

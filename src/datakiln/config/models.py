@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import pydantic
 from pydantic import Field, PositiveInt
 
-from datakiln import discovery
-from datakiln.audit.options import AuditOptions
-from datakiln.catalog.options import CatalogOptions
-from datakiln.errors import suggest
-from datakiln.options import Folders, LocalPath, Name, Options, Seed
-from datakiln.schema import Json
+from datakiln.config.audit import AuditOptions
+from datakiln.config.catalog import CatalogOptions
+from datakiln.core import discovery
+from datakiln.core.errors import suggest
+from datakiln.core.options import Folders, LocalPath, Name, Options, Seed
+from datakiln.core.schema import Json
 from datakiln.sources.base import Source
 from datakiln.transforms.base import Transform
 

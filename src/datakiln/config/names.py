@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from datakiln.config.models import DatasetSpec
 from datakiln.config.problems import Problem
-from datakiln.errors import KilnError, some
-from datakiln.options import Folders, safe_name
+from datakiln.core.errors import KilnError, some
+from datakiln.core.options import Folders, safe_name
 from datakiln.sources.base import Layout
 
 GENERAL_TARGETS = ("all", "all_figures", "fetch", "report", "verify")

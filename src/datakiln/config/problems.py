@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pydantic
 
-from datakiln.errors import suggest
+from datakiln.core.errors import suggest
 
 Location: TypeAlias = tuple[str, ...]
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import yaml
 
 from datakiln.config.problems import Location, Problem
-from datakiln.errors import KilnError
+from datakiln.core.errors import KilnError
 
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {

@@ -1,7 +1,7 @@
 """How shards lie on disk. Each module here exports an instance of its `Format` as `FORMAT`."""
 
-from datakiln import discovery
-from datakiln.errors import KilnError, suggest
+from datakiln.core import discovery
+from datakiln.core.errors import KilnError, suggest
 from datakiln.formats.base import Format
 
 

@@ -4,8 +4,8 @@ import abc
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO, ClassVar, Protocol
 
-from datakiln.manifest import Manifest, Place
-from datakiln.schema import Array, Batch, Schema
+from datakiln.core.manifest import Manifest, Place
+from datakiln.core.schema import Array, Batch, Schema
 
 
 class ShardReader(Protocol):

@@ -17,9 +17,9 @@ from typing import IO, Any, BinaryIO
 
 import numpy as np
 
-from datakiln import columns
+from datakiln.core import columns
+from datakiln.core.schema import Array, Batch, Column, Field, Schema
 from datakiln.formats.base import Format
-from datakiln.schema import Array, Batch, Column, Field, Schema
 
 _IN_MEMORY = 8 << 20
 

@@ -1,9 +1,9 @@
 """Before the first step: download and prepare what a dataset reads."""
 
-from datakiln.errors import KilnError
-from datakiln.job import Job
-from datakiln.locks import Locks
-from datakiln.options import Provider
+from datakiln.core.errors import KilnError
+from datakiln.core.options import Provider
+from datakiln.core.system.locks import Locks
+from datakiln.pipeline.job import Job
 
 
 def meet_need(job: Job, step: str, need: str) -> None:

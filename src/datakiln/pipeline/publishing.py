@@ -7,16 +7,16 @@ import os
 import shutil
 from pathlib import Path
 
-from datakiln import integrity
-from datakiln.errors import KilnError, human_size
-from datakiln.fingerprint import digest
+from datakiln.core.errors import KilnError, human_size
+from datakiln.core.fingerprint import digest
+from datakiln.core.manifest import MANIFEST, Manifest, Shard
+from datakiln.core.schema import Json
+from datakiln.core.system.store import link_or_copy, remove_tree, restore, swap_in, write_file
 from datakiln.formats import get_format
-from datakiln.job import Job
-from datakiln.manifest import MANIFEST, Manifest, Shard
+from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.sharding import SplitBuilder, building
-from datakiln.schema import Json
-from datakiln.store import link_or_copy, remove_tree, restore, swap_in, write_file
+from datakiln.reading import integrity
 
 _LISTED = 10
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from datakiln.config.models import DatasetSpec
-from datakiln.fingerprint import code_digest, digest
+from datakiln.core.fingerprint import code_digest, digest
+from datakiln.core.manifest import Place
+from datakiln.core.options import Folders
+from datakiln.core.schema import Json
+from datakiln.core.system.inputs import InputFiles
+from datakiln.core.system.store import WORK
 from datakiln.formats import get_format
-from datakiln.inputs import InputFiles
-from datakiln.job import STATE
-from datakiln.manifest import Place
-from datakiln.options import Folders
-from datakiln.schema import Json
-from datakiln.store import WORK
+from datakiln.pipeline.job import STATE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +46,8 @@ class ScanRecipe:
     def modules(self) -> tuple[str, ...]:
         return (
             "datakiln.pipeline.scanning",
-            "datakiln.encodings.*",
-            f"datakiln.sources.{self.spec.source_name}",
+            "datakiln.core.encodings.*",
+            type(self.spec.source).__module__,
         )
 
     @functools.cached_property

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from datakiln.content import content_fields
+from datakiln.core.content import content_fields
+from datakiln.core.schema import Array, Schema
 from datakiln.pipeline.spool import Spool
-from datakiln.schema import Array, Schema
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 4096

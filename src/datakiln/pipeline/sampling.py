@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from datakiln.schema import Array
+from datakiln.core.schema import Array
 
 Splits = dict[str, Array]
 """The positions in each split, in the order in which they are written. One split is `train`."""

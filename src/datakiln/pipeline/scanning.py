@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from datakiln import columns
-from datakiln.errors import KilnError
-from datakiln.fingerprint import code_digest
-from datakiln.job import Job
+from datakiln.core import columns
+from datakiln.core.errors import KilnError
+from datakiln.core.fingerprint import code_digest
+from datakiln.core.schema import UNLABELLED, Array, Batch, Json, Schema, schema_to_json
+from datakiln.core.system.progress import Progress
+from datakiln.core.system.store import remove_tree, write_file
+from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.splitting import divide
 from datakiln.pipeline.spool import Spool, SpoolWriter
-from datakiln.progress import Progress
-from datakiln.schema import UNLABELLED, Array, Batch, Json, Schema, schema_to_json
-from datakiln.store import remove_tree, write_file
 
 _RESULT = "scan.json"
 """Written last. A folder without it is an unfinished scan."""

@@ -14,21 +14,28 @@ from typing import Any
 
 import numpy as np
 
-from datakiln import columns
-from datakiln.errors import KilnError
-from datakiln.fingerprint import digest
+from datakiln.core import columns
+from datakiln.core.errors import KilnError
+from datakiln.core.fingerprint import digest
+from datakiln.core.manifest import Shard
+from datakiln.core.schema import (
+    Array,
+    Batch,
+    Json,
+    class_names_of,
+    schema_from_json,
+    schema_to_json,
+)
+from datakiln.core.system.progress import Progress
+from datakiln.core.system.store import write_file
+from datakiln.core.work import Work
 from datakiln.formats import get_format
-from datakiln.integrity import intact_shards
-from datakiln.job import Job
-from datakiln.manifest import Shard
+from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.rows import digest_rows, runs, stored_sizes
 from datakiln.pipeline.scanning import read_scan, refusal
 from datakiln.pipeline.spool import Spool
-from datakiln.progress import Progress
-from datakiln.schema import Array, Batch, Json, class_names_of, schema_from_json, schema_to_json
-from datakiln.store import write_file
-from datakiln.work import Work
+from datakiln.reading.integrity import intact_shards
 
 _SHARD_BYTES = 256 << 20
 """Caps the default number of samples in a shard, where the schema gives their size."""

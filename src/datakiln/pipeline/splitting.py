@@ -7,11 +7,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from datakiln.config.models import DatasetSpec, Holdout
-from datakiln.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.schema import UNLABELLED, Array, Json, Schema, class_names_of
 from datakiln.pipeline import sampling
 from datakiln.pipeline.rows import content_keys, names_of
 from datakiln.pipeline.spool import Spool
-from datakiln.schema import UNLABELLED, Array, Json, Schema, class_names_of
 
 
 @dataclasses.dataclass

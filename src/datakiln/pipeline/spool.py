@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from datakiln import columns
-from datakiln.schema import Array, Batch, Column, Json
+from datakiln.core import columns
+from datakiln.core.schema import Array, Batch, Column, Json
 
 _IN_MEMORY = 16 << 20
 """A smaller file is read once and kept."""

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
-from datakiln import columns
-from datakiln.schema import Batch, Field, Schema
+from datakiln.core import columns
+from datakiln.core.schema import Batch, Field, Schema
 
 if TYPE_CHECKING:
-    from datakiln.reader import Dataset
+    from datakiln.reading.dataset import Dataset
 
 
 def to_tf(dataset: "Dataset", shuffle: bool, seed: int) -> Any:

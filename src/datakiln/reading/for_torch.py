@@ -9,10 +9,10 @@ import torch
 import torch.distributed
 import torch.utils.data
 
-from datakiln.schema import Array, Record
+from datakiln.core.schema import Array, Record
 
 if TYPE_CHECKING:
-    from datakiln.reader import Dataset
+    from datakiln.reading.dataset import Dataset
 
 
 class TorchDataset(torch.utils.data.IterableDataset):

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from datakiln.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.manifest import MANIFEST, Manifest
+from datakiln.core.system.store import find_split_folders
 from datakiln.formats import get_format
-from datakiln.integrity import read_or_none
-from datakiln.manifest import MANIFEST, Manifest
-from datakiln.store import find_split_folders
+from datakiln.reading.integrity import read_or_none
 
 Found = dict[Path, Manifest]
 

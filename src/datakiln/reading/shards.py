@@ -9,13 +9,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from datakiln import columns
-from datakiln.errors import KilnError
+from datakiln.core import columns
+from datakiln.core.errors import KilnError
+from datakiln.core.manifest import MANIFEST, Manifest, Shard
+from datakiln.core.schema import Array, Batch
 from datakiln.formats import get_format
 from datakiln.formats.base import ShardReader
-from datakiln.integrity import read_or_none
-from datakiln.manifest import MANIFEST, Manifest, Shard
-from datakiln.schema import Array, Batch
+from datakiln.reading.integrity import read_or_none
 
 MOST_OPEN = 64
 

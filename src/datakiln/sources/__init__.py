@@ -1,1 +1,4 @@
-"""Where samples come from. Each module here exports its `Source` subclass as `SOURCE`."""
+"""Where samples come from. Each module or package here exports its `Source` as `SOURCE`."""
+
+GROUPS = {"tables": ("text",)}
+"""The packages that hold several sources, each in a module of its name."""

@@ -4,9 +4,9 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
 
-from datakiln.options import Estimate, Folders, Provider
-from datakiln.schema import Array, Batch, Json, Kind, Schema
-from datakiln.work import Work
+from datakiln.core.options import Estimate, Folders, Provider
+from datakiln.core.schema import Array, Batch, Json, Kind, Schema
+from datakiln.core.work import Work
 
 Layout = dict[str | None, tuple[str, ...]]
 """Each config's splits. A source with one unnamed config has the single key None."""

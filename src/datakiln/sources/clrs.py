@@ -8,9 +8,9 @@ import pydantic
 from datakiln.clrs.recipe import Recipe, make_sampler, problem_of
 from datakiln.clrs.samplers import Sampler, as_list
 from datakiln.clrs.specs import PROBLEMS
-from datakiln.errors import some, suggest
-from datakiln.options import Estimate, Folders, Name, Options, Seed
-from datakiln.schema import Json, Kind
+from datakiln.core.errors import some, suggest
+from datakiln.core.options import Estimate, Folders, Name, Options, Seed
+from datakiln.core.schema import Json, Kind
 from datakiln.sources.base import Layout, Scan, Source
 
 CLRS_30 = {

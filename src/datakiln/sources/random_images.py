@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 import pydantic
 
-from datakiln.imaging.geometry import Size
-from datakiln.options import Estimate, Folders, Seed
-from datakiln.schema import Array, Batch, Field, Schema
+from datakiln.core.images.geometry import Size
+from datakiln.core.options import Estimate, Folders, Seed
+from datakiln.core.schema import Array, Batch, Field, Schema
+from datakiln.core.work import Work
 from datakiln.sources.base import Layout, Scan, Source
-from datakiln.work import Work
 
 _ROWS = 1 << 20
 

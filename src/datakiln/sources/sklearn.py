@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 import pydantic
 
-from datakiln.errors import KilnError
-from datakiln.options import Estimate, Folders
-from datakiln.schema import Batch, Field, Schema, label_field
+from datakiln.core.errors import KilnError
+from datakiln.core.options import Estimate, Folders
+from datakiln.core.schema import Batch, Field, Schema, label_field
 from datakiln.sources.base import Layout, Scan, Source
 
 _FILES = {

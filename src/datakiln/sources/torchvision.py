@@ -15,10 +15,10 @@ from typing import IO, Any, ClassVar, Self
 import numpy as np
 import pydantic
 
-from datakiln.download import Mirror, Remote, download, exclusive
-from datakiln.errors import KilnError, require, suggest
-from datakiln.options import Estimate, Folders, LocalPath, Need
-from datakiln.schema import Array, Field, Json, Kind, label_field
+from datakiln.core.errors import KilnError, require, suggest
+from datakiln.core.options import Estimate, Folders, LocalPath, Need
+from datakiln.core.schema import Array, Field, Json, Kind, label_field
+from datakiln.core.system.download import Mirror, Remote, download, exclusive
 from datakiln.sources.base import Layout, Scan, Source
 
 _BATCH = 4096

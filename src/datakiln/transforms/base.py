@@ -4,9 +4,9 @@ import abc
 from collections.abc import Mapping
 from typing import ClassVar
 
-from datakiln.options import Estimate, Folders, Provider
-from datakiln.schema import Batch, Json, Kind, Schema
-from datakiln.work import Work
+from datakiln.core.options import Estimate, Folders, Provider
+from datakiln.core.schema import Batch, Json, Kind, Schema
+from datakiln.core.work import Work
 
 
 class Transform(Provider, abc.ABC):

@@ -7,7 +7,7 @@ import numpy as np
 
 from datakiln.clrs.samplers import adjacency
 from datakiln.clrs.trace import Integers, Outputs, Trace, mask, pointers, reals
-from datakiln.schema import Array
+from datakiln.core.schema import Array
 
 WHITE, GRAY, BLACK = range(3)
 TICK = 0.01

@@ -3,7 +3,7 @@
 import numpy as np
 
 from datakiln.clrs.trace import Outputs, Trace, chain
-from datakiln.schema import Array
+from datakiln.core.schema import Array
 
 DIAGONAL, UP, LEFT = range(3)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from datakiln.clrs.samplers import adjacency
 from datakiln.clrs.trace import Outputs, Trace, mask, pointers, reals
-from datakiln.schema import Array
+from datakiln.core.schema import Array
 
 
 def bfs(trace: Trace, graph: Array, source: int) -> Outputs:

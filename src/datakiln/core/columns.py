@@ -1,0 +1,65 @@
+"""Operations on column batches."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from datakiln.core.schema import Array, Batch, Column, Field
+
+
+def count(batch: Batch) -> int:
+    """The number of samples in a batch."""
+    return len(next(iter(batch.values())))
+
+
+def take(batch: Batch, rows: Sequence[int] | Array) -> Batch:
+    """The given rows of a batch, in the given order."""
+    index = np.asarray(rows, dtype=np.int64)
+    return {
+        name: column[index] if isinstance(column, np.ndarray) else [column[row] for row in index]
+        for name, column in batch.items()
+    }
+
+
+def concat(batches: Sequence[Batch]) -> Batch:
+    """Join batches that have the same fields."""
+    if len(batches) == 1:
+        return batches[0]
+    return {name: _join([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _join(columns: list[Column]) -> Column:
+    if all(isinstance(column, np.ndarray) for column in columns):
+        return np.concatenate(columns)
+    return list(itertools.chain.from_iterable(columns))
+
+
+def to_column(values: list[Any], field: Field) -> Column:
+    """Decoded values as a column: one array if they share a shape by the schema."""
+    return np.asarray(values, dtype=field.dtype) if field.fixed else values
+
+
+def flatten(column: Column, depth: int) -> tuple[list[Any], list[list[int]]]:
+    """The leaves of `depth` levels of lists, and the lists' lengths, outermost level first."""
+    leaves, lengths = list(column), []
+    for _ in range(depth):
+        lengths.append([len(value) for value in leaves])
+        leaves = list(itertools.chain.from_iterable(leaves))
+    return leaves, lengths
+
+
+def unflatten(leaves: Sequence[Any], lengths: Sequence[Sequence[int] | Array]) -> list[Any]:
+    """The inverse of `flatten`."""
+    values = list(leaves)
+    for level in reversed(lengths):
+        bounds = itertools.pairwise(itertools.accumulate(level, initial=0))
+        values = [values[start:stop] for start, stop in bounds]
+    return values
+
+
+def map_leaves(function: Callable[[Any], Any], column: Column, depth: int) -> list[Any]:
+    """Apply a function to each value beneath `depth` levels of lists."""
+    leaves, lengths = flatten(column, depth)
+    return unflatten([function(leaf) for leaf in leaves], lengths)

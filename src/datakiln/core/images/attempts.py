@@ -1,0 +1,46 @@
+"""Works through the images of a batch on a job's threads, and accounts for those that fail."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from datakiln.core import columns
+from datakiln.core.images.errors import BadImage
+from datakiln.core.schema import Batch
+from datakiln.core.work import Work
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def attempt_each(
+    function: Callable[[T], R], items: Sequence[T], threads: int
+) -> tuple[list[R | None], dict[int, str]]:
+    """The result for each item, or None and, by its position, why it is a bad image."""
+    results: list[R | None] = [None] * len(items)
+    bad: dict[int, str] = {}
+    waiting = iter(range(len(items)))
+
+    def drain() -> None:
+        for position in waiting:
+            try:
+                results[position] = function(items[position])
+            except BadImage as error:
+                bad[position] = str(error)
+
+    with ThreadPoolExecutor(threads) as pool:
+        helpers = [pool.submit(drain) for _ in range(min(threads, len(items)) - 1)]
+        drain()
+        for helper in helpers:
+            helper.result()
+    return results, bad
+
+
+def without_rejected(batch: Batch, bad: Mapping[int, str], work: Work) -> Batch:
+    """A batch less its bad rows, each of which is put on record."""
+    if not bad:
+        return batch
+    names = batch.get("_where", batch.get("path"))
+    for row in sorted(bad):
+        work.reject("a sample with no name" if names is None else str(names[row]), bad[row])
+    return columns.take(batch, [row for row in range(columns.count(batch)) if row not in bad])

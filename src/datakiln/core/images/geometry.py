@@ -1,0 +1,93 @@
+"""Where an image lands in a frame of a fixed size."""
+
+import dataclasses
+import functools
+import re
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+import pydantic
+
+from datakiln.core.schema import Array
+
+Mode: TypeAlias = Literal["letterbox", "stretch", "center_crop"]
+
+_LONGEST_SIDE = 16_384
+
+
+def _height_and_width(size: Any) -> list[int]:
+    sides = size if isinstance(size, list | tuple) else [size, size]
+    if isinstance(size, str) and (match := re.fullmatch(r" *(\d+) *(?:[xX×] *(\d+) *)?", size)):
+        sides = [int(match[2] or match[1]), int(match[1])]
+    if len(sides) != 2 or any(type(side) is not int for side in sides):
+        raise ValueError("write WIDTHxHEIGHT as in 640x480, [height, width], or one number")
+    if not all(1 <= side <= _LONGEST_SIDE for side in sides):
+        raise ValueError(f"each side must be from 1 to {_LONGEST_SIDE:,} pixels")
+    return list(sides)
+
+
+Size = Annotated[
+    list[int],
+    pydantic.BeforeValidator(_height_and_width, json_schema_input_type=str | int | list[int]),
+]
+"""A size in the config, in any of its spellings. It is kept as [height, width]."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Axis:
+    """What happens to an image's rows, or to its columns."""
+
+    original: int
+    scaled: int
+    """The length after scaling, before any is cut off or padding is added."""
+    frame: int
+
+    @property
+    def kept(self) -> int:
+        return min(self.scaled, self.frame)
+
+    @property
+    def start(self) -> int:
+        """The first scaled pixel that is kept."""
+        return (self.scaled - self.kept) // 2
+
+    @property
+    def step(self) -> float:
+        """Original pixels for each scaled one."""
+        return self.original / self.scaled
+
+    def move(self, positions: Array) -> Array:
+        """Where positions in the original, in pixels, lie in the frame."""
+        moved = positions / self.step - self.start
+        return np.clip(moved, 0, self.frame) if self.scaled > self.frame else moved
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    rows: Axis
+    columns: Axis
+    scale: float | tuple[float, float]
+    """Takes a length in the frame back to the original: (y, x) where the two may differ."""
+
+    @property
+    def offset(self) -> tuple[float, float]:
+        """The frame's top left corner in the original, as (y, x)."""
+        return self.rows.start * self.rows.step, self.columns.start * self.columns.step
+
+
+@functools.lru_cache(maxsize=1024)
+def fit(shape: tuple[int, int], frame: tuple[int, int], mode: Mode) -> Fit:
+    """Place an image in a frame. Both are given as (height, width)."""
+    # TensorFlow computes in float32, where a side can come out one short of the frame.
+    sides, limits = np.array(shape, np.float32), np.array(frame, np.float32)
+    scale: float | tuple[float, float]
+    if mode == "stretch":
+        scaled, scale = np.array(frame), (shape[0] / frame[0], shape[1] / frame[1])
+    elif mode == "letterbox":
+        factor = (limits / sides).min()
+        scaled, scale = np.maximum(sides * factor, 1), float(1 / factor)
+    else:
+        factor = (limits / sides).max()
+        scaled, scale = np.maximum(sides * factor, limits), float(1 / factor)
+    rows, columns = (Axis(shape[k], int(scaled[k]), frame[k]) for k in (0, 1))
+    return Fit(rows, columns, scale)

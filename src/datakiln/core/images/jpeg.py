@@ -1,0 +1,91 @@
+"""JPEG through libjpeg-turbo's own interface.
+
+Pillow drops libjpeg's warnings, so a file with a hole in its middle comes out as grey blocks and
+no error. Here those warnings are heard. A file that is merely unusual is left to Pillow.
+"""
+
+import re
+from typing import NamedTuple
+
+import simplejpeg
+
+from datakiln.core.images.errors import TRUNCATED, BadImage
+from datakiln.core.schema import Array
+
+START = b"\xff\xd8\xff"
+END = b"\xff\xd9"
+
+_LOST_DATA = re.compile("premature end|bad huffman code|bad arithmetic|instead of rst", re.I)
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0x(d[0-79])")
+_HARMLESS_BYTES = 8
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    colours: str
+
+    @property
+    def rgb(self) -> bool:
+        return self.colours in ("YCbCr", "RGB")
+
+    @property
+    def inks(self) -> bool:
+        return self.colours in ("CMYK", "YCCK")
+
+
+def header(data: bytes) -> Header | None:
+    """What the start of a file says, if it is a JPEG with a usual header."""
+    if not data.startswith(START):
+        return None
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+    except (ValueError, KeyError):
+        return None
+    return Header(height, width, colours)
+
+
+def has_notes(data: bytes) -> bool:
+    """Whether the header may hold EXIF or XMP. Most files of a scraped set have neither."""
+    at = 2
+    while data[at : at + 1] == b"\xff" and (marker := data[at + 1 : at + 2]) not in b"\xe1\xff":
+        if marker == b"\xda":
+            return False
+        at += 2 + int.from_bytes(data[at + 2 : at + 4])
+    return True
+
+
+def decode(data: bytes) -> Array | None:
+    """The RGB pixels as they are stored, or None if the file is too unusual."""
+    try:
+        pixels: Array = simplejpeg.decode_jpeg(data, "RGB")
+    except ValueError as error:
+        _refuse_damage(str(error), data)
+        return None
+    return pixels
+
+
+def verify(data: bytes, found: Header) -> bool:
+    """Read all the data at an eighth of the size. False if the file is too unusual to tell."""
+    try:
+        colours = "CMYK" if found.inks else "GRAY"
+        simplejpeg.decode_jpeg(data, colours, min_height=1, min_width=1)
+    except ValueError as error:
+        _refuse_damage(str(error), data)
+        return False
+    return True
+
+
+def _refuse_damage(complaint: str, data: bytes) -> None:
+    if "end of JPEG file" in complaint:
+        raise BadImage(TRUNCATED)
+    if _LOST_DATA.search(complaint) or _lost_its_place(complaint, data):
+        raise BadImage(f"damaged: {complaint.rpartition(': ')[2]}")
+
+
+def _lost_its_place(complaint: str, data: bytes) -> bool:
+    """Data is left over when damage ends the image early, but also when a camera pads it."""
+    left = _LEFT_OVER.search(complaint)
+    if left is None or int(left[1]) <= _HARMLESS_BYTES:
+        return False
+    return bytes(int(left[1]) - _HARMLESS_BYTES) + bytes.fromhex(f"ff{left[2]}") not in data

@@ -1,0 +1,148 @@
+"""The record of one split in one format."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from datakiln.core.errors import KilnError
+from datakiln.core.schema import Json, Schema, class_names_of, schema_from_json, schema_to_json
+
+FORMAT_VERSION = 1
+
+META = "__meta__"
+"""Hugging Face and Arrow pass over a folder so named; a JSON file among shards confuses both."""
+MANIFEST = f"{META}/manifest.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Place:
+    """Which split of which dataset this is."""
+
+    dataset: str
+    config: str | None
+    split: str
+    catalogue_name: str | None = None
+    """See `Source.catalogue_name`."""
+    independent: bool = False
+    """Whether the config's splits may differ in schema."""
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.dataset, self.config, self.split)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Shard:
+    name: str
+    samples: int
+    size: int
+    sha256: str
+    key: str
+    """A digest of all that went into the shard. A rebuild keeps a shard whose key is the same."""
+    class_counts: list[int] = dataclasses.field(default_factory=list)
+    counts: dict[str, int] = dataclasses.field(default_factory=dict)
+    rejected: list[Json] = dataclasses.field(default_factory=list)
+    """The inputs that failed only when this shard loaded them."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    place: Place
+    format: str
+    schema: Schema
+    shards: list[Shard]
+    recipe: Json
+    """The options, the code and the input content, of which `fingerprint` is the digest."""
+    fingerprint: str
+    rejected: list[Json] = dataclasses.field(default_factory=list)
+    """Each input that is not in the output, as `input` and `reason`."""
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    about: Json = dataclasses.field(default_factory=dict)
+    """What the source said of the data."""
+    statistics: Json = dataclasses.field(default_factory=dict)
+    """What the transforms measured."""
+    extras: dict[str, Json] = dataclasses.field(default_factory=dict)
+    """The `size` and `sha256` of the other files in the split's folder."""
+
+    @property
+    def samples(self) -> int:
+        return sum(shard.samples for shard in self.shards)
+
+    @property
+    def size(self) -> int:
+        return sum(shard.size for shard in self.shards)
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return class_names_of(self.schema)
+
+    @property
+    def class_counts(self) -> list[int]:
+        """The samples of each class, in the order of `class_names`."""
+        counts = (shard.class_counts for shard in self.shards)
+        return [sum(column) for column in zip(*counts, strict=True)]
+
+    @property
+    def labelled(self) -> bool:
+        return sum(self.class_counts) > 0
+
+    @property
+    def files(self) -> dict[str, Json]:
+        """The `size` and `sha256` of every file that the manifest vouches for."""
+        shards = {shard.name: {"size": shard.size, "sha256": shard.sha256} for shard in self.shards}
+        return shards | self.extras
+
+    def to_bytes(self) -> bytes:
+        data = {
+            "format_version": FORMAT_VERSION,
+            **vars(self.place),
+            "format": self.format,
+            "samples": self.samples,
+            "labelled": self.labelled,
+            "class_names": self.class_names,
+            "class_counts": self.class_counts,
+            "schema": schema_to_json(self.schema),
+            **{name: getattr(self, name) for name in _PLAIN},
+            "shards": [{k: v for k, v in vars(shard).items() if v} for shard in self.shards],
+        }
+        return (json.dumps(data | {"checksum": _checksum(data)}, indent=1) + "\n").encode()
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        """The manifest of a split's folder."""
+        path = folder / MANIFEST
+        try:
+            return cls._parse(json.loads(path.read_bytes()), path)
+        except FileNotFoundError:
+            raise KilnError(f"{path} is missing. Build the dataset again.") from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise KilnError(f"{path} is damaged ({error}). Build the dataset again.") from None
+
+    @classmethod
+    def _parse(cls, data: Any, path: Path) -> "Manifest":
+        if data["format_version"] > FORMAT_VERSION:
+            raise KilnError(
+                f"{path} has format version {data['format_version']}, and this datakiln reads "
+                f"up to {FORMAT_VERSION}. Upgrade datakiln."
+            )
+        if data.pop("checksum") != _checksum(data):
+            raise ValueError("its checksum does not match")
+        manifest = cls(
+            place=Place(**{field.name: data[field.name] for field in dataclasses.fields(Place)}),
+            format=data["format"],
+            schema=schema_from_json(data["schema"]),
+            shards=[Shard(**shard) for shard in data["shards"]],
+            **{name: data[name] for name in _PLAIN},
+        )
+        for name in manifest.files:
+            if name.startswith("/") or ".." in name.split("/"):
+                raise ValueError(f"it lists {name}, which is outside its folder")
+        return manifest
+
+
+_PLAIN = ("fingerprint", "recipe", "about", "statistics", "warnings", "rejected", "extras")
+
+
+def _checksum(data: Json) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()

@@ -1,0 +1,119 @@
+"""The base of all config models, and the small types that they share with the plan."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, get_args
+
+import pydantic
+
+from datakiln.core.schema import Json
+
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,79}"
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+
+
+class Options(pydantic.BaseModel):
+    """A strict piece of config. In a validator, raise ValueError with the cure."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+    not_in_recipe: ClassVar[frozenset[str]] = frozenset()
+    """Options that say where things lie, not what is built. They reach no manifest."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _read_switches(cls, data: Any) -> Any:
+        """`yes` and `no` are text, as in class names, except where an option is a switch."""
+        if not isinstance(data, dict):
+            return data
+        switches = {}
+        for key, value in data.items():
+            if isinstance(value, str) and value.lower() in _SWITCHES and key in cls.model_fields:
+                annotation = cls.model_fields[key].annotation
+                if bool in (annotation, *get_args(annotation)):
+                    switches[key] = _SWITCHES[value.lower()]
+        return data | switches
+
+    def recipe_options(self) -> Json:
+        """The options that shape the output, less those that are left at their defaults."""
+        return self.model_dump(mode="json", exclude=set(self.not_in_recipe), exclude_defaults=True)
+
+
+def _expand_home(path: str) -> str:
+    if not path.strip() or "\0" in path:
+        raise ValueError("give a path")
+    return os.path.expanduser(path)
+
+
+def safe_name(name: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[:80] or "my_name"
+        raise ValueError(
+            f"{name!r} is not safe as a folder's name: use up to 80 letters, digits, _ and -, "
+            f"as in {safe}"
+        )
+    return name
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+LocalPath = Annotated[str, pydantic.AfterValidator(_expand_home)]
+"""A path in the config. `~` is expanded, and a relative one starts at the working directory."""
+
+Name = Annotated[str, pydantic.BeforeValidator(_number_as_text), pydantic.AfterValidator(safe_name)]
+"""The name of a dataset or a split, which becomes part of paths and targets."""
+
+Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Folders:
+    """The only places where a build writes."""
+
+    output: Path
+    downloads: Path
+    figures: str
+    """A local folder, or a bucket's URL."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A rough size of one split's work. It sets job resources and never changes the bytes."""
+
+    samples: int = 0
+    scan_seconds: float = 1.0
+    load_seconds: float = 0.0
+    """To turn the scanned rows into records, on one core."""
+    memory_mb: int = 300
+    stored_bytes: int = 0
+    """With encoded fields left encoded."""
+    decoded_bytes: int = 0
+    """In a format that keeps only images encoded."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Need:
+    """Something that must be on disk before a build. Datasets share needs that have one name."""
+
+    name: str
+    download: bool = True
+    """A download runs on the login node. Any other need is met after the dataset's downloads."""
+
+
+class Provider(Options):
+    """A step whose output depends on files, which it may have to fetch."""
+
+    environment: ClassVar[str] = "base"
+    """The file in envs/ for jobs that scan, or meet a need."""
+
+    def needs(self, folders: Folders) -> list[Need]:
+        """What is still absent. Planning calls this, so it is quick and opens no connection."""
+        return []
+
+    def provide(self, need: Need, folders: Folders) -> None:
+        """Meet a need, so that `needs` no longer lists it. A kill must leave nothing half-made."""
+        raise NotImplementedError

@@ -1,0 +1,115 @@
+"""Puts files and folders in place so that a crash leaves the old or the new, never a mix."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from datakiln.core.manifest import META
+
+WORK = ".work"
+"""In a dataset's folder: all that is unfinished. It goes once the dataset's jobs have succeeded."""
+_SET_ASIDE = f"{WORK}/replaced"
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Replace a file in one step. What a kill leaves behind, the next write takes over."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def remove_tree(folder: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(folder)
+
+
+def remove_empty(folder: Path, up_to: Path) -> None:
+    """Remove a folder and its parents below `up_to`, as far as they are empty."""
+    with contextlib.suppress(OSError):
+        while folder != up_to:
+            folder.rmdir()
+            folder = folder.parent
+
+
+def swap_in(new: Path, target: Path, dataset: Path) -> None:
+    """Make `new` the folder `target`, and delete what was there."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if not target.exists():
+        new.rename(target)
+    elif _exchange(new, target):
+        remove_tree(new)
+    else:
+        # Two steps, as on NFS. Between them, `find_split_folders` looks where the old one went.
+        aside = dataset / _SET_ASIDE / target.relative_to(dataset)
+        remove_tree(aside)
+        aside.parent.mkdir(parents=True, exist_ok=True)
+        target.rename(aside)
+        new.rename(target)
+        aside.rename(new)
+        remove_tree(new)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, if the system and the file system can."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    paths = os.fsencode(first), os.fsencode(second)
+    exchange, from_cwd = 2, -100
+    if sys.platform == "darwin":
+        failed = libc.renamex_np(*paths, exchange)
+    elif hasattr(libc, "renameat2"):
+        failed = libc.renameat2(from_cwd, paths[0], from_cwd, paths[1], exchange)
+    else:
+        return False
+    code = ctypes.get_errno()
+    if failed and code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+        raise OSError(code, os.strerror(code), str(second))
+    return not failed
+
+
+def find_split_folders(folder: Path) -> list[Path]:
+    """Every folder at or below this one that holds a built split."""
+    return _search(folder) + list(_set_aside(folder))
+
+
+def restore(dataset: Path, only: Path | None = None) -> None:
+    """Undo a two-step swap that was cut short."""
+    for aside, target in _set_aside(dataset).items():
+        if only in (None, target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            aside.rename(target)
+
+
+def _set_aside(dataset: Path) -> dict[Path, Path]:
+    root = dataset / _SET_ASIDE
+    places = {aside: dataset / aside.relative_to(root) for aside in _search(root)}
+    return {aside: target for aside, target in places.items() if not target.exists()}
+
+
+def _search(folder: Path, depth: int = 6) -> list[Path]:
+    if os.path.isdir(f"{folder}/{META}"):
+        return [folder]
+    try:
+        with os.scandir(folder) as entries:
+            names = sorted(e.name for e in entries if e.name[0] != "." and e.is_dir())
+    except OSError:
+        return []
+    return [found for name in names if depth for found in _search(folder / name, depth - 1)]

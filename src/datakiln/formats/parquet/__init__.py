@@ -1,0 +1,25 @@
+"""Parquet files, as Hugging Face `datasets`, pandas and Arrow read them."""
+
+from collections.abc import Iterable
+from typing import BinaryIO
+
+from datakiln.core.schema import Batch, Schema
+from datakiln.formats.base import Format, ShardReader
+
+
+class Parquet(Format):
+    suffix = ".parquet"
+    read_rank = 20
+
+    def write(self, file: BinaryIO, schema: Schema, batches: Iterable[Batch], first: int) -> None:
+        from datakiln.formats.parquet.writer import write_shard
+
+        write_shard(file, schema, batches)
+
+    def open(self, file: BinaryIO, schema: Schema, samples: int) -> ShardReader:
+        from datakiln.formats.parquet.reader import Reader
+
+        return Reader(file, schema, samples)
+
+
+FORMAT = Parquet()

@@ -1,0 +1,123 @@
+"""Reads rows of a shard, one row group at a time.
+
+Values come straight from Arrow's buffers, because `to_numpy` imports pandas.
+"""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datakiln.core import columns
+from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
+from datakiln.formats.parquet import layout
+
+
+class Reader:
+    def __init__(self, file: BinaryIO, schema: Schema, samples: int) -> None:
+        self._schema = schema
+        self._file = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+        footer = self._file.metadata
+        if footer.num_rows != samples:
+            raise ValueError(f"it has {footer.num_rows:,} rows, not {samples:,}")
+        sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+        self._starts = np.cumsum([0, *sizes])
+        self._empty_shapes = json.loads(footer.metadata.get(layout.EMPTY_SHAPES.encode(), "{}"))
+        self._last: tuple[int, dict[str, _Chunk]] = (-1, {})
+
+    def read(self, rows: Array, fields: Sequence[str]) -> Batch:
+        cuts = np.searchsorted(rows, self._starts)
+        parts = []
+        for group in np.flatnonzero(np.diff(cuts)).tolist() or [0]:
+            within = rows[cuts[group] : cuts[group + 1]] - self._starts[group]
+            chunks = self._chunks(group, fields)
+            parts.append({name: chunks[name].take(within) for name in fields})
+        return columns.concat(parts)
+
+    def _chunks(self, group: int, fields: Sequence[str]) -> "dict[str, _Chunk]":
+        """The last row group is kept, since the next rows are likely to be in it."""
+        number, chunks = self._last
+        if number != group:
+            chunks = {}
+        if absent := [name for name in fields if name not in chunks]:
+            table = self._file.read_row_group(group, absent, use_threads=False)
+            for name in absent:
+                shapes = self._empty_shapes.get(name, {}).get(str(group), {})
+                array = pa.concat_arrays(table[name].chunks)
+                chunks[name] = _Chunk(array, self._schema[name], shapes)
+        self._last = group, chunks
+        return chunks
+
+
+class _Chunk:
+    """One column of one row group."""
+
+    def __init__(self, array: pa.Array, field: Field, empty_shapes: Json) -> None:
+        self._field, self._empty_shapes = field, empty_shapes
+        self._levels: list[Array | int] = []
+        """For each level of lists, its offsets or its fixed length."""
+        for size in layout.axes(field):
+            self._levels.append(size or _offsets(array))
+            array = array.values
+        if layout.is_numeric(field):
+            self._numbers = _numbers(array, field.dtype)
+        else:
+            array = array.field("bytes") if layout.is_picture(field) else array
+            self._offsets, self._data = _offsets(array), bytes(array.buffers()[2] or b"")
+
+    def take(self, rows: Array) -> Column:
+        """The values of some rows, sharing no memory with the chunk."""
+        field, lengths = self._field, []
+        for level in self._levels[: field.depth]:
+            starts = _descend(level, rows)
+            counts = _descend(level, rows + 1) - starts
+            rows = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+            lengths.append(counts.tolist())
+        leaves = self._arrays(rows) if layout.is_numeric(field) else self._strings(rows)
+        return columns.unflatten(list(leaves), lengths) if lengths else leaves
+
+    def _strings(self, rows: Array) -> list[Any]:
+        data = self._data
+        bounds = zip(self._offsets[rows].tolist(), self._offsets[rows + 1].tolist(), strict=True)
+        if self._field.dtype == "str":
+            return [data[start:stop].decode() for start, stop in bounds]
+        return [data[start:stop] for start, stop in bounds]
+
+    def _arrays(self, rows: Array) -> Column:
+        shape = self._field.shape
+        if None not in shape:
+            sizes = [size or 0 for size in shape]
+            if not math.prod(sizes):
+                return np.empty((len(rows), *sizes), self._field.dtype)
+            return self._numbers.reshape(-1, *sizes)[rows]
+        starts, stops, found = rows, rows + 1, []
+        for level, size in zip(self._levels[self._field.depth :], shape, strict=True):
+            lists = np.maximum(stops - starts, 1)
+            starts, stops = _descend(level, starts), _descend(level, stops)
+            found.append(np.full(len(rows), size) if size else (stops - starts) // lists)
+        places = np.column_stack([rows, starts, stops, *found]).tolist()
+        return [
+            self._numbers[start:stop].reshape(self._empty_shapes.get(str(row), sizes)).copy()
+            for row, start, stop, *sizes in places
+        ]
+
+
+def _descend(level: Array | int, lists: Array) -> Array:
+    """Where the given lists start among the items of the next level."""
+    return lists * level if isinstance(level, int) else level[lists]
+
+
+def _offsets(array: pa.Array) -> Array:
+    return np.frombuffer(array.buffers()[1] or bytes(4), np.int32).astype(np.int64)
+
+
+def _numbers(array: pa.Array, dtype: str) -> Array:
+    data = array.buffers()[1] or b""
+    if dtype == "bool":
+        bits = np.unpackbits(np.frombuffer(data, np.uint8), count=len(array), bitorder="little")
+        return bits.view(bool)
+    return np.frombuffer(data, dtype, len(array))

@@ -1,0 +1,154 @@
+"""Writes a shard in small row groups, so that one row can be read without much else.
+
+Arrays are made from buffers because `pyarrow.array` imports pandas, which takes longer than
+writing most shards.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datakiln.core import columns
+from datakiln.core.encodings import decode_column
+from datakiln.core.encodings.image import encode_png
+from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
+from datakiln.formats.parquet import layout
+
+_GROUP_BYTES = 1 << 20
+
+
+def write_shard(file: BinaryIO, schema: Schema, batches: Iterable[Batch]) -> None:
+    arrow_schema = layout.arrow_schema(schema)
+    empty_shapes: Json = {}
+    with pq.ParquetWriter(
+        file,
+        arrow_schema,
+        compression="zstd",
+        use_dictionary=False,
+        write_statistics=[name for name, field in schema.items() if _is_scalar(field)],
+        write_page_checksum=True,
+    ) as writer:
+        for number, group in enumerate(_row_groups(batches, schema)):
+            arrays = []
+            for name, field in schema.items():
+                array, shapes = _to_arrow(group[name], field)
+                arrays.append(array)
+                if shapes:
+                    empty_shapes.setdefault(name, {})[number] = shapes
+            writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=arrow_schema))
+        if empty_shapes:
+            writer.add_key_value_metadata({layout.EMPTY_SHAPES: json.dumps(empty_shapes)})
+
+
+def _is_scalar(field: Field) -> bool:
+    return field.fixed and not field.shape
+
+
+def _row_groups(batches: Iterable[Batch], schema: Schema) -> Iterator[Batch]:
+    """Regroup the rows by their sizes alone, so that no batch size changes the file."""
+    waiting: list[Batch] = []
+    filled = 0
+    for encoded in batches:
+        batch = {name: _measurable(encoded[name], field) for name, field in schema.items()}
+        sizes = np.sum([_sizes(batch[name], field) for name, field in schema.items()], axis=0)
+        ends = filled + np.cumsum(sizes + 1)
+        full = np.flatnonzero(np.diff(ends // _GROUP_BYTES, prepend=0)) + 1
+        start = 0
+        for stop in full.tolist():
+            yield columns.concat([*waiting, _slice(batch, start, stop)])
+            waiting, start = [], stop
+        if start < len(ends):
+            waiting.append(_slice(batch, start, len(ends)))
+        filled = int(ends[-1]) % _GROUP_BYTES
+    if waiting:
+        yield columns.concat(waiting)
+
+
+def _slice(batch: Batch, start: int, stop: int) -> Batch:
+    return {name: column[start:stop] for name, column in batch.items()}
+
+
+def _measurable(column: Column, field: Field) -> Column:
+    """Arrays whose size the schema gives stay encoded until their row group is written."""
+    return column if field.fixed or layout.is_picture(field) else decode_column(column, field)
+
+
+def _sizes(column: Column, field: Field) -> Array:
+    """About how many bytes each row takes."""
+    if field.fixed and field.encoding != "image":
+        return np.full(len(column), field.nbytes)
+    leaves, lengths = columns.flatten(column, field.depth)
+    if field.dtype in ("str", "bytes") or field.encoding == "image":
+        sizes = np.fromiter(map(len, leaves), np.int64, len(leaves))
+    else:
+        sizes = np.fromiter(map(np.size, leaves), np.int64) * np.dtype(field.dtype).itemsize
+    for level in reversed(lengths):
+        sizes = np.diff(_offsets(sizes)[_offsets(level)])
+    return sizes
+
+
+def _to_arrow(column: Column, field: Field) -> tuple[pa.Array, dict[int, list[int]]]:
+    """A column, and the shapes of those of its values that the lists cannot tell."""
+    leaves, lengths = columns.flatten(column, field.depth) if field.depth else (column, [])
+    empty_shapes: dict[int, list[int]] = {}
+    if layout.is_picture(field):
+        files = [leaf if isinstance(leaf, bytes) else encode_png(leaf) for leaf in leaves]
+        parts = [_binary(files, pa.binary()), pa.nulls(len(files), pa.string())]
+        array = pa.StructArray.from_arrays(parts, fields=list(layout.IMAGE))
+    elif field.dtype == "str":
+        array = _binary([text.encode() for text in leaves], pa.string())
+    elif field.dtype == "bytes":
+        array = _binary(list(leaves), pa.binary())
+    else:
+        values, shapes = _ravel(decode_column(leaves, field) if field.fixed else leaves, field)
+        array = _nest(_numbers(values), shapes, field)
+        hidden = np.flatnonzero((shapes[:, :-1] == 0).any(axis=1))
+        if None in field.shape[1:]:
+            empty_shapes = dict(zip(hidden.tolist(), shapes[hidden].tolist(), strict=True))
+    for level in reversed(lengths):
+        array = _lists(array, level)
+    return array, empty_shapes
+
+
+def _ravel(leaves: Column, field: Field) -> tuple[Array, Array]:
+    """All the numbers of some arrays, and a row for each array's shape."""
+    count, rank = len(leaves), len(field.shape)
+    if None not in field.shape:
+        shapes = np.broadcast_to(np.array(field.shape, np.int64), (count, rank))
+        return np.asarray(leaves, field.dtype).ravel(), shapes
+    shapes = np.array([np.shape(leaf) for leaf in leaves], np.int64).reshape(count, rank)
+    flat = [np.asarray(leaf, field.dtype).ravel() for leaf in leaves]
+    return np.concatenate([np.empty(0, field.dtype), *flat]), shapes
+
+
+def _nest(array: pa.Array, shapes: Array, field: Field) -> pa.Array:
+    for axis, size in reversed(list(enumerate(field.shape))):
+        if size:
+            array = pa.FixedSizeListArray.from_arrays(array, size)
+        else:
+            array = _lists(array, np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1)))
+    return array
+
+
+def _lists(array: pa.Array, lengths: Sequence[int] | Array) -> pa.Array:
+    return pa.ListArray.from_arrays(_numbers(_offsets(lengths).astype(np.int32)), array)
+
+
+def _binary(values: list[bytes], kind: pa.DataType) -> pa.Array:
+    offsets = _offsets(list(map(len, values))).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
+    return pa.Array.from_buffers(kind, len(values), buffers)
+
+
+def _numbers(values: Array) -> pa.Array:
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
+
+
+def _offsets(lengths: Sequence[int] | Array) -> Array:
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])

@@ -1,0 +1,160 @@
+"""WebDataset shards, byte for byte as `webdataset.ShardWriter(mtime=0)` writes them."""
+
+import dataclasses
+import io
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.encodings import portable
+from datakiln.core.manifest import META, Manifest
+from datakiln.core.schema import Array, Batch, Field, Schema
+from datakiln.formats import npz
+from datakiln.formats.base import Format
+from datakiln.formats.webdataset import tar as _tar
+
+
+class WebDataset(Format):
+    suffix = ".tar"
+    shard_samples = 1000
+    read_rank = 2
+
+    def write(self, file: BinaryIO, schema: Schema, batches: Iterable[Batch], first: int) -> None:
+        members, written = _members(schema), 0
+        for batch in batches:
+            batch = portable(batch, schema)
+            encoded = [[each.encode(value) for value in batch[each.field]] for each in members]
+            pieces: list[bytes] = []
+            for number, sample in enumerate(zip(*encoded, strict=True), first):
+                key = b"%06d" % number
+                for member, data in zip(members, sample, strict=True):
+                    pieces += _tar.member(key, member.ending_for(data), data)
+            written += file.write(b"".join(pieces))
+            first += columns.count(batch)
+        file.write(_tar.trailer(written))
+
+    def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_Reader":
+        return _Reader(file, schema, samples)
+
+    def extras(self, manifest: Manifest) -> dict[str, bytes]:
+        shards = [
+            {"url": f"../{shard.name}", "nsamples": shard.samples, "filesize": shard.size}
+            for shard in manifest.shards
+        ]
+        index = {"wids_version": 1, "name": str(manifest.place), "shardlist": shards}
+        return {f"{META}/wids.json": json.dumps(index, indent=1).encode()}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Member:
+    """How one field is kept. Its extension tells webdataset's decoders what it is."""
+
+    field: str
+    ending: bytes
+    encode: Callable[[Any], bytes]
+    decode: Callable[[bytes], Any]
+    is_image_file: bool = False
+
+    def ending_for(self, data: bytes) -> bytes:
+        if self.is_image_file and data.startswith(b"\xff\xd8"):
+            return self.ending[:-3] + b"jpg"
+        return self.ending
+
+
+_USUAL = {"label": ("cls",), "image": ("ppm", "png"), "text": ("txt",)}
+"""These fields are named by their extension alone, as WebDataset's users expect."""
+
+
+def _members(schema: Schema) -> list[_Member]:
+    members, taken = [], set()
+    for number, (name, field) in enumerate(schema.items()):
+        extension, encode, decode = _codec(field)
+        stem = re.sub(r"[^A-Za-z0-9_.-]", "_", name.replace("/", "."))[:70]
+        if stem.lower() in taken:  # webdataset folds names to lower case
+            stem = f"{stem}_{number}"
+        taken.add(stem.lower())
+        ending = f".{extension}" if extension in _USUAL.get(name, ()) else f".{stem}.{extension}"
+        members.append(_Member(name, ending.encode(), encode, decode, extension == "png"))
+    return sorted(members, key=lambda member: member.ending)
+
+
+def _codec(field: Field) -> tuple[str, Callable[[Any], bytes], Callable[[bytes], Any]]:
+    if field.depth and field.dtype == "str":
+        return "json", lambda value: json.dumps(value).encode(), json.loads
+    if field.depth:
+        plain = field if field.kind == "image" else dataclasses.replace(field, encoding=None)
+        return "npz", lambda value: _to_npz(value, plain), lambda data: _from_npz(data, plain)
+    if field.dtype == "str":
+        return "txt", str.encode, bytes.decode
+    if field.kind == "image" and field.encoding:
+        return "png", bytes, bytes
+    if field.dtype == "bytes":
+        return "bin", bytes, bytes
+    if field.kind == "label" and not field.shape:
+        scalar = np.dtype(field.dtype).type
+        return "cls", lambda label: b"%d" % label, lambda data: scalar(int(data))
+    if field.kind == "image" and field.dtype == "uint8" and field.shape[2:] in ((1,), (3,)):
+        return "ppm", _to_ppm, _from_ppm
+    return "npy", lambda value: _to_npy(value, field), _from_npy
+
+
+def _to_ppm(image: Array) -> bytes:
+    height, width, channels = image.shape
+    return b"P%d\n%d %d\n255\n%b" % (5 if channels == 1 else 6, width, height, image.tobytes())
+
+
+def _from_ppm(data: bytes) -> Array:
+    magic, size, _, pixels = data.split(b"\n", 3)
+    width, height = map(int, size.split())
+    shape = (height, width, 1 if magic == b"P5" else 3)
+    return np.frombuffer(pixels, np.uint8).reshape(shape).copy()
+
+
+def _to_npy(value: Any, field: Field) -> bytes:
+    file = io.BytesIO()
+    np.lib.format.write_array(file, np.asarray(value, field.dtype, order="C"), allow_pickle=False)
+    return file.getvalue()
+
+
+def _from_npy(data: bytes) -> Any:
+    return np.lib.format.read_array(io.BytesIO(data))[()]
+
+
+def _to_npz(value: Any, field: Field) -> bytes:
+    file = io.BytesIO()
+    npz.FORMAT.write(file, {"value": field}, [{"value": [value]}], 0)
+    return file.getvalue()
+
+
+def _from_npz(data: bytes, field: Field) -> Any:
+    reader = npz.FORMAT.open(io.BytesIO(data), {"value": field}, 1)
+    return reader.read(np.array([0]), ["value"])["value"][0]
+
+
+class _Reader:
+    def __init__(self, file: BinaryIO, schema: Schema, samples: int) -> None:
+        self._file, self._schema = file, schema
+        members = _members(schema)
+        self._members = {member.field: (slot, member) for slot, member in enumerate(members)}
+        listed = _tar.list_members(file, samples * len(members))
+        self._spans = np.array(listed).reshape(samples, len(members), 2)
+
+    def read(self, rows: Array, fields: Sequence[str]) -> Batch:
+        batch: Batch = {}
+        descriptor = self._file.fileno()
+        for name in fields:
+            slot, member = self._members[name]
+            spans = self._spans[rows, slot].tolist()
+            values = [member.decode(os.pread(descriptor, size, start)) for start, size in spans]
+            field = self._schema[name]
+            is_encoded = field.kind == "image" and field.encoding
+            batch[name] = values if is_encoded else columns.to_column(values, field)
+        return batch
+
+
+FORMAT = WebDataset()

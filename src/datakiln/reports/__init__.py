@@ -1,0 +1,1 @@
+"""What is made from built splits: figures, audits, metadata and the HTML report."""

@@ -1,0 +1,60 @@
+"""Reads an audit's findings, and puts them into words."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from datakiln.core.errors import KilnError, some
+from datakiln.core.schema import Json
+from datakiln.pipeline.job import Job
+
+CHECKS = ("leakage", "label_conflicts", "duplicates", "missing_classes", "imbalance")
+"""The gravest first."""
+
+
+def read_findings(path: Path | str) -> list[Json]:
+    findings: list[Json] = json.loads(Path(path).read_bytes())["findings"]
+    return findings
+
+
+def failing(findings: Sequence[Json], fail_on: Sequence[str]) -> list[Json]:
+    return [f for f in findings if {f["check"], f"{f.get('match')}_{f['check']}"} & set(fail_on)]
+
+
+def check_audit(job: Job, path: str) -> None:
+    """Fail if the audit found anything that the dataset's `fail_on` names."""
+    fail_on = job.dataset.audit.fail_on if job.dataset.audit else []
+    if found := failing(read_findings(path), fail_on):
+        raise KilnError(
+            "\n".join(summarize(found, 5))
+            + f"\nThe data is built, but audit.fail_on forbids this. {path} lists the samples, and "
+            "`snakemake report` shows them. Mend the data or change fail_on; `dedupe: true` takes "
+            "exact copies out of train."
+        )
+
+
+def summarize(findings: Sequence[Json], most: int) -> list[str]:
+    """A line for each check that found something, with its first few findings."""
+    lines = []
+    for check in CHECKS:
+        messages = [finding["message"] for finding in findings if finding["check"] == check]
+        more = [f"and {len(messages) - most:,} more"] if len(messages) > most else []
+        if messages:
+            lines.append(f"{check.replace('_', ' ')}: {'; '.join(messages[:most] + more)}")
+    return lines
+
+
+def describe(finding: Json) -> str:
+    prefix = f"{finding['config']}/" if finding["config"] else ""
+    source, split = (prefix + finding["splits"][end] for end in (0, -1))
+    if finding["check"] == "missing_classes":
+        return f"{split} has no sample of {some([repr(name) for name in finding['classes']], 5)}"
+    if finding["check"] == "imbalance":
+        (largest, smallest), (many, few) = finding["classes"], finding["counts"]
+        return f"{split} has {many:,} samples of {largest!r} but {few:,} of {smallest!r}"
+    verb = "has" if finding["count"] == 1 else "have"
+    copy = "an exact copy" if finding["match"] == "exact" else "a near copy"
+    label = " with another label" if finding["check"] == "label_conflicts" else ""
+    where = "the same split" if source == split else source
+    share = f"{finding['count']:,} of {finding['of']:,} samples"
+    return f"{share} in {split} {verb} {copy}{label} in {where}"

@@ -1,0 +1,162 @@
+"""Finds images that are copies of each other, resized or encoded again.
+
+A locality-sensitive hash deals the images into buckets of a fixed size, several times over, and
+only images that share a bucket are compared. Sums are of whole numbers, so that no machine's
+order of addition changes the result.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from datakiln.core.schema import Array
+from datakiln.reports.audit.thumbnails import SIDE, shrink
+
+_ROUNDS = 5
+_BUCKET = 64
+_CHUNK = 2048
+_COARSE = SIDE // 2
+
+# These are root mean squares of the steps between neighbouring cells of a thumbnail: in grey
+# levels, or for a difference between two thumbnails, as a share of their own.
+_FLAT = 2.0
+_ROUNDING = 0.7
+_TOLERANCE = (0.06, 0.2)
+"""For an image in a crowd of similar ones, and for one that resembles nothing but its copy."""
+_FINE_TOLERANCE = 0.45
+_CROWD = 4
+_SHARE_OF_CROWD = 0.25
+"""A copy is this much closer to its original than the `_CROWD`th closest image is."""
+_BRIGHTNESS_TOLERANCE = 3
+"""In grey levels. It keeps apart one product photographed in two shades."""
+
+
+def near_pairs(thumbnails: Array, rows: Array, contents: Array, splits: Array) -> Array:
+    """Pairs of the given rows, as (P, 2), that look the same and differ in `contents`.
+
+    A row gets its closest match in each of `splits` from each round, not every match, so a
+    thousand frames of one scene give thousands of pairs and not half a million.
+    """
+    coarse = np.empty((len(thumbnails), _COARSE, _COARSE), np.uint8)
+    energy = np.empty(len(thumbnails), np.float32)
+    for part in _chunks(len(thumbnails)):
+        coarse[part] = shrink(thumbnails[part], _COARSE)
+        energy[part] = _energy(_steps(coarse[part]))
+    rows = rows[energy[rows] >= _FLAT**2]
+    if len(rows) < 2:
+        return np.empty((0, 2), np.int64)
+    pairs, crowd = _search(coarse, rows, contents, splits)
+    tolerance = np.clip(np.sqrt(crowd.clip(0)) * _SHARE_OF_CROWD, *_TOLERANCE)
+    pairs = _confirm(pairs, coarse, tolerance)
+    return _confirm(pairs, thumbnails, np.full(len(coarse), _FINE_TOLERANCE))
+
+
+def _search(coarse: Array, rows: Array, contents: Array, splits: Array) -> tuple[Array, Array]:
+    """The pairs that may be copies, and each image's distance from the crowd around it."""
+    found, crowd = [], np.full(len(coarse), np.inf, np.float32)
+    for dealt in _deal(coarse, rows):
+        for part in _chunks(len(dealt), _CHUNK // _BUCKET):
+            buckets = dealt[part]
+            distances = _distances(coarse, buckets)
+            found.append(_candidates(buckets, distances, contents, splits))
+            if buckets.shape[1] > _CROWD:
+                distances.sort(axis=2)
+                np.minimum.at(crowd, buckets.ravel(), distances[..., _CROWD].ravel())
+    return np.stack(np.divmod(np.unique(np.concatenate(found)), len(coarse)), axis=1), crowd
+
+
+def _confirm(pairs: Array, images: Array, tolerance: Array) -> Array:
+    same = np.empty(len(pairs), bool)
+    for part in _chunks(len(pairs)):
+        a, b = pairs[part].T
+        same[part] = _alike(images[a], images[b], np.minimum(tolerance[a], tolerance[b]))
+    return pairs[same]
+
+
+def _chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def _steps(images: Array) -> Array:
+    """The differences between neighbouring cells. They tell images apart as brightness cannot."""
+    cells = images.reshape(len(images), -1).astype(np.float32)
+    side = images.shape[1]
+    across = cells[:, 1:] - cells[:, :-1]
+    across[:, side - 1 :: side] = 0
+    return np.concatenate([across, cells[:, side:] - cells[:, :-side]], axis=1)
+
+
+def _energy(steps: Array) -> Array:
+    energy: Array = np.einsum("...i,...i", steps, steps) / steps.shape[-1]
+    return energy
+
+
+def _deal(coarse: Array, rows: Array) -> Iterator[Array]:
+    """For each round, the rows in buckets of equal size.
+
+    Each bit of a row's hash is the side on which it falls of a random plane. The plane is moved
+    to halve the rows that share the earlier bits, so crowds of similar images fill no bucket.
+    """
+    bits = max(0, math.ceil(math.log2(len(rows) / _BUCKET)))
+    rounds = _ROUNDS if bits else 1
+    size = math.ceil(len(rows) / 2**bits)
+    padded = np.resize(rows, size << bits)
+    # Steps are linear in the cells, so a plane through steps is also a plane through cells.
+    steps = _steps(np.eye(_COARSE**2).reshape(-1, _COARSE, _COARSE))
+    random = np.random.RandomState(0)
+    for _ in range(rounds):
+        planes = random.choice([-1, 1], (bits, steps.shape[1])).astype(np.float32) @ steps.T
+        heights = np.empty((bits, len(coarse)), np.int32)
+        for part in _chunks(len(coarse)):
+            heights[:, part] = planes @ coarse[part].reshape(-1, _COARSE**2).T.astype(np.float32)
+        order = padded
+        for bit in range(bits):
+            keys = (heights[bit, order].astype(np.int64) << 32 | order).reshape(1 << bit, -1)
+            keys.partition(keys.shape[1] // 2, axis=1)
+            order = keys.ravel() & 0xFFFFFFFF
+        yield order.reshape(-1, size)
+
+
+def _distances(coarse: Array, buckets: Array) -> Array:
+    """For each two images of a bucket, the energy of their difference as a share of their own."""
+    steps = _steps(coarse[buckets.ravel()]).reshape(*buckets.shape, -1)
+    distances: Array = steps @ np.ascontiguousarray(steps.transpose(0, 2, 1))
+    squares = np.einsum("bii->bi", distances).copy()
+    distances += steps.shape[2] * _ROUNDING**2 / 2
+    distances /= squares[:, :, None] + squares[:, None, :]
+    distances *= -4
+    distances += 2
+    return distances
+
+
+def _candidates(buckets: Array, distances: Array, contents: Array, splits: Array) -> Array:
+    """Close pairs within buckets, each as `lower row * rows + higher row`."""
+    size = buckets.shape[1]
+    close = np.flatnonzero(distances <= _TOLERANCE[1] ** 2)
+    a, b = buckets.ravel()[close // size], buckets[close // size**2, close % size]
+    distinct = contents[a] != contents[b]
+    a, b, close = a[distinct], b[distinct], close[distinct]
+    wanted = a << 24 | splits[b]
+    order = np.lexsort((b, distances.ravel()[close], wanted))
+    best = order[np.unique(wanted[order], return_index=True)[1]]
+    pairs: Array = np.minimum(a, b)[best] * len(contents) + np.maximum(a, b)[best]
+    return pairs
+
+
+def _alike(a: Array, b: Array, tolerance: Array) -> Array:
+    """Whether thumbnails differ by little more than blur, which is what resizing adds."""
+    difference, total = a.astype(np.int16) - b, a.astype(np.int16) + b
+    change, blur, both = (_steps(x).astype(np.float64) for x in (difference, _blur(total), total))
+    by_blur = (change * blur).mean(axis=1) ** 2 / np.maximum(_energy(blur), 1)
+    alike: Array = _energy(change) - by_blur <= tolerance**2 * _energy(both) / 4 + _ROUNDING**2
+    alike &= np.abs(difference.mean(axis=(1, 2))) <= _BRIGHTNESS_TOLERANCE
+    return alike
+
+
+def _blur(images: Array) -> Array:
+    """The direction in which blurring moves each cell: towards its four neighbours."""
+    wide = np.pad(images, ((0, 0), (1, 1), (1, 1)), mode="edge")
+    around = wide[:, :-2, 1:-1] + wide[:, 2:, 1:-1] + wide[:, 1:-1, :-2] + wide[:, 1:-1, 2:]
+    change: Array = around - 4 * images
+    return change

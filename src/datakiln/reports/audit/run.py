@@ -1,0 +1,87 @@
+"""Audits the built splits of a dataset, and writes audit.json."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from datakiln.core.content import content_fields
+from datakiln.core.fingerprint import stamp
+from datakiln.core.manifest import Manifest
+from datakiln.core.schema import Json
+from datakiln.core.system import store
+from datakiln.pipeline.job import Job
+from datakiln.reading.dataset import Dataset
+from datakiln.reports.audit.classes import check_classes
+from datakiln.reports.audit.copies import find_copies
+from datakiln.reports.audit.findings import CHECKS, describe, failing, summarize
+from datakiln.reports.audit.signatures import Signer, signature_type
+
+
+def audit_dataset(job: Job, path: str, folders: list[str], basis: str) -> None:
+    """Look for leaks, duplicates and trouble with classes."""
+    name, options = job.dataset.name, job.dataset.audit
+    assert options is not None
+    fingerprint = stamp(basis, folders)
+    signer = Signer(job.state / "audit" / name, job.threads)
+    result = audit(folders, signer, options.fields)
+    signer.forget_unused()
+    text = json.dumps({"dataset": name, "fingerprint": fingerprint} | result, indent=1)
+    store.write_file(Path(path), f"{text}\n".encode())
+    errors = failing(result["findings"], options.fail_on)
+    lines = summarize([finding for finding in result["findings"] if finding not in errors], 2)
+    if lines:
+        job.warn("\n  ".join([f"{name}: the audit ({path}) found", *lines]))
+
+
+def audit(folders: Sequence[str], signer: Signer, fields: Sequence[str] | None = None) -> Json:
+    """What was compared and what was found. Splits are compared within their config."""
+    configs: dict[str | None, dict[str, str]] = {}
+    for folder in folders:
+        place = Manifest.read(Path(folder)).place
+        configs.setdefault(place.config, {})[place.split] = folder
+    compared, findings = [], []
+    for config, splits in configs.items():
+        order = sorted(splits, key=lambda split: (split != "train", split == "test", split))
+        opened = {split: Dataset([splits[split]]) for split in order}
+        chosen = _shared_fields(opened, fields)
+        compared.append({"config": config, "splits": order, "fields": chosen})
+        for finding in _audit_config(opened, chosen, signer):
+            findings.append(_worded(finding, config))
+    findings.sort(key=lambda found: (CHECKS.index(found["check"]), found.get("match") == "near"))
+    return {"compared": compared, "findings": findings}
+
+
+def _shared_fields(splits: dict[str, Dataset], fields: Sequence[str] | None) -> list[str]:
+    first, *others = (data.schema for data in splits.values())
+    shared = {name: field for name, field in first.items() if all(name in o for o in others)}
+    return content_fields(shared, fields)
+
+
+def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer) -> list[Json]:
+    sizes = {name: len(data) for name, data in splits.items()}
+    schema = next(iter(splits.values())).schema
+    signatures, start = np.zeros(sum(sizes.values()), signature_type(schema, fields)), 0
+    for data in splits.values():
+        signer.sign_split(data, fields, signatures[start : start + len(data)])
+        start += len(data)
+    findings = list(find_copies(signatures, sizes))
+    if "path" in schema and schema["path"].dtype == "str":
+        _add_paths(findings, splits)
+    return findings + [
+        each for data in splits.values() for each in check_classes(data.manifests[0])
+    ]
+
+
+def _add_paths(findings: list[Json], splits: dict[str, Dataset]) -> None:
+    """A user mends a dataset by its files, not by rows."""
+    for finding in findings:
+        sides = zip(finding["splits"], zip(*finding["pairs"], strict=True), strict=True)
+        paths = [splits[split].read(rows, ["path"])["path"] for split, rows in sides]
+        finding["paths"] = [list(pair) for pair in zip(*paths, strict=True)]
+
+
+def _worded(finding: Json, config: str | None) -> Json:
+    message = describe(finding | {"config": config})
+    return {"check": finding["check"], "message": message, "config": config} | finding

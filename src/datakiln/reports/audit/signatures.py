@@ -1,0 +1,185 @@
+"""Reduces each sample to a few hashes, which are cached shard by shard."""
+
+import contextlib
+import hashlib
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.content import MEDIA
+from datakiln.core.encodings import decode_column
+from datakiln.core.fingerprint import code_digest, digest
+from datakiln.core.manifest import Shard
+from datakiln.core.schema import UNLABELLED, Array, Batch, Column, Field, Schema, schema_to_json
+from datakiln.core.system.progress import Progress
+from datakiln.reading.dataset import Dataset
+
+_BATCH_BYTES = 16 << 20
+
+
+def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
+    """`exact` is equal for copies. `loose` leaves out media, and how a text is written."""
+    parts: list[Any] = [("exact", "<u8"), ("loose", "<u8"), ("label", "<i8")]
+    if _picture(schema, fields):
+        from datakiln.reports.audit.thumbnails import SIDE
+
+        parts.append(("thumbnail", "u1", (SIDE, SIDE)))
+    return np.dtype(parts)
+
+
+def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) -> Array:
+    """The signatures of a batch that holds `fields`, and `label` if there are classes."""
+    signatures = np.zeros(columns.count(batch), signature_type(schema, fields))
+    signatures["label"] = batch.get("label", UNLABELLED) if _has_classes(schema) else UNLABELLED
+    picture = _picture(schema, fields)
+    for name in fields:
+        field, column = schema[name], batch[name]
+        exact = loose = _hash_column(column)
+        if field.dtype == "str":
+            loose = _hash_column(columns.map_leaves(plain_text, column, field.depth))
+        signatures["exact"] = _mix(signatures["exact"], exact)
+        if field.kind not in MEDIA or not picture:
+            signatures["loose"] = _mix(signatures["loose"], loose)
+        if name == picture:
+            from datakiln.reports.audit.thumbnails import thumbnails
+
+            pixels = column if field.encoding in (None, "image") else decode_column(column, field)
+            signatures["thumbnail"] = thumbnails(pixels, field, threads)
+    return signatures
+
+
+class Signer:
+    """Signs splits. A shard is read only if its content is new to the cache."""
+
+    def __init__(self, cache: Path, threads: int) -> None:
+        self._cache, self._threads = cache, threads
+        self._used: set[str] = set()
+
+    def sign_split(self, data: Dataset, fields: Sequence[str], into: Array) -> None:
+        manifest = data.manifests[0]
+        basis = digest([code_digest(__name__), schema_to_json(data.schema), fields])
+        progress, start = Progress(f"auditing {manifest.place}", len(data)), 0
+        for shard in manifest.shards:
+            part, file = into[start : start + shard.samples], digest([basis, shard.sha256])
+            self._used.add(file)
+            if not self._recall(file, part):
+                for rows in _spans(shard, data.schema, fields):
+                    names = {*fields, "label"} if _has_classes(data.schema) else fields
+                    batch = data.read(rows + start, sorted(names), decode=False)
+                    part[rows] = sign(batch, data.schema, fields, self._threads)
+                    progress.advance(len(rows))
+                self._save(file, part.tobytes())
+            start += shard.samples
+
+    def forget_unused(self) -> None:
+        for file in self._cache.glob("*"):
+            if file.name not in self._used:
+                file.unlink(missing_ok=True)
+
+    def _save(self, file: str, data: bytes) -> None:
+        """A checksum, and not a wait for the disk, guards against a write that is cut short."""
+        with contextlib.suppress(OSError):
+            self._cache.mkdir(parents=True, exist_ok=True)
+            (self._cache / file).write_bytes(zlib.crc32(data).to_bytes(4) + data)
+
+    def _recall(self, file: str, into: Array) -> bool:
+        try:
+            saved = (self._cache / file).read_bytes()
+        except OSError:
+            return False
+        checksum, data = int.from_bytes(saved[:4]), saved[4:]
+        if whole := len(data) == into.nbytes and zlib.crc32(data) == checksum:
+            into[:] = np.frombuffer(data, into.dtype)
+        return whole
+
+
+def _spans(shard: Shard, schema: Schema, fields: Sequence[str]) -> Iterator[Array]:
+    decoded = sum(schema[name].nbytes for name in fields if schema[name].encoding != "image")
+    step = min(4096, max(1, _BATCH_BYTES // max(decoded, shard.size // shard.samples, 1)))
+    return (np.arange(k, min(k + step, shard.samples)) for k in range(0, shard.samples, step))
+
+
+def _has_classes(schema: Schema) -> bool:
+    label = schema.get("label")
+    return label is not None and label.kind == "label" and label.dense and not label.shape
+
+
+def _picture(schema: Schema, fields: Sequence[str]) -> str | None:
+    """The field in which to look for near copies."""
+    found = [name for name in fields if _is_one_image(schema[name])]
+    return "image" if "image" in found else next(iter(found), None)
+
+
+def _is_one_image(field: Field) -> bool:
+    return field.kind == "image" and not field.depth and len(field.shape) in (2, 3)
+
+
+class _Significant(dict[int, int | None]):
+    """A table for `str.translate` that drops punctuation, spaces and invisible characters."""
+
+    def __missing__(self, code: int) -> int | None:
+        category = unicodedata.category(chr(code))
+        dropped = category[0] in "PZ" or category in ("Cc", "Cf") or chr(code) == "`"
+        self[code] = None if dropped else code
+        return self[code]
+
+
+_SIGNIFICANT = _Significant()
+_DROPPED_ASCII = bytes(code for code in range(128) if _SIGNIFICANT[code] is None)
+
+
+def plain_text(text: str) -> bytes:
+    """A text less its case, spacing and punctuation. One that has nothing else is left whole."""
+    if text.isascii():
+        plain = text.encode().lower().translate(None, _DROPPED_ASCII)
+    else:
+        plain = _utf8(unicodedata.normalize("NFKC", text).casefold().translate(_SIGNIFICANT))
+    return plain or _utf8(text)
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _hash_column(column: Column) -> Array:
+    """64 bits for each value. Equal values hash alike whether they come in an array or a list."""
+    if not isinstance(column, np.ndarray):
+        return _hash_all(map(_serialize, column))
+    if column.ndim == 1 and column.itemsize <= 8:
+        return np.ascontiguousarray(column).view(f"u{column.itemsize}").astype(np.uint64)
+    header, data = _header(column[0]), column.tobytes()
+    size = len(data) // len(column)
+    return _hash_all(header + data[k * size : (k + 1) * size] for k in range(len(column)))
+
+
+def _hash_all(values: Iterable[bytes]) -> Array:
+    return np.frombuffer(b"".join([hashlib.sha256(v).digest() for v in values]), "<u8")[::4]
+
+
+def _serialize(value: Any) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    if isinstance(value, str):
+        return _utf8(value)
+    if isinstance(value, list):
+        return _hash_all(map(_serialize, value)).tobytes()
+    array = np.asarray(value)
+    return _header(array) + array.tobytes()
+
+
+def _header(value: Array) -> bytes:
+    return f"{value.dtype}{value.shape}".encode()
+
+
+def _mix(state: Array, hashes: Array) -> Array:
+    """Fold one field into the hash of those before it, with the finalizer of SplitMix64."""
+    mixed = state + hashes + np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ mixed >> 27) * np.uint64(0x94D049BB133111EB)
+    result: Array = mixed ^ mixed >> 31
+    return result

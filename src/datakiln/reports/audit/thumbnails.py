@@ -1,0 +1,135 @@
+"""Small grey versions of images, which change little when an image is resized or encoded again."""
+
+import contextlib
+import io
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from datakiln.core.schema import Array, Column, Field
+
+SIDE = 16
+_SMALLEST = 10
+"""Pixels on a side. Different icons that are smaller than this look like copies."""
+_UNJUDGED = np.zeros((1, 1), np.uint8)
+"""Stands for an image that cannot be judged. Its thumbnail is blank, and matches nothing."""
+_SMALL = 96
+_PLAIN_PNG = {bytes([8, 0, 0, 0, 0]): "L", bytes([8, 2, 0, 0, 0]): "RGB"}
+"""Modes by the end of the header: 8 bits, the colour type, and no interlacing."""
+_DRAFT = (4 * SIDE, 4 * SIDE)
+_THREADS_PAY_FROM = 20_000
+"""Bytes in a file. Below it, most of the time goes to Python, which holds the GIL."""
+
+
+def thumbnails(images: Column, field: Field, threads: int = 1) -> Array:
+    """An (N, SIDE, SIDE) uint8 array for a column of pixels or of image files."""
+    if isinstance(images, np.ndarray):
+        if min(images.shape[1:3]) < _SMALLEST:
+            return np.zeros((len(images), SIDE, SIDE), np.uint8)
+        return shrink(_grey(displayable(images, field)), SIDE)
+    if isinstance(images[0], bytes):
+        return _of_files(images, threads)
+    return np.concatenate([thumbnails(image[None], field) for image in images])
+
+
+def shrink(images: Array, side: int) -> Array:
+    """Resize (N, H, W) uint8 images. Stacked into one tall image, they take one call per axis."""
+    for _ in range(2):
+        count, height, width = images.shape
+        tall = Image.fromarray(images.reshape(count * height, width))
+        narrow = tall.resize((side, tall.height), Image.Resampling.BILINEAR)
+        images = np.asarray(narrow).reshape(count, height, side).transpose(0, 2, 1)
+    return images
+
+
+def displayable(images: Array, field: Field) -> Array:
+    """Images of any dtype and channels as uint8: (N, H, W, 3) for colour, else (N, H, W)."""
+    if images.dtype != np.uint8 or "white" in field.meta:
+        images = np.stack([_to_bytes(image, field) for image in images])
+    if images.ndim == 3:
+        return images
+    return images[..., 0] if images.shape[3] < 3 else images[..., :3]
+
+
+def _to_bytes(image: Array, field: Field) -> Array:
+    """Values from 0 to 255 stay as they are; any other range is stretched to fit."""
+    values: Array = image.astype(np.float32)
+    values *= 255 / field.meta.get("white", 255)
+    if scale := field.meta.get("normalize"):
+        values = ((values * np.float32(scale["std"]) + np.float32(scale["mean"])) * 255).clip(
+            0, 255
+        )
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite([low, high]).all():
+        return _to_bytes(np.where(np.isfinite(values), image, 0), field)
+    if low < 0 or not 1 < high <= 255:
+        values = (values - low) * (255 / (high - low or 1))
+    return values.astype(np.uint8)
+
+
+def _grey(images: Array) -> Array:
+    if images.ndim == 3:
+        return images
+    tall = Image.fromarray(images.reshape(-1, *images.shape[2:]))
+    return np.asarray(tall.convert("L")).reshape(images.shape[:3])
+
+
+def _of_files(files: Sequence[bytes], threads: int) -> Array:
+    distinct = list(dict.fromkeys(files))
+    if threads > 1 and sum(map(len, distinct)) > _THREADS_PAY_FROM * len(distinct):
+        with ThreadPoolExecutor(threads) as pool:
+            greys = list(pool.map(_decode, distinct))
+    else:
+        greys = list(map(_decode, distinct))
+    by_shape = defaultdict(list)
+    for row, grey in enumerate(greys):
+        by_shape[grey.shape].append(row)
+    made = np.zeros((len(distinct), SIDE, SIDE), np.uint8)
+    for shape, rows in by_shape.items():
+        if min(shape) >= _SMALLEST:
+            made[rows] = shrink(np.array([greys[row] for row in rows]), SIDE)
+    row_of = {file: row for row, file in enumerate(distinct)}
+    return made[[row_of[file] for file in files]]
+
+
+def _decode(file: bytes) -> Array:
+    """A file's pixels in grey, with a large image reduced already."""
+    try:
+        grey = _decode_small(file)
+        return _decode_any(file) if grey is None else grey
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return _UNJUDGED  # whether such a file may be in a dataset is for its source to say
+
+
+def _decode_small(file: bytes) -> Array | None:
+    """Small, plain files go straight to their decoder: `Image.open` takes longer than that does."""
+    if file.startswith(b"\xff\xd8"):
+        with contextlib.suppress(ValueError, KeyError):
+            if max(simplejpeg.decode_jpeg_header(file)[:2]) <= _SMALL:
+                return np.asarray(simplejpeg.decode_jpeg(file, "GRAY"))[..., 0]
+    elif file.startswith(b"\x89PNG") and file[37:41] == b"IDAT":
+        width, height, kind, length = struct.unpack_from(">II5s4xI", file, 16)
+        mode, is_only_chunk = _PLAIN_PNG.get(kind), file[49 + length : 53 + length] == b"IEND"
+        if mode and is_only_chunk and max(width, height) <= _SMALL:
+            image = Image.frombytes(mode, (width, height), file[41 : 41 + length], "zip", mode)
+            return np.asarray(image if mode == "L" else image.convert("L"))
+    return None
+
+
+def _decode_any(file: bytes) -> Array:
+    with Image.open(io.BytesIO(file)) as image:
+        if min(image.size) < _SMALLEST:
+            return _UNJUDGED
+        # A JPEG decodes at an eighth of its size, and without colour, for much less.
+        _, box = image.draft("L", _DRAFT) or (None, None)
+        if image.mode.startswith(("I", "F")):
+            grey = Image.fromarray(_to_bytes(np.asarray(image), Field("image", "uint16")))
+        else:
+            image.info.pop("transparency", None)
+            grey = image.convert("L")
+        return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))

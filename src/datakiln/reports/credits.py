@@ -1,0 +1,19 @@
+"""Who made a dataset, and on what terms it may be used."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from datakiln.core.manifest import Manifest
+
+if TYPE_CHECKING:
+    from datakiln.config import DatasetSpec
+
+
+def given_credits(spec: "DatasetSpec") -> dict[str, str | None]:
+    return {"description": spec.description, "license": spec.license, "citation": spec.citation}
+
+
+def find_credits(given: Mapping[str, str | None], manifest: Manifest) -> dict[str, str]:
+    """The description, licence, citation and address that the config gives, or else the source."""
+    found = {key: given.get(key) or manifest.about.get(key) for key in (*given, "url")}
+    return {key: str(value) for key, value in found.items() if value}

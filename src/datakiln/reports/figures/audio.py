@@ -1,0 +1,88 @@
+"""Sound, as a waveform over its spectrogram."""
+
+import io
+import wave
+from typing import Any
+
+import numpy as np
+
+from datakiln.core.errors import human_size
+from datakiln.core.schema import Array, Field
+from datakiln.reports.figures import charts, pictures
+from datakiln.reports.figures.page import Box, Page
+from datakiln.reports.figures.style import ACCENT, MUTED, PANEL, SMALL, TINY, WHITE
+from datakiln.reports.figures.subject import Subject
+
+_WAVE, _SPECTRUM = 64, 110
+_WINDOW = 512
+_DECIBELS = 80
+
+
+def suits(subject: Subject) -> bool:
+    return bool(subject.fields("audio"))
+
+
+def draw(page: Page, subject: Subject) -> None:
+    name = min(subject.fields("audio"), key=lambda name: subject.schema[name].depth)
+    field, captions = subject.schema[name], pictures.caption_fields(subject)
+    records = subject.records(subject.varied_rows(9), [name, *captions])
+    page.heading("Examples", f"waveform and spectrogram of {name}, from {subject.split}")
+    top = len(captions) * SMALL.line + 6
+    cells = page.grid(len(records), 3, top + _WAVE + _SPECTRUM + TINY.line)
+    for cell, record in zip(cells, records, strict=True):
+        pictures.caption(page, cell, record, captions, subject)
+        clips = pictures.leaves(record[name], field.depth)
+        _clip(page, cell.inset(top=top), clips[0] if clips else np.zeros(0), field)
+
+
+def _clip(page: Page, box: Box, value: Any, field: Field) -> None:
+    samples, rate = _samples(value, field)
+    if not len(samples):
+        page.rect(box, PANEL)
+        stored = isinstance(value, bytes) and value
+        note = f"{human_size(len(value))} of compressed audio" if stored else "no sound"
+        page.text(box.x + 10, box.y + 8, note, SMALL, MUTED, box.width - 20)
+        return
+    length = f"{len(samples) / rate:.3g} s" if rate else f"{len(samples):,} samples"
+    plot = charts.axis(page, box, "0", length)
+    _waveform(page, plot._replace(height=_WAVE), samples)
+    spectrum = plot.inset(top=_WAVE)
+    charts.heatmap(page, spectrum, spectrogram(samples, int(plot.width))[::-1], "magma")
+    if rate:
+        page.text(spectrum.x + 4, spectrum.y + 2, f"{rate / 2000:.3g} kHz", TINY, WHITE)
+
+
+def _samples(value: Any, field: Field) -> tuple[Array, int | None]:
+    """The first channel within ±1, and its rate. Of files, only 16-bit WAV is decoded."""
+    rate = field.meta.get("sample_rate")
+    if isinstance(value, bytes):
+        try:
+            with wave.open(io.BytesIO(value)) as file:
+                rate, channels = file.getframerate(), file.getnchannels()
+                data = file.readframes(file.getnframes()) if file.getsampwidth() == 2 else b""
+        except (wave.Error, EOFError):
+            return np.zeros(0), rate
+        value = np.frombuffer(data, "<i2", len(data) // 2)[::channels]
+    samples = np.atleast_1d(value)
+    samples = samples.reshape(len(samples), -1)[:, 0] if samples.size else np.zeros(0)
+    samples = np.nan_to_num(charts.as_floats(samples))
+    return samples / (np.abs(samples).max(initial=0) or 1), rate
+
+
+def _waveform(page: Page, box: Box, samples: Array) -> None:
+    starts = np.unique(np.arange(int(box.width)) * len(samples) // int(box.width))
+    highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
+    xs, middle = np.linspace(box.x, box.right, len(starts)), box.y + box.height / 2
+    page.rect(box, PANEL)
+    ys = middle - np.concatenate([highs, lows[::-1]]) * (box.height / 2 - 2)
+    page.polygon(np.concatenate([xs, xs[::-1]]), ys, ACCENT, ACCENT, 0.6)
+
+
+def spectrogram(samples: Array, frames: int) -> Array:
+    """Decibels by frequency, lowest first, and by time. Only the frames that show are computed."""
+    padded = np.pad(samples, (0, max(_WINDOW - len(samples), 0)))
+    starts = np.linspace(0, len(padded) - _WINDOW, frames).astype(np.int64)
+    windows = padded[starts[:, None] + np.arange(_WINDOW)] * np.hanning(_WINDOW)
+    level = 20 * np.log10(np.abs(np.fft.rfft(windows)) + 1e-12).T
+    decibels: Array = np.maximum(level, level.max() - _DECIBELS)
+    return decibels

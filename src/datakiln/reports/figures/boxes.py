@@ -1,0 +1,130 @@
+"""Boxes and masks, over the image that they annotate."""
+
+from typing import Any
+
+import numpy as np
+
+from datakiln.core.schema import Array, Record
+from datakiln.reports.figures import lettering, pictures
+from datakiln.reports.figures.page import Box, Page
+from datakiln.reports.figures.style import PANEL, SMALL, TINY, WHITE, colour, colours_of
+from datakiln.reports.figures.subject import Subject
+from datakiln.reports.figures.values import class_name
+
+_HEIGHT = 250
+_MOST_BOXES = 60
+_MOST_TAGS = 12
+_MOST_MASKS = 3
+
+
+def _annotations(subject: Subject) -> tuple[str | None, list[str], list[str]]:
+    """The image field, and the fields of boxes and of masks."""
+    schema, names = subject.schema, pictures.image_fields(subject)
+    masks = [name for name in names if pictures.is_mask(name, schema[name])]
+    photos = [name for name in names if name not in masks and not schema[name].depth]
+    boxes = subject.fields("boxes")
+    # With several views, only the gallery avoids laying a mask over the wrong one.
+    clear = len(photos) == 1 or "image" in photos or bool(boxes)
+    return photos[0] if photos and clear else None, boxes, masks[:_MOST_MASKS]
+
+
+def suits(subject: Subject) -> bool:
+    image, boxes, masks = _annotations(subject)
+    return image is not None and bool(boxes or masks)
+
+
+def draw(page: Page, subject: Subject) -> None:
+    image, boxes, masks = _annotations(subject)
+    assert image is not None
+    views = [None, *masks] if masks else [None]
+    across = 3 if len(views) == 3 else 4
+    captions = pictures.caption_fields(subject, 1)
+    records = subject.records(subject.varied_rows(max(3 * across // len(views), 3)))
+    page.heading("Examples", f"{image} with {', '.join(boxes + masks)}, from {subject.split}")
+    cells = iter(page.grid(len(records) * len(views), across, _HEIGHT + SMALL.line, gap=14))
+    for record in records:
+        photo = pictures.to_rgb(record[image], image, subject.schema[image], 1.5 * _HEIGHT)
+        for mask in views:
+            cell = next(cells)
+            frame, below = cell._replace(height=_HEIGHT), cell.inset(top=_HEIGHT)
+            page.rect(frame, PANEL)
+            if mask:
+                numbers = _numbers(record[mask], subject.schema[mask].depth, photo.shape[:2])
+                page.image(frame, _overlay(photo, numbers))
+                _legend(page, below, mask, numbers, subject)
+                continue
+            place = page.image(frame, photo)
+            for name in boxes:
+                _boxes(page, place, pictures.size_of(record[image]), record, name, subject)
+            pictures.caption(page, below, record, captions, subject)
+
+
+def _numbers(value: Any, depth: int, shape: tuple[int, ...]) -> Array:
+    """A mask at the photograph's size. In a list of masks, each is one object."""
+    merged = np.zeros(shape, np.int64)
+    for index, leaf in enumerate(pictures.leaves(value, depth)[:_MOST_BOXES]):
+        mask = pictures.pixels_of(leaf, max(shape))[..., 0]
+        rows, columns = (
+            np.arange(new) * old // new for new, old in zip(shape, mask.shape, strict=True)
+        )
+        mask = mask[rows][:, columns]
+        merged = np.where(mask != 0, index + 1 if depth else mask, merged)
+    return merged
+
+
+def _overlay(photo: Array, numbers: Array) -> Array:
+    tinted = (photo * 0.35 + colours_of(numbers) * 0.65).astype(np.uint8)
+    return np.where(numbers[..., None] == 0, photo // 2, tinted)
+
+
+def _legend(page: Page, box: Box, name: str, numbers: Array, subject: Subject) -> None:
+    """The mask's name, then its largest classes in their colours."""
+    x = page.text(box.x, box.y + 3, name, SMALL, width=box.width).right + 8
+    field = subject.schema[name]
+    present, areas = np.unique(numbers[numbers > 0], return_counts=True)
+    for label in present[np.argsort(-areas, kind="stable")] if field.class_names else ():
+        if box.right - x > 40 and not field.depth:
+            text = class_name(label, field)
+            x = page.text(x, box.y + 5, text, TINY, colour(label), box.right - x).right + 8
+
+
+def _boxes(
+    page: Page, place: Box, size: tuple[int, int], record: Record, name: str, subject: Subject
+) -> None:
+    field = subject.schema[name]
+    listed = [np.reshape(leaf, (-1, 4)) for leaf in pictures.leaves(record[name], field.depth)]
+    corners = corners_of(
+        np.concatenate([np.zeros((0, 4)), *listed]), field.meta.get("format"), size
+    )
+    tags = _tags(record, name, subject, len(corners))
+    for index, (left, top, right, bottom) in enumerate(corners[:_MOST_BOXES]):
+        x, y = place.x + left * place.width, place.y + top * place.height
+        shade, tag = tags[index] if tags else (subject.fields("boxes").index(name) + 1, "")
+        outline = Box(x, y, (right - left) * place.width, (bottom - top) * place.height)
+        page.rect(outline, edge=colour(shade), width=2)
+        if tag and index < _MOST_TAGS:
+            width = lettering.width_of(lettering.clip(tag, TINY, 140), TINY) + 6
+            x, y = max(min(x - 1, place.right - width), place.x), max(y - TINY.line, place.y)
+            page.rect(Box(x, y, width, TINY.line), colour(shade))
+            page.text(x + 3, y, tag, TINY, WHITE, 140)
+
+
+def corners_of(boxes: Array, form: str | None, size: tuple[int, int]) -> Array:
+    """Left, top, right and bottom, as shares of an image of this width and height."""
+    form = form or "REL_YXYX"
+    corners = np.nan_to_num(boxes[:, [1, 0, 3, 2]] if form.endswith("YXYX") else boxes)
+    if form.endswith("XYWH"):
+        corners[:, 2:] += corners[:, :2]
+    shares: Array = corners if form.startswith("REL_") else corners / np.tile(size, 2)
+    return shares.clip(0, 1)
+
+
+def _tags(record: Record, name: str, subject: Subject, count: int) -> list[tuple[int, str]]:
+    """The class of each box, from a label field in the same group."""
+    group = name.rpartition("/")[0]
+    siblings = [other for other in subject.fields("label") if other.rpartition("/")[0] == group]
+    for other in sorted(siblings, key=lambda other: not other.endswith("label")):
+        field = subject.schema[other]
+        if not field.depth and len(labels := np.ravel(record[other])) == count:
+            return [(int(label), class_name(label, field)) for label in labels]
+    return []

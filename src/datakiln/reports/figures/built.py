@@ -1,0 +1,39 @@
+"""The figure of a dataset that datakiln has built."""
+
+from pathlib import Path
+
+from datakiln.core.fingerprint import stamp
+from datakiln.core.manifest import Manifest
+from datakiln.pipeline.job import Job
+from datakiln.reading.dataset import Dataset
+from datakiln.reports.figures import files
+from datakiln.reports.figures.subject import Subject
+
+
+def subject_of(folders: list[str]) -> Subject:
+    """The first of these splits, with the counts of all."""
+    dataset = Dataset(folders[:1])
+    shown = dataset.manifests[0]
+    manifests = [shown, *(Manifest.read(Path(folder)) for folder in folders[1:])]
+    return Subject(
+        title=" / ".join(filter(None, (shown.place.dataset, shown.place.config))),
+        split=shown.place.split,
+        schema=shown.schema,
+        sizes={manifest.place.split: manifest.samples for manifest in manifests},
+        readable=shown.samples,
+        read=lambda rows, fields: dataset.read(rows, fields, decode=False),
+        config=shown.place.config,
+        about=shown.about,
+        statistics=shown.statistics,
+        balance={m.place.split: m.class_counts for m in manifests if shown.class_names},
+        shards=shown.shards,
+    )
+
+
+def draw_figure(job: Job, path: str, folders: list[str], basis: str) -> None:
+    """Draw one config of a dataset."""
+    files.keep_font_cache_in(job.state)
+    from datakiln.reports.figures.draw import compose
+
+    files.save(path, compose(subject_of(folders)).png(), stamp(basis, folders))
+    job.note(f"drew {path}")

@@ -1,0 +1,124 @@
+"""Graphs, from a list of edges or from an adjacency matrix."""
+
+import re
+
+import numpy as np
+
+from datakiln.core.schema import Array, Record
+from datakiln.reports.figures import pictures
+from datakiln.reports.figures.page import Box, Page
+from datakiln.reports.figures.style import MUTED, PANEL, SMALL, TINY, WHITE, colour
+from datakiln.reports.figures.subject import Subject
+from datakiln.reports.figures.values import plural
+
+_MOST_NODES = 150
+_HEIGHT = 250
+
+
+def _edge_fields(subject: Subject) -> list[str]:
+    """The field of the edges, or the two of their ends; none if this is no graph."""
+    shapes = {n: f.shape for n in subject.fields("tensor") if not (f := subject.schema[n]).depth}
+    for name, shape in shapes.items():
+        whole = np.dtype(subject.schema[name].dtype).kind in "iu"
+        if (
+            re.search("edge_?(index|list)|edges$", name)
+            and whole
+            and len(shape) == 2
+            and 2 in shape
+        ):
+            return [name]
+        if re.search("adj|pair_mask", name) and len(shape) == 2 and shape[0] == shape[1]:
+            return [name]
+        other = name.replace("senders", "receivers")
+        if other != name and whole and len(shape) == 1 and shapes.get(other) == shape:
+            return [name, other]
+    return []
+
+
+def suits(subject: Subject) -> bool:
+    return bool(_edge_fields(subject))
+
+
+def draw(page: Page, subject: Subject) -> None:
+    names, captions = _edge_fields(subject), pictures.caption_fields(subject, 1)
+    features = [
+        name
+        for name in subject.fields("tensor")
+        if re.search("node_?feat|atoms$|nodes$", name) and len(subject.schema[name].shape) == 2
+    ][:1]
+    records = subject.records(subject.varied_rows(8), names + captions + features)
+    note = f"nodes coloured by {features[0]}, " if features else ""
+    page.heading("Graphs", f"{note}from {subject.split}")
+    cells = page.grid(len(records), 4, _HEIGHT + len(captions) * SMALL.line, gap=14)
+    for cell, record in zip(cells, records, strict=True):
+        kinds = _node_kinds(record[features[0]]) if features else np.zeros(0, np.int64)
+        _graph(page, cell._replace(height=_HEIGHT), edges_of(record, names), kinds)
+        pictures.caption(page, cell.inset(top=_HEIGHT), record, captions, subject)
+
+
+def edges_of(record: Record, names: list[str]) -> Array:
+    """Pairs of node numbers, each once, without loops or padding."""
+    value = np.asarray(record[names[0]])
+    if len(names) == 2:
+        pairs = np.array(list(zip(value, record[names[1]], strict=False))).reshape(-1, 2)
+    elif re.search("adj|pair_mask", names[0]):
+        pairs = np.argwhere(value)
+    else:
+        pairs = value if value.shape[1] == 2 else value.T
+    pairs = np.sort(pairs.astype(np.int64), axis=1)
+    return np.unique(pairs[(pairs[:, 0] >= 0) & (pairs[:, 0] != pairs[:, 1])], axis=0)
+
+
+def _node_kinds(features: Array) -> Array:
+    """A number for each node: its first feature, or the first that is set if they are flags."""
+    values = np.nan_to_num(np.asarray(features, np.float64), posinf=0, neginf=0)
+    if not values.size:
+        return np.zeros(0, np.int64)
+    flags = np.isin(values, (0, 1)).all()
+    kinds: Array = values.argmax(axis=1) if flags else np.abs(values[:, 0]) % 1000
+    return kinds.astype(np.int64)
+
+
+def _graph(page: Page, box: Box, edges: Array, kinds: Array) -> None:
+    page.rect(box, PANEL)
+    nodes, ends = np.unique(edges, return_inverse=True)
+    note = f"{plural(len(nodes), 'linked node')}, {plural(len(edges), 'edge')}"
+    if len(nodes) > _MOST_NODES:
+        note += f"; {_MOST_NODES} drawn"
+    page.text(box.x + 6, box.y + 3, note, TINY, MUTED, box.width - 12)
+    if not len(nodes):
+        return
+    nodes, ends = nodes[:_MOST_NODES], ends.reshape(-1, 2)
+    ends = ends[ends.max(axis=1) < _MOST_NODES]
+    points = layout(len(nodes), ends)
+    area = box.inset(14, 28, 14, 14).fit(*np.maximum(np.ptp(points, axis=0), 0.1))
+    points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 0.1)
+    xs, ys = area.x + points[:, 0] * area.width, area.y + points[:, 1] * area.height
+    breaks = np.full((len(ends), 1), np.nan)
+    across, down = (np.hstack([axis[ends], breaks]).ravel() for axis in (xs, ys))
+    page.line(across, down, MUTED, 1.2)
+    shades = np.array([kinds[node] if node < len(kinds) else 0 for node in nodes])
+    for shade in np.unique(shades):
+        chosen = shades == shade
+        page.dots(xs[chosen], ys[chosen], 6 if len(nodes) < 50 else 4, colour(shade), WHITE)
+
+
+def layout(count: int, edges: Array) -> Array:
+    """Points whose distances are near to those in the graph, by stress majorisation."""
+    hops = np.full((count, count), np.inf)
+    hops[edges[:, 0], edges[:, 1]] = hops[edges[:, 1], edges[:, 0]] = 1
+    for via in range(count):
+        hops = np.minimum(hops, hops[:, via, None] + hops[via])
+    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max(initial=1) + 1
+    np.fill_diagonal(hops, 1)
+    weights = (1 - np.eye(count)) / hops**2
+    inverse = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
+    np.fill_diagonal(hops, 0)
+    # Start from the distances to two far nodes, with a little circle to part the twins.
+    first = hops[0].argmax()
+    second = np.minimum(hops[first], hops[hops[first].argmax()]).argmax()
+    points = hops[first] + 0.5j * hops[second] + 0.2 * np.exp(2.4j * np.arange(count))
+    for _ in range(100):
+        apart = points[:, None] - points
+        points = inverse @ (weights * hops * apart / (np.abs(apart) + 1e-9)).sum(axis=1)
+    return np.column_stack([points.real, points.imag])

@@ -1,0 +1,166 @@
+"""Any image value as a small 8-bit RGB picture, and the caption that goes under it."""
+
+import io
+import re
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from datakiln.core.schema import Array, Field, Record
+from datakiln.reports.figures import charts
+from datakiln.reports.figures.page import Box, Page
+from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, colours_of
+from datakiln.reports.figures.subject import Subject
+from datakiln.reports.figures.values import describe
+
+_MASK_NAME = re.compile(r"mask|seg(?!ments?/)|(label|annotation|instance|semantic)s?(_\w+)?$", re.I)
+_CROSS: Array = np.full((96, 96, 3), 235, np.uint8)
+"""Stands for an image file that cannot be decoded."""
+_CROSS[range(96), range(96)] = _CROSS[range(96), range(95, -1, -1)] = (200, 30, 30)
+
+
+def image_fields(subject: Subject) -> list[str]:
+    """The fields that hold pictures, photographs before masks and depth maps."""
+    names = [name for name, field in subject.schema.items() if _is_picture(name, field)]
+
+    def rank(name: str) -> tuple[bool, ...]:
+        field = subject.schema[name]
+        return is_mask(name, field), field.depth > 0, name != "image", field.shape[-1] != 3
+
+    return sorted(names, key=rank)
+
+
+def _is_picture(name: str, field: Field) -> bool:
+    if field.kind in ("image", "video"):
+        return field.dtype != "bytes" and len(field.shape) > 1
+    if field.kind != "tensor" or len(field.shape) not in (2, 3):
+        return False
+    roomy = all(size is None or size >= 8 for size in field.shape[:2])
+    if len(field.shape) == 2:
+        return roomy and not field.meta.get("episode") and name.endswith(("image", "depth"))
+    named = re.search("im(a?g|$)|rgb|pixel|frame|depth|mask|seg", name, re.I)
+    return roomy and field.shape[2] in (1, 3, 4) and bool(named or field.dtype == "uint8")
+
+
+def is_mask(name: str, field: Field) -> bool:
+    """Whether the pixels number classes or objects."""
+    whole = field.shape[2:] in ((), (1,)) and np.dtype(field.dtype).kind in "biu"
+    return whole and bool(field.meta.get("mask") or _MASK_NAME.search(name))
+
+
+def leaves(value: Any, depth: int) -> list[Any]:
+    """The values beneath `depth` levels of lists."""
+    return [leaf for item in value for leaf in leaves(item, depth - 1)] if depth else [value]
+
+
+def size_of(value: Any) -> tuple[int, int]:
+    """Width and height."""
+    if not isinstance(value, bytes):
+        return value.shape[1], value.shape[0]
+    try:
+        return Image.open(io.BytesIO(value)).size
+    except OSError:
+        return _CROSS.shape[:2]
+
+
+def _decode(data: bytes, side: float) -> Array:
+    image = Image.open(io.BytesIO(data))
+    image.draft(None, (int(side), int(side)))  # a JPEG decodes at a half, quarter or eighth
+    step = _step(image.size, side)
+    size = -(-image.width // step), -(-image.height // step)
+    small = image.resize(size, Image.Resampling.NEAREST)
+    return np.asarray(small.convert("RGB") if small.mode in ("CMYK", "YCbCr", "P") else small)
+
+
+def pixels_of(value: Any, side: float) -> Array:
+    """The pixels, with an axis of channels, shrunk towards `side`."""
+    if isinstance(value, bytes):
+        try:
+            return np.atleast_3d(_decode(value, side))
+        except OSError:  # TFDS stores files unchecked, and one must not cost a dataset its figure
+            return _CROSS
+    pixels, step = np.atleast_3d(value), _step(value.shape[:2], side)
+    return pixels[::step, ::step] if pixels.size else np.zeros((1, 1, 1), np.uint8)
+
+
+def _step(size: tuple[int, ...], side: float) -> int:
+    """Dropping pixels keeps a mask's numbers. Enough stay for the page to smooth the rest."""
+    return max(int(max(size) / side / 2), 1)
+
+
+def affordable(value: Any) -> int:
+    """How many images like this one a figure can decode in about a second."""
+    width, height = size_of(value)
+    jpeg = isinstance(value, bytes) and value.startswith(b"\xff\xd8")
+    return max(int((250e6 if jpeg else 60e6) / max(width * height, 1)), 1)
+
+
+def to_rgb(value: Any, name: str, field: Field, side: float) -> Array:
+    pixels = pixels_of(value, side)
+    if is_mask(name, field):
+        return np.where(pixels[..., :1] == 0, np.uint8(30), colours_of(pixels[..., 0]))
+    if pixels.dtype != np.uint8:
+        if pixels.shape[2] < 3 and name != "image":
+            return charts.shade(pixels[..., 0])
+        pixels = _to_bytes(charts.as_floats(pixels), field)
+    elif white := field.meta.get("white"):
+        pixels = (pixels * (255 / white)).clip(0, 255).astype(np.uint8)
+    elif pixels.shape[2] == 1 and pixels.max() == 1:  # black and white, stored as 0 and 1
+        pixels = pixels * 255
+    return _three_channels(pixels)
+
+
+def _to_bytes(data: Array, field: Field) -> Array:
+    """Floats may run to 1 or to 255, be normalised, or have a range of their own."""
+    known = charts.finite(data)
+    low, high = (min(known.min(), 0), known.max()) if known.size else (0, 1)
+    if normalize := field.meta.get("normalize"):
+        data, low, high = data * normalize["std"] + normalize["mean"], 0, 1
+    elif "range" in field.meta:
+        low, high = field.meta["range"]
+    elif low == 0 and data.shape[2] >= 3 and high <= 255:
+        high = 1 if high <= 1 else 255
+    shares: Array = np.nan_to_num(charts.scaled(data, low, high)).clip(0, 1)
+    return (shares * 255).round().astype(np.uint8)
+
+
+def _three_channels(pixels: Array) -> Array:
+    channels = pixels.shape[2]
+    rgb = pixels[..., :3] if channels >= 3 else pixels[..., :1].repeat(3, axis=2)
+    if channels in (2, 4) and pixels[..., -1].any():
+        alpha = pixels[..., -1:] / 255
+        rgb = (rgb * alpha + 255 * (1 - alpha)).astype(np.uint8)
+    return np.ascontiguousarray(rgb)
+
+
+def show(page: Page, box: Box, value: Any, name: str, field: Field) -> Box:
+    """Draw one image in a box. Gives the space that it takes."""
+    page.rect(box, PANEL)
+    return page.image(box, to_rgb(value, name, field, max(box.width, box.height)))
+
+
+def caption_fields(subject: Subject, limit: int = 2) -> list[str]:
+    """The fields that say most about a sample in few words."""
+
+    def rank(name: str) -> tuple[bool, ...]:
+        field = subject.schema[name]
+        names_it = re.search(r"(\b|_)(id|file_?name|path|url|key)s?$", name) is not None
+        return name != subject.label, names_it, field.kind == "tensor", bool(field.depth)
+
+    names = subject.fields("label", "text")
+    names += [n for n in subject.fields("tensor") if not subject.schema[n].shape and n != "scale"]
+    return sorted(names, key=rank)[:limit]
+
+
+def caption_of(record: Record, name: str, subject: Subject) -> str:
+    field = subject.schema[name]
+    plain = name in (subject.label, "path") or (field.kind == "text" and not field.depth)
+    return ("" if plain else f"{name}: ") + describe(record[name], field)
+
+
+def caption(page: Page, box: Box, record: Record, names: list[str], subject: Subject) -> None:
+    """A line for each of the fields, from the top of a box."""
+    for index, name in enumerate(names):
+        y, text = box.y + 3 + index * SMALL.line, caption_of(record, name, subject)
+        page.text(box.x, y, text, SMALL, MUTED if index else INK, box.width)

@@ -1,0 +1,136 @@
+"""What a figure is drawn from."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.encodings import decode_column
+from datakiln.core.manifest import Shard
+from datakiln.core.schema import Array, Batch, Column, Json, Kind, Record, Schema
+
+SAMPLE = 2000
+"""The most rows that a distribution is estimated from."""
+_SAMPLE_BYTES = 64_000_000
+
+
+@dataclasses.dataclass
+class Subject:
+    """One split whose records can be read, and what is known of the others."""
+
+    title: str
+    split: str
+    schema: Schema
+    sizes: dict[str, int]
+    """The number of samples in each split."""
+    readable: int
+    """How many of the split's first rows `read` can give."""
+    read: Callable[[Sequence[int], Sequence[str]], Batch]
+    """Gives some fields of some rows, decoded or not."""
+    config: str | None = None
+    about: Json = dataclasses.field(default_factory=dict)
+    statistics: Json = dataclasses.field(default_factory=dict)
+    balance: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+    """The samples of each class of `label` in each split, where they were counted."""
+    shards: Sequence[Shard] = ()
+    """If given, their class counts spare a search the shards that lack a class."""
+
+    @classmethod
+    def of_batch(cls, title: str, schema: Schema, batch: Batch, **facts: Any) -> "Subject":
+        """A split whose first rows are in memory. `facts` are any other attributes."""
+
+        def read(rows: Sequence[int], fields: Sequence[str]) -> Batch:
+            return columns.take({name: batch[name] for name in fields}, rows)
+
+        size = columns.count(batch) if batch else 0
+        facts = {"split": "train", "sizes": {facts.get("split", "train"): size}} | facts
+        return cls(title, schema=schema, readable=size, read=read, **facts)
+
+    def fields(self, *kinds: Kind) -> list[str]:
+        return [name for name, field in self.schema.items() if field.kind in kinds]
+
+    def records(self, rows: Iterable[int], fields: Iterable[str] | None = None) -> list[Record]:
+        """Those of the rows that exist. Images may be left encoded, for `pictures` to shrink."""
+        wanted = [row for row in rows if row < self.readable]
+        names = list(dict.fromkeys(self.schema if fields is None else fields))
+        batch = self.read(wanted, names) if wanted and names else {}
+        batch = {name: self._decode(name, batch[name]) for name in names if batch}
+        return [{name: batch[name][i] for name in batch} for i in range(len(wanted))]
+
+    def column(self, name: str) -> Column:
+        """One field of the first rows; of fewer, where each is as long as a book."""
+        stored = sum(shard.size for shard in self.shards) if name != self.label else 0
+        count = min(SAMPLE, self.readable, _SAMPLE_BYTES * self.readable // (stored or 1) + 1)
+        return self._decode(name, self.read(range(count), [name])[name])
+
+    def _decode(self, name: str, column: Column) -> Column:
+        field = self.schema[name]
+        return column if field.encoding == "image" else decode_column(column, field)
+
+    def sample_note(self, count: int) -> str:
+        """Says how much of the split an estimate rests on."""
+        which = "all" if count >= self.sizes[self.split] else "the first"
+        return f"{which} {count:,} samples of {self.split}" if count > 1 else "one sample"
+
+    @functools.cached_property
+    def label(self) -> str | None:
+        """The field that gives each sample one class."""
+        single = [
+            name
+            for name in self.fields("label")
+            if (field := self.schema[name]).class_names and not field.shape and not field.depth
+        ]
+        target = (self.about.get("supervised_keys") or [None])[-1]
+        return next((name for name in ("label", target, *single) if name in single), None)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return (self.schema[self.label].class_names or ()) if self.label else ()
+
+    @functools.cached_property
+    def class_counts(self) -> Array:
+        """The samples of each class in this split, or else in its first rows."""
+        if self.label is None:
+            return np.zeros(0, np.int64)
+        if self.balance.get(self.split):
+            return np.array(self.balance[self.split])
+        labels = np.asarray(self.column(self.label)) if self.readable else np.zeros(0, np.int64)
+        known = labels[(labels >= 0) & (labels < len(self.class_names))]
+        return np.bincount(known, minlength=len(self.class_names))
+
+    def classes(self, limit: int) -> list[int]:
+        """The classes that have samples; an even spread of them if there are too many."""
+        present = np.flatnonzero(self.class_counts)
+        return [int(present[index]) for index in spread(len(present), limit)]
+
+    def rows_by_class(self, classes: Sequence[int], each: int) -> dict[int, list[int]]:
+        """The first rows of each class."""
+        found: dict[int, list[int]] = {label: [] for label in classes}
+        runs = [(shard.samples, shard.class_counts) for shard in self.shards if self.balance]
+        start = 0
+        for size, counts in runs or [(min(self.readable, SAMPLE), self.class_counts.tolist())]:
+            short = [label for label in classes if counts[label] and len(found[label]) < each]
+            if short and self.label:
+                labels = np.asarray(self.read(range(start, start + size), [self.label])[self.label])
+                for label in short:
+                    rows = np.flatnonzero(labels == label)[: each - len(found[label])]
+                    found[label] += (start + rows).tolist()
+            start += size
+        return found
+
+    def varied_rows(self, count: int) -> list[int]:
+        """Rows that take the classes in turn, or else the first rows."""
+        classes = self.classes(count)
+        if not classes:
+            return list(range(min(count, self.readable)))
+        by_class = self.rows_by_class(classes, -(-count // len(classes))).values()
+        turns = sorted((turn, k, row) for k, r in enumerate(by_class) for turn, row in enumerate(r))
+        return [row for _, _, row in sorted(turns[:count], key=lambda entry: entry[1])]
+
+
+def spread(total: int, count: int) -> list[int]:
+    """Up to `count` indices below `total`, evenly spaced from the first to the last."""
+    return [round(index) for index in np.linspace(0, total - 1, min(total, count))]

@@ -1,0 +1,112 @@
+"""Gathers what the page says of one dataset."""
+
+import dataclasses
+import functools
+import json
+from pathlib import Path
+
+from datakiln.core.manifest import Manifest
+from datakiln.core.schema import Json
+from datakiln.formats import get_format
+from datakiln.reading.dataset import Dataset
+from datakiln.reports.audit.findings import CHECKS, failing
+from datakiln.reports.credits import find_credits
+from datakiln.reports.html.pairs import Sample, example_pairs
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    """How much of each long list is shown. The files that the page names hold the rest."""
+
+    pairs: int
+    findings_with_pairs: int
+    rows: int
+
+
+@dataclasses.dataclass
+class Split:
+    """One split, in each of its formats."""
+
+    name: str
+    folders: dict[str, str] = dataclasses.field(default_factory=dict)
+    manifests: dict[str, Manifest] = dataclasses.field(default_factory=dict)
+
+    @property
+    def manifest(self) -> Manifest:
+        return next(iter(self.manifests.values()))
+
+    @functools.cached_property
+    def class_counts(self) -> list[int]:
+        return self.manifest.class_counts
+
+    def open(self) -> Dataset:
+        return Dataset([self.folders[min(self.folders, key=lambda f: get_format(f).read_rank)]])
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    check: str
+    message: str
+    fails: bool
+    count: int
+    pairs: list[tuple[Sample, Sample]]
+
+
+class Section:
+    def __init__(self, entry: Json, limits: Limits) -> None:
+        self.name, self.source, self.folder = entry["name"], entry["source"], entry["folder"]
+        self.configs = _read_splits(entry["splits"])
+        self.splits = [split for splits in self.configs.values() for split in splits]
+        self.first = self.splits[0].manifest
+        self.formats = list(self.splits[0].manifests)
+        self.samples = sum(split.manifest.samples for split in self.splits)
+        self.size = sum(m.size for split in self.splits for m in split.manifests.values())
+        self.credits = find_credits(entry["credits"], self.first)
+        self.warnings = list(dict.fromkeys(w for s in self.splits for w in s.manifest.warnings))
+        self.rejected = [(s.manifest.place, r) for s in self.splits for r in s.manifest.rejected]
+        self.audited = entry["audit"] is not None
+        self.findings = self._findings(entry, limits) if self.audited else []
+
+    @property
+    def checks(self) -> dict[str, bool]:
+        """Each check that found something, and whether that fails the build."""
+        fails = {check: [f.fails for f in self.findings if f.check == check] for check in CHECKS}
+        return {check: any(each) for check, each in fails.items() if each}
+
+    @property
+    def snippet(self) -> str:
+        place = self.first.place
+        config = f", config={json.dumps(place.config)}" if len(self.configs) > 1 else ""
+        folder = json.dumps(self.folder, ensure_ascii=False)
+        return (
+            "import datakiln\n\n"
+            f'ds = datakiln.open({folder}, split="{place.split}"{config})\n'
+            "for batch in ds.batches(32, shuffle=True):\n"
+            "    ..."
+        )
+
+    def _findings(self, entry: Json, limits: Limits) -> list[Finding]:
+        audit = json.loads(Path(entry["audit"]).read_bytes())
+        fields = {each["config"]: each["fields"] for each in audit["compared"]}
+        findings = []
+        for number, found in enumerate(audit["findings"]):
+            pairs = []
+            if "pairs" in found and number < limits.findings_with_pairs:
+                splits = self.configs[found["config"]]
+                opened = {s.name: s.open() for s in splits if s.name in found["splits"]}
+                pairs = example_pairs(found, opened, fields[found["config"]], limits.pairs)
+            fails = bool(failing([found], entry["fail_on"]))
+            findings.append(
+                Finding(found["check"], found["message"], fails, found.get("count", 0), pairs)
+            )
+        return findings
+
+
+def _read_splits(folders: list[str]) -> dict[str | None, list[Split]]:
+    configs: dict[str | None, dict[str, Split]] = {}
+    for folder in folders:
+        manifest = Manifest.read(Path(folder))
+        place = manifest.place
+        split = configs.setdefault(place.config, {}).setdefault(place.split, Split(place.split))
+        split.folders[manifest.format], split.manifests[manifest.format] = folder, manifest
+    return {config: list(splits.values()) for config, splits in configs.items()}

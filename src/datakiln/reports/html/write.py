@@ -1,0 +1,83 @@
+"""Renders report.html."""
+
+import base64
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+import jinja2
+
+from datakiln.core.errors import human_size
+from datakiln.core.schema import Field, Json
+from datakiln.core.system import store
+from datakiln.pipeline.job import Job
+from datakiln.reports.html.pictures import Picture, figure_pictures
+from datakiln.reports.html.sections import Limits, Section
+from datakiln.reports.html.stamp import TEMPLATES, current_stamp
+
+_MANY_DATASETS = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    title: str
+    dataset: str | None
+    link: str | None
+    """To the full-size file, for as long as the page lies where it was written."""
+    picture: Picture | None
+
+
+def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json]) -> None:
+    """Write one page about all datasets."""
+    stamp = current_stamp(datasets, figures)
+    many = len(datasets) > _MANY_DATASETS
+    limits = Limits(2, 4, 30) if many else Limits(pairs=8, findings_with_pairs=30, rows=1000)
+    sections = [Section(entry, limits) for entry in datasets]
+    paths = [figure["path"] for figure in figures]
+    pictures = figure_pictures(paths, job.state / "report", job.threads)
+    names = {section.name for section in sections}
+    gallery = [
+        Figure(
+            title=PurePosixPath(file).stem,
+            dataset=figure["scope"] if figure["scope"] in names else None,
+            link=None if "://" in file else quote(os.path.relpath(file, Path(path).parent)),
+            picture=picture,
+        )
+        for figure, file, picture in zip(figures, paths, pictures, strict=True)
+    ]
+    page = f"{render(sections, gallery, limits)}\n<!-- stamp {stamp} -->\n"
+    store.write_file(Path(path), page.encode(errors="backslashreplace"))
+    job.note(f"report: {path}")
+
+
+def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limits) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "size": human_size,
+        "number": "{:,}".format,
+        "shape": _shape,
+        "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    }
+    script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
+    return environment.get_template("report.html").render(
+        datasets=sections,
+        figures=figures,
+        limits=limits,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _shape(field: Field) -> str:
+    sizes = " × ".join("any" if size is None else str(size) for size in field.shape)
+    return "list of " * field.depth + (sizes or ("values" if field.depth else ""))

@@ -1,0 +1,88 @@
+"""Finds bad image files from their two ends. Only one that looks odd is decoded."""
+
+import os
+from typing import BinaryIO, NamedTuple
+
+from PIL import Image
+
+from datakiln.core.images import jpeg, photo
+from datakiln.core.images.colours import has_fixed_range
+from datakiln.core.images.errors import BadImage, NotAnImage
+
+_START_BYTES = 1 << 17
+_ENDINGS = {"JPEG": jpeg.END, "MPO": jpeg.END, "PNG": b"IEND\xaeB`\x82", "GIF": b"\0;"}
+_SIGNATURES = (jpeg.START, b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
+_STRIPS = (273, 279)
+"""The TIFF tags that give the offset and the length of each strip."""
+
+
+class Survey(NamedTuple):
+    size: int
+    pixels: int
+    plain: bool
+    """Whether the file looks fit to be packed as it is."""
+    frames: int = 1
+
+
+def survey(path: str, max_pixels: int) -> Survey:
+    """Raises BadImage. Damage in the middle of a file shows only when it is decoded."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        start = file.read(min(size, _START_BYTES))
+        if not start:
+            raise BadImage("the file is empty")
+        end = start if len(start) == size else os.pread(file.fileno(), 16, size - 16)
+        if (found := jpeg.header(start)) and end.endswith(jpeg.END):
+            pixels = _count_pixels(found.width, found.height, max_pixels)
+            return Survey(size, pixels, found.rgb and photo.jpeg_orientation(start) == 1)
+        try:
+            return _survey_any(file, size, start, end, max_pixels)
+        except NotAnImage as error:
+            raise _better_reason(start) or error from None
+
+
+def _survey_any(file: BinaryIO, size: int, start: bytes, end: bytes, max_pixels: int) -> Survey:
+    with photo.opened(file) as image:
+        pixels = _count_pixels(image.width, image.height, max_pixels)
+        # The second frame of a camera's MPO is a preview or a depth map, not a second picture.
+        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        # Pillow decodes a whole PNG in search of an orientation, which next to none has.
+        turned = image.format != "PNG" and photo.orientation(image) != 1
+        found = Survey(size, pixels, photo.is_plain(image, start) and not turned, frames)
+        if _looks_whole(image, size, end) and has_fixed_range(image):
+            return found
+    file.seek(0)
+    photo.decode(file.read(), (0, 0, 0))
+    return found
+
+
+def _looks_whole(image: Image.Image, size: int, end: bytes) -> bool:
+    if image.format in _ENDINGS:
+        return end.endswith(_ENDINGS[image.format])
+    if image.format == "TIFF":
+        offsets, lengths = (image.tag_v2.get(tag) for tag in _STRIPS)  # type: ignore[attr-defined]
+        return (
+            bool(offsets and lengths) and max(map(sum, zip(offsets, lengths, strict=False))) <= size
+        )
+    return image.format == "WEBP"  # which does not even open unless it is whole
+
+
+def _count_pixels(width: int, height: int, max_pixels: int) -> int:
+    if width * height > max_pixels:
+        raise BadImage(
+            f"{width}x{height} is more than {max_pixels:,} pixels: shrink it, or raise `max_pixels`"
+        )
+    return width * height
+
+
+def _better_reason(start: bytes) -> BadImage | None:
+    """What is wrong with a file that no decoder knows, if its first bytes tell."""
+    if start.startswith(_SIGNATURES):
+        return BadImage("its header is truncated, damaged or of a kind that datakiln cannot read")
+    if start[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        return BadImage("a HEIC image, which datakiln cannot read: convert it to JPEG or PNG")
+    if start.startswith(b"version https://git-lfs"):
+        return NotAnImage("a Git LFS pointer, not the image: run `git lfs pull`")
+    if start[:200].lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return NotAnImage("a web page, not an image: download it again")
+    return None

@@ -1,0 +1,54 @@
+"""Opens a table of any kind."""
+
+import contextlib
+import zlib
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import IO
+
+from datakiln.core.errors import KilnError
+from datakiln.sources.tables import decoding, delimited, jsonlines
+from datakiln.sources.tables.table import Request, Table, Unreadable
+
+_JSON = (".jsonl", ".ndjson", ".json")
+
+
+@contextlib.contextmanager
+def open_table(path: str, request: Request) -> Iterator[Table]:
+    """The requested columns of a file. Whatever is wrong with it as a whole is a KilnError."""
+    suffix = PurePath(path.lower().removesuffix(".gz")).suffix
+    try:
+        with decoding.open_bytes(path) as file:
+            yield _read(file, suffix, request)
+    except Unreadable as error:
+        raise KilnError(f"{path} {error}") from None
+    except UnicodeError as error:
+        raise KilnError(f"{path} cannot be decoded ({error}). Check `encoding`.") from None
+    except (EOFError, zlib.error) as error:
+        raise KilnError(f"{path} is damaged ({error}). Copy or export it again.") from None
+    except OSError as error:
+        # An error with a number and no name comes from the caller's writing, as to a full disk.
+        if error.errno and error.filename != path:
+            raise
+        raise KilnError(f"{path} cannot be read: {error.strerror or error}.") from None
+
+
+def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
+    magic = file.read(4)
+    file.seek(0)
+    if magic == b"PAR1" or (magic and suffix == ".parquet"):
+        from datakiln.sources.tables import parquet
+
+        return parquet.read(file, request)
+    if magic == b"PK\x03\x04":
+        from datakiln.sources.tables import xlsx
+
+        return xlsx.read(file, request)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise Unreadable("is an old or encrypted workbook. Save it as plain xlsx or CSV.")
+    found = decoding.survey(file, request.encoding)
+    text = found.wrap(file)
+    is_json = suffix in _JSON or magic.startswith(b'{"')
+    table = jsonlines.read(text, request) if is_json else delimited.read(text, suffix, request)
+    table.notes += found.notes
+    return table

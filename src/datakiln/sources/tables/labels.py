@@ -1,0 +1,160 @@
+"""Turns labels, as people type them, into class numbers."""
+
+import collections
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from datakiln.core.errors import KilnError, some
+from datakiln.core.schema import UNLABELLED, Array
+
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+
+
+def _tidy(label: str) -> str:
+    return unicodedata.normalize("NFC", label).strip()
+
+
+def _fold(label: str) -> str:
+    """What is the same in `Good`, ` good ` and `GOOD.`, or in `1` and `1.0`."""
+    folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", folded)
+
+
+class _Lookup:
+    """Finds a label among names: as it is spelled, or else however it is spelled."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = {_tidy(name): at for at, name in enumerate(names)}
+        folds = collections.Counter(map(_fold, names))
+        self._folded = {_fold(name): at for at, name in enumerate(names) if folds[_fold(name)] == 1}
+
+    def find(self, label: str) -> int | None:
+        return self._exact.get(_tidy(label), self._folded.get(_fold(label)))
+
+
+class Labels:
+    """Numbers each spelling as it comes. The classes are settled once all have been seen."""
+
+    def __init__(self, class_names: Sequence[str] | None, label_map: Mapping[str, str | None]):
+        self._class_names = class_names
+        self._classes = _Lookup(class_names or ())
+        self._keys, self._targets = list(label_map), list(label_map.values())
+        self._map = _Lookup(self._keys)
+        self._unused = dict.fromkeys(self._keys)
+        self._numbers: dict[str, int | str] = {}
+        self._spellings: list[str] = []
+        self._counts: dict[str, collections.Counter[int]] = {}
+        self._configured = bool(class_names or label_map)
+
+    def adopt(self, class_names: Sequence[str], file: str) -> None:
+        """Take the names that a file gives its class numbers, unless the config has its own."""
+        if self._configured or class_names == self._class_names:
+            return
+        if self._numbers:
+            raise KilnError(
+                f"{file} names its classes {some(class_names)}, unlike the file before it. "
+                "Export the splits together, or set `class_names`."
+            )
+        self._class_names, self._classes = class_names, _Lookup(class_names)
+
+    def number(self, label: str) -> int | str:
+        """A label's provisional number, or the reason why it has none."""
+        found = self._numbers.get(label)
+        if found is None:
+            found = self._numbers[label] = self._admit(label)
+        return found
+
+    def count(self, split: str, numbers: Sequence[int]) -> None:
+        self._counts.setdefault(split, collections.Counter()).update(numbers)
+
+    def _admit(self, label: str) -> int | str:
+        name: str | None = label
+        if (entry := self._map.find(label)) is not None:
+            self._unused.pop(self._keys[entry], None)
+            name = self._targets[entry]
+        if name is None:
+            return UNLABELLED
+        if not name.strip():
+            return "the label is empty"
+        if re.search("[\ud800-\udfff]", name):
+            return "the label has bytes that are no characters. Check `encoding`"
+        if self._class_names and self._find_class(name) is None:
+            return (
+                f"the label {name[:60]!r} is not in `class_names` ({some(self._class_names)}). "
+                "Add it there, or translate it in `label_map`"
+            )
+        self._spellings.append(name)
+        return len(self._spellings) - 1
+
+    def _find_class(self, label: str) -> int | None:
+        """A label is a class's name or, unless names are numbers too, its position."""
+        names = self._class_names or ()
+        found = self._classes.find(label)
+        if found is None and _fold(label) == "-1":
+            return UNLABELLED  # `_drop_placeholder` checks that it can mean this
+        if found is not None or any(map(_NUMBER.fullmatch, names)):
+            return found
+        position = re.fullmatch(r"\d{1,9}", _fold(label), re.ASCII)
+        return int(position[0]) if position and int(position[0]) < len(names) else None
+
+    def settle(self) -> tuple[list[str], Array, list[str]]:
+        """The class names, the class of each provisional number, and notes for the user."""
+        notes = self._drop_placeholder()
+        counts = sum(self._counts.values(), collections.Counter())
+        names = list(self._class_names or self._discover(counts))
+        find = self._find_class if self._class_names else _Lookup(names).find
+        found = map(find, self._spellings)
+        classes = [UNLABELLED if number is None else number for number in found]
+        notes += self._merges(names, classes)
+        if self._unused:
+            notes.append(f"`label_map` has labels that no row has: {some(list(self._unused))}.")
+        if len(names) > max(50, counts.total() // 2) and not self._class_names:
+            notes.append(f"Most of the {len(names):,} classes have one sample. Check `label`.")
+        by_position = "1" in self._spellings and self._classes.find("1") is None
+        if self._class_names and by_position and 0 not in classes:
+            notes.append(
+                f"No label is 0, and 1 was taken for {names[1]!r}, the second of `class_names`. "
+                "If the labels count from 1, name them in `label_map`."
+            )
+        return names, np.array(classes, np.int64), notes
+
+    def _merges(self, names: list[str], classes: list[int]) -> list[str]:
+        merged = collections.defaultdict(set)
+        for spelling, number in zip(self._spellings, classes, strict=True):
+            if number != UNLABELLED and _fold(spelling) == _fold(names[number]):
+                merged[names[number]].add(repr(spelling))
+        return [
+            f"The labels {some(sorted(spellings))} were merged as {name!r}."
+            for name, spellings in merged.items()
+            if len(spellings) > 1
+        ]
+
+    def _drop_placeholder(self) -> list[str]:
+        """Where -1 fills whole splits and occurs in no other, as in GLUE's test, it is no class."""
+        numbers = {at for at, spelling in enumerate(self._spellings) if _fold(spelling) == "-1"}
+        splits = [split for split, counts in self._counts.items() if numbers & counts.keys()]
+        if not splits or self._classes.find("-1") is not None:
+            return []
+        if all(self._counts[split].keys() <= numbers for split in splits):
+            for split in splits:
+                self._counts[split].clear()
+            return [f"Every label in {some(splits)} is -1, which is taken to mean unlabelled."]
+        if self._class_names and self._configured:
+            raise KilnError(
+                f"Some labels in {some(splits)} are -1, which is no position in `class_names`. "
+                "Name each label in `label_map`, or set `label_map: {-1: null}` if -1 means "
+                "unlabelled."
+            )
+        return []
+
+    def _discover(self, counts: Mapping[int, int]) -> list[str]:
+        """Each class in its commonest spelling, in numeric order if all are numbers."""
+        uses: collections.Counter[str] = collections.Counter()
+        for number, spelling in enumerate(self._spellings):
+            uses[_tidy(spelling)] += counts[number]
+        by_use = sorted(+uses, key=lambda name: (uses[name], -len(name), name))
+        names = sorted({_fold(name): name for name in by_use}.values())
+        return sorted(names, key=float) if all(map(_NUMBER.fullmatch, names)) else names

@@ -1,0 +1,251 @@
+"""Any dataset of TensorFlow Datasets: from its catalogue, from a user's builder, or prepared."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar, Self
+
+import pydantic
+
+from datakiln.core.errors import KilnError, suggest
+from datakiln.core.options import Estimate, Folders, LocalPath, Need
+from datakiln.core.schema import Batch, Schema
+from datakiln.core.system.download import Mirror
+from datakiln.core.work import Work
+from datakiln.formats.tfds.dataset import FEATURES, PreparedDataset
+from datakiln.formats.tfds.listing import INFO, Prepared
+from datakiln.sources.base import Layout, Scan, Source
+from datakiln.sources.tfds import rows as records
+from datakiln.sources.tfds.request import NAME, Request, find_script, script_digest
+
+_TEXT_SETS = {
+    ("imdb_reviews", "plain_text"): "text",
+    ("ag_news_subset", None): "description",
+    ("glue", "sst2"): "sentence",
+    ("glue", "cola"): "sentence",
+}
+"""The sets that come out as `text` and `label`, each with the feature that is its text."""
+
+
+class Tfds(Source):
+    """A dataset of TensorFlow Datasets."""
+
+    name: str | None = pydantic.Field(
+        None,
+        description="`name`, `name/config` or `name/config:version`. A name alone means all of "
+        "its configs. Optional with `builder`.",
+    )
+    builder: LocalPath | None = pydantic.Field(
+        None, description="The folder or .py file of your own DatasetBuilder."
+    )
+    splits: list[str] | None = pydantic.Field(
+        None, min_length=1, description="The splits to build. The default is all."
+    )
+    data_dir: LocalPath | None = pydantic.Field(
+        None,
+        description="Where the dataset lies prepared, or is to be prepared. "
+        "The default is `tfds` under `downloads_dir`.",
+    )
+    manual_dir: LocalPath | None = pydantic.Field(
+        None,
+        description="The folder of files that you got by hand. "
+        "The default is `downloads/manual` under `data_dir`.",
+    )
+    mirror: Mirror | None = pydantic.Field(
+        None, description="An address or folder that has the downloads, in place of their home."
+    )
+    fields: list[str] | None = pydantic.Field(
+        None,
+        min_length=1,
+        description="The features to keep, by their names in TFDS. A group's name keeps all in it.",
+    )
+    text: str | None = pydantic.Field(None, description="The feature that becomes `text`.")
+    text_pair: str | None = pydantic.Field(
+        None, description="The feature that becomes `text_pair`, which is tokenized with `text`."
+    )
+    label: str | None = pydantic.Field(None, description="The feature that becomes `label`.")
+    image: str | None = pydantic.Field(None, description="The feature that becomes `image`.")
+
+    environment: ClassVar[str] = "tfds"
+    not_in_recipe: ClassVar[frozenset[str]] = frozenset(
+        {"builder", "splits", "data_dir", "manual_dir", "mirror"}
+    )
+
+    @pydantic.field_validator("name")
+    @classmethod
+    def _well_formed(cls, name: str | None) -> str | None:
+        if name is not None and not NAME.fullmatch(name):
+            raise ValueError(
+                f"{name!r} is not a TFDS name: write name, name/config or name/config:1.0.0, "
+                "with the name in lower case"
+            )
+        return name
+
+    @pydantic.field_validator("data_dir", "manual_dir")
+    @classmethod
+    def _local(cls, path: str | None) -> str | None:
+        if path and "://" in path:
+            raise ValueError("give a local folder: copy the bucket's dataset into one")
+        return path
+
+    @pydantic.model_validator(mode="after")
+    def _named(self) -> Self:
+        if self.name is None and self.builder is None:
+            raise ValueError("give the dataset's `name`, or the folder of your own `builder`")
+        return self
+
+    def _request(self, folders: Folders) -> Request:
+        home = folders.downloads / "tfds"
+        script = find_script(Path(self.builder)) if self.builder else None
+        code = script_digest(Path(self.builder)) if self.builder else ""
+        parts = NAME.fullmatch(self.name or "")
+        name = parts["name"] if parts else Path(self.builder or "").resolve().stem
+        # In a folder of ours, changed code is prepared anew even if its version is the same.
+        default = home / ".builders" / code if script else home
+        return Request(
+            name,
+            parts["config"] if parts else None,
+            parts["version"] if parts else None,
+            Path(self.data_dir) if self.data_dir else default,
+            Path(self.data_dir or home) / "downloads",
+            home / ".fetched",
+            script,
+            code,
+            Path(self.manual_dir) if self.manual_dir else None,
+            self.mirror,
+        )
+
+    def needs(self, folders: Folders) -> list[Need]:
+        request = self._request(folders)
+        if request.prepared():
+            return []
+        fetch = [] if request.fetched() else [Need(f"tfds-{request.key}")]
+        return [*fetch, Need(f"tfds-{request.key}-prepared", download=False)]
+
+    def provide(self, need: Need, folders: Folders) -> None:
+        from datakiln.sources.tfds import builder
+
+        (builder.fetch if need.download else builder.prepare)(self._request(folders))
+
+    def _configs(self, folders: Folders) -> dict[str | None, Prepared]:
+        """The prepared folders, by the config's name where there are several."""
+        found = self._request(folders).prepared() or []
+        return {each.config if len(found) > 1 else None: each for each in found}
+
+    def _prepared(self, folders: Folders, config: str | None) -> Prepared:
+        if (prepared := self._configs(folders).get(config)) is None:
+            raise KilnError(f"{self._request(folders)} is no longer prepared. Run the build again.")
+        return prepared
+
+    def layout(self, folders: Folders) -> Layout | None:
+        configs = self._configs(folders)
+        if not configs:
+            single = self._request(folders).config is not None
+            return {None: tuple(dict.fromkeys(self.splits))} if single and self.splits else None
+        datasets = {config: PreparedDataset(each.folder) for config, each in configs.items()}
+        known = {split for dataset in datasets.values() for split in dataset.splits}
+        for split in self.splits or ():
+            if split not in known:
+                raise KilnError(f"splits: there is no split {split!r}; {suggest(split, known)}")
+        layout = {config: self._splits(dataset) for config, dataset in datasets.items()}
+        if not any(layout.values()):
+            raise KilnError(f"{self._request(folders)} was prepared with no samples.")
+        return {config: splits for config, splits in layout.items() if splits}
+
+    def _splits(self, dataset: PreparedDataset) -> tuple[str, ...]:
+        if self.splits:
+            return tuple(split for split in dict.fromkeys(self.splits) if split in dataset.parts)
+        filled = (name for name, split in dataset.parts.items() if not split.empty)
+        return tuple(sorted(filled, key=lambda split: split != "train"))
+
+    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
+        folder = self._prepared(folders, config).folder
+        dataset = PreparedDataset(folder)
+        names = [
+            name
+            for name in sorted(os.listdir(folder))
+            if name in (INFO, FEATURES) or name.endswith((".labels.txt", ".image.json"))
+        ]
+        for split in self._splits(dataset):
+            for name in dataset.parts[split].files:
+                if not (folder / name).is_file():
+                    raise KilnError(
+                        f"{folder / name} is missing. Restore it, or delete {folder} to have "
+                        "it prepared again."
+                    )
+                names.append(name)
+        return {name: str(folder / name) for name in names}
+
+    def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
+        prepared = self._configs(folders).get(config)
+        part = prepared and PreparedDataset(prepared.folder).parts.get(split)
+        if not part:
+            return Estimate()
+        seconds = part.samples / 30_000 + part.size / 300e6
+        return Estimate(part.samples, seconds, seconds, 500, part.size, part.size)
+
+    def scan(self, scan: Scan) -> None:
+        prepared = self._prepared(scan.folders, scan.config)
+        dataset = PreparedDataset(prepared.folder)
+        names = self._names(prepared, dataset.schema)
+        about = dataset.about | {"tfds": prepared.full_name}
+        outputs = {own: name for name, own in names.items()}
+        if keys := about.pop("supervised_keys", None):
+            about["supervised_keys"] = [outputs.get(key, key) for key in keys]
+        if ignored := [own for own in dataset.schema if own not in outputs]:
+            about["ignored"] = ignored
+        scan.describe(**about)
+        records.Scanner(dataset, names, scan).run()
+
+    def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
+        prepared = self._prepared(work.folders, work.config)
+        dataset = PreparedDataset(prepared.folder)
+        return records.load(dataset, self._names(prepared, dataset.schema), rows, schema)
+
+    def _names(self, prepared: Prepared, schema: Schema) -> dict[str, str]:
+        """Each field of the output, with the name of the feature that it comes from."""
+        usual = _TEXT_SETS.get((prepared.name, prepared.config))
+        usual = usual if usual in schema and "label" in schema else None
+        text = self.text or usual
+        roles = {
+            "image": self.image,
+            "text": text,
+            "text_pair": self.text_pair,
+            "label": self.label,
+        }
+        renamed = {role: own for role, own in roles.items() if own}
+        for role, own in renamed.items():
+            _check_role(role, own, schema, prepared)
+        wanted = self.fields or (["label"] if usual else list(schema))
+        kept = [own for group in wanted for own in _members(group, schema, prepared)]
+        names = dict(renamed)
+        for own in kept:
+            if own not in renamed.values():
+                # A leading _ marks the pipeline's own columns, and a role's name may be taken.
+                name = f"tfds_{own.lstrip('_')}" if own in renamed or own[0] == "_" else own
+                names[name] = own
+        return names
+
+
+def _members(group: str, schema: Schema, prepared: Prepared) -> list[str]:
+    found = [name for name in schema if name == group or name.startswith(f"{group}/")]
+    if not found:
+        raise KilnError(
+            f"fields: {prepared.full_name} has no feature {group!r}; {suggest(group, schema)}"
+        )
+    return found
+
+
+def _check_role(role: str, own: str, schema: Schema, prepared: Prepared) -> None:
+    if own not in schema:
+        raise KilnError(
+            f"{role}: {prepared.full_name} has no feature {own!r}; {suggest(own, schema)}"
+        )
+    kind = role.removesuffix("_pair")
+    fitting = [name for name, field in schema.items() if field.kind == kind and not field.depth]
+    if role != "label" and own not in fitting:
+        hint = suggest(own, fitting) if fitting else "it has none"
+        raise KilnError(f"{role}: {own} is not a single {kind} in {prepared.full_name}; {hint}")
+
+
+SOURCE = Tfds

@@ -1,0 +1,258 @@
+"""Runs TFDS's own builders: first their downloads, then their preparation."""
+
+import contextlib
+import functools
+import hashlib
+import html.parser
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+import urllib.parse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from datakiln.core.errors import KilnError, require, suggest
+from datakiln.core.system.download import Remote, download, exclusive
+from datakiln.core.system.progress import say
+from datakiln.core.system.store import link_or_copy, remove_tree
+from datakiln.formats.tfds.listing import Prepared
+from datakiln.sources.tfds.request import Request, is_prepared
+
+_DEFAULT_CONFIG = ".config/metadata.json"
+
+
+def fetch(request: Request) -> None:
+    """Learn which folders the request means, and download what the absent ones are made from."""
+    with _explained(request):
+        cls = _builder_class(request)
+        if cls is None:
+            found = request.on_disk()
+            return request.record(found, [each.folder for each in found])
+        present = {} if request.script else {each.config: each for each in request.on_disk()}
+        targets, files = [], []
+        for config in _configs(cls, request):
+            if config in present:
+                targets.append(present[config])
+                files.append(present[config].folder)
+                continue
+            builder = cls(
+                data_dir=_staging(request, cls.name), config=config, version=request.version
+            )
+            targets.append(request.target(builder.name, config, str(builder.version)))
+            done = is_prepared(targets[-1])
+            files += [targets[-1].folder] if done else _run_downloads(builder, request)
+        request.record(targets, files)
+
+
+def prepare(request: Request) -> None:
+    """Prepare each folder that is absent. Whoever comes second waits, and finds it done."""
+    if request.targets() is None:
+        fetch(request)
+    for target in request.targets() or ():
+        if is_prepared(target):
+            continue
+        staging = _staging(request, target.full_name)
+        with _explained(request), exclusive(staging.with_name(f"{staging.name}.lock")):
+            try:
+                remove_tree(staging)
+                if not is_prepared(target):
+                    _prepare(request, target, staging)
+            finally:
+                remove_tree(staging)
+
+
+def _prepare(request: Request, target: Prepared, staging: Path) -> None:
+    if target.folder.exists() and any(target.folder.iterdir()):
+        raise KilnError(f"{target.folder} has no dataset_info.json. Move it away, and build again.")
+    cls = _builder_class(request)
+    if cls is None:
+        request.forget()
+        raise KilnError(f"{target.folder} has gone, and TFDS has no builder for it. Restore it.")
+    say(f"preparing {target.full_name} with TFDS")
+    builder = cls(data_dir=staging, config=target.config, version=target.version)
+    with _downloading(builder, request):
+        builder.download_and_prepare(**_download_settings(builder, request))
+    target.folder.parent.mkdir(parents=True, exist_ok=True)
+    default, kept = (root / target.name / _DEFAULT_CONFIG for root in (staging, request.data_dir))
+    if default.exists() and not kept.exists():
+        kept.parent.mkdir(exist_ok=True)
+        link_or_copy(default, kept)
+    os.rename(builder.data_dir, target.folder)
+
+
+def _staging(request: Request, full_name: str) -> Path:
+    """A data_dir for one preparation, so that what a kill leaves is ours to delete."""
+    return request.data_dir / f".preparing-{full_name.replace('/', '-')}"
+
+
+@functools.cache
+def _tfds() -> Any:
+    for module in ("tensorflow_datasets", "tensorflow"):
+        require(module, "tfds", "Preparing a TFDS dataset")
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    gcs_utils._is_gcs_disabled = True
+    tfds.disable_progress_bar()
+    return tfds
+
+
+@contextlib.contextmanager
+def _explained(request: Request) -> Iterator[None]:
+    """Builders raise all sorts. The log gets the traceback, and the user the gist."""
+    try:
+        yield
+    except KilnError:
+        raise
+    except Exception as error:
+        traceback.print_exc()
+        frames = traceback.extract_tb(error.__traceback__)
+        own = request.script and str(request.script.resolve().parent)
+        where = [f" ({f.filename} line {f.lineno})" for f in frames if own and own in f.filename]
+        raise KilnError(
+            f"TFDS could not prepare {request}{''.join(where[-1:])}: "
+            f"{type(error).__name__}: {str(error).strip()}"
+        ) from None
+
+
+def _builder_class(request: Request) -> Any:
+    """None for a dataset that is prepared, and that has no builder here."""
+    try:
+        registered = _tfds().core.registered
+    except KilnError:
+        if request.script or not request.on_disk():
+            raise
+        return None
+    if request.script:
+        return _own_class(request.script.resolve(), request.code)
+    try:
+        return registered.imported_builder_cls(request.name)
+    except registered.DatasetNotFoundError:
+        if request.on_disk():
+            return None
+        hint = suggest(request.name, registered.list_imported_builders())
+        raise KilnError(
+            f"{request} is neither in the TFDS catalogue nor prepared in {request.data_dir}: {hint}"
+        ) from None
+
+
+@functools.cache
+def _own_class(script: Path, code: str) -> Any:
+    """Import a builder within a package of its own, so that no other module shadows it."""
+    init = script.with_name("__init__.py")
+    spec: Any = importlib.util.spec_from_file_location(f"tfds_builder_{code}", init)
+    package = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # `tfds build` also lets a builder import its neighbours by their plain names.
+    sys.path += [str(script.parent), str(script.parent.parent)]
+    with _tfds().core.registered.skip_registration(), mock.patch("sys.dont_write_bytecode", True):
+        if init.exists():
+            spec.loader.exec_module(package)
+        module = importlib.import_module(f"{package.__name__}.{script.stem}")
+    found: list[Any] = [
+        cls
+        for _, cls in inspect.getmembers(module, inspect.isclass)
+        if issubclass(cls, _tfds().core.DatasetBuilder)
+        and cls.__module__ == module.__name__
+        and not inspect.isabstract(cls)
+    ]
+    if len(found) != 1:
+        raise KilnError(f"{script} must define one complete DatasetBuilder, and has {len(found)}.")
+    if found[0].name == package.__name__:  # a class called Builder takes its package's name
+        found[0].name = script.parent.name
+    return found[0]
+
+
+def _configs(cls: Any, request: Request) -> list[str | None]:
+    known = list(dict.fromkeys(config.name for config in cls.BUILDER_CONFIGS))
+    if request.config is None:
+        return known or [None]
+    if request.config not in known:
+        hint = suggest(request.config, known) if known else "it has none, so give the name alone"
+        raise KilnError(f"{cls.name} has no config {request.config!r}: {hint}")
+    return [request.config]
+
+
+def _download_settings(builder: Any, request: Request) -> dict[str, Any]:
+    config = _tfds().download.DownloadConfig(
+        extract_dir=request.downloads / "extracted" / builder.name,
+        manual_dir=request.manual_dir,
+        try_download_gcs=False,
+    )
+    return {"download_dir": request.downloads, "download_config": config}
+
+
+def _run_downloads(builder: Any, request: Request) -> list[Path]:
+    """A builder downloads as it lists its splits, and generates nothing until it is asked to."""
+    beam = "pipeline" in inspect.signature(builder._split_generators).parameters
+    with _downloading(builder, request) as files:
+        manager = builder._make_download_manager(**_download_settings(builder, request))
+        builder._split_generators(manager, **{"pipeline": mock.MagicMock()} if beam else {})
+    return files
+
+
+@contextlib.contextmanager
+def _downloading(builder: Any, request: Request) -> Iterator[list[Path]]:
+    """Have TFDS get what it lacks through our own downloads. Yields the files that it got."""
+    import promise
+
+    files: list[Path] = []
+
+    def get(manager: Any, resource: Any) -> Any:
+        url, known = resource.url, manager._url_infos.get(resource.url)
+        if "://" not in url and known is None:  # a copy of a local file would go stale
+            return promise.Promise.resolve(_tfds().core.Path(url))
+        remote = _remote(url, known)
+        # Files of one name from several addresses, or with no checksum to tell them apart.
+        names = [info.filename for info in (builder.url_infos or {}).values()]
+        clashes = names.count(remote.name) != 1 or bool(request.script)
+        prefix = hashlib.sha256(f"{url} {remote.checksum}".encode()).hexdigest()[:8] + "-"
+        folder = request.downloads / builder.name / resource.relative_download_dir
+        path = folder / ((prefix if clashes else "") + remote.name)
+        download(remote, path, request.mirror)
+        files.append(path)
+        if known:
+            manager._recorded_url_infos[url] = known
+        return promise.Promise.resolve(_tfds().core.Path(path))
+
+    manager_module = importlib.import_module("tensorflow_datasets.core.download.download_manager")
+    with mock.patch.object(manager_module.DownloadManager, "_download", get):
+        try:
+            yield files
+        except manager_module.NonMatchingChecksumError as error:
+            found = str(error).partition("\nTo debug")[0].replace("downloaded to", "found at")
+            raise KilnError(
+                f"{found}\nReplace that file, or delete it to have it downloaded."
+            ) from None
+
+
+def _remote(url: str, known: Any) -> Remote:
+    address = urllib.parse.urlsplit(url)
+    name = Path((known and known.filename) or urllib.parse.unquote(address.path)).name or "download"
+    follow = (
+        functools.partial(form_address, url) if address.hostname == "drive.google.com" else None
+    )
+    if known is None:
+        return Remote(name, (url,), follow=follow)
+    return Remote(name, (url,), known.checksum, size=int(known.size), follow=follow)
+
+
+def form_address(url: str, page: str) -> str:
+    """Where a page's form leads. Google Drive shows one in place of a large file."""
+    tags: list[tuple[str, dict[str, Any]]] = []
+
+    class Tags(html.parser.HTMLParser):
+        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+            tags.append((tag, dict(attrs)))
+
+    Tags().feed(page)
+    action = next((attrs.get("action") for tag, attrs in tags if tag == "form"), None)
+    if not action:
+        return url
+    values = {a["name"]: a.get("value") or "" for tag, a in tags if tag == "input" and "name" in a}
+    query = ("&" if "?" in action else "?") + urllib.parse.urlencode(values) if values else ""
+    return urllib.parse.urljoin(url, action + query)

@@ -1,0 +1,128 @@
+"""What a config asks of TFDS, and how much of it is on disk. TFDS itself is not imported."""
+
+import dataclasses
+import fnmatch
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+
+from datakiln.core.errors import KilnError
+from datakiln.core.system.store import write_file
+from datakiln.formats.tfds.listing import INFO, Prepared, current, find_prepared
+
+NAME = re.compile(
+    r"(?P<name>[a-z][a-z0-9_]*)(/(?P<config>[\w+=-][\w+=.-]*))?"
+    r"(:(?P<version>(\d+|\*)(\.(\d+|\*)){2}))?",
+    re.ASCII,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    name: str
+    config: str | None
+    version: str | None
+    """As the config gives it, so perhaps with wildcards."""
+    data_dir: Path
+    downloads: Path
+    records: Path
+    """The folder that remembers what each request came to when its downloads were fetched."""
+    script: Path | None = None
+    """The file that defines the user's own builder."""
+    code: str = ""
+    """A digest of that builder's source."""
+    manual_dir: Path | None = None
+    mirror: str | None = None
+
+    def __str__(self) -> str:
+        config = f"/{self.config}" if self.config else ""
+        return self.name + config + (f":{self.version}" if self.version else "")
+
+    @property
+    def key(self) -> str:
+        """Equal for requests that come to the same folders."""
+        identity = json.dumps([str(self), os.path.normpath(self.data_dir), self.code])
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        return f"{re.sub(r'[^a-zA-Z0-9_]', '-', str(self))}-{digest}"
+
+    def on_disk(self) -> list[Prepared]:
+        """The highest prepared version that matches, of each config that matches."""
+        return current(
+            each
+            for each in find_prepared(self.data_dir, self.name)
+            if self.config in (None, each.config)
+            and fnmatch.fnmatch(each.version, self.version or "*")
+        )
+
+    def targets(self) -> list[Prepared] | None:
+        """The folders that meet the request, prepared or not. None if only TFDS can tell."""
+        if self.script:
+            return self._recorded()
+        found = self.on_disk()
+        if exact := [each for each in found if each.config == self.config]:
+            return exact
+        if (recorded := self._recorded()) is None:
+            return None
+        by_config = {each.config: each for each in found}
+        return [by_config.get(each.config, each) for each in recorded]
+
+    def prepared(self) -> list[Prepared] | None:
+        """The folders that meet the request, once all are there."""
+        targets = self.targets()
+        return targets if targets and all(map(is_prepared, targets)) else None
+
+    def target(self, name: str, config: str | None, version: str) -> Prepared:
+        return Prepared(name, config, version, self.data_dir / name / (config or "") / version)
+
+    def record(self, targets: list[Prepared], files: list[Path]) -> None:
+        """Note the targets, and the paths whose presence means that no network is needed."""
+        names = [[each.name, each.config, each.version] for each in targets]
+        data = {"targets": names, "files": sorted(map(str, files))}
+        write_file(self._record, json.dumps(data, indent=1).encode())
+
+    def forget(self) -> None:
+        self._record.unlink(missing_ok=True)
+
+    def fetched(self) -> bool:
+        """Whether preparing would need no network."""
+        try:
+            return all(map(os.path.exists, json.loads(self._record.read_bytes())["files"]))
+        except (OSError, ValueError, KeyError):
+            return False
+
+    @property
+    def _record(self) -> Path:
+        return self.records / f"{self.key}.json"
+
+    def _recorded(self) -> list[Prepared] | None:
+        try:
+            return [self.target(*each) for each in json.loads(self._record.read_bytes())["targets"]]
+        except (OSError, ValueError, KeyError):
+            return None
+
+
+def is_prepared(target: Prepared) -> bool:
+    return (target.folder / INFO).is_file()
+
+
+def find_script(builder: Path) -> Path:
+    """The file that defines a builder, by the rules of `tfds build`."""
+    stem = builder.resolve().name
+    for script in (builder, builder / f"{stem}_dataset_builder.py", builder / f"{stem}.py"):
+        if script.suffix == ".py" and script.is_file():
+            return script
+    raise KilnError(
+        f"There is no builder at {builder}. Give a .py file, or a folder that holds "
+        f"{stem}_dataset_builder.py, as `tfds new` makes it."
+    )
+
+
+def script_digest(builder: Path) -> str:
+    """A digest of the builder's file, or of the code and checksums in its folder."""
+    files = [builder]
+    if builder.is_dir():
+        files = sorted([*builder.glob("*.py"), *builder.glob("checksums.tsv")])
+    digests = (hashlib.sha256(file.read_bytes()).digest() for file in files)
+    return hashlib.sha256(os.fsencode(builder.resolve().name) + b"".join(digests)).hexdigest()[:12]

@@ -1,0 +1,178 @@
+"""Lists a prepared dataset as light rows, and loads the records of any of them."""
+
+import collections
+import dataclasses
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.content import content_fields
+from datakiln.core.errors import KilnError, suggest
+from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Schema, class_names_of
+from datakiln.formats.tfds import shards, wire
+from datakiln.formats.tfds.dataset import PreparedDataset
+from datakiln.formats.tfds.example import decode_column, read_lists, stored_keys, values_key
+from datakiln.sources.base import Scan
+
+_BATCH_BYTES = 16 << 20
+_BATCH_ROWS = 4096
+
+
+@dataclasses.dataclass(frozen=True)
+class _Record:
+    number: int
+    position: int
+    payload: bytes
+    example: wire.Lists
+
+
+class Scanner:
+    """Scans one config. `names` gives the dataset's own name for each field of the output."""
+
+    def __init__(self, dataset: PreparedDataset, names: Mapping[str, str], scan: Scan) -> None:
+        self._dataset, self._names, self._scan = dataset, names, scan
+        self._features = {name: dataset.features[own] for name, own in names.items()}
+        self._schema = {name: feature.field for name, feature in self._features.items()}
+        self._classes = len(class_names_of(self._schema) or ())
+        self._content = [
+            key
+            for name in content_fields(self._schema)
+            for key in stored_keys(names[name], self._features[name])
+        ]
+        self._binary: set[str] = set()
+        self._group = scan.group_by and self._single(scan.group_by)
+
+    def run(self) -> None:
+        for split in self._scan.splits:
+            for file, expected in self._dataset.parts[split].files.items():
+                self._scan_file(split, file, expected)
+        for name, feature in self._features.items():
+            if feature.loses_lengths:
+                self._scan.warn(f"TFDS stored no lengths for {name}, so each record has one row")
+        for name in sorted(self._binary):
+            field = self._schema[name]
+            self._schema[name] = Field("bytes", "bytes", depth=field.depth, meta=field.meta)
+            self._scan.warn(f"{name} holds data that is not UTF-8, so it is bytes and not text")
+        for split in self._scan.splits:
+            self._scan.declare(split, self._schema)
+
+    def _single(self, name: str) -> str:
+        """The dataset's name for a field that has one value in each record."""
+        fields = self._dataset.schema
+        own = self._names.get(name, name)
+        single = [each for each, field in fields.items() if not field.shape and not field.depth]
+        if own not in single:
+            raise KilnError(
+                f"holdout.group_by: no field {name!r} has one value a record; "
+                f"{suggest(name, single)}"
+            )
+        return own
+
+    def _scan_file(self, split: str, file: str, expected: int | None) -> None:
+        path, count = self._dataset.folder / file, 0
+        try:
+            for records in self._batches(file):
+                count += len(records)
+                self._add(split, file, records)
+        except (ValueError, IndexError) as error:
+            raise shards.damaged(path, error) from None
+        if expected not in (None, count):
+            raise shards.damaged(path, f"it has {count:,} records, and should have {expected:,}")
+
+    def _batches(self, file: str) -> Iterator[list[_Record]]:
+        found = shards.records(self._dataset.folder / file, self._dataset.container)
+        batch, size = [], 0
+        for number, (position, payload) in enumerate(found):
+            batch.append(_Record(number, position, payload, wire.parse(payload)))
+            size += len(payload)
+            if size > _BATCH_BYTES or len(batch) == _BATCH_ROWS:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def _add(self, split: str, file: str, records: list[_Record]) -> None:
+        rows: Batch = {
+            "_file": [file] * len(records),
+            "_position": np.array([each.position for each in records], np.int64),
+            "_record": [_digest([each.payload]) for each in records],
+            "_digest": [self._content_digest(each.example) for each in records],
+            "_bytes": np.array([2 * len(each.payload) for each in records], np.int64),
+            "_where": [f"{file} record {each.number}" for each in records],
+        }
+        faults = self._text_faults(records)
+        if self._classes:
+            labels = rows["label"] = np.asarray(self._column(records, self._names["label"]))
+            for row in np.flatnonzero((labels < UNLABELLED) | (labels >= self._classes)).tolist():
+                faults[row] = f"its label is {labels[row]}, and there are {self._classes} classes"
+        if self._schema.get("path") == Field("text", "str"):
+            rows["path"] = self._column(records, self._names["path"])
+        if self._group:
+            rows["_group"] = [str(value) for value in self._column(records, self._group)]
+        for row, reason in sorted(faults.items()):
+            self._scan.reject(split, rows["_where"][row], reason)
+        if kept := [row for row in range(len(records)) if row not in faults]:
+            self._scan.add(split, columns.take(rows, kept) if faults else rows)
+
+    def _column(self, records: list[_Record], own: str) -> Column:
+        examples = [each.example for each in records]
+        return decode_column(examples, own, self._dataset.features[own], "backslashreplace")
+
+    def _content_digest(self, example: wire.Lists) -> str:
+        bodies = [example[key][1] if key in example else b"" for key in self._content]
+        return _digest([part for body in bodies for part in (wire.opening(len(body)), body)])
+
+    def _text_faults(self, records: list[_Record]) -> dict[int, str]:
+        """The rows whose text is not UTF-8. In a plain string tensor that is no fault."""
+        faults: dict[int, str] = {}
+        for name, feature in self._features.items():
+            if feature.field.dtype != "str" or name in self._binary:
+                continue
+            key = values_key(self._names[name], feature)
+            values, counts = read_lists([each.example for each in records], key, wire.BYTES)
+            rows = np.repeat(np.arange(len(records)), counts).tolist()
+            bad = [row for row, value in zip(rows, values, strict=True) if not _is_utf8(value)]
+            if feature.surely_text or name in ("text", "text_pair", "path"):
+                faults |= dict.fromkeys(bad, f"its {self._names[name]} is not UTF-8 text")
+            elif bad:
+                self._binary.add(name)
+        return faults
+
+
+def load(dataset: PreparedDataset, names: Mapping[str, str], rows: Batch, schema: Schema) -> Batch:
+    """The records of scanned rows, in their order. Each file is read forwards, once."""
+    wanted = list(zip(rows["_file"], np.asarray(rows["_position"]).tolist(), strict=True))
+    by_file = collections.defaultdict(list)
+    for file, position in sorted(set(wanted)):
+        by_file[file].append(position)
+    payloads = {
+        (file, position): payload
+        for file, positions in by_file.items()
+        for position, payload in shards.records(dataset.folder / file, dataset.container, positions)
+    }
+    if [_digest([payloads.get(each, b"")]) for each in wanted] != list(rows["_record"]):
+        raise KilnError(f"{dataset.folder} changed during the build. Run it again.")
+    examples = [wire.parse(payloads[each]) for each in wanted]
+    try:
+        return {
+            name: decode_column(
+                examples, own, dataclasses.replace(dataset.features[own], field=schema[name])
+            )
+            for name, own in names.items()
+        }
+    except ValueError as error:
+        raise shards.damaged(dataset.folder, error) from None
+
+
+def _digest(parts: Sequence[wire.Buffer]) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:32]
+
+
+def _is_utf8(value: bytes) -> bool:
+    try:
+        value.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,1 +1,0 @@
-"""Reads and writes the folders of TensorFlow Datasets. Only `builder` imports TFDS itself."""

@@ -1,1 +1,0 @@
-"""Finds, fetches and runs a tokenizer."""

@@ -1,0 +1,206 @@
+"""Brings every image of a record to one size, and its masks and boxes with it."""
+
+import dataclasses
+import functools
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import pydantic
+
+from datakiln.core import columns
+from datakiln.core.errors import KilnError, some
+from datakiln.core.images.attempts import without_rejected
+from datakiln.core.images.geometry import Fit, Mode, Size, fit
+from datakiln.core.options import Estimate, Options
+from datakiln.core.schema import Batch, Column, Field, Json, Schema
+from datakiln.core.work import Work
+from datakiln.transforms.base import Transform
+from datakiln.transforms.resize import annotations
+from datakiln.transforms.resize.resizer import Resizer, white_of
+
+
+class Normalize(Options):
+    """Each value becomes (value / 255 - mean) / std."""
+
+    mean: list[pydantic.FiniteFloat] = pydantic.Field(
+        default=[0.485, 0.456, 0.406],
+        min_length=1,
+        description="One for each channel, or one for all.",
+    )
+    std: list[Annotated[pydantic.FiniteFloat, pydantic.Field(gt=0)]] = pydantic.Field(
+        default=[0.229, 0.224, 0.225],
+        min_length=1,
+        description="One for each channel, or one for all.",
+    )
+
+    def for_channels(self, name: str, channels: int) -> Json:
+        values = {"mean": self.mean, "std": self.std}
+        if any(len(each) not in (1, channels) for each in values.values()):
+            raise KilnError(
+                f"`normalize` needs one mean and std, or one for each channel, and {name} has "
+                f"{channels}. Write, say, `normalize: {{mean: [0.5], std: [0.5]}}`."
+            )
+        return {key: each * (channels // len(each)) for key, each in values.items()}
+
+
+class Resize(Transform):
+    """Gives all images one size. Each record gains the `scale` that leads back to its original."""
+
+    acts_on = "image"
+
+    size: Size = pydantic.Field(
+        description="WIDTHxHEIGHT as in 640x480, [height, width], or one number for a square."
+    )
+    mode: Mode = pydantic.Field(
+        "letterbox",
+        description="`letterbox` pads with zeros at the bottom and right, `stretch` distorts, and "
+        "`center_crop` cuts off what does not fit.",
+    )
+    dtype: Literal["uint8", "float16", "float32"] | None = pydantic.Field(
+        None, description="By default the source's own, or float32 with `normalize`."
+    )
+    normalize: bool | Normalize = pydantic.Field(
+        False, description="`true` for ImageNet's mean and std, or `{mean: [...], std: [...]}`."
+    )
+    antialias: bool = pydantic.Field(
+        False, description="Average all the pixels that shrink into one. Slower, and smoother."
+    )
+
+    @pydantic.model_validator(mode="after")
+    def _normalized_values_are_floats(self) -> Self:
+        if self.normalize and self.dtype == "uint8":
+            raise ValueError("uint8 cannot hold normalized values: set dtype to float16 or float32")
+        return self
+
+    @property
+    def _dtype(self) -> str | None:
+        return self.dtype or ("float32" if self.normalize else None)
+
+    def estimate(self, before: Estimate) -> Estimate:
+        # Grey images take a third of this. Guessing more could refuse a build that fits.
+        values = before.samples * self.size[0] * self.size[1]
+        size = values * np.dtype(self._dtype or "uint8").itemsize
+        seconds = values * 20e-9 + before.stored_bytes / 80e6
+        return dataclasses.replace(
+            before,
+            load_seconds=before.load_seconds + seconds,
+            stored_bytes=size,
+            decoded_bytes=size,
+        )
+
+    def output_schema(self, schema: Schema) -> Schema:
+        images = _images(schema)
+        if not images:
+            raise KilnError(f"`resize` finds no image among {some(list(schema))}. Remove it.")
+        annotations.refuse_pixel_tensors(schema)
+        annotations.image_under_boxes(schema)
+        if self._dtype and not any(_is_picture(name, schema[name]) for name in images):
+            raise KilnError(
+                f"`dtype` and `normalize` are for 8-bit pictures, which {some(images)} is not. "
+                "Remove them from `resize`."
+            )
+        resized = {name: self._resized_field(name, schema[name]) for name in images}
+        added = {}
+        for name in images:
+            for key, shape in self._mappings.items():
+                added[_name_of(key, name, schema)] = Field(
+                    "tensor", "float32", shape, schema[name].depth
+                )
+        if taken := [name for name in added if name in schema]:
+            raise KilnError(
+                f"`resize` adds {some(taken)}, which the source has already. Remove it."
+            )
+        return schema | resized | added
+
+    @property
+    def _mappings(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of the attributes of a `Fit` that lead back to the original."""
+        if self.mode == "center_crop":
+            return {"scale": (), "offset": (2,)}
+        return {"scale": (2,) if self.mode == "stretch" else ()}
+
+    def _resized_field(self, name: str, field: Field) -> Field:
+        if len(field.shape) not in (2, 3):
+            raise KilnError(f"`resize` cannot apply to {name}, of shape {field.shape}. Remove it.")
+        channels = [count or 3 for count in field.shape[2:]]
+        dtype, meta = field.dtype, dict(field.meta)
+        if annotations.is_mask(name, field):
+            meta["mask"] = True
+        elif _is_picture(name, field):
+            dtype = self._dtype or dtype
+            meta.pop("range", None)
+            if self.normalize:
+                normalize = Normalize() if self.normalize is True else self.normalize
+                meta["normalize"] = normalize.for_channels(name, channels[0] if channels else 1)
+            elif dtype != "uint8":
+                meta["range"] = [0, white_of(field)]
+        shape = (*self.size, *channels)
+        return dataclasses.replace(field, dtype=dtype, shape=shape, encoding=None, meta=meta)
+
+    def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
+        after, result = self.output_schema(schema), dict(batch)
+        fits: dict[str, list[Fit]] = {}
+        bad: dict[int, str] = {}
+        for name in _images(schema):
+            depth = schema[name].depth
+            leaves, lengths = columns.flatten(batch[name], depth) if depth else (batch[name], [])
+            resizer = Resizer(schema[name], after[name], self.mode, self.antialias)
+            images, found, faults = resizer.resize(leaves, work.threads)
+            # A bad image's row is dropped below. Until then any fit will do.
+            fits[name] = [each or fit((1, 1), (1, 1), self.mode) for each in found]
+            result[name] = _nested(images, lengths)
+            for key, shape in self._mappings.items():
+                values = np.array([getattr(each, key) for each in fits[name]], np.float32)
+                result[_name_of(key, name, schema)] = _nested(values.reshape(-1, *shape), lengths)
+            for leaf, reason in sorted(faults.items()):
+                bad.setdefault(_row_of(leaf, lengths), reason)
+        if photos := annotations.image_under_boxes(schema):
+            result |= _moved_boxes(batch, schema, fits[photos[0]])
+            bad = _of_unlike_size({name: fits[name] for name in photos}) | bad
+        return without_rejected(result, bad, work)
+
+
+def _images(schema: Schema) -> list[str]:
+    return [name for name, field in schema.items() if field.kind == "image"]
+
+
+def _is_picture(name: str, field: Field) -> bool:
+    return white_of(field) is not None and not annotations.is_mask(name, field)
+
+
+def _name_of(key: str, image: str, schema: Schema) -> str:
+    """`scale` for the main image, and `<name>_scale` for any other."""
+    main = image == "image" or len(_images(schema)) == 1
+    return key if main else f"{image}_{key}"
+
+
+def _nested(values: Any, lengths: list[list[int]]) -> Column:
+    return columns.unflatten(values, lengths) if lengths else values
+
+
+def _row_of(leaf: int, lengths: list[list[int]]) -> int:
+    for level in reversed(lengths):
+        leaf = int(np.searchsorted(np.cumsum(level), leaf, side="right"))
+    return leaf
+
+
+def _moved_boxes(batch: Batch, schema: Schema, fits: list[Fit]) -> Batch:
+    moved: Batch = {}
+    for name, field in schema.items():
+        if field.kind == "boxes":
+            rows = []
+            for value, where in zip(batch[name], fits, strict=True):
+                move = functools.partial(annotations.move_boxes, field=field, fit=where)
+                rows += columns.map_leaves(move, [value], field.depth)
+            moved[name] = columns.to_column(rows, field)
+    return moved
+
+
+def _of_unlike_size(fits: dict[str, list[Fit]]) -> dict[int, str]:
+    """The rows whose boxes would move differently with each of their images."""
+    reason = f"its {some(list(fits))} differ in size, and its boxes can follow only one"
+    rows = enumerate(zip(*fits.values(), strict=True))
+    return {row: reason for row, each in rows if len(set(each)) > 1}
+
+
+TRANSFORM = Resize

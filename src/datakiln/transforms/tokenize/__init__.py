@@ -1,0 +1,130 @@
+"""Adds token ids of a fixed length to text."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+import pydantic
+
+from datakiln.core import schema as types
+from datakiln.core.errors import KilnError, some
+from datakiln.core.options import Estimate, Folders, LocalPath, Need
+from datakiln.core.schema import Batch, Json, Kind, Schema
+from datakiln.core.work import Work
+from datakiln.transforms.base import Transform
+from datakiln.transforms.tokenize import files
+
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_MUCH_TRUNCATION = 0.1
+
+
+class Tokenize(Transform):
+    """Adds `input_ids` and `attention_mask`, and `token_type_ids` for pairs."""
+
+    tokenizer: LocalPath = pydantic.Field(
+        description="A Hugging Face model's name, or a local tokenizer.json, vocab.txt or folder."
+    )
+    max_length: int = pydantic.Field(
+        128, ge=1, le=1 << 20, description="Every text is padded or cut to this many tokens."
+    )
+    revision: str = pydantic.Field(
+        "main", pattern=r"^\w[\w./-]*$", description="The model's branch, tag or commit."
+    )
+
+    acts_on: ClassVar[Kind] = "text"
+    not_in_recipe = frozenset({"tokenizer"})
+
+    @property
+    def _local(self) -> bool:
+        name = self.tokenizer
+        return (
+            name.endswith((".json", ".txt"))
+            or not _HUB_NAME.fullmatch(name)
+            or os.path.exists(name)
+        )
+
+    def _place(self, folders: Folders) -> Path:
+        if self._local:
+            return Path(self.tokenizer)
+        name = self.tokenizer if self.revision == "main" else f"{self.tokenizer}@{self.revision}"
+        return folders.downloads / "tokenizers" / name.replace("/", "--")
+
+    def recipe_options(self) -> Json:
+        return super().recipe_options() | ({} if self._local else {"tokenizer": self.tokenizer})
+
+    def needs(self, folders: Folders) -> list[Need]:
+        place = self._place(folders)
+        return [] if self._local or files.find(place) else [Need(f"tokenizer {place.name}")]
+
+    def provide(self, need: Need, folders: Folders) -> None:
+        from datakiln.transforms.tokenize.hub import fetch
+
+        fetch(self.tokenizer, self.revision, self._place(folders))
+
+    def inputs(self, folders: Folders) -> Mapping[str, str]:
+        place = self._place(folders)
+        if not (found := files.find(place)):
+            raise KilnError(
+                f"there is no tokenizer at {place}. Set `tokenize.tokenizer` to a Hugging Face "
+                "name, to a tokenizer.json or vocab.txt, or to a folder that holds one."
+            )
+        return found
+
+    def estimate(self, before: Estimate) -> Estimate:
+        added = 8 * self.max_length * before.samples
+        return dataclasses.replace(
+            before,
+            load_seconds=before.load_seconds + 0.3 + before.stored_bytes / 3e6 + added / 1e8,
+            memory_mb=before.memory_mb + 300,
+            stored_bytes=before.stored_bytes + added,
+            decoded_bytes=before.decoded_bytes + added,
+        )
+
+    def output_schema(self, schema: Schema) -> Schema:
+        tokens = types.Field("tensor", "int32", (self.max_length,))
+        added = {
+            "input_ids": dataclasses.replace(tokens, meta={"max_length": self.max_length}),
+            "attention_mask": tokens,
+        }
+        if len(_text_fields(schema)) == 2:
+            added["token_type_ids"] = tokens
+        if taken := [name for name in added if name in schema]:
+            raise KilnError(f"The records already have {some(taken)}. Remove `tokenize`.")
+        return schema | added
+
+    def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
+        from datakiln.transforms.tokenize.encoder import load, use_threads
+
+        use_threads(work.threads)
+        texts = [list(batch[name]) for name in _text_fields(schema)]
+        tokens, truncated = load(self.inputs(work.folders)).encode(texts, self.max_length)
+        work.counts["truncated"] += truncated
+        return batch | tokens
+
+    def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
+        truncated = counts.get("truncated", 0)
+        share = truncated / max(samples, 1)
+        warning = (
+            f"{share:.0%} of the texts ({truncated:,} of {samples:,}) were cut to "
+            f"{self.max_length} tokens. Raise `tokenize.max_length` to keep more."
+        )
+        statistics = {"truncated": truncated, "truncated_share": round(share, 6)}
+        return statistics, [warning] if share > _MUCH_TRUNCATION else []
+
+
+def _text_fields(schema: Schema) -> list[str]:
+    """`text` with any `text_pair`, or else the only field of text."""
+    texts = [n for n, f in schema.items() if f.kind == "text" and not f.depth and n != "path"]
+    if "text" in texts:
+        return [name for name in ("text", "text_pair") if name in texts]
+    if len(texts) == 1:
+        return texts
+    if texts:
+        raise KilnError(f"`tokenize` cannot choose among {some(texts)}. Name one as `text`.")
+    raise KilnError(f"`tokenize` needs a field of text, and the records have {some(list(schema))}.")
+
+
+TRANSFORM = Tokenize

@@ -1,0 +1,70 @@
+"""Fetches a tokenizer from the Hugging Face Hub, with the user's token and endpoint."""
+
+import os
+from pathlib import Path
+
+from datakiln.core.errors import KilnError
+from datakiln.core.system.download import AddressFailed, exclusive, reach
+from datakiln.core.system.store import remove_tree, write_file
+from datakiln.transforms.tokenize import files
+from datakiln.transforms.tokenize.encoder import Encoder
+
+_ABSENT = (401, 403, 404)
+"""The Hub answers for a model that does not exist as for a private one."""
+
+
+def fetch(name: str, revision: str, folder: Path) -> None:
+    """See that `folder` holds a model's tokenizer."""
+    # Xet would keep a cache in the home folder.
+    os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
+    from huggingface_hub import constants
+
+    cache = folder.with_name(f".{folder.name}.part")
+    with exclusive(folder.with_name(f".{folder.name}.lock")):
+        if files.find(folder):
+            return
+        try:
+            if constants.HF_HUB_OFFLINE:
+                raise KilnError("HF_HUB_OFFLINE is set")
+            reach(constants.ENDPOINT)
+            found = _download(name, revision, cache)
+            Encoder(found)
+            # The vocabulary goes last, as it marks the tokenizer as complete.
+            for file, path in reversed(found.items()):
+                write_file(folder / file, Path(path).read_bytes())
+        except (KilnError, AddressFailed) as error:
+            raise KilnError(
+                f"Could not fetch the tokenizer {name} from {constants.ENDPOINT}/{name}: {error}\n"
+                f"Put its tokenizer.json and tokenizer_config.json in {folder} by hand, or set "
+                "`tokenize.tokenizer` to a local copy."
+            ) from None
+        finally:
+            remove_tree(cache)
+
+
+def _download(name: str, revision: str, cache: Path) -> dict[str, str]:
+    found = {}
+    for file in files.VOCABULARIES:
+        if path := _download_file(name, revision, file, cache):
+            found[file] = path
+            break
+    else:
+        raise KilnError(
+            "no tokenizer.json or vocab.txt is there. Check the name and the revision; "
+            "a private or gated model needs HF_TOKEN."
+        )
+    paths = {file: _download_file(name, revision, file, cache) for file in files.SETTINGS}
+    return found | {file: path for file, path in paths.items() if path}
+
+
+def _download_file(name: str, revision: str, file: str, cache: Path) -> str | None:
+    """Where the file now lies; None if the model has no such file."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return str(hf_hub_download(name, file, revision=revision, cache_dir=cache))
+    except Exception as error:  # the errors' types differ between versions, as does the HTTP client
+        cause = error if hasattr(error, "response") else error.__cause__ or error
+        if getattr(getattr(cause, "response", None), "status_code", None) in _ABSENT:
+            return None
+        raise KilnError(f"{file}: {str(cause).strip().partition(chr(10))[0]}") from None

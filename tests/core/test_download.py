@@ -1,0 +1,181 @@
+import concurrent.futures
+import dataclasses
+import gzip
+import hashlib
+import os
+import random
+import socket
+import threading
+
+import pydantic
+import pytest
+
+from datakiln.core.errors import KilnError
+from datakiln.core.system import download as downloads
+from datakiln.core.system.download import Remote, download
+from datakiln.sources.tfds.builder import form_address
+from tests.tools.mirror import Mirror, closed_port, forbid_connections
+
+DATA = gzip.compress(random.Random(0).randbytes(1 << 21), mtime=0)
+SHA256 = hashlib.sha256(DATA).hexdigest()
+PAGE = b"\xef\xbb\xbf\n<!DOCTYPE HTML><title>Sign in</title>"
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(downloads, "PAUSES", (0, 0))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "downloads" / "data set.gz"
+
+
+def remote(*hosts):
+    addresses = tuple(f"{host}/data%20set.gz" for host in hosts)
+    return Remote("data set.gz", addresses, SHA256, size=len(DATA))
+
+
+def serving(data=DATA, **options):
+    return Mirror({"data set.gz": data}, **options)
+
+
+def holds_only_the_file(path):
+    return os.listdir(path.parent) == [path.name] and path.read_bytes() == DATA
+
+
+def failure(wanted, path, mirror=None):
+    with pytest.raises(KilnError) as caught:
+        download(wanted, path, mirror)
+    assert os.listdir(path.parent) == []
+    assert wanted.expectation() in str(caught.value)
+    assert f"at {path} by hand" in str(caught.value)
+    return str(caught.value)
+
+
+def test_many_at_once_download_once(path):
+    with serving() as server, concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(download, [remote(server.url)] * 4, [path] * 4))
+    assert holds_only_the_file(path)
+    assert len(server.requests) == 1
+
+
+def test_a_mirror_replaces_the_address(path):
+    with serving() as home, serving() as mirror:
+        download(remote(home.url), path, mirror.url + "/")
+    assert holds_only_the_file(path)
+    assert home.requests == []
+
+
+def test_a_folder_is_a_mirror(path, tmp_path, monkeypatch):
+    with closed_port() as home:
+        forbid_connections(monkeypatch)
+        assert "No such file" in failure(remote(home), path, str(tmp_path))
+        (tmp_path / path.name).write_bytes(DATA)
+        download(remote(home), path, str(tmp_path))
+    assert holds_only_the_file(path)
+
+
+def test_each_address_is_tried(path):
+    with closed_port() as gone, serving(PAGE) as parked, serving() as good:
+        download(remote(gone, parked.url, good.url), path)
+    assert holds_only_the_file(path)
+
+
+def test_drops_are_resumed_for_as_long_as_they_get_further(path):
+    with serving(mishaps=["drop", 503, "drop", "drop", "drop"]) as server:
+        download(remote(server.url), path)
+    assert holds_only_the_file(path)
+    assert server.requests[-1][1] > 0.8 * len(DATA)
+
+
+def test_a_server_that_cannot_resume_starts_again(path):
+    with serving(mishaps=["drop", "drop"], ranges=False) as server:
+        download(remote(server.url), path)
+    assert holds_only_the_file(path)
+
+
+@pytest.mark.parametrize(("mishap", "words"), [("drop", "dropped"), (503, "HTTP 503")])
+def test_retries_end(path, mishap, words):
+    with serving(mishaps=[mishap] * 50, ranges=False) as server:
+        assert words in failure(remote(server.url), path)
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize("left", [DATA[:1000], b"something else", DATA, DATA + b"more"])
+def test_what_a_kill_left_is_taken_over(path, left):
+    path.parent.mkdir()
+    path.with_name(f".{path.name}.part").write_bytes(left)
+    with serving() as server:
+        download(remote(server.url), path)
+    assert holds_only_the_file(path)
+    assert server.requests[0][1] == len(left)
+
+
+def test_a_wrong_checksum_is_not_kept(path):
+    with serving(DATA[:-1]) as server:
+        message = failure(remote(server.url), path)
+    assert server.url in message
+    assert hashlib.sha256(DATA[:-1]).hexdigest() in message
+
+
+@pytest.mark.parametrize("checksum", [SHA256, None])
+def test_a_web_page_is_not_kept(path, checksum):
+    with serving(PAGE) as server:
+        wanted = dataclasses.replace(remote(server.url), checksum=checksum)
+        assert "a web page" in failure(wanted, path)
+
+
+def test_a_missing_file_is_not_retried_and_no_password_is_shown(path):
+    with Mirror({}) as server:
+        message = failure(remote(server.url), path, server.url.replace("//", "//me:secret@"))
+    assert "HTTP 404" in message
+    assert "secret" not in message
+    assert len(server.requests) == 1
+
+
+def test_an_archive_that_is_labelled_as_compressed_stays_packed(path):
+    with serving(headers={"Content-Encoding": "gzip"}) as server:
+        download(remote(server.url), path)
+    assert holds_only_the_file(path)
+
+
+def test_a_confirmation_form_is_followed(path):
+    form = b'<html><form action="/real"><input name="id" value="a&amp;b"><input type=submit></form>'
+    with Mirror({"data set.gz": form, "real?id=a&b": DATA}) as server:
+        wanted = remote(server.url)
+        download(dataclasses.replace(wanted, follow=lambda p: form_address(server.url, p)), path)
+    assert holds_only_the_file(path)
+
+
+def test_no_network_is_not_retried(path, monkeypatch):
+    monkeypatch.setattr(downloads, "PAUSES", (3600,))
+    with closed_port() as gone:
+        assert "Is there a network?" in failure(remote(gone), path)
+
+
+def test_a_name_server_that_never_answers_is_given_up(path, monkeypatch):
+    over = threading.Event()
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: over.wait() and [])
+    monkeypatch.setattr(downloads, "REACH_SECONDS", 0.05)
+    with closed_port() as gone:
+        assert "no answer" in failure(remote(gone), path)
+    over.set()
+
+
+def test_a_file_placed_by_hand_is_checked_and_never_deleted(path, monkeypatch):
+    path.parent.mkdir()
+    with closed_port() as home:
+        forbid_connections(monkeypatch)
+        path.write_bytes(DATA)
+        download(remote(home), path)
+        path.write_bytes(PAGE)
+        with pytest.raises(KilnError, match=f"(?s)a web page.*{SHA256}.*{home}"):
+            download(remote(home), path)
+    assert path.read_bytes() == PAGE
+
+
+@pytest.mark.parametrize("mirror", ["", "s3://bucket", "http://", "http://localhost:port"])
+def test_a_mirror_that_cannot_work_is_a_config_error(mirror):
+    with pytest.raises(pydantic.ValidationError):
+        pydantic.TypeAdapter(downloads.Mirror).validate_python(mirror)

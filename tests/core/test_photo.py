@@ -1,0 +1,184 @@
+"""One file at a time: however it was saved, and however it was damaged."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageCms, ImageOps
+
+from datakiln.core.images import photo
+from datakiln.core.images.errors import BadImage
+from datakiln.sources.images.survey import survey
+from tests.tools.pictures import distance, encoded, noise, picture, pixels, save
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+
+WHITE = (255, 255, 255)
+RGB = picture()
+IMAGE = Image.fromarray(RGB)
+GREY = np.asarray(IMAGE.convert("L"))
+GREY_AS_RGB = GREY[..., None].repeat(3, axis=2)
+DEEP = GREY.astype(np.uint16) * 257
+FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "JPEG2000"]
+
+
+def deep_rgb_png(values):
+    """Pillow cannot write 16-bit colour."""
+
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    header = struct.pack(">IIBBBBB", values.shape[1], values.shape[0], 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    )
+
+
+def exif(orientation):
+    notes = Image.Exif()
+    notes[0x0112] = orientation
+    return notes
+
+
+def read(data, tmp_path, background=WHITE):
+    """The pixels, which must be the same with and without `resize`."""
+    survey(str(save(tmp_path / "file", data)), 10**6)
+    decoded = photo.decode(data, background)
+    assert decoded.dtype == np.uint8
+    np.testing.assert_array_equal(pixels(photo.pack(data, background)), decoded)
+    return decoded
+
+
+SAVED_AS = {
+    **{name: (encoded(RGB, name), RGB) for name in FORMATS},
+    "progressive": (encoded(RGB, "JPEG", progressive=True), RGB),
+    "grey JPEG": (encoded(GREY, "JPEG"), GREY_AS_RGB),
+    "grey PNG": (encoded(GREY), GREY_AS_RGB),
+    "one bit": (encoded(GREY > 127), (GREY_AS_RGB > 127) * 255),
+    "palette": (encoded(IMAGE.quantize(256)), RGB),
+    "CMYK JPEG": (encoded(IMAGE.convert("CMYK"), "JPEG"), RGB),
+    "CMYK TIFF": (encoded(IMAGE.convert("CMYK"), "TIFF"), RGB),
+    "CMYK with a useless profile": (encoded(IMAGE.convert("CMYK"), "JPEG", icc_profile=b"?"), RGB),
+    "LAB": (encoded(IMAGE.convert("LAB"), "TIFF"), RGB),
+    "16-bit grey PNG": (encoded(DEEP), GREY_AS_RGB),
+    "16-bit grey TIFF": (encoded(DEEP, "TIFF"), GREY_AS_RGB),
+    "16-bit big-endian TIFF": (encoded(DEEP.astype(">u2"), "TIFF"), GREY_AS_RGB),
+    "16-bit PGM": (encoded(DEEP, "PPM"), GREY_AS_RGB),
+    "16-bit colour PNG": (deep_rgb_png(RGB.astype(np.uint16) * 257), RGB),
+    "float TIFF": (encoded(GREY.astype(np.float32) / 255, "TIFF"), GREY_AS_RGB),
+    "LZW TIFF": (encoded(RGB, "TIFF", compression="tiff_lzw"), RGB),
+    "MPO": (encoded(RGB, "MPO", save_all=True, append_images=[ImageOps.invert(IMAGE)]), RGB),
+    "JPEG with a trailer": (encoded(RGB, "JPEG") + b"a motion photo's video", RGB),
+    "PNG with a trailer": (encoded(RGB) + b"\n", RGB),
+    "JPEG with padding": (encoded(RGB, "JPEG")[:-2] + bytes(300) + b"\xff\xd9", RGB),
+    "JPEG with damaged EXIF": (encoded(RGB, "JPEG", exif=b"Exif\0\0nonsense"), RGB),
+    "JPEG of a future version": (encoded(RGB, "JPEG").replace(b"JFIF\0\1", b"JFIF\0\3"), RGB),
+    "JPEG with a long header": (encoded(RGB, "JPEG", icc_profile=bytes(200_000)), RGB),
+}
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_every_way_of_saving_gives_the_same_rgb(name, tmp_path):
+    data, expected = SAVED_AS[name]
+    assert distance(read(data, tmp_path), expected) < 7
+
+
+def test_only_upright_rgb_jpeg_and_png_are_packed_as_they_are():
+    kept = {name for name, (data, _) in SAVED_AS.items() if photo.pack(data, WHITE) == data}
+    assert kept == {"progressive", "MPO"} | {
+        n for n in SAVED_AS if n.startswith(("JPEG ", "PNG"))
+    } | {"JPEG"}
+
+
+def test_cmyk_goes_through_its_profile(monkeypatch):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    monkeypatch.setattr(ImageCms, "profileToProfile", lambda *_, **__: ImageOps.invert(IMAGE))
+    data = encoded(IMAGE.convert("CMYK"), "TIFF", icc_profile=profile)
+    np.testing.assert_array_equal(photo.decode(data, WHITE), 255 - RGB)
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP"])
+def test_transparency_is_blended_on_the_background(format, tmp_path):
+    alpha = noise((*GREY.shape, 1))
+    data = encoded(np.dstack([RGB, alpha]), format, lossless=True)
+    expected = RGB * (alpha / 255) + np.array([10, 200, 30]) * (1 - alpha / 255)
+    assert np.abs(read(data, tmp_path, (10, 200, 30)) - expected).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        encoded(np.array([[[7, 0], [7, 255]]], np.uint8)),
+        encoded(np.array([[9, 7]], np.uint8), transparency=9),
+        encoded(np.array([[9, 7 * 257]], np.uint16), transparency=9),
+        encoded(np.array([[[9] * 3, [7] * 3]], np.uint8), transparency=(9, 9, 9)),
+        encoded(Image.fromarray(np.array([[9, 7]], np.uint8)).convert("P"), transparency=9),
+        encoded(Image.fromarray(np.array([[9, 7]], np.uint8)).convert("P"), "GIF", transparency=9),
+    ],
+    ids=["grey and alpha", "grey", "16-bit", "RGB", "palette", "GIF"],
+)
+def test_a_transparent_colour_shows_the_background(data, tmp_path):
+    assert read(data, tmp_path, (1, 2, 3)).tolist() == [[[1, 2, 3], [7, 7, 7]]]
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_exif_orientation_is_applied_once(format, orientation, tmp_path):
+    reference = IMAGE.copy()
+    reference.getexif()[0x0112] = orientation
+    upright = np.asarray(ImageOps.exif_transpose(reference))
+    data = encoded(RGB, format, exif=exif(orientation))
+    assert distance(read(data, tmp_path), upright) < 7
+    assert distance(photo.decode(photo.pack(data, WHITE), WHITE), upright) < 7
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@given(share=st.floats(0, 0.95))
+def test_the_scan_finds_a_file_that_is_cut_anywhere(format, share, tmp_path):
+    data = SAVED_AS[format][0]
+    with pytest.raises(BadImage):
+        survey(str(save(tmp_path / "file", data[: int(len(data) * share)])), 10**6)
+
+
+@pytest.mark.parametrize("function", [photo.decode, photo.pack])
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+def test_a_hole_in_the_middle_is_found_by_decoding(function, format):
+    data = encoded(noise((200, 200, 3)), format)
+    with pytest.raises(BadImage, match=r"damaged|truncated"):
+        function(data[:5000] + data[9000:], WHITE)
+    with pytest.raises(BadImage, match=r"damaged|truncated"):
+        function(data[:5000] + bytes(4000) + data[9000:], WHITE)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@given(place=st.floats(0, 1), junk=st.binary(min_size=1, max_size=8))
+def test_damage_raises_nothing_but_bad_image(format, place, junk, tmp_path):
+    data = bytearray(SAVED_AS[format][0])
+    at = int(place**3 * len(data))
+    data[at : at + len(junk)] = junk
+    try:
+        survey(str(save(tmp_path / "file", bytes(data))), 10**6)
+        packed = photo.pack(bytes(data), WHITE)
+    except BadImage:
+        return
+    assert pixels(packed).shape[2] == 3
+
+
+@pytest.mark.parametrize("values", [GREY.astype(np.float32), GREY.astype(np.int32)])
+def test_values_with_no_known_white_are_refused_by_the_scan(values, tmp_path):
+    with pytest.raises(BadImage, match="does not say which is white"):
+        survey(str(save(tmp_path / "file", encoded(values, "TIFF"))), 10**6)
+
+
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
+    data = bytearray(encoded(RGB, "JPEG"))
+    at = data.index(b"\xff\xc0") + 5
+    data[at : at + 4] = struct.pack(">HH", 60_000, 50_000)
+    with pytest.raises(BadImage, match="50000x60000 is more than 1,000,000 pixels"):
+        survey(str(save(tmp_path / "file", bytes(data))), 10**6)

@@ -1,0 +1,161 @@
+"""The audit as part of a build."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from datakiln.core.errors import KilnError
+from datakiln.reports.audit import signatures
+from tests.tools.planted import altered, encoded, fashion, photo_crops, plant, write
+
+AUDIT = "results/d/audit.json"
+TRAIN = ["good film,pos", "bad film,neg", "fine acting,pos", "dull plot,neg"]
+
+
+def texts(project, train, test, **options):
+    for name, lines in (("train", train), ("test", test)):
+        (project.root / f"{name}.csv").write_text("\n".join(["text,label", *lines]))
+    paths = {"train": "train.csv", "test": "test.csv"}
+    dataset = {"source": "text", "path": paths, "text": "text", "label": "label"}
+    return project.configure(datasets={"d": dataset | options})
+
+
+def images(project, **options):
+    dataset = {"source": "images", "path": {"train": "in/train", "test": "in/test"}}
+    return project.configure(datasets={"d": dataset | options})
+
+
+def findings(project):
+    return json.loads((project.root / AUDIT).read_text())["findings"]
+
+
+def leaks(project, match):
+    found = (f for f in findings(project) if (f["check"], f.get("match")) == ("leakage", match))
+    return {tuple(pair) for finding in found for pair in finding["paths"]}
+
+
+def test_finds_copies_planted_across_splits_of_real_images(project, fashion_mnist):
+    planted = plant(project.root / "in", map(Image.fromarray, fashion(fashion_mnist, 2000)[0]))
+    output = images(project).build(AUDIT).output
+    assert [len(pairs) for pairs in planted.values()] == [100, 100]
+    assert leaks(project, "exact") == planted["exact"]
+    assert len(leaks(project, "near") & planted["near"]) >= 95
+    assert len(leaks(project, "near") - planted["near"]) <= 2
+    assert "leakage: 100 of 600 samples in test have an exact copy in train" in output
+
+
+def test_finds_copies_after_resize_and_normalising(project):
+    for number, photo in enumerate(photo_crops(30)):
+        write(project.root / f"in/train/{number}.png", encoded(photo, compress_level=1))
+        if number < 10:
+            write(project.root / f"in/test/{number}.png", altered(photo, number)[0])
+    images(project, resize={"size": 96, "dtype": "float16", "normalize": True}).build(AUDIT)
+    assert leaks(project, "near") == {(f"{k}.png", f"{k}.png") for k in range(10)}
+
+
+def test_reports_each_kind_of_finding(project):
+    train = [*TRAIN, "good film,pos", "dull plot,pos", *(f"note {k},other" for k in range(12))]
+    texts(project, train, ["bad film,neg", "Fine  acting!,pos", "new,pos"]).build(AUDIT)
+    within = "in the same split"
+    assert [(f["message"], f.get("pairs")) for f in findings(project)] == [
+        ("1 of 3 samples in test has an exact copy in train", [[1, 0]]),
+        ("1 of 3 samples in test has a near copy in train", [[2, 1]]),
+        (f"1 of 18 samples in train has an exact copy with another label {within}", [[3, 5]]),
+        (f"2 of 18 samples in train have an exact copy {within}", [[0, 4], [3, 5]]),
+        ("test has no sample of 'other'", None),
+        ("train has 12 samples of 'other' but 2 of 'neg'", None),
+    ]
+
+
+def test_a_clean_dataset_passes_in_silence(project):
+    strict = {"fail_on": ["leakage", "duplicates", "label_conflicts", "missing_classes"]}
+    outcome = texts(project, TRAIN, ["great,pos", "awful,neg"], audit=strict).build(AUDIT)
+    assert findings(project) == []
+    assert "audit" not in outcome.output
+    assert project.build(AUDIT).jobs == []
+
+
+def test_fail_on_fails_every_build_until_the_leak_is_gone(project):
+    texts(project, TRAIN, ["bad film,neg", "great,pos"], audit={"fail_on": ["leakage"]})
+    for _ in range(2):
+        outcome = project.snakemake()
+        assert not outcome.ok
+        assert "1 of 2 samples in test has an exact copy in train" in outcome.output
+        assert "Traceback" not in outcome.output
+    assert outcome.ran("audit_dataset") == []
+    assert project.build("report").ran("write_report") == ["report"]
+    assert "fails the build" in (project.results / "report.html").read_text()
+    texts(project, TRAIN, ["awful,neg", "great,pos"], audit={"fail_on": ["leakage"]}).build()
+
+
+def test_changing_fail_on_does_not_audit_again(project):
+    test = ["Bad film!,neg", "great,pos"]
+    texts(project, TRAIN, test).build(AUDIT)
+    assert texts(project, TRAIN, test, audit={"fail_on": ["exact_leakage"]}).build(AUDIT).jobs == []
+    with pytest.raises(KilnError, match="near copy"):
+        texts(project, TRAIN, test, audit={"fail_on": ["leakage"]}).build(AUDIT)
+
+
+def test_fields_choose_what_is_compared(project):
+    texts(project, TRAIN, ["great,pos", "awful,neg"], audit={"fields": ["label"]}).build(AUDIT)
+    assert findings(project)[0]["message"] == "2 of 2 samples in test have an exact copy in train"
+
+
+def test_audit_false_writes_nothing(project):
+    assert texts(project, TRAIN, TRAIN, audit=False).build().ran("audit_dataset") == []
+    assert not (project.root / AUDIT).exists()
+
+
+def test_only_a_changed_shard_is_read_again(project, monkeypatch):
+    photos = [encoded(photo, "JPEG") for photo in photo_crops(24)]
+    for number, photo in enumerate(photos):
+        write(project.root / f"in/{'train' if number < 20 else 'test'}/{number:02}.jpg", photo)
+    images(project, shard_size=4).build(AUDIT)
+    signed, sign = [], signatures.sign
+    monkeypatch.setattr(signatures, "sign", lambda *args: signed.append(args[0]) or sign(*args))
+    write(project.root / "in/train/07.jpg", photos[23])
+    project.build(AUDIT)
+    assert [len(batch["image"]) for batch in signed] == [4]
+    assert leaks(project, "exact") == {("07.jpg", "23.jpg")}
+    assert len(list(project.root.glob(".snakemake/datakiln/audit/d/*"))) == 6
+
+
+def test_a_damaged_audit_or_cache_is_made_again_byte_for_byte(project):
+    texts(project, TRAIN, TRAIN[:2]).build(AUDIT)
+    before = (project.root / AUDIT).read_bytes()
+    for file in (project.root / AUDIT, *project.root.glob(".snakemake/datakiln/audit/d/*")):
+        file.write_bytes(file.read_bytes()[:20])
+    assert project.build(AUDIT).jobs == ["audit_dataset: d/audit"]
+    assert (project.root / AUDIT).read_bytes() == before
+    assert str(project.root).encode() not in before
+    shutil.rmtree(project.root / ".snakemake")
+    assert project.build(AUDIT).jobs == []
+
+
+@pytest.mark.parametrize("format", ["npz", "webdataset", "parquet", "tfds"])
+def test_clrs_is_compared_by_its_inputs_in_every_format(project, format):
+    splits = {
+        "train": {"samples": 6, "length": 5, "seed": 1},
+        "val": {"samples": 2, "length": 5, "seed": 1},
+        "test": {"samples": 2, "length": 8, "seed": 1},
+    }
+    clrs = {"source": "clrs", "algorithms": ["minimum", "bubble_sort"], "splits": splits}
+    project.configure(datasets={"d": clrs | {"formats": [format]}}).build(AUDIT)
+    audit = json.loads((project.root / AUDIT).read_text())
+    assert audit["compared"][0]["fields"] == ["input_key", "input_pos"]
+    assert sorted(finding["message"] for finding in audit["findings"]) == [
+        f"2 of 2 samples in {name}/val have an exact copy in {name}/train"
+        for name in ("bubble_sort", "minimum")
+    ]
+
+
+def test_planning_imports_nothing_heavy():
+    code = (
+        "import sys, datakiln.workflow.kiln;"
+        "print([m for m in ('PIL', 'jinja2', 'matplotlib', 'pyarrow') if m in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

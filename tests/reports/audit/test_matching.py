@@ -1,0 +1,175 @@
+"""Signatures and matching, without a build."""
+
+import io
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from datakiln.core.content import content_fields
+from datakiln.core.errors import KilnError
+from datakiln.core.schema import Field, label_field, text_field
+from datakiln.reports.audit.copies import find_copies
+from datakiln.reports.audit.near import near_pairs
+from datakiln.reports.audit.signatures import plain_text, sign
+from datakiln.reports.audit.thumbnails import thumbnails
+from tests.tools.planted import altered, encoded, fashion, photo_crops
+
+IMAGE = Field("image", "uint8", (None, None, 3), encoding="image")
+TEXTS = {"text": text_field(), "label": label_field("xy")}
+NUMBERS = Field("tensor", "float32", (4,))
+
+
+def near(small):
+    rows = np.arange(len(small))
+    return set(map(tuple, near_pairs(small, rows, rows, np.zeros_like(rows)).tolist()))
+
+
+def test_finds_altered_copies_among_crowds_of_similar_garments(fashion_mnist):
+    images, _ = fashion(fashion_mnist, 20_000)
+    copies = [altered(Image.fromarray(images[k]), k)[0] for k in range(500)]
+    found = near(np.concatenate([thumbnails(images, IMAGE), thumbnails(copies, IMAGE)]))
+    planted = {(k, 20_000 + k) for k in range(500)}
+    assert len(found & planted) >= 490
+    assert len(found - planted) < 40
+
+
+def test_finds_altered_copies_of_photographs_and_little_else():
+    photos = list(photo_crops(200))
+    files = [encoded(photo, "JPEG", quality=95) for photo in photos]
+    files += [altered(photo, k)[0] for k, photo in enumerate(photos[:100])]
+    found, planted = near(thumbnails(files, IMAGE, threads=2)), {(k, 200 + k) for k in range(100)}
+    assert len(found & planted) >= 97
+    assert len(found - planted) <= 1
+
+
+def test_blank_tiny_and_unreadable_images_match_nothing():
+    photo = next(photo_crops(1))
+    files = [encoded(Image.new("L", (40 + k, 40), 90)) for k in range(3)]
+    files += [encoded(photo.resize((8, 8)), format) for format in ("PNG", "JPEG")]
+    assert near(thumbnails([*files, b"junk", b"other junk"], IMAGE)) == set()
+
+
+def test_many_frames_of_one_scene_give_few_pairs_that_cover_them_all():
+    scene = thumbnails([encoded(next(photo_crops(1)))], IMAGE).clip(2, 250)
+    found = near(scene + np.random.RandomState(0).randint(2, size=(3000, 16, 16), dtype=np.uint8))
+    assert len(found) <= 5 * 3000
+    assert len(set(itertools.chain(*found))) == 3000
+
+
+@pytest.mark.parametrize(
+    ("convert", "meta"),
+    [
+        (lambda pixels: pixels.astype(np.float16), {}),
+        (lambda pixels: pixels / 127.5 - 1, {"normalize": {"mean": [0.5], "std": [0.5]}}),
+        (lambda pixels: np.dstack([pixels, pixels[..., :1]]), {}),
+        (lambda pixels: encoded(Image.fromarray(pixels)), {}),
+    ],
+)
+def test_a_thumbnail_does_not_depend_on_how_pixels_are_stored(convert, meta):
+    pixels = np.array(next(photo_crops(1)))
+    other = thumbnails([convert(pixels)], Field("image", "float32", meta=meta))
+    assert np.abs(other.astype(int) - thumbnails([pixels], IMAGE)).max() <= 1
+
+
+@pytest.mark.parametrize("size", [(28, 28), (96, 11), (97, 40)])
+@pytest.mark.parametrize(
+    ("format", "mode"),
+    [("JPEG", mode) for mode in ("L", "RGB")] + [("PNG", mode) for mode in ("L", "RGB", "RGBA")],
+)
+def test_small_files_are_decoded_as_pillow_does(format, mode, size):
+    file = encoded(next(photo_crops(1)).resize(size).convert(mode), format)
+    expected = thumbnails([np.array(Image.open(io.BytesIO(file)))], IMAGE)
+    whole, cut = thumbnails([file, file[: len(file) // 2]], IMAGE)
+    assert np.abs(whole.astype(int) - expected).max() <= 2
+    assert not cut.any()
+
+
+def test_float_images_may_hold_nan():
+    pixels = np.array(next(photo_crops(1)), np.float32)
+    holed = pixels.copy()
+    holed[3, 3] = np.nan, np.inf, -np.inf
+    assert near(thumbnails([pixels, holed], IMAGE)) == {(0, 1)}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ("It's good, really.", "its  GOOD really\n", True),
+        ("“Straße” — café", "STRASSE, cafe\u0301", True),
+        ("ｇｏｏｄ！\u200b", "good", True),
+        ("很好。", "很好", True),
+        ("good 👍", "good 👎", False),
+        ("कम", "काम", False),
+        ("a < b", "a > b", False),
+        (":)", ":(", False),
+    ],
+)
+def test_texts_match_apart_from_case_spacing_and_punctuation(first, second, same):
+    assert (plain_text(first) == plain_text(second)) == same
+
+
+def test_equal_values_hash_alike_in_arrays_and_lists_but_not_across_shapes_or_fields():
+    def exact(**batch):
+        return sign(batch, dict.fromkeys(batch, NUMBERS), list(batch))["exact"].tolist()
+
+    values = np.arange(8, dtype=np.float32).reshape(2, 4)
+    assert exact(a=values) == exact(a=list(values))
+    assert exact(a=values) != exact(a=values.reshape(2, 2, 2))
+    assert len(set(exact(a=values, b=values[::-1]))) == 2
+    assert len(set(exact(a=[["ab", "c"], ["a", "bc"]]))) == 2
+
+
+SAMPLES = st.tuples(st.sampled_from(["a", "A", "a!", "b", "B", "c"]), st.integers(-1, 1))
+
+
+@given(st.lists(st.lists(SAMPLES, min_size=1, max_size=8), min_size=1, max_size=3))
+def test_findings_agree_with_comparing_all_pairs(splits):
+    texts, labels = zip(*itertools.chain(*splits), strict=True)
+    signatures = sign({"text": list(texts), "label": np.array(labels)}, TEXTS, ["text"])
+    findings = list(find_copies(signatures, {str(k): len(s) for k, s in enumerate(splits)}))
+
+    expected = set()
+    for a, b in itertools.combinations_with_replacement(range(len(splits)), 2):
+        for row, (text, _) in enumerate(splits[b]):
+            before = [other for other, _ in splits[a][: row if a == b else None]]
+            if text[0].lower() in [other[0].lower() for other in before]:
+                expected.add((a, b, row, "exact" if text in before else "near"))
+    found, disputed = set(), set()
+    for finding in findings:
+        a, b = map(int, finding["splits"])
+        assert finding["count"] == len(finding["pairs"])
+        for first, second in finding["pairs"]:
+            (text, label), (copy, other) = splits[a][first], splits[b][second]
+            assert plain_text(text) == plain_text(copy)
+            assert (text == copy) == (finding["match"] == "exact")
+            if finding["check"] == "label_conflicts":
+                assert {label, other} == {0, 1}
+                disputed |= {text} if text == copy else set()
+            else:
+                assert finding["check"] == ("duplicates" if a == b else "leakage")
+                found.add((a, b, second, finding["match"]))
+    assert found == expected
+    assert disputed == {t for t in texts if {(t, 0), (t, 1)} <= set(itertools.chain(*splits))}
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        ({"image": IMAGE, "path": text_field(), "scale": NUMBERS, "mask": IMAGE}, ["image"]),
+        (TEXTS | {"input_ids": NUMBERS, "attention_mask": NUMBERS, "idx": NUMBERS}, ["text"]),
+        (dict.fromkeys(["premise", "hypothesis"], text_field()), ["hypothesis", "premise"]),
+        (dict.fromkeys(["input_A", "hint_pi", "output_pi", "lengths"], NUMBERS), ["input_A"]),
+        ({"age": NUMBERS, "sex": label_field("fm"), "label": label_field("ny")}, ["age", "sex"]),
+    ],
+)
+def test_default_fields(schema, expected):
+    assert content_fields(schema) == expected
+
+
+def test_a_misspelt_field_is_named():
+    with pytest.raises(KilnError, match="no field 'txt'; did you mean text"):
+        content_fields(TEXTS, ["txt"])

@@ -1,0 +1,87 @@
+"""The figure of a built dataset: what it shows, and when it is drawn again."""
+
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from datakiln.core.errors import KilnError
+from datakiln.reports.figures import draw, files
+from datakiln.reports.figures.built import subject_of
+
+FIGURE = "results/figures/notes.png"
+DRAWN = ["figures/notes.png"]
+
+
+def notes(project, **options):
+    rows = [f"note {n},{'common' if n < 98 else 'rare'}" for n in range(100)]
+    (project.root / "notes.csv").write_text("\n".join(["text,label", *rows]))
+    dataset = {"source": "text", "path": "notes.csv", "formats": ["npz"]} | options
+    return project.configure(datasets={"notes": dataset})
+
+
+def drawn(project):
+    return project.build("all_figures").ran("draw_figure")
+
+
+def test_a_class_in_the_last_shard_is_found_without_reading_the_others(project):
+    notes(project, shuffle=False, shard_size=10).build("notes_train")
+    subject = subject_of(["results/notes/npz/train"])
+    read, asked = subject.read, set()
+    subject.read = lambda rows, fields: (asked.update(rows), read(rows, fields))[1]
+    assert subject.rows_by_class([0, 1], 3) == {0: [0, 1, 2], 1: [98, 99]}
+    assert asked == {*range(10), *range(90, 100)}
+    assert {"note 0", "note 99", "98", "2"} <= {text for text, _ in draw.compose(subject).texts}
+
+
+def test_every_format_gives_the_same_picture(project):
+    pictures = []
+    for name in ("npz", "webdataset", "parquet", "tfds"):
+        digits = {"source": "sklearn", "name": "digits", "holdout": {"val": 0.2}, "formats": [name]}
+        project.configure(datasets={"digits": digits}).build("results/figures/digits.png")
+        pictures.append(np.array(Image.open("results/figures/digits.png")))
+    assert all(np.array_equal(picture, pictures[0]) for picture in pictures)
+
+
+def test_only_a_change_draws_again(project):
+    assert drawn(notes(project)) == DRAWN
+    first = (project.root / FIGURE).read_bytes()
+    assert drawn(project) == []
+    assert drawn(notes(project, formats=["npz", "parquet"])) == []
+    assert drawn(notes(project, holdout={"val": 0.5})) == DRAWN
+    assert (project.root / FIGURE).read_bytes() != first
+    assert drawn(notes(project)) == DRAWN
+    assert (project.root / FIGURE).read_bytes() == first
+    (project.root / FIGURE).write_bytes(first[:-20])
+    assert drawn(project) == DRAWN
+    assert (project.root / FIGURE).read_bytes() == first
+
+
+def test_a_failed_redraw_keeps_the_old_figure(project, monkeypatch):
+    drawn(notes(project))
+    before = (project.root / FIGURE).read_bytes()
+    monkeypatch.setattr(draw, "compose", lambda subject: 1 / 0)
+    with pytest.raises(KilnError, match="ZeroDivisionError"):
+        drawn(notes(project, holdout={"val": 0.5}))
+    assert [path.read_bytes() for path in (project.results / "figures").iterdir()] == [before]
+
+
+@given(st.integers(0, 10**6), st.integers(0, 7))
+def test_any_damage_voids_the_stamp(tmp_path_factory, place, bit):
+    png, path = io.BytesIO(), tmp_path_factory.getbasetemp() / "stamped.png"
+    Image.new("RGB", (5, 5)).save(png, "PNG")
+    files.save(str(path), png.getvalue(), "abc")
+    assert files.stamps([str(path)]) == {str(path): "abc"}
+    with Image.open(path) as image:
+        assert image.text["datakiln"].startswith("abc ")
+    data = bytearray(path.read_bytes())
+    place %= len(data)
+    for damaged in (
+        data[:place],
+        data[:place] + bytes([data[place] ^ 1 << bit]) + data[place + 1 :],
+    ):
+        path.write_bytes(damaged)
+        assert files.stamps([str(path)]) == {str(path): None}

@@ -1,0 +1,169 @@
+"""report.html, in headless Chromium."""
+
+import json
+import shutil
+
+import pytest
+from selenium.webdriver.common.by import By
+
+from datakiln.core.options import Folders
+from datakiln.pipeline.job import Job
+from datakiln.reports.html.write import write_report
+from tests.tools.browser import ABSENT, chromium, installed
+from tests.tools.planted import altered, encoded, photo_crops, write
+from tests.tools.project import Project, need
+
+CLASS = "<img src=x onerror=document.title=1>"
+FILE = "\"><b class='x'>{{ 7*7 }}&amp;"
+TEXT = "</p></details><script>document.title=1</script><!--"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    need(installed(), ABSENT)
+    with chromium(tmp_path_factory.mktemp("profile")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("report"))
+    photos = list(photo_crops(6))
+    for number, photo in enumerate(photos):
+        label = CLASS if number < 4 else "plain"
+        write(project.root / f"in/{label}/{number}.jpg", encoded(photo, "JPEG", quality=95))
+    write(project.root / f"in/{CLASS}/{FILE}.jpg", altered(photos[0], 0)[0])
+    write(project.root / f"in/plain/{FILE} broken.jpg", b"no image")
+    (project.root / "a.csv").write_text(f"text,label\n{TEXT},a\n{TEXT.upper()},a\nother,b\n")
+    reviews = {"source": "text", "path": "a.csv", "text": "text", "label": "label"}
+    project.configure(
+        datasets={
+            "photos": {"source": "images", "path": "in", "on_error": "skip"},
+            "reviews": reviews | {"description": TEXT, "license": CLASS},
+            "iris": {"source": "sklearn", "name": "iris", "holdout": {"test": 0.2}},
+        }
+    )
+    outcome = project.snakemake("report")
+    assert outcome.ok, outcome.output
+    return project
+
+
+@pytest.fixture
+def page(browser, built, tmp_path):
+    """The report, away from everything that was written beside it."""
+    browser.get(shutil.copyfile(built.results / "report.html", tmp_path / "alone.html").as_uri())
+    yield browser
+    assert browser.get_log("browser") == []
+
+
+def shown(page, selector):
+    script = """return [...document.querySelectorAll(arguments[0])]
+        .filter((e) => e.checkVisibility()).map((e) => e.textContent.trim())"""
+    return [" ".join(text.split()) for text in page.execute_script(script, selector)]
+
+
+def test_overview_and_sections_give_the_facts(page):
+    assert shown(page, "tr[data-dataset=iris] td")[:6] == [
+        "iris",
+        "sklearn",
+        "npz",
+        "2",
+        "150",
+        "3",
+    ]
+    rows = shown(page, "#dataset-iris tr")
+    assert {"setosa 40 10", "virginica 40 10"} <= set(rows)
+    assert any(row.startswith("labellabelint64") for row in rows)
+    page.find_element(By.CSS_SELECTOR, "#dataset-iris .minor summary").click()
+    assert "holdout" in json.loads(shown(page, "#dataset-iris .minor pre")[0])
+
+
+def test_every_image_is_in_the_page(page):
+    sizes = page.execute_script(
+        """return Promise.all([...document.images].map(async (image) => {
+            image.loading = "eager";
+            await image.decode();
+            return image.naturalWidth;
+        }))"""
+    )
+    assert len(sizes) == 3 + 2 and min(sizes) > 50
+    assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
+
+
+def test_offending_pairs_stand_side_by_side(page):
+    left, right = (e.rect for e in page.find_elements(By.CSS_SELECTOR, "#dataset-photos .pair img"))
+    assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
+
+
+def test_markup_shows_as_text(page):
+    assert page.title == "datakiln report"
+    assert CLASS in shown(page, "#dataset-photos td")
+    assert f"{CLASS}/{FILE}.jpg" in shown(page, "#dataset-photos .pair p")
+    assert any(cell.endswith(f"{FILE} broken.jpg") for cell in shown(page, "#dataset-photos td"))
+    assert shown(page, "#dataset-reviews .value") == [TEXT, TEXT.upper()]
+    assert shown(page, "#dataset-reviews .prose")[:2] == [TEXT, f"Licence: {CLASS}"]
+    assert len(page.find_elements(By.CSS_SELECTOR, "script, img[src=x], b.x")) == 1
+
+
+def test_search_filters_the_gallery_the_overview_and_the_sections(page):
+    search = page.find_element(By.ID, "search")
+    search.send_keys("SKL")
+    for selector in ("figcaption > :first-child", "tr[data-dataset] a", ".dataset > summary b"):
+        assert shown(page, selector) == ["iris"]
+    search.send_keys(" <(")
+    assert shown(page, "figure, #nothing") == ["Nothing matches the search."]
+
+
+def test_a_figure_enlarges(page):
+    page.find_element(By.CSS_SELECTOR, "figure button").click()
+    assert page.find_element(By.CSS_SELECTOR, "dialog img").size["width"] > 500
+    page.find_element(By.CSS_SELECTOR, "dialog img").click()
+    assert shown(page, "dialog") == []
+
+
+def test_the_snippet_loads_the_dataset(page, built, monkeypatch):
+    monkeypatch.chdir(built.root)
+    names = {}
+    exec(page.find_element(By.CSS_SELECTOR, "#dataset-iris .snippet").text, names)
+    assert len(names["ds"]) == 120
+
+
+def test_a_thousand_datasets_start_closed_and_open_from_the_overview(browser, built, tmp_path):
+    folder = built.results / "reviews"
+    entry = {"source": "text", "folder": str(folder), "credits": {}, "fail_on": []}
+    entry |= {"splits": [str(folder / "npz/train")], "audit": str(folder / "audit.json")}
+    datasets = [entry | {"name": f"set{number}"} for number in range(1000)]
+    job, path = Job(Folders(tmp_path, tmp_path, ""), state=tmp_path), tmp_path / "report.html"
+    write_report(job, str(path), datasets, [{"scope": "", "path": str(tmp_path / "absent.png")}])
+    assert path.stat().st_size < 8e6
+    browser.get(path.as_uri())
+    assert shown(browser, ".snippet") == []
+    browser.find_element(By.ID, "search").send_keys("set987")
+    browser.find_element(By.CSS_SELECTOR, "tr[data-dataset=set987] a").click()
+    assert shown(browser, "details[open] > summary b") == ["set987"]
+
+
+def test_the_report_is_rewritten_only_when_what_it_shows_changes(project):
+    iris = {"source": "sklearn", "name": "iris"}
+    project.configure(datasets={"iris": iris}).build("report")
+    report = project.results / "report.html"
+    before = report.read_bytes()
+    assert project.build("report").jobs == []
+    report.write_bytes(before[:-200])
+    assert project.build("report").jobs == ["write_report: report"]
+    assert report.read_bytes() == before
+    project.configure(datasets={"iris": iris | {"description": "Three irises."}}).build("report")
+    assert "Three irises." in report.read_text()
+    project.configure(datasets={}).build("report")
+    assert "nothing to show" in report.read_text()
+
+
+def test_figures_are_embedded_from_a_bucket(project):
+    iris = {"source": "sklearn", "name": "iris", "audit": False}
+    project.configure(datasets={"iris": iris}, figures_dir="memory://report-figures").build(
+        "report"
+    )
+    page = (project.results / "report.html").read_text()
+    assert 'alt="iris" src="data:image/webp' in page
+    assert "not audited" in page and "memory://" not in page
+    assert project.build("report").jobs == []

@@ -1,0 +1,46 @@
+"""Every source that discovery finds works with every format. tests/examples has its input."""
+
+import importlib
+import json
+
+import numpy as np
+import pytest
+
+from datakiln.core import discovery
+from datakiln.reading.search import find_splits
+from tests.tools.compare import assert_same
+from tests.tools.project import Project, tree
+
+FORMATS = list(discovery.names("formats"))
+
+
+def build(folder, source, cores):
+    project = Project(folder)
+    options = importlib.import_module(f"tests.examples.{source}").example(project.root)
+    project.configure(datasets={"data": options | {"formats": FORMATS}}).build(cores=cores)
+    return project
+
+
+@pytest.mark.parametrize("source", discovery.names("sources"))
+def test_a_source_gives_the_same_records_in_every_format_and_place(source, tmp_path):
+    project = build(tmp_path / "here", source, cores=1)
+    manifests = find_splits(project.results / "data").values()
+    for place in {manifest.place for manifest in manifests}:
+        first, *others = (
+            project.open("data", place.split, config=place.config, format=name) for name in FORMATS
+        )
+        records = list(first)
+        assert len(records) == len(first) > 0
+        for name, field in first.schema.items():
+            if field.fixed:
+                assert np.shape(records[0][name]) == field.shape
+                assert records[0][name].dtype == field.dtype
+        for other in others:
+            assert other.schema == first.schema
+            assert_same(list(other), records)
+            assert_same(other[-1], records[-1])
+    for manifest in manifests:
+        assert str(tmp_path) not in json.dumps(json.loads(manifest.to_bytes()))
+    assert list(project.results.glob("figures/data*.png"))
+    assert project.build().jobs == []
+    assert tree(build(tmp_path / "else where", source, cores=3).results) == tree(project.results)

@@ -1,0 +1,315 @@
+"""`source: images`, built and read back."""
+
+import builtins
+import io
+import os
+import shutil
+import tarfile
+import unicodedata
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from datakiln.core.errors import KilnError
+from datakiln.core.images import jpeg
+from datakiln.sources.images import inventory
+from tests.tools.pictures import distance, encoded, noise, picture, save
+from tests.tools.project import tree
+
+JPEG = encoded(picture(), "JPEG")
+
+
+def fill(folder, *names):
+    for number, name in enumerate(names):
+        save(f"{folder}/{name}", picture(number))
+
+
+def configure(project, **options):
+    dataset = {"source": "images", "path": "in", "formats": ["npz"], "shuffle": False} | options
+    return project.configure(datasets={"photos": dataset})
+
+
+def build(project, split="train", **options):
+    configure(project, **options).build(f"photos_{split}")
+    return project.open("photos", split)
+
+
+def paths(dataset):
+    return [record["path"] for record in dataset]
+
+
+def classes(dataset):
+    return {record["path"]: dataset.class_names[record["label"]] for record in dataset}
+
+
+def test_every_ending_and_depth_is_read_in_one_order(project):
+    names = ["A.JPG", "b.jpeg", "c.webp", "d/e/f.bmp", "d/g.tif", "h.png"]
+    for name in reversed(names):
+        save(f"in/{name}", picture(names.index(name)))
+    save("in/i.jpg", encoded(picture(6), "PNG"))
+    save("in/no ending", encoded(picture(7), "JPEG"))
+    dataset = build(project, labels="none")
+    assert paths(dataset) == [*names, "i.jpg", "no ending"]
+    assert list(dataset.schema) == ["image", "path"]
+    for number, record in enumerate(dataset):
+        assert distance(record["image"], picture(number)) < 7
+
+
+@pytest.mark.parametrize("format", ["npz", "webdataset", "parquet"])
+def test_odd_names_are_kept(project, format):
+    names = ["a.jpg", "a.png", "train.png", "v1.2 (copy).jpg", 'it\'s "x".png', "$HOME {x}.png"]
+    names += ["é 猫.png", "line\nbreak.png", "back\\xe9.png"]
+    fill("in/$ {class}.1", *names)
+    save(os.fsdecode(b"in/caf\xe9/\xff.png"), picture(99))
+    dataset = build(project, formats=[format])
+    expected = {f"$ {{class}}.1/{name}": "$ {class}.1" for name in names}
+    assert classes(dataset) == expected | {"caf\\xe9/\\xff.png": "caf\\xe9"}
+    np.testing.assert_array_equal(dataset[-1]["image"], picture(99))
+
+
+def test_accents_give_the_same_order_and_classes_however_they_are_stored(project):
+    for split, form in (("train", "NFC"), ("test", "NFD")):
+        fill(split, unicodedata.normalize(form, "é/a.png"), "f/a.png")
+    path = {"train": "train", "test": "test"}
+    train, test = (build(project, split, path=path) for split in path)
+    assert train.class_names == test.class_names == ["f", "é"]
+    assert [r["label"] for r in train] == [r["label"] for r in test] == [0, 1]
+
+
+def test_clutter_is_counted_and_is_never_a_class(project):
+    fill("in", "cat/a.jpg", "dog/a.jpg", ".ipynb_checkpoints/a.jpg", "__MACOSX/cat/a.jpg")
+    for name in (".DS_Store", "cat/._a.jpg", "dog/Thumbs.db", "notes/a.txt", "LICENSE"):
+        save(f"in/{name}", b"not an image")
+    dataset = build(project)
+    assert classes(dataset) == {"cat/a.jpg": "cat", "dog/a.jpg": "dog"}
+    (manifest,) = dataset.manifests
+    assert manifest.about["ignored"] == {"clutter": 5, "not_images": 2}
+    assert "2 files ignored as not images: LICENSE, notes/a.txt" in manifest.warnings
+    save("in/dog/.DS_Store", b"more")
+    assert project.build("photos_train").jobs == []
+
+
+def test_ordinary_files_reach_the_shard_byte_for_byte(project):
+    files = [save("in/a.jpg", JPEG), save("in/b.png", encoded(picture(), compress_level=9))]
+    build(project, formats=["webdataset"])
+    with tarfile.open(project.results / "photos/webdataset/train/train-0.tar") as tar:
+        for name, file in zip(("000000.jpg", "000001.png"), files, strict=True):
+            assert tar.extractfile(name).read() == file.read_bytes()
+
+
+def test_splits_share_their_label_numbers(project):
+    fill("a", "1/x.png", "10/x.png")
+    fill("b", "2/x.png", "10/x.png")
+    fill("c", "x.png")
+    path = {"train": "a", "val": "b", "test": "c"}
+    train, val, test = (build(project, split, path=path) for split in path)
+    assert train.class_names == val.class_names == ["1", "2", "10"]
+    assert classes(train) == {"1/x.png": "1", "10/x.png": "10"}
+    assert classes(val) == {"2/x.png": "2", "10/x.png": "10"}
+    assert test[0]["label"] == -1
+    assert not test.manifests[0].labelled
+
+
+def test_a_holdout_reads_from_the_training_folder(project):
+    fill("a", *(f"{name}/{number}.png" for name in "xy" for number in range(5)))
+    fill("b", "x/0.png")
+    val = build(project, "val", path={"train": "a", "test": "b"}, holdout={"val": 0.4})
+    assert sorted(classes(val).values()) == ["x", "x", "y", "y"]
+    for record in val:
+        np.testing.assert_array_equal(record["image"], Image.open(f"a/{record['path']}"))
+
+
+BAD = {
+    "cut.jpg": "truncated",
+    "cut.png": "truncated",
+    "empty.jpg": "empty",
+    "phone.heic": "HEIC",
+    "drawing.svg": "convert it",
+    "camera.NEF": "raw file",
+    "page.jpg": "web page",
+    "huge.png": "more than 5,000 pixels",
+    "gone.jpg": "broken link",
+    "self.jpg": "link loop",
+    "up": "link loop",
+    "pipe.jpg": "not a file",
+}
+
+
+@pytest.fixture
+def bad_folder(project):
+    fill("in", "a.jpg", "z.jpg")
+    save("in/cut.jpg", JPEG[:-40])
+    save("in/cut.png", encoded(picture())[:-40])
+    save("in/empty.jpg", b"")
+    save("in/phone.heic", b"\0\0\0\x18ftypheic" + bytes(99))
+    save("in/drawing.svg", b"<svg/>")
+    save("in/camera.NEF", encoded(picture(), "TIFF"))
+    save("in/page.jpg", b"<!DOCTYPE html><p>Not found")
+    save("in/huge.png", picture(0, 100, 100))
+    for name, target in (("gone.jpg", "nowhere"), ("self.jpg", "self.jpg"), ("up", "..")):
+        os.symlink(target, f"in/{name}")
+    os.mkfifo("in/pipe.jpg")
+
+
+def test_one_error_names_every_bad_file(project, bad_folder):
+    outcome = configure(project, max_pixels=5000).snakemake("photos_train")
+    assert not outcome.ok
+    assert "Traceback" not in outcome.output
+    for name, reason in BAD.items():
+        assert any(f"{name}: " in line and reason in line for line in outcome.output.splitlines())
+
+
+@pytest.mark.parametrize("resize", [{}, {"resize": {"size": 8}}])
+def test_skipped_files_are_listed(project, bad_folder, resize):
+    big = encoded(noise((70, 70, 3)), "JPEG")
+    save("in/hole.jpg", big[:1000] + big[2000:])
+    dataset = build(project, max_pixels=5000, on_error="skip", **resize)
+    assert paths(dataset) == ["a.jpg", "z.jpg"]
+    rejected = {entry["input"]: entry["reason"] for entry in dataset.manifests[0].rejected}
+    assert rejected.keys() == {*BAD, "hole.jpg"}
+    assert all(reason in rejected[name] for name, reason in BAD.items())
+
+
+@pytest.mark.parametrize("resize", [{}, {"resize": {"size": 8}}])
+def test_damage_that_only_decoding_shows_fails_the_build(project, resize):
+    big = encoded(noise((70, 70, 3)), "JPEG")
+    save("in/hole.jpg", big[:1000] + big[2000:])
+    fill("in", "a.jpg")
+    with pytest.raises(KilnError, match=r"hole\.jpg: damaged"):
+        build(project, **resize)
+    assert not (project.results / "photos/npz/train").exists()
+
+
+def test_links_to_files_and_folders_are_followed(project):
+    fill("store", "cats/a.png", "b.png")
+    os.makedirs("in/dog")
+    os.symlink("../store/cats", "in/cat")
+    os.symlink("../../store/b.png", "in/dog/b.png")
+    assert classes(build(project)) == {"cat/a.png": "cat", "dog/b.png": "dog"}
+
+
+def test_a_change_deep_in_the_folder_rebuilds(project):
+    fill("in", "x/deep/er/a.bmp", "y/b.png")
+    build(project)
+    file = project.root / "in/x/deep/er/a.bmp"
+    before = file.stat()
+    save(file, picture(7))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    np.testing.assert_array_equal(build(project)[0]["image"], picture(7))
+    fill("in", "x/deep/er/c.png")
+    assert len(build(project)) == 3
+    file.unlink()
+    assert paths(build(project)) == ["x/deep/er/c.png", "y/b.png"]
+    os.symlink("nowhere", "in/y/gone.png")
+    with pytest.raises(KilnError, match="broken link"):
+        build(project)
+
+
+def test_nothing_is_opened_when_nothing_changed(project, monkeypatch):
+    fill("in", "a.png", "b.png")
+    for _ in range(3):  # a file written in the clock's last tick is hashed once more
+        build(project)
+    opened, real = [], builtins.open
+
+    def spy(file, *arguments, **options):
+        opened.append(str(file))
+        return real(file, *arguments, **options)
+
+    monkeypatch.setattr(builtins, "open", spy)
+    assert project.build("photos_train").jobs == []
+    assert not [name for name in opened if name.endswith(".png")]
+    save("in/a.png", picture(5))
+    project.build("photos_train")
+    assert "in/a.png" in opened
+
+
+def test_each_photo_is_decoded_once_and_an_edit_decodes_one_shard(project, monkeypatch):
+    fill("in", *(f"{number}.jpg" for number in range(6)))
+    calls, real = [], jpeg.simplejpeg.decode_jpeg
+    monkeypatch.setattr(
+        jpeg.simplejpeg, "decode_jpeg", lambda *a, **k: calls.append(a) or real(*a, **k)
+    )
+    build(project, resize={"size": 8}, shard_size=2)
+    assert len(calls) == 6
+    save("in/3.jpg", picture(77))
+    build(project, resize={"size": 8}, shard_size=2)
+    assert len(calls) == 8
+
+
+def test_a_file_that_changes_after_the_scan_is_not_packed(project, monkeypatch):
+    fill("in", "a.png")
+    real = inventory.Inventory.hand_over
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            inventory.Inventory, "hand_over", lambda *a: (real(*a), save("in/a.png", picture(9)))
+        )
+        with pytest.raises(KilnError, match=r"a\.png changed during the build"):
+            build(project, on_error="skip")
+    np.testing.assert_array_equal(build(project)[0]["image"], picture(9))
+
+
+def test_the_bytes_depend_on_neither_place_nor_cores(project):
+    fill("in", *(f"{name}/{number}.jpg" for name in "xy" for number in range(9)))
+    options = {"resize": {"size": 300}, "shuffle": True, "shard_size": 7}
+    build(project, **options)
+    first = tree(project.results / "photos")
+    shutil.rmtree(project.results)
+    moved = shutil.move("in", project.root.parent / "elsewhere")
+    configure(project, path=str(moved), resources={"threads": 2}, **options)
+    project.build("photos_train", cores=2)
+    assert tree(project.results / "photos") == first
+
+
+def test_the_output_is_no_input_when_it_lies_in_the_folder(project):
+    fill(".", "a.png")
+    build(project, path=".")
+    save("results/figures/photos.png", picture(3))
+    assert project.build("photos_train").jobs == []
+
+
+def test_one_file_is_repeated(project):
+    save("in/a.jpg", JPEG)
+    dataset = build(project, path="in/a.jpg", repeat=5, resize={"size": 18})
+    assert paths(dataset) == ["a.jpg"] * 5
+    assert [record["scale"] for record in dataset] == [2] * 5
+
+
+def test_further_frames_and_lookalike_classes_are_remarked(project):
+    frames = [Image.fromarray(picture(number)) for number in range(3)]
+    save("in/Cat/a.tif", encoded(frames[0], "TIFF", save_all=True, append_images=frames[1:]))
+    fill("in", "cat /b.png")
+    dataset = build(project)
+    np.testing.assert_array_equal(dataset[0]["image"], picture(0))
+    warnings = "\n".join(dataset.manifests[0].warnings)
+    assert "only the first is kept: Cat/a.tif" in warnings
+    assert "'Cat', 'cat ' differ only in case or spaces" in warnings
+
+
+def test_the_background_is_stated_and_used(project):
+    save("in/a.png", np.zeros((2, 2, 4), np.uint8))
+    for options in ({}, {"resize": {"size": 2}}):
+        dataset = build(project, background=[1, 2, 3], **options)
+        assert dataset.schema["image"].meta["background"] == [1, 2, 3]
+        assert dataset[0]["image"][0, 0].tolist() == [1, 2, 3]
+        stored = dataset.read([0], decode=False)["image"][0]
+        assert options or Image.open(io.BytesIO(stored)).mode == "RGB"
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "message"),
+    [
+        ([], {}, "cannot list the folder in: No such file"),
+        ([".a.png"], {}, r"in holds no images, only \.a\.png"),
+        (["a.png"], {"labels": "folders"}, "no class folders"),
+        (["a.png", "x/b.png"], {}, r"a\.png: not in a class folder"),
+        (["train/x/a.png", "val/x/a.png"], {}, r'path: \{train: "in/train", val: "in/val"\}'),
+        (["a.png"], {"repeat": 2}, "`repeat` is for one file"),
+        (["a.png"], {"background": [0, 0, 256]}, "background"),
+        (["a.png"], {"path": {}}, "name at least one split"),
+    ],
+)
+def test_mistakes_are_explained(project, names, options, message):
+    fill("in", *names)
+    with pytest.raises(KilnError, match=message):
+        build(project, **options)

@@ -1,0 +1,269 @@
+"""However a table was saved, it reads like the clean one, or the error names the cure."""
+
+import csv
+import datetime
+import gzip
+import io
+import json
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from datakiln.core.errors import KilnError
+from datakiln.sources.tables.files import open_table
+from datakiln.sources.tables.table import Request
+
+ROWS = [
+    ["Crème brûlée, “très” bon €5", "good"],
+    ['She said "no"; twice,\nthen left', "bad"],
+    ["NA", "good"],
+    ["null", "None"],
+    ["007", "bad"],
+    ["  spaced  ", "good"],
+]
+NAMED = {"text": "text", "label": "label"}
+
+
+def written(rows=ROWS, header=("text", "label"), **dialect):
+    file = io.StringIO()
+    csv.writer(file, **{"lineterminator": "\n"} | dialect).writerows([header, *rows][not header :])
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def parquet(**columns):
+    pq.write_table(pa.table(columns), file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+
+    def read(content, name="a.csv", columns=NAMED, numbered=False, **options):
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        with open_table(str(folder / name), Request(columns, **options)) as table:
+            return dict(table.rows) if numbered else [cells for _, cells in table.rows]
+
+    return read
+
+
+CLEAN = written()
+OBJECTS = [dict(zip(NAMED, row, strict=True)) for row in ROWS]
+LINES = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in OBJECTS)
+SAME = {
+    "clean.csv": CLEAN,
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "excel.csv": written(lineterminator="\r\n"),
+    "crlf.csv": CLEAN.replace("\n", "\r\n"),
+    "utf16.csv": CLEAN.encode("utf-16"),
+    "utf16-be-unmarked.csv": CLEAN.encode("utf-16-be"),
+    "utf32.csv": CLEAN.encode("utf-32"),
+    "cp1252.csv": CLEAN.encode("cp1252"),
+    "semicolons.csv": written(delimiter=";"),
+    "tabs.csv": written(delimiter="\t"),
+    "pandas.tsv": written(delimiter="\t"),
+    "unicode-text.txt": written(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "pipes.txt": written(delimiter="|"),
+    "quoted.tsv": written(delimiter="\t", quoting=csv.QUOTE_ALL),
+    "hint.csv": "sep=:\n" + written(delimiter=":"),
+    "title.csv": 'Reviews, "all" of them\n\n,\n' + CLEAN,
+    "title-with-stray-quote.csv": '"Best" reviews\n' + CLEAN,
+    "title-and-semicolons.csv": "Text, as of May;\n" + written(delimiter=";"),
+    "empty-rows.csv": CLEAN.replace("NA,", "\n,\n  \nNA,") + ",\n\n",
+    "header.csv": written(header=(" Text ", "LABEL")),
+    "more-columns.csv": written([[1, b, a, ""] for a, b in ROWS], ("", "label", "text", "")),
+    "no-last-break.CSV": CLEAN.rstrip(),
+    "packed.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
+    "clean.jsonl": LINES,
+    "windows.jsonl": (LINES + "\n").replace("\n", "\r\n").encode("utf-16"),
+    "keys.jsonl": LINES.replace('"text"', '"Text "', 2),
+    "array.json": json.dumps(OBJECTS, indent=1),
+    "clean.parquet": parquet(Label=[b for _, b in ROWS], text=[a for a, _ in ROWS]),
+    "clean.xlsx": workbook(data=[["text", "label"], *ROWS]),
+    "title.xlsx": workbook(
+        notes=[["Read me"]],
+        data=[["Reviews"], [], *([None, *r] for r in [["Text", "Label"], *ROWS])],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_reads_like_the_clean_file(read, name):
+    assert read(SAME[name], name) == ROWS
+
+
+CELLS = st.text(st.sampled_from('ab ,;|\t"\n\\é語\0\x85\u2028')).filter(str.strip)
+
+
+@settings(max_examples=200, deadline=None)
+@given(
+    st.lists(st.lists(CELLS, min_size=2, max_size=2), min_size=1, max_size=5),
+    st.sampled_from(",;"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_what_the_csv_module_writes_comes_back(read, rows, delimiter, quoting, end, encoding):
+    text = written(rows, delimiter=delimiter, quoting=quoting, lineterminator=end)
+    assert read(text.encode(encoding)) == rows
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Never closed', "plain", "more"],
+        ['"Hello," she said', "plain"],
+        ['"Opens here', "between", 'and closes here"'],
+        ['"A whole quotation"', "plain"],
+        ['"Well, yes"', "plain, too"],
+        ['"Well, yes"', 'a 5" disk'],
+    ],
+)
+def test_quotes_in_a_scripts_tsv_are_text(read, texts):
+    content = "text\tlabel\n" + "".join(f"{text}\tx\n" for text in texts)
+    assert read(content, "a.tsv") == [[text, "x"] for text in texts]
+
+
+def test_quotes_that_may_be_either_need_the_option(read):
+    content = 'text\tlabel\n"Well, yes"\tx\nplain\ty\n'
+    with pytest.raises(KilnError, match="Set `quotes: false`"):
+        read(content, "a.tsv")
+    assert read(content, "a.tsv", quotes=False)[0][0] == '"Well, yes"'
+    assert read(content, "a.tsv", quotes=True)[0][0] == "Well, yes"
+
+
+def test_a_megabyte_cell_and_mixed_line_breaks_are_unchanged(read):
+    rows = [["word, " * 200_000, "long"], ["a\r\nb\nc\rd", "breaks"]]
+    assert read(written(rows, lineterminator="\r\n")) == rows
+
+
+def test_spaces_that_pad_every_line_are_no_part_of_the_cells(read):
+    assert read('label, text\nx, "a, b"\ny, c\n') == [["a, b", "x"], ["c", "y"]]
+    assert read('Title,2\n"text", "b", "label"\n"a, b", "c,d", x\n') == [["a, b", "x"]]
+    assert read("label, text\nx,  a\ny,b\n") == [["  a", "x"], ["b", "y"]]
+    assert read('label,text \nx,"a, b" \ny,c \n') == [["a, b", "x"], ["c", "y"]]
+
+
+def test_each_bad_row_is_named_by_its_line_and_costs_no_other(read):
+    content = 'text,label\n"two\nlines",x\nshort\n"stray,x\nfine,y\na, b,x\ntext,label\n"last",y\n'
+    rows = read(content, numbered=True)
+    assert [rows.pop(line) for line in (2, 6, 9)] == [
+        ["two\nlines", "x"],
+        ["fine", "y"],
+        ["last", "y"],
+    ]
+    reasons = {4: "too few cells", 5: "a cell opens with a quote", 7: "too many", 8: "it repeats"}
+    assert {line: rows[line][: len(reasons[line])] for line in rows} == reasons
+
+
+def test_a_single_column_keeps_its_commas(read):
+    content = 'text\nplain, and long\n"quoted, too"\n'
+    assert read(content, columns={"text": "text"}) == [["plain, and long"], ["quoted, too"]]
+    lines = '"Yes," he said\nno; never\nmaybe\n'
+    found = read(lines, "a.txt", {"text": 0}, header=False)
+    assert found == [[line] for line in lines.splitlines()]
+
+
+@pytest.mark.parametrize("header", [("sentence", "Label"), ()])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_columns_by_number_with_or_without_a_header(read, header, delimiter):
+    content = written(header=header, delimiter=delimiter)
+    assert read(content, columns={"text": 0, "label": 1}) == ROWS
+
+
+def test_a_first_row_that_may_be_a_header_needs_the_option(read):
+    content, columns = "avis,note\nbien,a\nmal,b\n", {"text": 0, "label": 1}
+    with pytest.raises(KilnError, match="Set `header: true`"):
+        read(content, columns=columns)
+    assert len(read(content, columns=columns, header=True)) == 2
+    assert len(read(content, columns=columns, header=False)) == 3
+
+
+def test_without_a_header_a_bad_first_row_is_no_title(read):
+    rows = read("short\n,x\na,x\nb,x\n", columns={"text": 0, "label": 1}, numbered=True)
+    assert rows == {1: "too few cells: 1 of 2", 2: ["", "x"], 3: ["a", "x"], 4: ["b", "x"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("Отличный фильм", "cp1251"), ("とても良い映画", "shift_jis"), ("było świetnie", "cp1250")],
+)
+def test_other_encodings_are_not_guessed(read, text, encoding):
+    content = written([[text, "x"]]).encode(encoding)
+    with pytest.raises(KilnError, match="set `encoding`"):
+        read(content)
+    assert read(content, encoding=encoding) == [[text, "x"]]
+
+
+def test_typed_cells_read_as_they_show(read):
+    day = datetime.datetime(2024, 2, 1)
+    rows = [["text", "label"], [12.0, 1], [day, True], ["a_x000D_b", 2.5], ["#N/A", 1], ["x"]]
+    assert read(workbook(data=rows), "a.xlsx") == [
+        ["12", "1"],
+        ["2024-02-01", "true"],
+        ["a\rb", "2.5"],
+        "a cell holds the error #N/A",
+        ["x", ""],
+    ]
+    found = read(parquet(text=[b"a", None], label=[1.0, float("nan")]), "a.parquet")
+    assert found == [["a", "1"], ["", ""]]
+
+
+def test_bad_json_lines_are_named(read):
+    lines = ['{"text": 1.50, "label": true}', '{"text": "cut', "7", '{"text": "a"}']
+    assert read("\n".join([*lines, '{"text": "a", "label": [1]}']), "a.jsonl", numbered=True) == {
+        1: ["1.50", "true"],
+        2: "not valid JSON: Unterminated string starting at column 10",
+        3: "not a JSON object",
+        4: "no key 'label'; it has ['text']",
+        5: "the column 'label' holds several values, not one",
+    }
+
+
+def test_a_choice_of_sheets_needs_the_option(read):
+    content = workbook(old=[["text", "label"], ["a", "x"]], new=[["text", "label"], ["b", "y"]])
+    with pytest.raises(KilnError, match="Set `sheet` to one: old, new"):
+        read(content, "a.xlsx")
+    with pytest.raises(KilnError, match="did you mean new"):
+        read(content, "a.xlsx", sheet="News")
+    assert read(content, "a.xlsx", sheet="new") == [["b", "y"]]
+
+
+BROKEN = {
+    "columns.csv": ("Review;Stars\na;1\n", r"no column 'text'.*line 1.*0 'Review', 1 'Stars'"),
+    "label.csv": ("Title\ntext,stars\na,1\n", r"line 2.*1 'stars'.*`label: none`"),
+    "columns.jsonl": ('{"body": "a"}', "0 'body'"),
+    "columns.parquet": (parquet(body=["a"]), "0 'body'"),
+    "columns.xlsx": (workbook(data=[["body"]]), "0 'body'"),
+    "twice.csv": ("text,text,label\na,b,c\n", "2 columns called 'text'"),
+    "empty.csv": ("", "is empty"),
+    "empty.xlsx": ("", "is empty"),
+    "cut.xlsx": (SAME["clean.xlsx"][:900], "damaged workbook"),
+    "cut.parquet": (SAME["clean.parquet"][:-9], "damaged Parquet"),
+    "cut.csv.gz": (SAME["packed.csv.gz"][:-9], "is damaged"),
+    "cut.json": (SAME["array.json"][:-9], "not valid JSON"),
+    "cut-utf16.csv": (SAME["utf16.csv"][:-1], "cannot be decoded"),
+    "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "Save it as plain xlsx"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_file_that_cannot_be_read_is_named_with_the_cause(read, name):
+    content, message = BROKEN[name]
+    with pytest.raises(KilnError, match=f"{name} .*{message}"):
+        read(content, name)

@@ -1,0 +1,232 @@
+import collections
+import unicodedata
+
+import pytest
+
+from datakiln.core.errors import KilnError
+
+
+def pairs(dataset):
+    names = [*(dataset.class_names or ()), None]
+    return [(record["text"], names[record["label"]]) for record in dataset]
+
+
+def table(*labels):
+    return "text,label\n" + "".join(f"t{n},{label}\n" for n, label in enumerate(labels))
+
+
+def labels(dataset):
+    return [label for _, label in pairs(dataset)]
+
+
+def notes(dataset):
+    return "\n".join(dataset.manifests[0].warnings)
+
+
+def lay_out(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def test_rows_keep_their_order_and_their_strings(build):
+    dataset = build("text,label\nNA,null\n007,None\nnull,NA\n")
+    assert pairs(dataset) == [("NA", "null"), ("007", "None"), ("null", "NA")]
+    assert list(dataset.schema) == ["text", "label"]
+    assert notes(dataset) == ""
+
+
+def test_numbers_are_in_numeric_order(build):
+    dataset = build(table(10, 2, 1, -1, "2.0"))
+    assert dataset.class_names == ["-1", "1", "2", "10"]
+    assert labels(dataset) == ["10", "2", "1", "-1", "2"]
+
+
+def test_spellings_of_one_label_are_merged_with_a_note(build):
+    dataset = build(table("Good", "good", " good ", "C", "C++", "cafe\u0301", "café"))
+    assert dataset.class_names == ["C", "C++", "café", "good"]
+    assert labels(dataset) == ["good"] * 3 + ["C", "C++", "café", "café"]
+    assert "' good ', 'Good', 'good' were merged as 'good'" in notes(dataset)
+
+
+def test_class_names_set_the_order_and_can_keep_cases_apart(build):
+    dataset = build(table("a", "A", "Z", 0), class_names=["z", "a", "A"])
+    assert [record["label"] for record in dataset] == [1, 2, 0, 0]
+    with pytest.raises(KilnError, match=r"line 3: the label '3' is not in `class_names`"):
+        build(table(1, 3), class_names=["x", "y", "z"])
+    with pytest.raises(KilnError, match=r"line 2: the label '0' is not in"):
+        build(table(0, 1), class_names=[1, 2])
+
+
+def test_labels_that_do_not_count_from_zero_are_not_shifted_silently(build):
+    names = ["bad", "fair", "good"]
+    with pytest.raises(KilnError, match="Some labels in train are -1"):
+        build(table(-1, 0, 1), class_names=names)
+    assert labels(build(class_names=names, label_map={-1: "bad", 0: "fair", 1: "good"})) == names
+    assert labels(build(class_names=names, label_map={-1: None})) == [None, "bad", "fair"]
+    assert "No label is 0" in notes(build(table(1, 2, 3), class_names=names, on_error="skip"))
+
+
+def test_a_label_map_renames_merges_and_unlabels(build):
+    mapping = {1: "bad", 2: "bad", False: "good", "?": None, "": None, "tpyo": "bad"}
+    dataset = build(table(1, 2, "FALSE", "?", "", "other"), label_map=mapping)
+    assert labels(dataset) == ["bad", "bad", "good", None, None, "other"]
+    assert "tpyo" in notes(dataset)
+
+
+def test_a_label_column_that_is_no_label_warns(build):
+    assert "Check `label`" in notes(build(table(*range(60))))
+
+
+def test_unlabelled_text_and_pairs(build):
+    dataset = build("id,a,b\n1,first,second\n", text=1, text_pair="B", label="none")
+    assert list(dataset) == [{"text": "first", "text_pair": "second"}]
+    assert dataset.class_names is None
+
+
+def test_splits_share_their_classes(build, project):
+    files = {"a.csv": table("x", "z"), "b.tsv": "label\ttext\nz\tq\ny\tr\n", "c.csv": "text\ns\n"}
+    lay_out(project.root, files)
+    path = {"train": "a.csv", "val": "b.tsv", "test": "c.csv"}
+    with pytest.raises(KilnError, match=r"c\.csv has no column 'label'.*`unlabelled`"):
+        build(path=path)
+    assert [record["label"] for record in build(path=path, unlabelled=["test"])] == [0, 2]
+    assert pairs(project.open("d", ["val", "test"])) == [("q", "z"), ("r", "y"), ("s", None)]
+    assert not project.open("d", "test").manifests[0].labelled
+
+
+def test_a_split_of_only_minus_one_is_unlabelled(build, project):
+    lay_out(project.root, {"a.csv": table(0, 1), "b.csv": table(-1, -1)})
+    dataset = build(path={"train": "a.csv", "test": "b.csv"})
+    assert dataset.class_names == ["0", "1"]
+    assert labels(project.open("d", "test")) == [None, None]
+    assert "Every label in test is -1" in notes(dataset)
+
+
+def test_bad_rows_are_all_named_or_skipped_and_listed(build):
+    content = "text,label\nfine é é,x\nshort\n  ,x\nno label,\n".encode() + b"\xff,x\nlast,y\n"
+    expected = {
+        "data.csv line 3": "too few cells: 1 of 2",
+        "data.csv line 4": "the text is empty",
+        "data.csv line 5": "the label is empty",
+        "data.csv line 6": "the text has bytes that are no characters. Check `encoding`",
+    }
+    with pytest.raises(KilnError) as error:
+        build(content)
+    assert all(f"{name}: {reason}" in str(error.value) for name, reason in expected.items())
+    dataset = build(content, on_error="skip")
+    assert pairs(dataset) == [("fine é é", "x"), ("last", "y")]
+    assert {r["input"]: r["reason"] for r in dataset.manifests[0].rejected} == expected
+
+
+def test_what_was_assumed_or_changed_is_noted(build):
+    assert "read as Windows-1252" in notes(build("text,label\ncafé,x\n".encode("cp1252")))
+    assert "the 4 rows above it" in notes(build("a,x\n" * 4 + table("x")))
+    pasted = build("text,label\na\xa0b\xa0c,x\n")
+    assert pasted[0]["text"] == "a\xa0b\xa0c"
+    assert "no-break spaces" in notes(pasted)
+    apart = unicodedata.normalize("NFD", "café")
+    dataset = build(f"text,label\n{apart},x\n")
+    assert dataset[0]["text"] == "café"
+    assert "data.csv line 2" in notes(dataset)
+    assert build(compose=False)[0]["text"] == apart
+
+
+def test_class_folders(build, project):
+    files = {
+        "docs/pos/b.TXT": "Two\r\nlines\r\n".encode("utf-16"),
+        "docs/pos/deep/a $1.txt": "café\n".encode("cp1252"),
+        "docs/neg/a.txt": "007",
+        "docs/neg/._a.txt": b"\0\5",
+        "docs/neg/scan.pdf": "%PDF",
+        "docs/.ipynb_checkpoints/a.txt": "old",
+    }
+    lay_out(project.root, files)
+    dataset = build(path="docs")
+    assert pairs(dataset) == [("007", "neg"), ("Two\nlines", "pos"), ("café", "pos")]
+    assert dataset[2]["path"] == "pos/deep/a $1.txt"
+    assert "neg/scan.pdf" in notes(dataset)
+    assert dataset.manifests[0].about["ignored"] == {"clutter": 2, "not_text": 1}
+    assert project.build("d_train").jobs == []
+
+    lay_out(project.root, {"docs/pos/deep/empty.txt": "\n", "docs/loose.txt": "a"})
+    (project.root / "docs/neg/link.txt").symlink_to("gone")
+    with pytest.raises(KilnError, match=r"(?s)broken link.*no class folder.*text is empty"):
+        build(path="docs")
+    assert len(build(path="docs", label="none", on_error="skip")) == 4
+
+
+def test_our_own_parquet_reads_back_with_its_class_names(build, project):
+    first = pairs(build(table("z", "a", "z"), class_names=["z", "a"]))
+    shard = (project.results / "d/parquet/train/train-0.parquet").read_bytes()
+    dataset = build(shard, "copy.parquet")
+    assert (pairs(dataset), dataset.class_names) == (first, ["z", "a"])
+
+
+def test_hugging_face_opens_the_folder_with_its_splits(build, project, tmp_path):
+    import datasets
+
+    train = build(table(*"ab" * 10), holdout={"val": 0.2, "test": 0.1}, shard_size=5)
+    project.build("d")
+    found = datasets.load_dataset(str(project.results / "d/parquet"), cache_dir=tmp_path / "cache")
+    assert found.num_rows == {"train": 14, "validation": 4, "test": 2}
+    assert found["test"].features["label"].names == ["a", "b"]
+    assert list(found["train"]) == list(train)
+
+
+def test_rows_sorted_by_label_give_balanced_splits_and_mixed_shards(build, project):
+    build(table(*["neg"] * 200, *["pos"] * 200), holdout={"val": 0.2}, shard_size=40)
+    project.build("d_val")
+    for split, each in (("train", 160), ("val", 40)):
+        manifest = project.open("d", split).manifests[0]
+        assert manifest.class_counts == [each, each]
+        assert all(min(shard.class_counts) >= 10 for shard in manifest.shards)
+
+
+def test_a_group_stays_on_one_side(build, project):
+    rows = "".join(
+        f"{n % 10}-{n},{'xy'[n // 50]},writer {n % 10}{' ' * (n % 3)}\n" for n in range(100)
+    )
+    build("text,label,Author\n" + rows, holdout={"val": 0.3, "group_by": "author"})
+    project.build("d_val")
+    authors = [
+        collections.Counter(r["text"][0] for r in project.open("d", s)) for s in ("train", "val")
+    ]
+    assert authors[1] and set((authors[0] | authors[1]).values()) == {10}
+    assert not authors[0].keys() & authors[1].keys()
+    with pytest.raises(KilnError, match=r"2 'Author'.*`holdout\.group_by`"):
+        build(holdout={"val": 0.3, "group_by": "writer"})
+
+
+def test_an_edit_rebuilds_and_a_move_does_not(build, project):
+    build(table("x", "y"))
+    assert labels(build(table("y", "x"))) == ["y", "x"]
+    (project.root / "moved").mkdir()
+    moved = (project.root / "data.csv").rename(project.root / "moved/data.csv")
+    project.configure(
+        datasets={"d": {"source": "text", "path": str(moved), "formats": ["parquet"]}}
+    )
+    assert project.build("d_train").jobs == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"path": "absent.csv"}, "no file or folder absent.csv"),
+        ({"path": "."}, "holds no .txt files"),
+        ({"path": {"train": "data.csv", "test": "."}}, "mixes files and folders"),
+        ({"path": ".", "sheet": "a"}, "`sheet` is for tables"),
+        ({"text": -1}, "counted from 0"),
+        ({"text": "label"}, "one column for `text` and `label`"),
+        ({"encoding": "utf-9"}, "no encoding"),
+        ({"delimiter": "::"}, "one character"),
+        ({"header": False}, "as numbers"),
+        ({"class_names": ["a", "a"]}, "each class once"),
+        ({"label": "none", "class_names": ["a"]}, "remove `class_names`"),
+        ({"unlabelled": ["trian"]}, "did you mean train"),
+        ({}, "no rows below its header"),
+    ],
+)
+def test_mistakes_name_their_cure(build, options, message):
+    with pytest.raises(KilnError, match=message):
+        build("text,label\n", **options)

@@ -1,0 +1,221 @@
+import functools
+import http.server
+import json
+import random
+import shutil
+import threading
+
+import numpy as np
+import pytest
+
+from datakiln.core.errors import KilnError
+from datakiln.core.options import Folders
+from datakiln.core.schema import Field, text_field
+from datakiln.reading.loaders import Loader
+from datakiln.transforms.tokenize import Tokenize, files
+from datakiln.transforms.tokenize.encoder import Encoder
+from tests.examples import tfds
+from tests.tools.mirror import closed_port
+
+BERT = "google-bert/bert-base-uncased"
+ROBERTA = "FacebookAI/roberta-base"
+VOCABULARY_ONLY = "dslim/bert-base-NER"
+WORDS = [
+    "The",
+    "film",
+    "WAS",
+    "unbelievably",
+    "naïve",
+    ",",
+    "don't",
+    "東京",
+    "🙂",
+    "[SEP]",
+    "<mask>",
+    "</s>",
+    "\n",
+    "\t",
+    "007",
+]
+TOY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "good", "bad"]
+
+
+def sentences(seed, count=150):
+    draw = random.Random(seed)
+    return [" ".join(draw.choices(WORDS, k=draw.randint(1, 16))) for _ in range(count)]
+
+
+@pytest.fixture(scope="module")
+def fetched(tmp_path_factory):
+    """The folder of a tokenizer from the Hub."""
+    root = tmp_path_factory.mktemp("hub")
+    folders = Folders(root / "results", root / "downloads", "")
+
+    def fetched(name):
+        step = Tokenize(tokenizer=name)
+        for need in step.needs(folders):
+            step.provide(need, folders)
+        assert step.needs(folders) == []
+        return folders.downloads / "tokenizers" / name.replace("/", "--")
+
+    return fetched
+
+
+@pytest.fixture
+def toy(project):
+    (project.root / "vocab.txt").write_text("\n".join(TOY))
+    return {"tokenizer": "vocab.txt", "max_length": 5}
+
+
+def assert_same_tokens(folder, reference):
+    encoder = Encoder(files.find(folder))
+    for texts in ([sentences(0)], [sentences(1), sentences(2)]):
+        whole = reference(*texts)["input_ids"]
+        for length in (8, 15, 32):
+            found, truncated = encoder.encode(texts, length)
+            expected = reference(
+                *texts,
+                padding="max_length",
+                truncation=True,
+                max_length=length,
+                return_token_type_ids=len(texts) == 2,
+            )
+            assert {name: column.tolist() for name, column in found.items()} == dict(expected)
+            assert truncated == sum(len(ids) > length for ids in whole)
+
+
+@pytest.mark.parametrize(
+    "name", [BERT, "distilbert/distilbert-base-uncased", ROBERTA, VOCABULARY_ONLY]
+)
+def test_the_ids_are_those_of_auto_tokenizer(fetched, tmp_path, name):
+    from transformers import AutoTokenizer
+
+    assert_same_tokens(fetched(name), AutoTokenizer.from_pretrained(name, cache_dir=tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        (BERT, {"tokenizer_class": "BertTokenizer", "do_lower_case": False}),
+        (BERT, {"tokenizer_class": "BertTokenizer", "padding_side": "left"}),
+        (BERT, {"tokenizer_class": "BertTokenizer", "truncation_side": "left"}),
+        (ROBERTA, {"tokenizer_class": "RobertaTokenizer", "add_prefix_space": True}),
+    ],
+)
+def test_the_settings_beside_a_tokenizer_count(fetched, tmp_path, name, settings):
+    from transformers import AutoTokenizer
+
+    shutil.copy(fetched(name) / "tokenizer.json", tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert_same_tokens(tmp_path, AutoTokenizer.from_pretrained(tmp_path))
+
+
+def test_fetch_gets_the_tokenizer_and_the_build_needs_no_network(project):
+    (project.root / "a.csv").write_text("text,label\nHello world,x\n")
+    dataset = {"source": "text", "path": "a.csv", "formats": ["parquet"]}
+    project.configure(datasets={"d": dataset | {"tokenize": {"tokenizer": BERT, "max_length": 5}}})
+    with closed_port() as address:
+        no_network = {"HF_ENDPOINT": address}
+        refused = project.snakemake("fetch", env=no_network)
+        assert not refused.ok
+        assert "Traceback" not in refused.output
+        assert "downloads/tokenizers/google-bert--bert-base-uncased by hand" in refused.output
+        project.build("fetch")
+        assert project.snakemake("d_train", env=no_network).ok
+    assert project.open("d")[0]["input_ids"].tolist() == [101, 7592, 2088, 102, 0]
+    kept = {path.name for path in (project.root / "downloads").glob("tokenizers/*/*")}
+    assert kept == {"tokenizer.json", "tokenizer_config.json"}
+
+
+def test_a_model_that_the_hub_lacks_leaves_nothing_behind(project):
+    (project.root / "a.csv").write_text("text,label\nHello world,x\n")
+    dataset = {"source": "text", "path": "a.csv", "formats": ["parquet"]}
+    project.configure(datasets={"d": dataset | {"tokenize": {"tokenizer": "nobody/nothing"}}})
+    empty = functools.partial(http.server.SimpleHTTPRequestHandler, directory=project.root)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), empty) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{hub.server_port}"
+        refused = project.snakemake("fetch", env={"HF_ENDPOINT": endpoint, "HF_TOKEN": "none"})
+        hub.shutdown()
+    assert not refused.ok
+    assert "Check the name and the revision" in refused.output
+    assert list((project.root / "downloads/tokenizers").iterdir()) == []
+
+
+def test_text_from_tfds(project, toy):
+    schema = {"idx": Field("tensor", "int64"), "sentence": text_field(), "note": text_field()}
+    rows = {"idx": np.arange(2), "sentence": ["good", "bad good"], "note": ["a", "b"]}
+    tfds.lay_out(project.root / "prepared", "notes/1.0.0", schema, {"train": rows})
+    dataset = {"source": "tfds", "name": "notes", "data_dir": "prepared", "tokenize": toy}
+    project.configure(datasets={"d": dataset | {"formats": ["parquet"]}})
+    with pytest.raises(KilnError, match="cannot choose among"):
+        project.build("d_train")
+    project.configure(datasets={"d": dataset | {"formats": ["parquet"], "text": "sentence"}})
+    project.build("d_train")
+    assert project.open("d")[1]["input_ids"].tolist() == [2, 5, 4, 3, 0]
+
+
+def test_truncation_is_recorded_and_a_large_share_warns(build, toy):
+    dataset = build(
+        "text,label\ngood bad good,x\nGOOD bad good bad,x\nbad,y\nnew,y\n", tokenize=toy
+    )
+    assert dataset.read([1, 2])["input_ids"].tolist() == [[2, 4, 5, 4, 3], [2, 5, 3, 0, 0]]
+    assert dataset.schema["input_ids"].meta == {"max_length": 5}
+    manifest = dataset.manifests[0]
+    assert manifest.statistics == {"truncated": 1, "truncated_share": 0.25}
+    assert "25% of the texts (1 of 4) were cut to 5 tokens" in manifest.warnings[0]
+    assert build(tokenize=toy | {"max_length": 6}).manifests[0].warnings == []
+
+
+def test_a_pair_of_long_texts(build, toy):
+    content = f"text,other,label\n{'good ' * 30_000},{'bad ' * 30_000},x\n"
+    record = build(content, text_pair="other", tokenize=toy)[0]
+    assert record["input_ids"].tolist() == [2, 4, 3, 5, 3]
+    assert record["token_type_ids"].tolist() == [0, 0, 0, 1, 1]
+
+
+def test_the_tokenizers_content_is_in_the_fingerprint_and_its_path_is_not(build, project, toy):
+    toy["tokenizer"] = str(project.root / "vocab.txt")
+    first = build("text,label\ngood,x\n", tokenize=toy)
+    assert first[0]["input_ids"][1] == 4
+    assert str(project.root).encode() not in first.manifests[0].to_bytes()
+    assert project.build("d_train").jobs == []
+    (project.root / "vocab.txt").write_text("\n".join([*TOY[:4], "bad", "good"]))
+    assert build(tokenize=toy)[0]["input_ids"][1] == 5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tokenizer": "absent/tokenizer.json"}, "no tokenizer at absent/tokenizer.json"),
+        ({"tokenizer": "data.csv"}, "data.csv is not a tokenizer"),
+        ({"max_length": 2}, "Raise it to 3"),
+    ],
+)
+def test_mistakes_name_their_cure(build, toy, options, message):
+    with pytest.raises(KilnError, match=message):
+        build("text,label\ngood,x\n", tokenize=toy | options)
+
+
+def test_a_loader_yields_every_row_each_time(build, toy):
+    rows = "".join(f"{TOY[4 + n % 2]},bad,{n % 3}\n" for n in range(25))
+    dataset = build("text,other,label\n" + rows, text_pair="other", tokenize=toy, shard_size=10)
+    loader = dataset.loader(4)
+    assert (loader.batch_size, len(loader)) == (4, 7)
+    for _ in range(2):
+        inputs, labels = zip(*loader, strict=True)
+        assert all(list(batch) == ["input_ids", "attention_mask"] for batch in inputs)
+        assert [batch["attention_mask"].shape for batch in inputs] == [(4, 5)] * 6 + [(1, 5)]
+        ids = np.concatenate([batch["input_ids"] for batch in inputs])
+        assert ids[:, 1].tolist() == [4 + n % 2 for n in range(25)]
+        assert np.concatenate(labels).tolist() == [n % 3 for n in range(25)]
+    for size in (0, -1, 2.0, "4", True, None):
+        with pytest.raises((ValueError, TypeError), match="batch_size"):
+            Loader(dataset, size)
+
+
+def test_a_loader_without_labels_or_without_tokens(build, toy):
+    ((_, labels),) = build("text\ngood\nbad\n", label="none", tokenize=toy).loader(8)
+    assert labels.tolist() == [-1, -1]
+    with pytest.raises(KilnError, match="Add `tokenize`"):
+        build(label="none").loader(8)
