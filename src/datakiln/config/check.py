@@ -1,6 +1,7 @@
 """Checks a whole config, and reports all of its problems at once."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from datakiln.core import discovery
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.options import Folders, Options
 from datakiln.core.schema import Json
+from datakiln.transforms.base import Transform
 
 Model = TypeVar("Model", bound=Options)
 
@@ -94,14 +96,9 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
         return None
     common = {key: raw[key] for key in raw if key in DatasetOptions.model_fields}
     options = _validate(DatasetOptions, common, at, problems)
-    transforms: dict[str, Any] = {
-        key: _validate(
-            discovery.member("transforms", key, "TRANSFORM"), raw[key], (*at, key), problems
-        )
-        for key in discovery.names("transforms")
-        if raw.get(key) is not None
-    }
-    shared = ("source", *DatasetOptions.model_fields, *discovery.names("transforms"))
+    keys = [name for name in discovery.names("transforms") if _transform(name).key_order]
+    steps = _check_steps(raw, keys, at, problems)
+    shared = ("source", *DatasetOptions.model_fields, *keys)
     own = {key: value for key, value in raw.items() if key not in shared}
     source_name, known = raw.get("source"), discovery.names("sources")
     if source_name not in known:
@@ -112,10 +109,14 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
         return None
     model = discovery.member("sources", source_name, "SOURCE")
     source = _validate(model, own, at, problems, *shared)
-    for key, transform in transforms.items():
-        if transform and model.holds is not None and transform.acts_on not in model.holds:
-            cure = f"the source {source_name} has no {transform.acts_on} to {key}: remove {key}"
-            problems.append(Problem((*at, key), cure))
+    transforms: dict[str, Transform] = {}
+    seen: Counter[str] = Counter()
+    for key, place, step in steps:
+        seen[key] += 1
+        transforms[key if seen[key] == 1 else f"{key} {seen[key]}"] = step
+        if model.holds is not None and step.acts_on not in model.holds:
+            cure = f"the source {source_name} has no {step.acts_on} to {key}: remove {key}"
+            problems.append(Problem(place, cure))
     if options is None or len(problems) > before:
         return None
     return DatasetSpec.model_construct(
@@ -126,3 +127,35 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
         source=source,
         transforms=transforms,
     )
+
+
+def _transform(name: str) -> type[Transform]:
+    found: type[Transform] = discovery.member("transforms", name, "TRANSFORM")
+    return found
+
+
+def _check_steps(
+    raw: Json, keys: list[str], at: Location, problems: list[Problem]
+) -> list[tuple[str, Location, Transform]]:
+    """The name, place and options of each step, in the order in which they run."""
+    given: list[tuple[str, Location, Any]] = []
+    known, listed = discovery.names("transforms"), raw.get("steps")
+    for number, entry in enumerate(listed if isinstance(listed, list) else []):
+        place = (*at, "steps", str(number))
+        if not isinstance(entry, dict) or len(entry) != 1:
+            cure = "should be one step with its options, as in `- resize: {size: 64}`"
+            problems.append(Problem(place, cure))
+            continue
+        ((name, options),) = entry.items()
+        if name in known:
+            given.append((name, (*place, name), options))
+        else:
+            problems.append(Problem(place, f"no step {name!r}: {suggest(name, known)}"))
+    for name in sorted(keys, key=lambda name: _transform(name).key_order or 0):
+        if raw.get(name) is not None:
+            given.append((name, (*at, name), raw[name]))
+    return [
+        (name, place, step)
+        for name, place, options in given
+        if (step := _validate(_transform(name), options, place, problems))
+    ]

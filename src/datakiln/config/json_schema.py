@@ -27,7 +27,13 @@ def config_schema() -> str:
         "description": formats["description"],
         "anyOf": [formats, formats["items"]],
     }
-    common |= {name: references[model, "validation"] for name, model in transforms.items()}
+    steps = {name: references[model, "validation"] for name, model in transforms.items()}
+    common["steps"]["items"] = {
+        "type": "object",
+        "properties": steps,
+        "additionalProperties": False,
+    }
+    common |= {name: step for name, step in steps.items() if transforms[name].key_order}
     cases = []
     for name, model in sources.items():
         own = take(model)

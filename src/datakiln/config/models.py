@@ -13,6 +13,7 @@ from datakiln.core import discovery
 from datakiln.core.errors import suggest
 from datakiln.core.options import Folders, LocalPath, Name, Options, Seed
 from datakiln.core.schema import Json
+from datakiln.core.work import ImageForm
 from datakiln.sources.base import Source
 from datakiln.transforms.base import Transform
 
@@ -102,6 +103,11 @@ class DatasetOptions(Options):
         description="Remove from `train` each exact copy of an earlier sample, or of a sample in "
         "another split. The manifest lists them.",
     )
+    steps: list[Any] = Field(
+        [],
+        description="Steps to apply in this order, as in `[{resize: {size: 64}}]`. They run before "
+        "those that are keys of the dataset.",
+    )
     shard_size: PositiveInt | None = Field(
         None, description="Samples in a shard. The default suits the format and the samples' size."
     )
@@ -162,6 +168,13 @@ class DatasetSpec(DatasetOptions):
     else:
         source: Any
         transforms: Any
+    """All steps in their order, by name. A repeated one has a number, as in `resize 2`."""
+
+    @property
+    def images_as(self) -> ImageForm:
+        """The wish of the first step that looks at images."""
+        wishes = [step.images_as for step in self.transforms.values() if step.images_as]
+        return wishes[0] if wishes else "files"
 
 
 class ProjectOptions(Options):

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from datakiln.core.errors import KilnError
+from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Json, Schema, class_names_of, schema_from_json, schema_to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 META = "__meta__"
 """Hugging Face and Arrow pass over a folder so named; a JSON file among shards confuses both."""
@@ -38,8 +39,8 @@ class Shard:
     samples: int
     size: int
     sha256: str
-    key: str
-    """A digest of all that went into the shard. A rebuild keeps a shard whose key is the same."""
+    fingerprint: str
+    """Of all that went into the shard. A rebuild keeps a shard whose fingerprint is the same."""
     class_counts: list[int] = dataclasses.field(default_factory=list)
     counts: dict[str, int] = dataclasses.field(default_factory=dict)
     rejected: list[Json] = dataclasses.field(default_factory=list)
@@ -53,7 +54,7 @@ class Manifest:
     schema: Schema
     shards: list[Shard]
     recipe: Json
-    """The options, the code and the input content, of which `fingerprint` is the digest."""
+    """The options, the versions and the input content, of which `fingerprint` is the digest."""
     fingerprint: str
     rejected: list[Json] = dataclasses.field(default_factory=list)
     """Each input that is not in the output, as `input` and `reason`."""
@@ -128,6 +129,8 @@ class Manifest:
             )
         if data.pop("checksum") != _checksum(data):
             raise ValueError("its checksum does not match")
+        if data["format_version"] == 1:
+            data = _from_version_1(data)
         manifest = cls(
             place=Place(**{field.name: data[field.name] for field in dataclasses.fields(Place)}),
             format=data["format"],
@@ -142,6 +145,13 @@ class Manifest:
 
 
 _PLAIN = ("fingerprint", "recipe", "about", "statistics", "warnings", "rejected", "extras")
+
+
+def _from_version_1(data: Json) -> Json:
+    """Its fields have no roles, and it calls a shard's fingerprint `key`."""
+    for shard in data["shards"]:
+        shard["fingerprint"] = shard.pop("key")
+    return data | {"schema": schema_to_json(guess_roles(schema_from_json(data["schema"])))}
 
 
 def _checksum(data: Json) -> str:

@@ -17,6 +17,16 @@ Json: TypeAlias = dict[str, Any]
 
 Kind: TypeAlias = Literal["tensor", "label", "text", "bytes", "image", "boxes", "audio", "video"]
 
+Role: TypeAlias = Literal["content", "target", "identifier", "mask", "derived"]
+"""What a field is for.
+
+- `content` says what a sample is. Two samples are copies where all of it agrees.
+- `target` is what a model should answer.
+- `identifier` names the sample.
+- `mask` is a target that lies over an image, with an id for each pixel.
+- `derived` is computed from other fields, as tokens are.
+"""
+
 UNLABELLED = -1
 """The value of a label field in a sample that has no class."""
 
@@ -37,6 +47,8 @@ class Field:
     class_names: tuple[str, ...] | None = None
     meta: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Further facts that JSON can hold, such as a sample rate."""
+    role: Role = dataclasses.field(default="content", compare=False)
+    """Not compared, since it changes nothing in how values are stored."""
 
     @property
     def fixed(self) -> bool:
@@ -62,6 +74,7 @@ class Field:
             "encoding": self.encoding,
             "class_names": list(self.class_names or ()),
             "meta": dict(self.meta),
+            "role": self.role,
         }
         return data | {key: value for key, value in optional.items() if value}
 
@@ -75,12 +88,13 @@ class Field:
 Schema: TypeAlias = dict[str, Field]
 
 
-def text_field() -> Field:
-    return Field("text", "str")
+def text_field(role: Role = "content") -> Field:
+    return Field("text", "str", role=role)
 
 
 def label_field(class_names: Any) -> Field:
-    return Field("label", "int64", class_names=tuple(str(name) for name in class_names))
+    names = tuple(str(name) for name in class_names)
+    return Field("label", "int64", class_names=names, role="target")
 
 
 def class_names_of(schema: Schema) -> tuple[str, ...] | None:

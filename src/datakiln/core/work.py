@@ -2,9 +2,14 @@
 
 import collections
 import dataclasses
+from typing import Literal, TypeAlias
 
 from datakiln.core.options import Folders
 from datakiln.core.schema import Json
+
+ImageForm: TypeAlias = Literal["files", "pixels"]
+"""As `files`, an image is the bytes of a JPEG or PNG. As `pixels` it may also be an array, or a
+function that gives one, so that only a few are in memory at a time."""
 
 
 @dataclasses.dataclass
@@ -12,8 +17,8 @@ class Work:
     folders: Folders
     config: str | None
     threads: int = 1
-    transforms: tuple[str, ...] = ()
-    """The names of the transforms that follow `load`."""
+    images_as: ImageForm = "files"
+    """How the steps want images from `load`."""
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     """Tallies, which are summed over the split and handed to each transform's `report`."""
     rejected: list[Json] = dataclasses.field(default_factory=list)

@@ -20,6 +20,8 @@ class ShardReader(Protocol):
 class Format(abc.ABC):
     """Writes a shard and reads it back. Every format holds every schema, with no loss."""
 
+    version: ClassVar[int] = 1
+    """Raise it when the same records would give other bytes. That rebuilds them."""
     suffix: ClassVar[str]
     shard_samples: ClassVar[int | None] = None
     """Samples in a shard unless the config says; None leaves it to the source."""

@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from datakiln.core.errors import KilnError
+from datakiln.core.fingerprint import digest
+from datakiln.core.manifest import Manifest
 from datakiln.core.options import Folders
 from datakiln.core.schema import Json
 from datakiln.core.system import progress
@@ -75,6 +77,10 @@ def run(function: Callable[..., None], order: Json, threads: int) -> Json:
             continue
         try:
             print(f"{rule}: {name}", flush=True)
+            arguments = task["arguments"].get("arguments", task["arguments"])
+            if "basis" in arguments:
+                splits = [Manifest.read(Path(each)).fingerprint for each in arguments["folders"]]
+                arguments["fingerprint"] = digest([arguments.pop("basis"), splits])
             # The shared lock keeps another run from tidying the dataset's work folder away.
             with job.locks.hold(order["scope"], shared=True), job.locks.hold(f"{rule} {name}"):
                 function(job, **task["arguments"])

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from datakiln.config.models import DatasetSpec
-from datakiln.core.fingerprint import code_digest, digest
+from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Place
 from datakiln.core.options import Folders
 from datakiln.core.schema import Json
@@ -14,6 +14,9 @@ from datakiln.core.system.inputs import InputFiles
 from datakiln.core.system.store import WORK
 from datakiln.formats import get_format
 from datakiln.pipeline.job import STATE
+
+VERSION = 1
+"""Raise it when splitting or sharding would give other shards. That rebuilds every dataset."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,18 +46,14 @@ class ScanRecipe:
         return {"source": self.spec.source_name, "config": self.config, "options": options}
 
     @property
-    def modules(self) -> tuple[str, ...]:
-        return (
-            "datakiln.pipeline.scanning",
-            "datakiln.core.encodings.*",
-            type(self.spec.source).__module__,
-        )
+    def versions(self) -> dict[str, int]:
+        return {"pipeline": VERSION, f"source {self.spec.source_name}": self.spec.source.version}
 
     @functools.cached_property
     def folder(self) -> Path:
-        """Where the scanned rows wait. Other options or other code give another folder."""
+        """Where the scanned rows wait. Other options or versions give another folder."""
         parts = {origin: [self.reading(origin), self.splitting(origin)] for origin in self.origins}
-        key = digest([parts, list(self.spec.transforms), code_digest(*self.modules)])
+        key = digest([parts, self.spec.images_as, self.versions])
         return self.folders.output / self.spec.name / WORK / "scans" / key[:20]
 
     @property
@@ -118,23 +117,21 @@ class SplitRecipe:
             "dataset": spec.name,
             "split": self.split,
             **self.scan.splitting(self.origin),
-            "transforms": {name: step.recipe_options() for name, step in spec.transforms.items()},
+            "steps": [{name: step.recipe_options()} for name, step in spec.transforms.items()],
             "format": self.format,
             **{key: value for key, value in sharding.items() if value},
         }
 
     @property
-    def code(self) -> str:
-        return code_digest(
-            *self.scan.modules,
-            "datakiln.pipeline.publishing",
-            f"datakiln.formats.{self.format}",
-            *(f"datakiln.transforms.{name}" for name in self.scan.spec.transforms),
+    def versions(self) -> dict[str, int]:
+        steps = {f"step {name}": step.version for name, step in self.scan.spec.transforms.items()}
+        return (
+            self.scan.versions | steps | {f"format {self.format}": get_format(self.format).version}
         )
 
     def complete(self, inputs: Mapping[str, Json]) -> Json:
         """The recipe as the manifest holds it, given the content of each step's input."""
-        return {**self.options, "code": self.code, "inputs": dict(inputs)}
+        return {**self.options, "versions": self.versions, "inputs": dict(inputs)}
 
     def to_json(self) -> Json:
         return {

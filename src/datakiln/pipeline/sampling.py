@@ -18,7 +18,6 @@ def split_randomly(
     """Stratified splits, and the classes that were too small and stay in train.
 
     For one held-out split, members and order are those of scikit-learn's `train_test_split`.
-    It is not called, since importing it takes longer than building a small dataset.
     """
     classes, counts = np.unique(labels, return_counts=True)
     too_small = classes[counts <= len(fractions)]
@@ -27,7 +26,7 @@ def split_randomly(
     total, splits = len(rest), {}
     for name, fraction in fractions.items():
         held = min(math.ceil(fraction * total), len(rest))
-        kept, taken = _stratify(labels[rest], held, np.random.RandomState(seed))
+        kept, taken = _stratify(labels[rest], held, seed)
         rest, splits[name] = rest[kept], rest[taken]
     return {"train": np.concatenate([rest, np.flatnonzero(stays)]), **splits}, too_small
 
@@ -40,31 +39,19 @@ def split_unlabelled(count: int, fractions: Mapping[str, float], seed: int) -> S
     return {"train": order, **splits}
 
 
-def _stratify(labels: Array, held: int, random: np.random.RandomState) -> tuple[Array, Array]:
-    if not len(labels):
-        return np.arange(0), np.arange(0)
-    counts = np.unique(labels, return_counts=True)[1]
-    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(counts)[:-1])
-    keep = _apportion(counts, len(labels) - held, random)
-    take = _apportion(counts - keep, held, random) if held else counts - keep
-    members = [group[random.permutation(len(group))] for group in members]
-    kept = np.concatenate([group[:k] for group, k in zip(members, keep, strict=True)])
-    taken = [group[k : k + t] for group, k, t in zip(members, keep, take, strict=True)]
-    return random.permutation(kept), random.permutation(np.concatenate(taken))
+def _stratify(labels: Array, held: int, seed: int) -> tuple[Array, Array]:
+    """The positions that stay, and the `held` that are taken."""
+    from sklearn.model_selection import train_test_split
 
-
-def _apportion(counts: Array, seats: int, random: np.random.RandomState) -> Array:
-    """Share seats by largest remainder, with ties drawn by lot."""
-    quotas = counts / counts.sum() * seats
-    shares: Array = np.floor(quotas).astype(np.int64)
-    remainders = quotas - shares
-    for remainder in np.unique(remainders)[::-1]:
-        left = seats - int(shares.sum())
-        if left <= 0:
-            break
-        tied = np.flatnonzero(remainders == remainder)
-        shares[random.choice(tied, min(left, len(tied)), replace=False)] += 1
-    return shares
+    rows, counts = np.arange(len(labels)), np.unique(labels, return_counts=True)[1]
+    if 0 < len(counts) <= min(held, len(rows) - held) and counts.min() > 1:
+        kept, taken = train_test_split(rows, test_size=held, stratify=labels, random_state=seed)
+        return kept, taken
+    # scikit-learn refuses a side with fewer samples than classes. Take evenly from class to class.
+    shuffled = np.random.RandomState(seed).permutation(rows)
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    chosen = np.isin(shuffled, by_class[np.arange(held) * len(rows) // max(held, 1)])
+    return shuffled[~chosen], shuffled[chosen]
 
 
 def split_by_hash(keys: Sequence[bytes], fractions: Mapping[str, float], seed: int) -> Splits:

@@ -11,7 +11,6 @@ import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError
-from datakiln.core.fingerprint import code_digest
 from datakiln.core.schema import UNLABELLED, Array, Batch, Json, Schema, schema_to_json
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import remove_tree, write_file
@@ -56,7 +55,7 @@ def refusal(rejected: Sequence[Json]) -> KilnError:
     """The one error that names every bad input."""
     count = "1 input" if len(rejected) == 1 else f"{len(rejected):,} inputs"
     lines = [f"  {entry['input']}: {entry['reason']}" for entry in rejected]
-    head = f"{count} cannot be used. Mend or remove them, or set `on_error: skip` to go without."
+    head = f"{count} cannot be used. Fix or remove them, or set `on_error: skip` to go without."
     return KilnError("\n".join([head, *lines]))
 
 
@@ -67,7 +66,7 @@ class _Scan:
         self._recipe, self._spec = recipe, recipe.spec
         self.folders, self.config, self.splits = recipe.folders, recipe.config, recipe.origins
         self.threads, self.digests = threads, digests
-        self.transforms = tuple(self._spec.transforms)
+        self.images_as = self._spec.images_as
         self.group_by = self._spec.holdout.group_by if self._spec.holdout else None
         self._writers = {split: SpoolWriter(self._spool_folder(split)) for split in self.splits}
         self._schemas: dict[str, Schema] = {}
@@ -108,14 +107,14 @@ class _Scan:
     ) -> list[Any]:
         self._memories += 1
         path = self._recipe.cache(f"memory {self._memories}")
-        basis = [code_digest(*self._recipe.modules), self._spec.source.recipe_options()]
+        recipe = [self._recipe.versions, self._spec.source.recipe_options()]
         known: Json = {}
         with contextlib.suppress(OSError, ValueError):
-            stored_basis, stored = json.loads(path.read_bytes())
-            known = stored if stored_basis == basis else {}
+            stored_recipe, stored = json.loads(path.read_bytes())
+            known = stored if stored_recipe == recipe else {}
         if new := [key for key in dict.fromkeys(keys) if key not in known]:
             known.update(zip(new, compute(new), strict=True))
-            kept = json.dumps([basis, {key: known[key] for key in keys}])
+            kept = json.dumps([recipe, {key: known[key] for key in keys}])
             with contextlib.suppress(OSError):
                 write_file(path, kept.encode())
         return [known[key] for key in keys]

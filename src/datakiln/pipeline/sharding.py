@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from datakiln.core import columns
+from datakiln.core.conform import conform
 from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Shard
@@ -58,8 +59,8 @@ class SplitBuilder:
             name: recipe.scan.transform_files(name).summary for name in self._spec.transforms
         }
         self.recipe = recipe.complete({"source": scanned["inputs"], **fetched})
-        shaping = {key: self.recipe[key] for key in ("options", "transforms", "format", "code")}
-        self._basis = digest([shaping, fetched, [schema_to_json(each) for each in self._schemas]])
+        shaping = {key: self.recipe[key] for key in ("options", "steps", "format", "versions")}
+        self._shared = digest([shaping, fetched, [schema_to_json(each) for each in self._schemas]])
         self.bounds = self._shard_bounds()
         self._published = {} if job.force else intact_shards(recipe.folder)
 
@@ -89,14 +90,14 @@ class SplitBuilder:
         found = []
         for start, stop in spans:
             rows = self._order[start:stop]
-            key = digest([self._basis, start, digest_rows(self._spool, rows)])[:32]
-            if key in self._published:
-                shard = self._published[key]
+            fingerprint = digest([self._shared, start, digest_rows(self._spool, rows)])[:32]
+            if fingerprint in self._published:
+                shard = self._published[fingerprint]
                 found.append((shard, self._recipe.folder / shard.name))
                 progress.advance(len(rows))
                 continue
-            with self._job.locks.hold(f"the shard {key} of {label}"):
-                path = folder / key
+            with self._job.locks.hold(f"the shard {fingerprint} of {label}"):
+                path = folder / fingerprint
                 found.append((_waiting(path) or self._write(path, rows, start, progress), path))
         return found
 
@@ -106,7 +107,7 @@ class SplitBuilder:
             self._job.folders,
             self._recipe.scan.config,
             self._job.threads,
-            tuple(spec.transforms),
+            spec.images_as,
         )
         tally = _Tally(len(class_names_of(self.schema) or ()))
         batches = map(tally.add, self._batches(rows, work, progress))
@@ -127,7 +128,7 @@ class SplitBuilder:
             samples=tally.samples,
             size=hashing.size,
             sha256=hashing.sha256.hexdigest(),
-            key=path.name,
+            fingerprint=path.name,
             class_counts=tally.classes.tolist(),
             counts={name: int(count) for name, count in sorted(work.counts.items())},
             rejected=work.rejected,
@@ -140,13 +141,14 @@ class SplitBuilder:
         weights = np.maximum(stored_sizes(self._spool, rows), decoded)
         if "_bytes" in self._spool.names:
             weights = weights + self._spool.column("_bytes", rows)
+        steps = self._spec.transforms
         for run in runs(weights):
             batch = self._spec.source.load(self._spool.batch(rows[run]), self._schemas[0], work)
-            for transform, schema in zip(
-                self._spec.transforms.values(), self._schemas, strict=False
-            ):
+            batch = conform(batch, self._schemas[0], f"the source {self._spec.source_name}")
+            schemas = itertools.pairwise(self._schemas)
+            for (name, step), (before, after) in zip(steps.items(), schemas, strict=True):
                 if columns.count(batch):
-                    batch = transform.apply(batch, schema, work)
+                    batch = conform(step.apply(batch, before, work), after, f"the step {name}")
             progress.advance(len(rows[run]))
             if columns.count(batch):
                 yield {name: batch[name] for name in self.schema}

@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.schema import Array, Batch, Column, Json
+from datakiln.core.conform import conform
+from datakiln.core.schema import Array, Batch, Column, Field, Json
 
 _IN_MEMORY = 16 << 20
 """A smaller file is read once and kept."""
@@ -37,7 +38,7 @@ class SpoolWriter:
             if len(column) != rows or len(batch) != len(self._columns):
                 raise ValueError(f"the column {name} does not line up with the others")
             if layout["type"] == "array":
-                array = np.ascontiguousarray(column, dtype=layout["dtype"])
+                array = _as_stored(name, column, layout)
                 self._write(layout["file"], array.reshape(rows, *layout["shape"]).tobytes())
                 continue
             values = _ENCODERS[layout["type"]](column)
@@ -135,6 +136,13 @@ def _layout(column: Column) -> Json:
     if isinstance(column[0], str | bytes):
         return {"type": "str" if isinstance(column[0], str) else "bytes"}
     return {"type": "nested"}
+
+
+def _as_stored(name: str, column: Column, layout: Json) -> Array:
+    """A column in the dtype and shape that the first batch had."""
+    first = Field("tensor", np.dtype(layout["dtype"]).name, tuple(layout["shape"]))
+    conformed = conform({name: column}, {name: first}, "the source's first batch")
+    return np.ascontiguousarray(conformed[name], layout["dtype"])
 
 
 def _pack(value: Any) -> bytes:

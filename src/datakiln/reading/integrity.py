@@ -68,12 +68,12 @@ def read_intact(folder: Path) -> Manifest | None:
 
 
 def intact_shards(folder: Path) -> dict[str, Shard]:
-    """The published shards that a rebuild can keep, by key."""
+    """The published shards that a rebuild can keep, by fingerprint."""
     manifest = read_or_none(folder)
     if manifest is None:
         return {}
     damage = known_damage(folder, manifest)
-    return {shard.key: shard for shard in manifest.shards if shard.name not in damage}
+    return {shard.fingerprint: shard for shard in manifest.shards if shard.name not in damage}
 
 
 def own_names(folder: Path) -> set[str]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from datakiln.core.fingerprint import stamp
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Field, Json
 from datakiln.core.system import store
@@ -43,11 +42,11 @@ _CONTEXT = {
 } | {term: f"cr:{term}" for term in _TERMS.split()}
 
 
-def write_croissant(job: Job, path: str, folders: list[str], basis: str) -> None:
+def write_croissant(job: Job, path: str, folders: list[str], fingerprint: str) -> None:
     """Write a dataset's Croissant metadata."""
     root = Path(path).parent
     splits = {Path(f).relative_to(root).as_posix(): Manifest.read(Path(f)) for f in folders}
-    document = describe(job.dataset, splits, stamp(basis, folders))
+    document = describe(job.dataset, splits, fingerprint)
     store.write_file(Path(path), (json.dumps(document, indent=1) + "\n").encode())
 
 

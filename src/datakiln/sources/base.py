@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Protocol
 
 from datakiln.core.options import Estimate, Folders, Provider
 from datakiln.core.schema import Array, Batch, Json, Kind, Schema
-from datakiln.core.work import Work
+from datakiln.core.work import ImageForm, Work
 
 Layout = dict[str | None, tuple[str, ...]]
 """Each config's splits. A source with one unnamed config has the single key None."""
@@ -20,8 +20,8 @@ class Scan(Protocol):
     splits: tuple[str, ...]
     """The splits to scan."""
     threads: int
-    transforms: tuple[str, ...]
-    """The names of the transforms that follow `load`."""
+    images_as: ImageForm
+    """How the steps want images from `load`."""
     group_by: str | None
     """The holdout's `group_by`. A source with such a column adds it, as text, under `_group`."""
     digests: Mapping[str, str]
@@ -68,6 +68,8 @@ class Source(Provider, abc.ABC):
     - `_group`: see `Scan.group_by`.
     """
 
+    version: ClassVar[int] = 1
+    """Raise it when the same options and input would give other records. That rebuilds them."""
     holds: ClassVar[frozenset[Kind] | None] = None
     """The kinds of field that the records have, if the config alone can tell."""
     shard_samples: ClassVar[int] = 10_000

@@ -6,13 +6,19 @@ from typing import ClassVar
 
 from datakiln.core.options import Estimate, Folders, Provider
 from datakiln.core.schema import Batch, Json, Kind, Schema
-from datakiln.core.work import Work
+from datakiln.core.work import ImageForm, Work
 
 
 class Transform(Provider, abc.ABC):
-    """A transform's options, with the code that applies it. Transforms run in name order."""
+    """One kind of step: its options, with the code that applies it."""
 
+    version: ClassVar[int] = 1
+    """Raise it when the same options and input would give other records. That rebuilds them."""
     acts_on: ClassVar[Kind]
+    images_as: ClassVar[ImageForm | None] = None
+    """How the step wants images from the source; None if it does not look at them."""
+    key_order: ClassVar[int | None] = None
+    """If it is also a key of a dataset: its place among those keys, which run after `steps`."""
 
     def inputs(self, folders: Folders) -> Mapping[str, str]:
         """The paths of the files whose content shapes the output, by names that survive a move."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from datakiln.core.schema import Json
 from datakiln.formats import get_format
+from datakiln.reports import versions
 from datakiln.reports.audit.findings import failing, read_findings
 from datakiln.workflow.dataset import DatasetPlan
 from datakiln.workflow.derived import Derived
@@ -29,11 +30,11 @@ class Audit(Derived):
             dataset.name,
             path,
             splits,
-            ["datakiln.reports.audit.run"],
+            versions.AUDIT,
             fields,
         )
 
-    def stored_stamp(self) -> str | None:
+    def stored_fingerprint(self) -> str | None:
         return stamp_in_json(self.path, "fingerprint")
 
     def cost(self) -> Cost:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from datakiln.config import Config
 from datakiln.core.errors import KilnError
-from datakiln.core.fingerprint import code_digest, digest
+from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
 from datakiln.core.system import progress
 from datakiln.formats.tfds.listing import Prepared
@@ -39,7 +39,7 @@ class DrawCatalog(Task):
             "title": self.name,
             "folder": str(self.folder),
             "path": self.path,
-            "stamp": self.stamp,
+            "fingerprint": self.stamp,
         }
 
     def cost(self) -> Cost:
@@ -52,12 +52,12 @@ def catalog_tasks(config: Config) -> list[Task]:
         return []
     chosen, unprepared = select(config.tfds_catalog)
     paths = [_path(config.folders.figures, dataset) for dataset in chosen]
-    stored, code = files.stamps(paths), code_digest("datakiln.reports.tfds_catalog.draw")
+    stored = files.fingerprints(paths)
     tasks: list[Task] = []
     unloadable = {}
     for dataset, path in zip(chosen, paths, strict=True):
         try:
-            stamp = digest([code, dataset.full_name, description_digest(dataset.folder)])
+            stamp = digest([dataset.full_name, description_digest(dataset.folder)])
             task = DrawCatalog(dataset.full_name, dataset.folder, path, stamp, stored[path])
             if task.why_stale():
                 _check_loads(dataset)

@@ -1,5 +1,6 @@
 """The task that writes a dataset's Croissant metadata."""
 
+from datakiln.reports import versions
 from datakiln.reports.credits import given_credits
 from datakiln.workflow.dataset import DatasetPlan
 from datakiln.workflow.derived import Derived
@@ -10,7 +11,7 @@ from datakiln.workflow.task import Task
 class WriteCroissant(Derived):
     rule = "write_croissant"
 
-    def stored_stamp(self) -> str | None:
+    def stored_fingerprint(self) -> str | None:
         return stamp_in_json(self.path, "identifier")
 
 
@@ -18,6 +19,4 @@ def croissant_tasks(dataset: DatasetPlan) -> list[Task]:
     splits = dataset.splits()
     name, path = f"{dataset.name}/croissant", str(dataset.folder / "croissant.json")
     options = [dataset.name, given_credits(dataset.spec)]
-    return [
-        WriteCroissant(name, dataset.name, path, splits, ["datakiln.reports.croissant"], options)
-    ]
+    return [WriteCroissant(name, dataset.name, path, splits, versions.CROISSANT, options)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from datakiln.core.fingerprint import code_digest, digest
+from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
 from datakiln.workflow.splits import BuildSplit
 from datakiln.workflow.task import Task
@@ -15,7 +15,7 @@ class Derived(Task):
     """The output holds a stamp of its code, its options and its splits' fingerprints.
 
     The job's function gets `path`, `folders` and `basis`, and stores
-    `fingerprint.stamp(basis, folders)` where `stored_stamp` will find it.
+    `fingerprint.stamp(basis, folders)` where `stored_fingerprint` will find it.
     """
 
     def __init__(
@@ -24,22 +24,22 @@ class Derived(Task):
         scope: str,
         path: str,
         splits: Sequence[BuildSplit],
-        code: Sequence[str],
+        version: int,
         options: Any = None,
     ) -> None:
         self.name, self.scope, self.path = name, scope, path
-        self.splits, self._code, self._options = splits, code, options
+        self.splits, self._version, self._options = splits, version, options
 
     @abc.abstractmethod
-    def stored_stamp(self) -> str | None:
+    def stored_fingerprint(self) -> str | None:
         """The stamp in the output, or None if that is absent or damaged."""
 
     @property
     def basis(self) -> str:
-        return digest([code_digest(*self._code), self._options])
+        return digest([self._version, self._options])
 
     def why_stale(self) -> str | None:
-        stored = self.stored_stamp()
+        stored = self.stored_fingerprint()
         if stored is None:
             return "missing"
         if any(split.why_stale() for split in self.splits):

@@ -15,9 +15,9 @@ class DrawFigure(Derived):
 
     @functools.cached_property
     def _stamp(self) -> str | None:
-        return files.stamps([self.path])[self.path]
+        return files.fingerprints([self.path])[self.path]
 
-    def stored_stamp(self) -> str | None:
+    def stored_fingerprint(self) -> str | None:
         return self._stamp
 
     def why_stale(self) -> str | None:
@@ -43,6 +43,6 @@ def _figure(dataset: DatasetPlan, config: str | None) -> DrawFigure:
         dataset.name,
         f"{dataset.folders.figures}/{name}.png",
         [splits[split] for split in order],
-        code=["datakiln.reports.figures.built"],
+        version=0,
         options=[dataset.name, config, order],
     )

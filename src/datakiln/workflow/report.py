@@ -7,7 +7,7 @@ from typing import Any
 from datakiln.config import Config
 from datakiln.core.schema import Json
 from datakiln.reports.credits import given_credits
-from datakiln.reports.html.stamp import current_stamp, stored_stamp
+from datakiln.reports.html.freshness import current_fingerprint, stored_fingerprint
 from datakiln.workflow.audit import Audit, audit_tasks
 from datakiln.workflow.dataset import DatasetPlan
 from datakiln.workflow.task import Cost, Task
@@ -37,12 +37,12 @@ class WriteReport(Task):
         }
 
     def why_stale(self) -> str | None:
-        stored = stored_stamp(Path(self.path))
+        stored = stored_fingerprint(Path(self.path))
         if stored is None:
             return "missing"
         if any(task.why_stale() for task in self._needed):
             return "what it shows is stale"
-        current = current_stamp(self._datasets, self._figures)
+        current = current_fingerprint(self._datasets, self._figures)
         return None if stored == current else "what it shows changed"
 
     def prerequisites(self) -> Sequence[Task]:

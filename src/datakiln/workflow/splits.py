@@ -22,7 +22,7 @@ from datakiln.workflow.task import Cost, Task
 if TYPE_CHECKING:
     from datakiln.workflow.dataset import DatasetPlan
 
-_NESTED = ("options", "transforms")
+_NESTED = ("options",)
 _BYTES_A_SECOND = 150e6
 """Of hashing or writing, on one core."""
 
@@ -133,10 +133,12 @@ class BuildSplit(Task):
         if self.manifest is None:
             return "its manifest is damaged" if (self.folder / MANIFEST).exists() else "missing"
         built = self.manifest.recipe
+        if "versions" not in built:
+            return "built by an older datakiln"
         if changed := _differences(built, self.recipe.options):
             return f"options changed: {', '.join(changed)}"
-        if built["code"] != self.recipe.code:
-            return "code changed"
+        if built["versions"] != self.recipe.versions:
+            return "a version changed"
         for name, problem in integrity.known_damage(self.folder, self.manifest).items():
             return f"{name} {problem}"
         for step, summary in built["inputs"].items():
@@ -257,7 +259,7 @@ def _differences(built: Json, options: Json) -> list[str]:
     """The config keys that differ between a manifest's recipe and today's."""
 
     def by_key(recipe: Json) -> dict[str, str]:
-        own = {k: v for k, v in recipe.items() if k not in ("code", "inputs", *_NESTED)}
+        own = {k: v for k, v in recipe.items() if k not in ("versions", "inputs", *_NESTED)}
         nested = {f"{outer}.{k}": v for outer in _NESTED for k, v in recipe[outer].items()}
         return {key: json.dumps(value, sort_keys=True) for key, value in (own | nested).items()}
 

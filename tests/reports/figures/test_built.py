@@ -74,7 +74,7 @@ def test_any_damage_voids_the_stamp(tmp_path_factory, place, bit):
     png, path = io.BytesIO(), tmp_path_factory.getbasetemp() / "stamped.png"
     Image.new("RGB", (5, 5)).save(png, "PNG")
     files.save(str(path), png.getvalue(), "abc")
-    assert files.stamps([str(path)]) == {str(path): "abc"}
+    assert files.fingerprints([str(path)]) == {str(path): "abc"}
     with Image.open(path) as image:
         assert image.text["datakiln"].startswith("abc ")
     data = bytearray(path.read_bytes())
@@ -84,4 +84,4 @@ def test_any_damage_voids_the_stamp(tmp_path_factory, place, bit):
         data[:place] + bytes([data[place] ^ 1 << bit]) + data[place + 1 :],
     ):
         path.write_bytes(damaged)
-        assert files.stamps([str(path)]) == {str(path): None}
+        assert files.fingerprints([str(path)]) == {str(path): None}

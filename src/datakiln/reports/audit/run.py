@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from datakiln.core.content import content_fields
-from datakiln.core.fingerprint import stamp
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
 from datakiln.core.system import store
@@ -19,11 +18,10 @@ from datakiln.reports.audit.findings import CHECKS, describe, failing, summarize
 from datakiln.reports.audit.signatures import Signer, signature_type
 
 
-def audit_dataset(job: Job, path: str, folders: list[str], basis: str) -> None:
+def audit_dataset(job: Job, path: str, folders: list[str], fingerprint: str) -> None:
     """Look for leaks, duplicates and trouble with classes."""
     name, options = job.dataset.name, job.dataset.audit
     assert options is not None
-    fingerprint = stamp(basis, folders)
     signer = Signer(job.state / "audit" / name, job.threads)
     result = audit(folders, signer, options.fields)
     signer.forget_unused()

@@ -13,11 +13,12 @@ import numpy as np
 from datakiln.core import columns
 from datakiln.core.content import MEDIA
 from datakiln.core.encodings import decode_column
-from datakiln.core.fingerprint import code_digest, digest
+from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Shard
 from datakiln.core.schema import UNLABELLED, Array, Batch, Column, Field, Schema, schema_to_json
 from datakiln.core.system.progress import Progress
 from datakiln.reading.dataset import Dataset
+from datakiln.reports import versions
 
 _BATCH_BYTES = 16 << 20
 
@@ -62,7 +63,7 @@ class Signer:
 
     def sign_split(self, data: Dataset, fields: Sequence[str], into: Array) -> None:
         manifest = data.manifests[0]
-        basis = digest([code_digest(__name__), schema_to_json(data.schema), fields])
+        basis = digest([versions.AUDIT, schema_to_json(data.schema), fields])
         progress, start = Progress(f"auditing {manifest.place}", len(data)), 0
         for shard in manifest.shards:
             part, file = into[start : start + shard.samples], digest([basis, shard.sha256])

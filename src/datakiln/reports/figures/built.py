@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from datakiln.core.fingerprint import stamp
 from datakiln.core.manifest import Manifest
 from datakiln.pipeline.job import Job
 from datakiln.reading.dataset import Dataset
@@ -30,10 +29,10 @@ def subject_of(folders: list[str]) -> Subject:
     )
 
 
-def draw_figure(job: Job, path: str, folders: list[str], basis: str) -> None:
+def draw_figure(job: Job, path: str, folders: list[str], fingerprint: str) -> None:
     """Draw one config of a dataset."""
     files.keep_font_cache_in(job.state)
     from datakiln.reports.figures.draw import compose
 
-    files.save(path, compose(subject_of(folders)).png(), stamp(basis, folders))
+    files.save(path, compose(subject_of(folders)).png(), fingerprint)
     job.note(f"drew {path}")

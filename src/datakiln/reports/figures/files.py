@@ -36,7 +36,7 @@ def save(path: str, png: bytes, stamp: str) -> None:
         bucket.pipe_file(path, data)
 
 
-def stamps(paths: Sequence[str]) -> dict[str, str | None]:
+def fingerprints(paths: Sequence[str]) -> dict[str, str | None]:
     """The stamp of each figure in one place; None for one that is absent or damaged."""
     if not paths or not in_bucket(paths[0]):
         return {path: _local_stamp(path) for path in paths}

@@ -13,7 +13,7 @@ from PIL import Image
 
 from datakiln.core.schema import Array, Field
 from datakiln.reports.audit.thumbnails import displayable
-from datakiln.reports.html.stamp import read_if_there
+from datakiln.reports.html.freshness import read_if_there
 
 _SAMPLE_SIDE = 192
 _UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)

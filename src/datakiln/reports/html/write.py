@@ -15,9 +15,9 @@ from datakiln.core.errors import human_size
 from datakiln.core.schema import Field, Json
 from datakiln.core.system import store
 from datakiln.pipeline.job import Job
+from datakiln.reports.html.freshness import TEMPLATES, current_fingerprint
 from datakiln.reports.html.pictures import Picture, figure_pictures
 from datakiln.reports.html.sections import Limits, Section
-from datakiln.reports.html.stamp import TEMPLATES, current_stamp
 
 _MANY_DATASETS = 50
 
@@ -33,7 +33,7 @@ class Figure:
 
 def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json]) -> None:
     """Write one page about all datasets."""
-    stamp = current_stamp(datasets, figures)
+    stamp = current_fingerprint(datasets, figures)
     many = len(datasets) > _MANY_DATASETS
     limits = Limits(2, 4, 30) if many else Limits(pairs=8, findings_with_pairs=30, rows=1000)
     sections = [Section(entry, limits) for entry in datasets]

@@ -118,8 +118,8 @@ class Images(Source):
                 rows["_split"], rows["path"], rows["_digest"], strict=True
             )
         ]
-        if "resize" in work.transforms:
-            # It calls each on a thread of its own, so that only a few are ever in memory.
+        if work.images_as == "pixels":
+            # The step calls each on a thread of its own, so that only a few are ever in memory.
             return rows | {"image": [photo.pixels for photo in photos]}
         packed, bad = attempt_each(StoredPhoto.packed, photos, work.threads)
         return without_rejected(rows | {"image": packed}, bad, work)

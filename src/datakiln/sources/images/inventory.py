@@ -130,7 +130,7 @@ class Inventory:
             "_split": [folder.split] * len(names),
             "_digest": [self._scan.digests[f"{folder.split}/{name}"] for name in names],
         }
-        if "resize" not in self._scan.transforms:  # which reads the files one at a time
+        if self._scan.images_as == "files":  # as pixels, they are read one at a time
             rows["_bytes"] = np.array([_weight(folder.images[name]) for name in names], np.int64)
         if numbers:
             labels = [numbers.get(class_of(name) or "", UNLABELLED) for name in names]

@@ -47,6 +47,8 @@ class Resize(Transform):
     """Gives all images one size. Each record gains the `scale` that leads back to its original."""
 
     acts_on = "image"
+    images_as = "pixels"
+    key_order = 10
 
     size: Size = pydantic.Field(
         description="WIDTHxHEIGHT as in 640x480, [height, width], or one number for a square."

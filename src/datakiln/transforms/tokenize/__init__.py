@@ -35,6 +35,7 @@ class Tokenize(Transform):
     )
 
     acts_on: ClassVar[Kind] = "text"
+    key_order = 30
     not_in_recipe = frozenset({"tokenizer"})
 
     @property

@@ -5,25 +5,25 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from datakiln.core.fingerprint import code_digest, digest
+from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import MANIFEST
 from datakiln.core.schema import Json
+from datakiln.reports import versions
 
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-def current_stamp(datasets: Sequence[Json], figures: Sequence[Json]) -> str:
+def current_fingerprint(datasets: Sequence[Json], figures: Sequence[Json]) -> str:
     files = [
-        *sorted(map(str, TEMPLATES.iterdir())),
         *(f"{split}/{MANIFEST}" for dataset in datasets for split in dataset["splits"]),
         *(dataset["audit"] for dataset in datasets if dataset["audit"]),
         *(figure["path"] for figure in figures),
     ]
     contents = [hashlib.sha256(read_if_there(file) or b"").hexdigest() for file in files]
-    return digest([code_digest("datakiln.reports.html.write"), datasets, figures, contents])
+    return digest([versions.HTML, datasets, figures, contents])
 
 
-def stored_stamp(path: Path) -> str | None:
+def stored_fingerprint(path: Path) -> str | None:
     """The stamp is the page's last line, so a page that was cut short has none."""
     found = re.search(rb"<!-- stamp (\w+) -->\s*$", (read_if_there(str(path)) or b"")[-100:])
     return found[1].decode() if found else None
