@@ -18,6 +18,7 @@ _ROWS = 1 << 20
 class RandomImages(Source):
     """RGB images of uniform noise, from black to white."""
 
+    version = 1
     holds = frozenset({"image"})
     shard_samples = 1000
 

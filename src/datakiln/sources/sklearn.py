@@ -24,6 +24,8 @@ _FILES = {
 class Sklearn(Source):
     """A dataset that comes with scikit-learn, so nothing is downloaded."""
 
+    version = 1
+
     name: Literal["digits", "iris", "wine", "breast_cancer"] = pydantic.Field(
         description="`digits` has 8 by 8 images with scikit-learn's own values, 0 to 16. The "
         "others are tables, with a field for each column."

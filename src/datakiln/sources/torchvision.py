@@ -132,6 +132,7 @@ class Torchvision(Source):
         None, description="An address or folder that has the archives, in place of their home."
     )
 
+    version = 1
     environment: ClassVar[str] = "torchvision"
     holds: ClassVar[frozenset[Kind] | None] = frozenset({"image", "label"})
     not_in_recipe: ClassVar[frozenset[str]] = frozenset({"root", "mirror", "splits"})

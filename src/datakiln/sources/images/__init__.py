@@ -24,6 +24,7 @@ _MOST_PIXELS = 178_000_000
 class Images(Source):
     """Photos or other image files, as upright 8-bit RGB."""
 
+    version = 1
     holds = frozenset({"image", "label", "text"})
     not_in_recipe = frozenset({"path"})
     shard_samples = 1000

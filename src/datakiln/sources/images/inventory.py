@@ -87,7 +87,7 @@ class Inventory:
         schema = {
             "image": image,
             **({"label": label_field(names)} if names else {}),
-            "path": text_field(),
+            "path": text_field("identifier"),
         }
         numbers = {name: number for number, name in enumerate(names)}
         for folder in self._folders:

@@ -74,7 +74,7 @@ class Collector:
             for note in notes:
                 self._scan.warn(note)
         if self._name_column == "path":
-            schema["path"] = text_field()
+            schema["path"] = text_field("identifier")
             self._scan.describe(ignored=dict(self._ignored))
         for split in self._scan.splits:
             self._scan.declare(split, schema)

@@ -74,6 +74,7 @@ class Text(Source):
         True, description="Join letters and separate accents into single characters (Unicode NFC)."
     )
 
+    version = 1
     not_in_recipe = frozenset({"path"})
     holds: ClassVar[frozenset[Kind] | None] = frozenset({"text", "label"})
 

@@ -9,7 +9,7 @@ import pydantic
 
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
-from datakiln.core.schema import Batch, Schema
+from datakiln.core.schema import Batch, Role, Schema
 from datakiln.core.system.download import Mirror
 from datakiln.core.work import Work
 from datakiln.formats.tfds.dataset import FEATURES, PreparedDataset
@@ -66,6 +66,7 @@ class Tfds(Source):
     label: str | None = pydantic.Field(None, description="The feature that becomes `label`.")
     image: str | None = pydantic.Field(None, description="The feature that becomes `image`.")
 
+    version = 1
     environment: ClassVar[str] = "tfds"
     not_in_recipe: ClassVar[frozenset[str]] = frozenset(
         {"builder", "splits", "data_dir", "manual_dir", "mirror"}
@@ -195,36 +196,45 @@ class Tfds(Source):
         if ignored := [own for own in dataset.schema if own not in outputs]:
             about["ignored"] = ignored
         scan.describe(**about)
-        records.Scanner(dataset, names, scan).run()
+        chosen = self._chosen(prepared, dataset.schema)
+        roles: dict[str, Role] = {n: "target" if n == "label" else "content" for n in chosen}
+        records.Scanner(dataset, names, roles, scan).run()
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         prepared = self._prepared(work.folders, work.config)
         dataset = PreparedDataset(prepared.folder)
         return records.load(dataset, self._names(prepared, dataset.schema), rows, schema)
 
-    def _names(self, prepared: Prepared, schema: Schema) -> dict[str, str]:
-        """Each field of the output, with the name of the feature that it comes from."""
-        usual = _TEXT_SETS.get((prepared.name, prepared.config))
-        usual = usual if usual in schema and "label" in schema else None
-        text = self.text or usual
-        roles = {
+    def _chosen(self, prepared: Prepared, schema: Schema) -> dict[str, str]:
+        """The features that become `image`, `text`, `text_pair` and `label`."""
+        options = {
             "image": self.image,
-            "text": text,
+            "text": self.text or _usual_text(prepared, schema),
             "text_pair": self.text_pair,
             "label": self.label,
         }
-        renamed = {role: own for role, own in roles.items() if own}
-        for role, own in renamed.items():
-            _check_role(role, own, schema, prepared)
-        wanted = self.fields or (["label"] if usual else list(schema))
+        chosen = {option: own for option, own in options.items() if own}
+        for option, own in chosen.items():
+            _check_choice(option, own, schema, prepared)
+        return chosen
+
+    def _names(self, prepared: Prepared, schema: Schema) -> dict[str, str]:
+        """Each field of the output, with the name of the feature that it comes from."""
+        renamed = self._chosen(prepared, schema)
+        wanted = self.fields or (["label"] if _usual_text(prepared, schema) else list(schema))
         kept = [own for group in wanted for own in _members(group, schema, prepared)]
         names = dict(renamed)
         for own in kept:
             if own not in renamed.values():
-                # A leading _ marks the pipeline's own columns, and a role's name may be taken.
-                name = f"tfds_{own.lstrip('_')}" if own in renamed or own[0] == "_" else own
+                # A leading _ marks the pipeline's own columns, and a chosen name may be taken.
+                name = f"tfds_{own.lstrip('_')}" if own in renamed or own.startswith("_") else own
                 names[name] = own
         return names
+
+
+def _usual_text(prepared: Prepared, schema: Schema) -> str | None:
+    feature = _TEXT_SETS.get((prepared.name, prepared.config))
+    return feature if feature in schema and "label" in schema else None
 
 
 def _members(group: str, schema: Schema, prepared: Prepared) -> list[str]:
@@ -236,16 +246,16 @@ def _members(group: str, schema: Schema, prepared: Prepared) -> list[str]:
     return found
 
 
-def _check_role(role: str, own: str, schema: Schema, prepared: Prepared) -> None:
+def _check_choice(option: str, own: str, schema: Schema, prepared: Prepared) -> None:
     if own not in schema:
         raise KilnError(
-            f"{role}: {prepared.full_name} has no feature {own!r}; {suggest(own, schema)}"
+            f"{option}: {prepared.full_name} has no feature {own!r}; {suggest(own, schema)}"
         )
-    kind = role.removesuffix("_pair")
+    kind = option.removesuffix("_pair")
     fitting = [name for name, field in schema.items() if field.kind == kind and not field.depth]
-    if role != "label" and own not in fitting:
+    if option != "label" and own not in fitting:
         hint = suggest(own, fitting) if fitting else "it has none"
-        raise KilnError(f"{role}: {own} is not a single {kind} in {prepared.full_name}; {hint}")
+        raise KilnError(f"{option}: {own} is not a single {kind} in {prepared.full_name}; {hint}")
 
 
 SOURCE = Tfds
