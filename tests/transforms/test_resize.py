@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from datakiln.core import discovery
 from datakiln.core.errors import KilnError
+from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.options import Folders
 from datakiln.core.schema import Field, text_field
 from datakiln.core.work import Work
@@ -19,12 +20,13 @@ from tests.tools.pictures import encoded, noise
 
 ANY = Field("image", "uint8", (None, None, 3))
 FILES = Field("image", "uint8", (None, None, 3), encoding="image")
-MASK = Field("image", "uint8", (None, None, 1), meta={"mask": True})
+MASK = Field("image", "uint8", (None, None, 1), meta={"mask": True}, role="mask")
 MODES = ["letterbox", "stretch", "center_crop"]
 
 
 def resize(schema, batch, threads=1, **options):
     """The batch, checked against the schema that was promised for it, and the rejected rows."""
+    schema = guess_roles(schema)
     transform, work = Resize(**options), Work(Folders(Path(), Path(), ""), None, threads)
     result = transform.apply(batch, schema, work)
     for name, field in transform.output_schema(schema).items():
@@ -222,7 +224,7 @@ def test_boxes_over_images_of_two_sizes_reject_the_row():
 )
 def test_what_cannot_be_kept_consistent_is_refused(schema, options, message):
     with pytest.raises(KilnError, match=message):
-        Resize(size=8, **options).output_schema(schema)
+        Resize(size=8, **options).output_schema(guess_roles(schema))
 
 
 def test_it_applies_to_a_source_of_grey_arrays(project):

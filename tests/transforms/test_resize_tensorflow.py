@@ -21,7 +21,9 @@ SIDES = st.tuples(st.integers(1, 300), st.integers(1, 300))
 
 
 def ours(image, size, mask=False, **options):
-    field = Field("image", "uint8", (None, None, image.shape[2]), meta={"mask": mask})
+    field = Field(
+        "image", "uint8", (None, None, image.shape[2]), role="mask" if mask else "content"
+    )
     work = Work(Folders(Path(), Path(), ""), None)
     result = Resize(size=list(size), **options).apply({"image": [image]}, {"image": field}, work)
     return result["image"][0], result["scale"][0]

@@ -11,7 +11,7 @@ from datakiln.clrs.kinds import Kind, Problem
 from datakiln.clrs.samplers import Sampler
 from datakiln.clrs.specs import PROBLEMS
 from datakiln.core.errors import suggest
-from datakiln.core.schema import Field, Schema
+from datakiln.core.schema import Field, Role, Schema
 
 
 def problem_of(algorithm: str) -> Problem:
@@ -65,12 +65,13 @@ class Recipe:
     def schema(self, steps: int) -> Schema:
         """The fields of records whose hints are padded to `steps`."""
         node_counts = {self.sampler.nodes(length) for length in self.lengths}
-        schema = {"lengths": _field("float32", (), packed=False)}
+        schema = {"lengths": _field("float32", (), "derived", packed=False)}
         for stage, name, kind in self.problem.features(self.hints):
             axes = zip(*(kind.shape(nodes) for nodes in node_counts), strict=True)
             shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in axes)
             shape = (steps, *shape) if stage == "hint" else shape
-            schema[f"{stage}_{name}"] = _field(kind.dtype, shape, is_packed(stage, kind))
+            role: Role = "content" if stage == "input" else "target"
+            schema[f"{stage}_{name}"] = _field(kind.dtype, shape, role, is_packed(stage, kind))
         return dict(sorted(schema.items()))
 
     def steps(self, length: int) -> int:
@@ -104,7 +105,7 @@ class Recipe:
         return (2 + 2 * samples) * record + self.problem.scratch_bytes(self.sampler.nodes(length))
 
 
-def _field(dtype: str, shape: tuple[int | None, ...], packed: bool) -> Field:
+def _field(dtype: str, shape: tuple[int | None, ...], role: Role, packed: bool) -> Field:
     # dm-clrs tells TFDS that its reals are float64, though TFDS stores them as float32.
     meta = {"tfds_dtype": "float64"} if dtype == "float32" else {}
-    return Field("tensor", dtype, shape, encoding="steps" if packed else None, meta=meta)
+    return Field("tensor", dtype, shape, encoding="steps" if packed else None, meta=meta, role=role)

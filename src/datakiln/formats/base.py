@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import BinaryIO, ClassVar, Protocol
 
 from datakiln.core.manifest import Manifest, Place
@@ -43,11 +44,19 @@ class Format(abc.ABC):
         return number.isdecimal() and file_name == self.shard_name(place, int(number), 0)
 
     @abc.abstractmethod
-    def write(self, file: BinaryIO, schema: Schema, batches: Iterable[Batch], first: int) -> None:
+    def write(
+        self,
+        file: BinaryIO,
+        schema: Schema,
+        batches: Iterable[Batch],
+        first: int,
+        scratch: Path | None = None,
+    ) -> None:
         """Write one shard to a file that cannot seek, in memory bounded by the batch size.
 
         `first` is the position of the shard's first sample in its split. Batches have exactly
-        the schema's fields, in order, and are never empty; there is at least one.
+        the schema's fields, in order, and are never empty; there is at least one. Any temporary
+        files lie in `scratch`.
         """
 
     @abc.abstractmethod

@@ -13,6 +13,7 @@ import struct
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import IO, Any, BinaryIO
 
 import numpy as np
@@ -25,18 +26,28 @@ _IN_MEMORY = 8 << 20
 
 
 class Npz(Format):
+    version = 1
     suffix = ".npz"
     keeps_encodings = True
     read_rank = 0
 
-    def write(self, file: BinaryIO, schema: Schema, batches: Iterable[Batch], first: int) -> None:
+    def write(
+        self,
+        file: BinaryIO,
+        schema: Schema,
+        batches: Iterable[Batch],
+        first: int,
+        scratch: Path | None = None,
+    ) -> None:
         with contextlib.ExitStack() as stack:
             members: dict[str, _Member] = {}
             for batch in batches:
                 for name, field in schema.items():
                     for part, array, is_sizes in _arrays(batch[name], field):
                         if name + part not in members:
-                            spill = stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY))
+                            spill = stack.enter_context(
+                                tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=scratch)
+                            )
                             members[name + part] = _Member(spill, array.dtype, array.shape[1:])
                         members[name + part].append(array, is_sizes)
             with zipfile.ZipFile(file, "w") as archive:

@@ -70,6 +70,7 @@ class Clrs(Source):
         "Those under `all` go to every algorithm that takes them.",
     )
 
+    version = 1
     holds: ClassVar[frozenset[Kind] | None] = frozenset({"tensor"})
     independent_splits: ClassVar[bool] = True
     catalogue_name: ClassVar[str | None] = "clrs_dataset"

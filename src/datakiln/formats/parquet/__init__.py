@@ -1,6 +1,7 @@
 """Parquet files, as Hugging Face `datasets`, pandas and Arrow read them."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import BinaryIO
 
 from datakiln.core.schema import Batch, Schema
@@ -8,10 +9,18 @@ from datakiln.formats.base import Format, ShardReader
 
 
 class Parquet(Format):
+    version = 1
     suffix = ".parquet"
     read_rank = 20
 
-    def write(self, file: BinaryIO, schema: Schema, batches: Iterable[Batch], first: int) -> None:
+    def write(
+        self,
+        file: BinaryIO,
+        schema: Schema,
+        batches: Iterable[Batch],
+        first: int,
+        scratch: Path | None = None,
+    ) -> None:
         from datakiln.formats.parquet.writer import write_shard
 
         write_shard(file, schema, batches)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import BinaryIO, ClassVar
 
 from datakiln.core import columns
@@ -33,6 +34,7 @@ class Tfds(Format):
     may differ in their features, so each is a TFDS config that has one split.
     """
 
+    version = 1
     suffix: ClassVar[str] = ".tfrecord"
     read_rank: ClassVar[int] = 30
 
@@ -45,7 +47,14 @@ class Tfds(Format):
     def owns(self, place: Place, file_name: str) -> bool:
         return bool(re.fullmatch(rf"{re.escape(_shard_prefix(place))}\d+-of-\d+", file_name))
 
-    def write(self, file: BinaryIO, schema: Schema, batches: Iterable[Batch], first: int) -> None:
+    def write(
+        self,
+        file: BinaryIO,
+        schema: Schema,
+        batches: Iterable[Batch],
+        first: int,
+        scratch: Path | None = None,
+    ) -> None:
         features = declare.stored_features(schema)
         step = max(1, _CHUNK_BYTES // (1 + sum(field.nbytes for field in schema.values())))
         for batch in batches:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from datakiln.core.errors import KilnError, suggest
+from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Batch, Json, Schema
 from datakiln.formats.tfds import shards
 from datakiln.formats.tfds.example import decode_examples
@@ -66,7 +67,7 @@ class PreparedDataset:
 
     @property
     def schema(self) -> Schema:
-        return {name: feature.field for name, feature in self.features.items()}
+        return guess_roles({name: feature.field for name, feature in self.features.items()})
 
     @property
     def metadata(self) -> Json:

@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,16 +17,24 @@ from datakiln.core.manifest import META, Manifest
 from datakiln.core.schema import Array, Batch, Field, Schema
 from datakiln.formats import npz
 from datakiln.formats.base import Format
-from datakiln.formats.webdataset import tar as _tar
+from datakiln.formats.webdataset import tar
 
 
 class WebDataset(Format):
+    version = 1
     suffix = ".tar"
     shard_samples = 1000
     read_rank = 2
 
-    def write(self, file: BinaryIO, schema: Schema, batches: Iterable[Batch], first: int) -> None:
-        members, written = _members(schema), 0
+    def write(
+        self,
+        file: BinaryIO,
+        schema: Schema,
+        batches: Iterable[Batch],
+        first: int,
+        scratch: Path | None = None,
+    ) -> None:
+        members, written = _members(schema, scratch), 0
         for batch in batches:
             batch = portable(batch, schema)
             encoded = [[each.encode(value) for value in batch[each.field]] for each in members]
@@ -33,10 +42,10 @@ class WebDataset(Format):
             for number, sample in enumerate(zip(*encoded, strict=True), first):
                 key = b"%06d" % number
                 for member, data in zip(members, sample, strict=True):
-                    pieces += _tar.member(key, member.ending_for(data), data)
+                    pieces += tar.member(key, member.ending_for(data), data)
             written += file.write(b"".join(pieces))
             first += columns.count(batch)
-        file.write(_tar.trailer(written))
+        file.write(tar.trailer(written))
 
     def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_Reader":
         return _Reader(file, schema, samples)
@@ -70,10 +79,10 @@ _USUAL = {"label": ("cls",), "image": ("ppm", "png"), "text": ("txt",)}
 """These fields are named by their extension alone, as WebDataset's users expect."""
 
 
-def _members(schema: Schema) -> list[_Member]:
+def _members(schema: Schema, scratch: Path | None = None) -> list[_Member]:
     members, taken = [], set()
     for number, (name, field) in enumerate(schema.items()):
-        extension, encode, decode = _codec(field)
+        extension, encode, decode = _codec(field, scratch)
         stem = re.sub(r"[^A-Za-z0-9_.-]", "_", name.replace("/", "."))[:70]
         if stem.lower() in taken:  # webdataset folds names to lower case
             stem = f"{stem}_{number}"
@@ -83,12 +92,18 @@ def _members(schema: Schema) -> list[_Member]:
     return sorted(members, key=lambda member: member.ending)
 
 
-def _codec(field: Field) -> tuple[str, Callable[[Any], bytes], Callable[[bytes], Any]]:
+def _codec(
+    field: Field, scratch: Path | None
+) -> tuple[str, Callable[[Any], bytes], Callable[[bytes], Any]]:
     if field.depth and field.dtype == "str":
         return "json", lambda value: json.dumps(value).encode(), json.loads
     if field.depth:
         plain = field if field.kind == "image" else dataclasses.replace(field, encoding=None)
-        return "npz", lambda value: _to_npz(value, plain), lambda data: _from_npz(data, plain)
+        return (
+            "npz",
+            lambda value: _to_npz(value, plain, scratch),
+            lambda data: _from_npz(data, plain),
+        )
     if field.dtype == "str":
         return "txt", str.encode, bytes.decode
     if field.kind == "image" and field.encoding:
@@ -125,9 +140,9 @@ def _from_npy(data: bytes) -> Any:
     return np.lib.format.read_array(io.BytesIO(data))[()]
 
 
-def _to_npz(value: Any, field: Field) -> bytes:
+def _to_npz(value: Any, field: Field, scratch: Path | None) -> bytes:
     file = io.BytesIO()
-    npz.FORMAT.write(file, {"value": field}, [{"value": [value]}], 0)
+    npz.FORMAT.write(file, {"value": field}, [{"value": [value]}], 0, scratch)
     return file.getvalue()
 
 
@@ -141,7 +156,7 @@ class _Reader:
         self._file, self._schema = file, schema
         members = _members(schema)
         self._members = {member.field: (slot, member) for slot, member in enumerate(members)}
-        listed = _tar.list_members(file, samples * len(members))
+        listed = tar.list_members(file, samples * len(members))
         self._spans = np.array(listed).reshape(samples, len(members), 2)
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:

@@ -12,7 +12,7 @@ from datakiln.core.errors import KilnError, some
 from datakiln.core.images.attempts import without_rejected
 from datakiln.core.images.geometry import Fit, Mode, Size, fit
 from datakiln.core.options import Estimate, Options
-from datakiln.core.schema import Batch, Column, Field, Json, Schema
+from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
 from datakiln.core.work import Work
 from datakiln.transforms.base import Transform
 from datakiln.transforms.resize import annotations
@@ -46,6 +46,7 @@ class Normalize(Options):
 class Resize(Transform):
     """Gives all images one size. Each record gains the `scale` that leads back to its original."""
 
+    version = 1
     acts_on = "image"
     images_as = "pixels"
     key_order = 10
@@ -96,7 +97,7 @@ class Resize(Transform):
             raise KilnError(f"`resize` finds no image among {some(list(schema))}. Remove it.")
         annotations.refuse_pixel_tensors(schema)
         annotations.image_under_boxes(schema)
-        if self._dtype and not any(_is_picture(name, schema[name]) for name in images):
+        if self._dtype and all(white_of(schema[name]) is None for name in images):
             raise KilnError(
                 f"`dtype` and `normalize` are for 8-bit pictures, which {some(images)} is not. "
                 "Remove them from `resize`."
@@ -104,31 +105,33 @@ class Resize(Transform):
         resized = {name: self._resized_field(name, schema[name]) for name in images}
         added = {}
         for name in images:
-            for key, shape in self._mappings.items():
-                added[_name_of(key, name, schema)] = Field(
-                    "tensor", "float32", shape, schema[name].depth
-                )
-        if taken := [name for name in added if name in schema]:
+            for key, shape in self._mapping_shapes(name, schema).items():
+                field = Field("tensor", "float32", shape, schema[name].depth, role="derived")
+                added[_name_of(key, name, schema)] = field
+        if taken := [name for name in added if name in schema and schema[name].role != "derived"]:
             raise KilnError(
                 f"`resize` adds {some(taken)}, which the source has already. Remove it."
             )
         return schema | resized | added
 
-    @property
-    def _mappings(self) -> dict[str, tuple[int, ...]]:
-        """The shapes of the attributes of a `Fit` that lead back to the original."""
+    def _mapping_shapes(self, image: str, schema: Schema) -> dict[str, tuple[int, ...]]:
+        """The shapes of `scale` and any `offset`. They also hold what an earlier resize did."""
+        shapes: dict[str, tuple[int, ...]] = {"scale": ()}
+        shapes |= {key: schema[name].shape for key, name in _earlier(image, schema).items()}
+        if self.mode == "stretch":
+            shapes["scale"] = (2,)
         if self.mode == "center_crop":
-            return {"scale": (), "offset": (2,)}
-        return {"scale": (2,) if self.mode == "stretch" else ()}
+            shapes["offset"] = (2,)
+        return shapes
 
     def _resized_field(self, name: str, field: Field) -> Field:
         if len(field.shape) not in (2, 3):
             raise KilnError(f"`resize` cannot apply to {name}, of shape {field.shape}. Remove it.")
         channels = [count or 3 for count in field.shape[2:]]
         dtype, meta = field.dtype, dict(field.meta)
-        if annotations.is_mask(name, field):
+        if field.role == "mask":
             meta["mask"] = True
-        elif _is_picture(name, field):
+        elif white_of(field) is not None:
             dtype = self._dtype or dtype
             meta.pop("range", None)
             if self.normalize:
@@ -151,9 +154,10 @@ class Resize(Transform):
             # A bad image's row is dropped below. Until then any fit will do.
             fits[name] = [each or fit((1, 1), (1, 1), self.mode) for each in found]
             result[name] = _nested(images, lengths)
-            for key, shape in self._mappings.items():
-                values = np.array([getattr(each, key) for each in fits[name]], np.float32)
-                result[_name_of(key, name, schema)] = _nested(values.reshape(-1, *shape), lengths)
+            mapping = _mapping(fits[name], name, batch, schema)
+            for key, shape in self._mapping_shapes(name, schema).items():
+                values = mapping[key] if shape else mapping[key][:, 0]
+                result[_name_of(key, name, schema)] = _nested(values.astype(np.float32), lengths)
             for leaf, reason in sorted(faults.items()):
                 bad.setdefault(_row_of(leaf, lengths), reason)
         if photos := annotations.image_under_boxes(schema):
@@ -166,14 +170,32 @@ def _images(schema: Schema) -> list[str]:
     return [name for name, field in schema.items() if field.kind == "image"]
 
 
-def _is_picture(name: str, field: Field) -> bool:
-    return white_of(field) is not None and not annotations.is_mask(name, field)
-
-
 def _name_of(key: str, image: str, schema: Schema) -> str:
     """`scale` for the main image, and `<name>_scale` for any other."""
     main = image == "image" or len(_images(schema)) == 1
     return key if main else f"{image}_{key}"
+
+
+def _earlier(image: str, schema: Schema) -> dict[str, str]:
+    """The names of the `scale` and `offset` that an earlier resize gave an image."""
+    derived = [name for name, field in schema.items() if field.role == "derived"]
+    names = {key: _name_of(key, image, schema) for key in ("scale", "offset")}
+    return {key: name for key, name in names.items() if name in derived}
+
+
+def _mapping(fits: list[Fit], image: str, batch: Batch, schema: Schema) -> dict[str, Array]:
+    """Each image's `scale` and `offset` as (y, x), which lead back through every resize so far."""
+    before: dict[str, Array | float] = {"scale": 1.0, "offset": 0.0}
+    for key, name in _earlier(image, schema).items():
+        before[key] = _pairs(columns.flatten(batch[name], schema[name].depth)[0])
+    scale, offset = _pairs([each.scale for each in fits]), _pairs([each.offset for each in fits])
+    return {"scale": scale * before["scale"], "offset": offset * before["scale"] + before["offset"]}
+
+
+def _pairs(values: list[Any]) -> Array:
+    """Rows of (y, x), from such pairs or from numbers that stand for both."""
+    array = np.array(values, np.float64)
+    return array if array.ndim == 2 else np.column_stack([array, array])
 
 
 def _nested(values: Any, lengths: list[list[int]]) -> Column:

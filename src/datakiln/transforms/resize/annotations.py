@@ -1,23 +1,12 @@
 """What else in a record is tied to an image's pixels: masks and boxes."""
 
-import re
-
 import numpy as np
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.images.geometry import Fit
 from datakiln.core.schema import Array, Field, Schema
 
-_MASKS = {"mask", "segmentation"}
-_MASK_IMAGES = _MASKS | {"annotation", "instance", "label", "panoptic", "semantic", "trimap"}
 _BOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH")
-
-
-def is_mask(name: str, field: Field) -> bool:
-    """Whether an image's values are ids. Many TFDS sets say so only in the field's name."""
-    if field.meta.get("mask") or field.class_names:
-        return True
-    return np.dtype(field.dtype).kind in "iub" and bool(_words(name) & _MASK_IMAGES)
 
 
 def image_under_boxes(schema: Schema) -> list[str]:
@@ -31,7 +20,7 @@ def image_under_boxes(schema: Schema) -> list[str]:
     images = {name: field for name, field in schema.items() if field.kind == "image"}
     if any(field.kind == "video" for field in schema.values()):
         raise _refusal(f"the boxes in {some(boxes)} may belong to a video, which is not resized")
-    photos = [name for name, field in images.items() if not is_mask(name, field)] or list(images)
+    photos = [name for name, field in images.items() if field.role != "mask"] or list(images)
     if any(images[name].depth for name in photos):
         raise _refusal(
             f"it cannot tell to which image of a sequence the boxes in {some(boxes)} belong"
@@ -42,8 +31,7 @@ def image_under_boxes(schema: Schema) -> list[str]:
 def refuse_pixel_tensors(schema: Schema) -> None:
     """Refuse what lies over an image pixel by pixel, but is not itself declared as an image."""
     for name, field in schema.items():
-        over_pixels = len(field.shape) >= 2 and _words(name) & _MASKS
-        if field.kind == "tensor" and (field.meta.get("flow") or over_pixels):
+        if field.kind == "tensor" and (field.meta.get("flow") or field.role == "mask"):
             raise _refusal(f"{name} is a tensor, and would no longer line up with its image")
 
 
@@ -60,10 +48,6 @@ def move_boxes(boxes: Array, field: Field, fit: Fit) -> Array:
     if form == "XYWH":
         corners[..., 2:] -= corners[..., :2]
     return corners.astype(field.dtype)
-
-
-def _words(name: str) -> set[str]:
-    return {word.removesuffix("s") for word in re.findall("[a-z]+", name.lower())}
 
 
 def _format(field: Field) -> str:

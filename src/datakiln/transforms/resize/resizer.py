@@ -86,13 +86,15 @@ class Resizer:
 
     @functools.cached_property
     def _sample(self) -> Callable[[Array, Fit, Array], None]:
-        if self.after.meta.get("mask"):
+        if self.after.role == "mask":
             return sampling.nearest
         return sampling.antialiased if self.antialias else sampling.bilinear
 
 
 def white_of(field: Field) -> int | None:
-    """The value of white in an ordinary picture; None for depths, 16-bit scans and the like."""
+    """The value of white in an ordinary picture; None for masks, depths and 16-bit scans."""
+    if field.role == "mask":
+        return None
     if field.dtype == "uint8" or field.meta.get("range") == [0, 255]:
         return int(field.meta.get("white", 255))
     return None

@@ -34,6 +34,7 @@ class Tokenize(Transform):
         "main", pattern=r"^\w[\w./-]*$", description="The model's branch, tag or commit."
     )
 
+    version = 1
     acts_on: ClassVar[Kind] = "text"
     key_order = 30
     not_in_recipe = frozenset({"tokenizer"})
@@ -85,7 +86,7 @@ class Tokenize(Transform):
         )
 
     def output_schema(self, schema: Schema) -> Schema:
-        tokens = types.Field("tensor", "int32", (self.max_length,))
+        tokens = types.Field("tensor", "int32", (self.max_length,), role="derived")
         added = {
             "input_ids": dataclasses.replace(tokens, meta={"max_length": self.max_length}),
             "attention_mask": tokens,
@@ -118,7 +119,11 @@ class Tokenize(Transform):
 
 def _text_fields(schema: Schema) -> list[str]:
     """`text` with any `text_pair`, or else the only field of text."""
-    texts = [n for n, f in schema.items() if f.kind == "text" and not f.depth and n != "path"]
+    texts = [
+        name
+        for name, field in schema.items()
+        if field.kind == "text" and not field.depth and field.role != "identifier"
+    ]
     if "text" in texts:
         return [name for name in ("text", "text_pair") if name in texts]
     if len(texts) == 1:
