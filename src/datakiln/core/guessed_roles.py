@@ -1,6 +1,7 @@
-"""Roles for fields that come without any: those of TFDS, and those of format version 1.
+"""Every guess that datakiln makes from a field's name.
 
-Nothing else in datakiln reads a meaning from a field's name.
+`guess_roles` serves fields that come without roles: those of TFDS, and those of format version 1.
+`suggests` only chooses how a figure shows a field. No data depends on it.
 """
 
 import dataclasses
@@ -8,14 +9,46 @@ import re
 
 import numpy as np
 
-from datakiln.core.schema import Field, Role, Schema
+from datakiln.core.schema import MEDIA, Field, Role, Schema
 
-_IDENTIFIER = re.compile(r"(.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)|tfds_id", re.I)
+_IDENTIFIER = re.compile(r"(.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)", re.I)
 _TARGET = re.compile(r"labels?|targets?", re.I)
 _MASKS = {"mask", "segmentation"}
 _MASK_IMAGES = _MASKS | {"annotation", "instance", "label", "panoptic", "semantic", "trimap"}
 _TOKENS = ("input_ids", "attention_mask", "token_type_ids")
-_MEDIA = ("image", "audio", "video")
+_TOPICS = {
+    "main image": "^image$",
+    "colour array": "im(a?g|$)|rgb|pixel|frame|depth|mask|seg",
+    "grey array": "(image|depth)$",
+    "frames": "frames|video",
+    "point cloud": r"(\b|_)(pc|points?|positions?|cloud|xyz|vertices)(\b|_)",
+    "edge list": "edge_?(index|list)|edges$",
+    "adjacency": "adj|pair_mask",
+    "senders": "senders",
+    "receivers": "receivers",
+    "node features": "node_?feat|atoms$|nodes$",
+    "class": "label$",
+    "rating": "^score$",
+    "reference": r"(\b|_)(id|idx|uid|guid|url|key|path|file_?name)s?$",
+    "prose": r"(\b|_)(text|sentence|body|documents?|question)(\b|_)",
+    "title": "title",
+    "context": "context|passage|premise|article|document|source|^text$|input",
+    "question": "question|query|hypothesis|prompt",
+    "answer": "answer|target|summary|highlights|output",
+    "languages": "(^|/)language$",
+    "translations": "(^|/)translation$",
+    "token mask": "^attention_mask$",
+    "instruction": "instruction",
+    "reward": "reward",
+    "action": "action",
+    "observation": "observation|state",
+    "bookkeeping": "is_(first|last|terminal)|discount|embedding|terminate",
+}
+
+
+def suggests(name: str, topic: str) -> bool:
+    """Whether a field's name is one that datasets often use for this topic."""
+    return re.search(_TOPICS[topic], name, re.I) is not None
 
 
 def guess_roles(schema: Schema) -> Schema:
@@ -36,10 +69,11 @@ def _role(name: str, field: Field, schema: Schema) -> Role:
         return "identifier"
     if _TARGET.fullmatch(name) or field.kind == "boxes":
         return "target"
-    # Beside media, numbers are annotations. In a table, a label is a categorical column.
-    beside_media = any(other.kind in _MEDIA for other in schema.values())
-    if beside_media and field.kind in ("label", "tensor"):
-        return "target"
+    # Beside media, all but a question is an annotation.
+    if field.kind not in MEDIA and any(other.kind in MEDIA for other in schema.values()):
+        asks = field.kind == "text" and suggests(name, "question")
+        return "content" if asks else "target"
+    # In a table, a label is a categorical column.
     return "target" if field.kind == "label" and "text" in schema else "content"
 
 

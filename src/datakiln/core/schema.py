@@ -27,6 +27,11 @@ Role: TypeAlias = Literal["content", "target", "identifier", "mask", "derived"]
 - `derived` is computed from other fields, as tokens are.
 """
 
+MEDIA: tuple[Kind, ...] = ("image", "audio", "video")
+
+LABEL = "label"
+"""The field under which a source gives each sample's class. Manifests count its values."""
+
 UNLABELLED = -1
 """The value of a label field in a sample that has no class."""
 
@@ -99,7 +104,7 @@ def label_field(class_names: Any) -> Field:
 
 def class_names_of(schema: Schema) -> tuple[str, ...] | None:
     """The names of the classes, if each record has one class under `label`."""
-    label = schema.get("label")
+    label = schema.get(LABEL)
     if label is None or label.kind != "label" or label.shape or label.depth:
         return None
     return label.class_names

@@ -15,5 +15,5 @@ def given_credits(spec: "DatasetSpec") -> dict[str, str | None]:
 
 def find_credits(given: Mapping[str, str | None], manifest: Manifest) -> dict[str, str]:
     """The description, licence, citation and address that the config gives, or else the source."""
-    found = {key: given.get(key) or manifest.about.get(key) for key in (*given, "url")}
-    return {key: str(value) for key, value in found.items() if value}
+    found = {name: given.get(name) or manifest.about.get(name) for name in (*given, "url")}
+    return {name: str(value) for name, value in found.items() if value}

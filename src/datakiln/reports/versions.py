@@ -3,3 +3,21 @@
 AUDIT = 1
 CROISSANT = 1
 HTML = 1
+
+ALL_FIGURES = 1
+"""For what figures share: the page, its title, class balance and fields, and the choice of kind."""
+FIGURES = {
+    "arrays": 1,
+    "audio": 1,
+    "boxes": 1,
+    "card": 1,
+    "clrs": 1,
+    "episodes": 1,
+    "gallery": 1,
+    "graphs": 1,
+    "images": 1,
+    "tables": 1,
+    "text": 1,
+    "video": 1,
+}
+"""For each kind of figure, by the name of its module."""

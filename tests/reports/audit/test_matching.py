@@ -11,6 +11,7 @@ from PIL import Image
 
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError
+from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.reports.audit.copies import find_copies
 from datakiln.reports.audit.near import near_pairs
@@ -161,12 +162,18 @@ def test_findings_agree_with_comparing_all_pairs(splits):
     [
         ({"image": IMAGE, "path": text_field(), "scale": NUMBERS, "mask": IMAGE}, ["image"]),
         (TEXTS | {"input_ids": NUMBERS, "attention_mask": NUMBERS, "idx": NUMBERS}, ["text"]),
+        (
+            {"image": IMAGE} | dict.fromkeys(["question", "answer"], text_field()),
+            ["image", "question"],
+        ),
+        ({"idx": NUMBERS, "label": label_field("ny")}, ["idx", "label"]),
         (dict.fromkeys(["premise", "hypothesis"], text_field()), ["hypothesis", "premise"]),
         (dict.fromkeys(["input_A", "hint_pi", "output_pi", "lengths"], NUMBERS), ["input_A"]),
         ({"age": NUMBERS, "sex": label_field("fm"), "label": label_field("ny")}, ["age", "sex"]),
     ],
 )
 def test_default_fields(schema, expected):
+    schema = guess_roles(schema)
     assert content_fields(schema) == expected
 
 

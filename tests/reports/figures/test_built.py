@@ -1,7 +1,5 @@
 """The figure of a built dataset: what it shows, and when it is drawn again."""
 
-import io
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,8 +7,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from datakiln.core.errors import KilnError
+from datakiln.reports import versions
 from datakiln.reports.figures import draw, files
 from datakiln.reports.figures.built import subject_of
+from datakiln.reports.figures.page import Page
 
 FIGURE = "results/figures/notes.png"
 DRAWN = ["figures/notes.png"]
@@ -69,11 +69,31 @@ def test_a_failed_redraw_keeps_the_old_figure(project, monkeypatch):
     assert [path.read_bytes() for path in (project.results / "figures").iterdir()] == [before]
 
 
+def test_a_new_version_draws_only_its_kind_again(project, monkeypatch):
+    (project.root / "notes.csv").write_text("text,label\none,a\ntwo,b")
+    text = {"source": "text", "path": "notes.csv"}
+    project.configure(datasets={"notes": text, "iris": {"source": "sklearn", "name": "iris"}})
+    assert len(drawn(project)) == 2
+    monkeypatch.setitem(versions.FIGURES, "text", versions.FIGURES["text"] + 1)
+    assert drawn(project) == DRAWN
+    assert drawn(project) == []
+    monkeypatch.setattr(versions, "ALL_FIGURES", versions.ALL_FIGURES + 1)
+    assert len(drawn(project)) == 2
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_a_figure_of_the_first_release_is_outdated_and_not_foreign(tmp_path, scheme):
+    path = f"{scheme}{tmp_path}/old.png"
+    files.save(path, Page().png({"datakiln": f"{'a' * 64} 1c291ca3"}))
+    assert files.fingerprints([path]) == {path: files.OUTDATED}
+    files.save(path, Page().png())
+    assert files.fingerprints([path]) == {path: files.FOREIGN if scheme else None}
+
+
 @given(st.integers(0, 10**6), st.integers(0, 7))
-def test_any_damage_voids_the_stamp(tmp_path_factory, place, bit):
-    png, path = io.BytesIO(), tmp_path_factory.getbasetemp() / "stamped.png"
-    Image.new("RGB", (5, 5)).save(png, "PNG")
-    files.save(str(path), png.getvalue(), "abc")
+def test_any_damage_voids_the_fingerprint(tmp_path_factory, place, bit):
+    path = tmp_path_factory.getbasetemp() / "figure.png"
+    files.save(str(path), Page().png(files.png_text("abc", "card")))
     assert files.fingerprints([str(path)]) == {str(path): "abc"}
     with Image.open(path) as image:
         assert image.text["datakiln"].startswith("abc ")

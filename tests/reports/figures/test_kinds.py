@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 
 from datakiln.core.encodings.image import encode_png
+from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.reports.figures import audio, boxes, graphs, pictures, style
 from datakiln.reports.figures.draw import compose, kind_of
@@ -26,7 +27,7 @@ TEXT = text_field()
 
 class Figure:
     def __init__(self, fields, **facts):
-        schema = {name: field for name, (field, _) in fields.items()}
+        schema = guess_roles({name: field for name, (field, _) in fields.items()})
         batch = {name: column for name, (_, column) in fields.items()}
         subject = Subject.of_batch("data", schema, batch, **facts)
         self.kind = kind_of(subject).__name__.rpartition(".")[2]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from datakiln.core.schema import UNLABELLED, Array, Json
+from datakiln.reports.audit.near import near_pairs
 
 MOST_LISTED = 10_000
 
@@ -48,10 +49,10 @@ class _Samples:
             _, first, which = np.unique(contents, return_index=True, return_inverse=True)
             self._original[start:stop] = start + first[which]
 
-    def equal_pairs(self, key: str, rows: Array) -> Array:
-        """Each row with the first that has its key, in its own split and in each earlier one."""
+    def equal_pairs(self, part: str, rows: Array) -> Array:
+        """Each row with the first whose `part` is equal, in its split and in each earlier one."""
         _, group, counts = np.unique(
-            self._signatures[key][rows], return_inverse=True, return_counts=True
+            self._signatures[part][rows], return_inverse=True, return_counts=True
         )
         repeated = counts[group] > 1
         rows, group = rows[repeated], group[repeated]
@@ -68,8 +69,6 @@ class _Samples:
         if "thumbnail" not in (self._signatures.dtype.names or ()):
             pairs = self.equal_pairs("loose", originals)
         else:
-            from datakiln.reports.audit.near import near_pairs
-
             thumbnails = self._signatures["thumbnail"]
             pairs = near_pairs(thumbnails, originals, self._contents, self._split)
         (a, b), loose = pairs.T, self._signatures["loose"]

@@ -28,7 +28,7 @@ def check_audit(job: Job, path: str) -> None:
         raise KilnError(
             "\n".join(summarize(found, 5))
             + f"\nThe data is built, but audit.fail_on forbids this. {path} lists the samples, and "
-            "`snakemake report` shows them. Mend the data or change fail_on; `dedupe: true` takes "
+            "`snakemake report` shows them. Fix the data or change fail_on; `dedupe: true` takes "
             "exact copies out of train."
         )
 

@@ -112,9 +112,9 @@ def _deal(coarse: Array, rows: Array) -> Iterator[Array]:
             heights[:, part] = planes @ coarse[part].reshape(-1, _COARSE**2).T.astype(np.float32)
         order = padded
         for bit in range(bits):
-            keys = (heights[bit, order].astype(np.int64) << 32 | order).reshape(1 << bit, -1)
-            keys.partition(keys.shape[1] // 2, axis=1)
-            order = keys.ravel() & 0xFFFFFFFF
+            packed = (heights[bit, order].astype(np.int64) << 32 | order).reshape(1 << bit, -1)
+            packed.partition(packed.shape[1] // 2, axis=1)
+            order = packed.ravel() & 0xFFFFFFFF
         yield order.reshape(-1, size)
 
 

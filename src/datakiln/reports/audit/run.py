@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from datakiln.core.content import content_fields
+from datakiln.core.content import content_fields, identifier_field
 from datakiln.core.manifest import Manifest
-from datakiln.core.schema import Json
+from datakiln.core.schema import Json, Schema
 from datakiln.core.system import store
 from datakiln.pipeline.job import Job
 from datakiln.reading.dataset import Dataset
@@ -43,7 +43,7 @@ def audit(folders: Sequence[str], signer: Signer, fields: Sequence[str] | None =
     for config, splits in configs.items():
         order = sorted(splits, key=lambda split: (split != "train", split == "test", split))
         opened = {split: Dataset([splits[split]]) for split in order}
-        chosen = _shared_fields(opened, fields)
+        chosen = content_fields(_shared_schema(opened), fields)
         compared.append({"config": config, "splits": order, "fields": chosen})
         for finding in _audit_config(opened, chosen, signer):
             findings.append(_worded(finding, config))
@@ -51,10 +51,9 @@ def audit(folders: Sequence[str], signer: Signer, fields: Sequence[str] | None =
     return {"compared": compared, "findings": findings}
 
 
-def _shared_fields(splits: dict[str, Dataset], fields: Sequence[str] | None) -> list[str]:
+def _shared_schema(splits: dict[str, Dataset]) -> Schema:
     first, *others = (data.schema for data in splits.values())
-    shared = {name: field for name, field in first.items() if all(name in o for o in others)}
-    return content_fields(shared, fields)
+    return {name: field for name, field in first.items() if all(name in o for o in others)}
 
 
 def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer) -> list[Json]:
@@ -65,18 +64,18 @@ def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer)
         signer.sign_split(data, fields, signatures[start : start + len(data)])
         start += len(data)
     findings = list(find_copies(signatures, sizes))
-    if "path" in schema and schema["path"].dtype == "str":
-        _add_paths(findings, splits)
-    return findings + [
-        each for data in splits.values() for each in check_classes(data.manifests[0])
-    ]
+    if identifier := identifier_field(_shared_schema(splits)):
+        _add_paths(findings, splits, identifier)
+    for data in splits.values():
+        findings += check_classes(data.manifests[0])
+    return findings
 
 
-def _add_paths(findings: list[Json], splits: dict[str, Dataset]) -> None:
-    """A user mends a dataset by its files, not by rows."""
+def _add_paths(findings: list[Json], splits: dict[str, Dataset], identifier: str) -> None:
+    """A user fixes a dataset by its files, not by rows."""
     for finding in findings:
         sides = zip(finding["splits"], zip(*finding["pairs"], strict=True), strict=True)
-        paths = [splits[split].read(rows, ["path"])["path"] for split, rows in sides]
+        paths = [splits[split].read(rows, [identifier])[identifier] for split, rows in sides]
         finding["paths"] = [list(pair) for pair in zip(*paths, strict=True)]
 
 

@@ -1,4 +1,4 @@
-"""Reduces each sample to a few hashes, which are cached shard by shard."""
+"""Reduces each sample to a few digests, which are cached shard by shard."""
 
 import contextlib
 import hashlib
@@ -11,14 +11,23 @@ from typing import Any
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.content import MEDIA
 from datakiln.core.encodings import decode_column
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Shard
-from datakiln.core.schema import UNLABELLED, Array, Batch, Column, Field, Schema, schema_to_json
+from datakiln.core.schema import (
+    LABEL,
+    MEDIA,
+    UNLABELLED,
+    Array,
+    Batch,
+    Column,
+    Schema,
+    schema_to_json,
+)
 from datakiln.core.system.progress import Progress
 from datakiln.reading.dataset import Dataset
 from datakiln.reports import versions
+from datakiln.reports.audit.thumbnails import SIDE, thumbnails
 
 _BATCH_BYTES = 16 << 20
 
@@ -27,8 +36,6 @@ def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
     """`exact` is equal for copies. `loose` leaves out media, and how a text is written."""
     parts: list[Any] = [("exact", "<u8"), ("loose", "<u8"), ("label", "<i8")]
     if _picture(schema, fields):
-        from datakiln.reports.audit.thumbnails import SIDE
-
         parts.append(("thumbnail", "u1", (SIDE, SIDE)))
     return np.dtype(parts)
 
@@ -36,19 +43,17 @@ def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
 def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) -> Array:
     """The signatures of a batch that holds `fields`, and `label` if there are classes."""
     signatures = np.zeros(columns.count(batch), signature_type(schema, fields))
-    signatures["label"] = batch.get("label", UNLABELLED) if _has_classes(schema) else UNLABELLED
+    signatures["label"] = batch.get(LABEL, UNLABELLED) if _has_classes(schema) else UNLABELLED
     picture = _picture(schema, fields)
     for name in fields:
         field, column = schema[name], batch[name]
-        exact = loose = _hash_column(column)
+        exact = loose = _digest_column(column)
         if field.dtype == "str":
-            loose = _hash_column(columns.map_leaves(plain_text, column, field.depth))
+            loose = _digest_column(columns.map_leaves(plain_text, column, field.depth))
         signatures["exact"] = _mix(signatures["exact"], exact)
         if field.kind not in MEDIA or not picture:
             signatures["loose"] = _mix(signatures["loose"], loose)
         if name == picture:
-            from datakiln.reports.audit.thumbnails import thumbnails
-
             pixels = column if field.encoding in (None, "image") else decode_column(column, field)
             signatures["thumbnail"] = thumbnails(pixels, field, threads)
     return signatures
@@ -63,14 +68,14 @@ class Signer:
 
     def sign_split(self, data: Dataset, fields: Sequence[str], into: Array) -> None:
         manifest = data.manifests[0]
-        basis = digest([versions.AUDIT, schema_to_json(data.schema), fields])
+        fingerprint = digest([versions.AUDIT, schema_to_json(data.schema), fields])
         progress, start = Progress(f"auditing {manifest.place}", len(data)), 0
         for shard in manifest.shards:
-            part, file = into[start : start + shard.samples], digest([basis, shard.sha256])
+            part, file = into[start : start + shard.samples], digest([fingerprint, shard.sha256])
             self._used.add(file)
             if not self._recall(file, part):
                 for rows in _spans(shard, data.schema, fields):
-                    names = {*fields, "label"} if _has_classes(data.schema) else fields
+                    names = {*fields, LABEL} if _has_classes(data.schema) else fields
                     batch = data.read(rows + start, sorted(names), decode=False)
                     part[rows] = sign(batch, data.schema, fields, self._threads)
                     progress.advance(len(rows))
@@ -94,9 +99,10 @@ class Signer:
         except OSError:
             return False
         checksum, data = int.from_bytes(saved[:4]), saved[4:]
-        if whole := len(data) == into.nbytes and zlib.crc32(data) == checksum:
-            into[:] = np.frombuffer(data, into.dtype)
-        return whole
+        if len(data) != into.nbytes or zlib.crc32(data) != checksum:
+            return False
+        into[:] = np.frombuffer(data, into.dtype)
+        return True
 
 
 def _spans(shard: Shard, schema: Schema, fields: Sequence[str]) -> Iterator[Array]:
@@ -106,18 +112,15 @@ def _spans(shard: Shard, schema: Schema, fields: Sequence[str]) -> Iterator[Arra
 
 
 def _has_classes(schema: Schema) -> bool:
-    label = schema.get("label")
+    label = schema.get(LABEL)
     return label is not None and label.kind == "label" and label.dense and not label.shape
 
 
 def _picture(schema: Schema, fields: Sequence[str]) -> str | None:
-    """The field in which to look for near copies."""
-    found = [name for name in fields if _is_one_image(schema[name])]
-    return "image" if "image" in found else next(iter(found), None)
-
-
-def _is_one_image(field: Field) -> bool:
-    return field.kind == "image" and not field.depth and len(field.shape) in (2, 3)
+    """The field in which to look for near copies: the first image, one in colour if possible."""
+    images = [name for name in fields if schema[name].kind == "image" and not schema[name].depth]
+    images = [name for name in images if len(schema[name].shape) in (2, 3)]
+    return min(images, key=lambda name: schema[name].shape[2:] != (3,), default=None)
 
 
 class _Significant(dict[int, int | None]):
@@ -147,18 +150,18 @@ def _utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def _hash_column(column: Column) -> Array:
-    """64 bits for each value. Equal values hash alike whether they come in an array or a list."""
+def _digest_column(column: Column) -> Array:
+    """64 bits for each value. Equal values get the same whether they come in an array or a list."""
     if not isinstance(column, np.ndarray):
-        return _hash_all(map(_serialize, column))
+        return _digest_all(map(_serialize, column))
     if column.ndim == 1 and column.itemsize <= 8:
         return np.ascontiguousarray(column).view(f"u{column.itemsize}").astype(np.uint64)
     header, data = _header(column[0]), column.tobytes()
     size = len(data) // len(column)
-    return _hash_all(header + data[k * size : (k + 1) * size] for k in range(len(column)))
+    return _digest_all(header + data[k * size : (k + 1) * size] for k in range(len(column)))
 
 
-def _hash_all(values: Iterable[bytes]) -> Array:
+def _digest_all(values: Iterable[bytes]) -> Array:
     return np.frombuffer(b"".join([hashlib.sha256(v).digest() for v in values]), "<u8")[::4]
 
 
@@ -168,7 +171,7 @@ def _serialize(value: Any) -> bytes:
     if isinstance(value, str):
         return _utf8(value)
     if isinstance(value, list):
-        return _hash_all(map(_serialize, value)).tobytes()
+        return _digest_all(map(_serialize, value)).tobytes()
     array = np.asarray(value)
     return _header(array) + array.tobytes()
 
@@ -177,9 +180,9 @@ def _header(value: Array) -> bytes:
     return f"{value.dtype}{value.shape}".encode()
 
 
-def _mix(state: Array, hashes: Array) -> Array:
-    """Fold one field into the hash of those before it, with the finalizer of SplitMix64."""
-    mixed = state + hashes + np.uint64(0x9E3779B97F4A7C15)
+def _mix(state: Array, digests: Array) -> Array:
+    """Fold one field into the digest of those before it, with the finalizer of SplitMix64."""
+    mixed = state + digests + np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ mixed >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ mixed >> 27) * np.uint64(0x94D049BB133111EB)
     result: Array = mixed ^ mixed >> 31

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +18,6 @@ _SMALLEST = 10
 _UNJUDGED = np.zeros((1, 1), np.uint8)
 """Stands for an image that cannot be judged. Its thumbnail is blank, and matches nothing."""
 _SMALL = 96
-_PLAIN_PNG = {bytes([8, 0, 0, 0, 0]): "L", bytes([8, 2, 0, 0, 0]): "RGB"}
-"""Modes by the end of the header: 8 bits, the colour type, and no interlacing."""
 _DRAFT = (4 * SIDE, 4 * SIDE)
 _THREADS_PAY_FROM = 20_000
 """Bytes in a file. Below it, most of the time goes to Python, which holds the GIL."""
@@ -100,24 +97,18 @@ def _of_files(files: Sequence[bytes], threads: int) -> Array:
 def _decode(file: bytes) -> Array:
     """A file's pixels in grey, with a large image reduced already."""
     try:
-        grey = _decode_small(file)
+        grey = _decode_small_jpeg(file)
         return _decode_any(file) if grey is None else grey
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return _UNJUDGED  # whether such a file may be in a dataset is for its source to say
 
 
-def _decode_small(file: bytes) -> Array | None:
-    """Small, plain files go straight to their decoder: `Image.open` takes longer than that does."""
+def _decode_small_jpeg(file: bytes) -> Array | None:
+    """For these, simplejpeg is six times as fast as Pillow."""
     if file.startswith(b"\xff\xd8"):
         with contextlib.suppress(ValueError, KeyError):
             if max(simplejpeg.decode_jpeg_header(file)[:2]) <= _SMALL:
                 return np.asarray(simplejpeg.decode_jpeg(file, "GRAY"))[..., 0]
-    elif file.startswith(b"\x89PNG") and file[37:41] == b"IDAT":
-        width, height, kind, length = struct.unpack_from(">II5s4xI", file, 16)
-        mode, is_only_chunk = _PLAIN_PNG.get(kind), file[49 + length : 53 + length] == b"IEND"
-        if mode and is_only_chunk and max(width, height) <= _SMALL:
-            image = Image.frombytes(mode, (width, height), file[41 : 41 + length], "zip", mode)
-            return np.asarray(image if mode == "L" else image.convert("L"))
     return None
 
 
@@ -132,4 +123,6 @@ def _decode_any(file: bytes) -> Array:
         else:
             image.info.pop("transparency", None)
             grey = image.convert("L")
+        if box is None and max(grey.size) <= _SMALL:
+            return np.asarray(grey)  # `shrink` resizes many of these in one call
         return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))

@@ -1,10 +1,10 @@
 """Time series as lines, point clouds as points, and other arrays as heat maps."""
 
-import re
 from typing import Any
 
 import numpy as np
 
+from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Array
 from datakiln.reports.figures import charts, pictures
 from datakiln.reports.figures.page import Box, Page
@@ -21,7 +21,7 @@ def _arrays(subject: Subject) -> list[str]:
     """The fields of many numbers, those of varying or of greater size first."""
     schema = subject.schema
     names = [name for name in subject.fields("tensor") if schema[name].shape or schema[name].depth]
-    names.sort(key=lambda name: (not _is_cloud(name), -(schema[name].nbytes or 1000)))
+    names.sort(key=lambda name: (not suggests(name, "point cloud"), -(schema[name].nbytes or 1000)))
     return names[:_MOST_FIELDS]
 
 
@@ -35,7 +35,8 @@ def draw(page: Page, subject: Subject) -> None:
     records = subject.records(subject.varied_rows(9 if abreast > 1 else 4), names + captions)
     page.heading("Examples", f"from {subject.split}")
     top = len(captions) * (SMALL.line + 6)
-    cells = page.grid(len(records), abreast, top + (240 if _is_cloud(names[0]) else 150))
+    height = 240 if suggests(names[0], "point cloud") else 150
+    cells = page.grid(len(records), abreast, top + height)
     for cell, record in zip(cells, records, strict=True):
         pictures.caption(page, cell, record, captions, subject)
         for box, name in zip(cell.inset(top=top).columns(len(names)), names, strict=True):
@@ -73,7 +74,7 @@ def plot(page: Page, box: Box, name: str, values: Array, unit: str = "") -> None
         page.text(area.x, area.y, "empty", SMALL, MUTED)
         return
     rows = values.reshape(len(values) if values.ndim else 1, -1)
-    if _is_cloud(name) and rows.shape[1] == 3 and not unit:
+    if suggests(name, "point cloud") and rows.shape[1] == 3 and not unit:
         _cloud(page, area, rows)
     elif rows.shape[1] <= _MOST_LINES:
         charts.lines(page, area, rows, unit)
@@ -81,10 +82,6 @@ def plot(page: Page, box: Box, name: str, values: Array, unit: str = "") -> None
         shown = rows[spread(len(rows), 1000)][:, spread(rows.shape[1], 300)]
         area = charts.axis(page, area, "0", f"{len(rows) - 1:,}", unit)
         charts.heatmap(page, area, shown.T)
-
-
-def _is_cloud(name: str) -> bool:
-    return re.search(r"(\b|_)(pc|points?|positions?|cloud|xyz|vertices)(\b|_)", name) is not None
 
 
 def _cloud(page: Page, box: Box, points: Array) -> None:

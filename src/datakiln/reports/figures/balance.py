@@ -25,7 +25,10 @@ def draw(page: Page, subject: Subject) -> None:
     else:
         return
     page.heading("Class balance", note)
-    (_named if len(subject.class_names) <= _MOST_NAMED else _many)(page, subject, balance)
+    if len(subject.class_names) <= _MOST_NAMED:
+        _named(page, subject, balance)
+    else:
+        _many(page, subject, balance)
 
 
 def _named(page: Page, subject: Subject, balance: dict[str, list[int]]) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Array, Record
 from datakiln.reports.figures import lettering, pictures
 from datakiln.reports.figures.page import Box, Page
@@ -20,11 +21,11 @@ _MOST_MASKS = 3
 def _annotations(subject: Subject) -> tuple[str | None, list[str], list[str]]:
     """The image field, and the fields of boxes and of masks."""
     schema, names = subject.schema, pictures.image_fields(subject)
-    masks = [name for name in names if pictures.is_mask(name, schema[name])]
+    masks = [name for name in names if pictures.holds_ids(schema[name])]
     photos = [name for name in names if name not in masks and not schema[name].depth]
     boxes = subject.fields("boxes")
     # With several views, only the gallery avoids laying a mask over the wrong one.
-    clear = len(photos) == 1 or "image" in photos or bool(boxes)
+    clear = len(photos) == 1 or bool(boxes) or any(suggests(n, "main image") for n in photos)
     return photos[0] if photos and clear else None, boxes, masks[:_MOST_MASKS]
 
 
@@ -36,7 +37,7 @@ def suits(subject: Subject) -> bool:
 def draw(page: Page, subject: Subject) -> None:
     image, boxes, masks = _annotations(subject)
     assert image is not None
-    views = [None, *masks] if masks else [None]
+    views = [None, *masks]
     across = 3 if len(views) == 3 else 4
     captions = pictures.caption_fields(subject, 1)
     records = subject.records(subject.varied_rows(max(3 * across // len(views), 3)))
@@ -81,9 +82,11 @@ def _legend(page: Page, box: Box, name: str, numbers: Array, subject: Subject) -
     """The mask's name, then its largest classes in their colours."""
     x = page.text(box.x, box.y + 3, name, SMALL, width=box.width).right + 8
     field = subject.schema[name]
+    if not field.class_names or field.depth:
+        return
     present, areas = np.unique(numbers[numbers > 0], return_counts=True)
-    for label in present[np.argsort(-areas, kind="stable")] if field.class_names else ():
-        if box.right - x > 40 and not field.depth:
+    for label in present[np.argsort(-areas, kind="stable")]:
+        if box.right - x > 40:
             text = class_name(label, field)
             x = page.text(x, box.y + 5, text, TINY, colour(label), box.right - x).right + 8
 
@@ -123,7 +126,7 @@ def _tags(record: Record, name: str, subject: Subject, count: int) -> list[tuple
     """The class of each box, from a label field in the same group."""
     group = name.rpartition("/")[0]
     siblings = [other for other in subject.fields("label") if other.rpartition("/")[0] == group]
-    for other in sorted(siblings, key=lambda other: not other.endswith("label")):
+    for other in sorted(siblings, key=lambda other: not suggests(other, "class")):
         field = subject.schema[other]
         if not field.depth and len(labels := np.ravel(record[other])) == count:
             return [(int(label), class_name(label, field)) for label in labels]

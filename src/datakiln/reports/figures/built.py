@@ -32,7 +32,7 @@ def subject_of(folders: list[str]) -> Subject:
 def draw_figure(job: Job, path: str, folders: list[str], fingerprint: str) -> None:
     """Draw one config of a dataset."""
     files.keep_font_cache_in(job.state)
-    from datakiln.reports.figures.draw import compose
+    from datakiln.reports.figures.draw import write
 
-    files.save(path, compose(subject_of(folders)).png(), fingerprint)
+    write(subject_of(folders), path, fingerprint)
     job.note(f"drew {path}")

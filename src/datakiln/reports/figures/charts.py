@@ -63,10 +63,11 @@ def histogram(
     low, high = span or (data.min(), data.max())
     bins, extent = max(int(box.width / 12), 1), high / 2 - low / 2
     if extent < 1e9 and (data == data.round()).all():  # each bar stands for as many whole numbers
-        index = (data - low) // (step := np.ceil((high - low + 1) / bins))
+        step = np.ceil((high - low + 1) / bins)
+        index = (data - low) // step
         bins = int((high - low) // step) + 1
     else:
-        index = (data / 2 - low / 2) / (extent or 1) * bins if extent else data * 0
+        index = (data / 2 - low / 2) / extent * bins if extent else data * 0
     counts = np.bincount(index.clip(0, bins - 1).astype(np.int64), minlength=bins)
     plot = axis(page, box, number(low), number(high))
     columns(page, plot if bins > 1 else plot.columns(9, 0)[4], counts, fill)
@@ -79,7 +80,8 @@ def bars(
     """Level bars from the top of a box down, each with its count."""
     room = box.width - 12 - 7 * len(f"{max(counts):,}")
     for index, count in enumerate(counts):
-        y, length = box.y + index * pitch, max(count / (max(counts) or 1) * room, count > 0)
+        y = box.y + index * pitch
+        length = max(count / max(counts) * room, 1) if count else 0
         page.rect(Box(box.x, y + 3, length, pitch - 6), fill)
         page.text(box.x + length + 5, y + (pitch - TINY.line) / 2, f"{count:,}", TINY, MUTED)
 

@@ -10,6 +10,7 @@ from datakiln.reports.figures import (
     card,
     clrs,
     episodes,
+    files,
     gallery,
     graphs,
     images,
@@ -37,24 +38,18 @@ class Kind(Protocol):
     def draw(self, page: Page, subject: Subject) -> None: ...
 
 
-KINDS: list[Kind] = [
-    clrs,
-    episodes,
-    video,
-    audio,
-    graphs,
-    boxes,
-    images,
-    gallery,
-    text,
-    tables,
-    arrays,
-]
+KINDS: list[Kind]
+KINDS = [clrs, episodes, video, audio, graphs, boxes, images, gallery, text, tables, arrays]
 """The first that suits the data draws it."""
 
 
 def kind_of(subject: Subject) -> Kind:
     return next((kind for kind in KINDS if subject.readable and kind.suits(subject)), card)
+
+
+def write(subject: Subject, path: str, fingerprint: str) -> None:
+    kind = kind_of(subject).__name__.rpartition(".")[2]
+    files.save(path, compose(subject).png(files.png_text(fingerprint, kind)))
 
 
 def compose(subject: Subject) -> Page:

@@ -1,7 +1,6 @@
 """Episodes: what the agent was told and saw, and its rewards, actions and states over time."""
 
-import re
-
+from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Record
 from datakiln.reports.figures import arrays, pictures, video
 from datakiln.reports.figures.page import Page
@@ -11,8 +10,7 @@ from datakiln.reports.figures.values import plural
 
 _EPISODES = 3
 _PLOTS = 4
-_TOPICS = ("reward", "action", "observation|state", "")
-_DULL = re.compile("is_(first|last|terminal)|discount|embedding|terminate")
+_TOPICS = ("reward", "action", "observation")
 
 
 def _steps(subject: Subject) -> list[str]:
@@ -27,11 +25,11 @@ def draw(page: Page, subject: Subject) -> None:
     steps, schema = _steps(subject), subject.schema
     cameras = [n for n in pictures.image_fields(subject) if n in steps and schema[n].depth][:2]
     texts = [name for name in steps if schema[name].kind == "text"]
-    texts = sorted(texts, key=lambda name: "instruction" not in name)[:1]
+    texts = sorted(texts, key=lambda name: not suggests(name, "instruction"))[:1]
     signals = _signals(
         [name for name in steps if schema[name].kind in ("tensor", "label")], cameras
     )
-    count = _EPISODES - (len(cameras) > 1)
+    count = _EPISODES - 1 if len(cameras) > 1 else _EPISODES
     records = subject.records(range(count), [steps[0], *cameras, *texts, *signals])
     page.heading("Episodes", subject.sample_note(len(records)))
     for index, record in enumerate(records):
@@ -47,8 +45,8 @@ def draw(page: Page, subject: Subject) -> None:
 def _signals(names: list[str], cameras: list[str]) -> list[str]:
     """One field on each topic, then whatever else there is room for."""
     names = [name for name in names if name not in cameras]
-    names = [name for name in names if not _DULL.search(name)] or names
-    firsts = [next((name for name in names if re.search(t, name)), None) for t in _TOPICS]
+    names = [name for name in names if not suggests(name, "bookkeeping")] or names
+    firsts = [next((name for name in names if suggests(name, t)), None) for t in _TOPICS]
     return list(dict.fromkeys(filter(None, [*firsts, *names])))[:_PLOTS]
 
 

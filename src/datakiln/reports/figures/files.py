@@ -1,22 +1,24 @@
-"""Figures on disk or in a bucket, each with a stamp inside that says what it was drawn from."""
+"""Figures on disk or in a bucket. Each PNG holds its fingerprint, its kind and their versions."""
 
 import contextlib
+import io
 import os
-import struct
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from datakiln.core.errors import KilnError, require
 from datakiln.core.system.store import write_file
+from datakiln.reports import versions
 
 FOREIGN = "foreign"
-"""In place of a stamp, for an object in a bucket that datakiln did not draw, and leaves be."""
+"""In place of a fingerprint, for an object in a bucket that datakiln did not draw, and keeps."""
+OUTDATED = "outdated"
+"""In place of a fingerprint, for a figure whose kind has another version now."""
 
-_KEY = b"tEXtdatakiln\0"
-_HEADER = 33
-"""The size of a PNG's signature and first chunk, which the stamp's chunk follows."""
+_KEYWORD = "datakiln"
+_END = b"\0\0\0\0IEND\xaeB`\x82"
+"""The last bytes of every PNG, which Pillow's `verify` does not check."""
 _PLUGINS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 
 
@@ -24,11 +26,17 @@ def in_bucket(path: str) -> bool:
     return "://" in path
 
 
-def save(path: str, png: bytes, stamp: str) -> None:
+def png_text(fingerprint: str, kind: str) -> dict[str, str]:
+    """What a figure's file says of itself."""
+    return {_KEYWORD: f"{fingerprint} {_version(kind)}"}
+
+
+def _version(kind: str) -> str:
+    return f"{kind} {versions.ALL_FIGURES}.{versions.FIGURES[kind]}"
+
+
+def save(path: str, data: bytes) -> None:
     """Put a figure in place in one step."""
-    body = _KEY + f"{stamp} {zlib.crc32(png):08x}".encode()
-    chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-    data = png[:_HEADER] + chunk + png[_HEADER:]
     if not in_bucket(path):
         write_file(Path(path), data)
         return
@@ -37,46 +45,45 @@ def save(path: str, png: bytes, stamp: str) -> None:
 
 
 def fingerprints(paths: Sequence[str]) -> dict[str, str | None]:
-    """The stamp of each figure in one place; None for one that is absent or damaged."""
+    """The fingerprint of each figure in one place; None for one that is absent or damaged."""
     if not paths or not in_bucket(paths[0]):
-        return {path: _local_stamp(path) for path in paths}
+        return {path: _local(path) for path in paths}
     # An upload is whole or absent, so the first bytes tell all.
     with _bucket(paths[0].rpartition("/")[0], "read") as bucket:
         heads = bucket.cat_ranges(list(paths), 0, 256, on_error="return")
-        return {path: _remote_stamp(head) for path, head in zip(paths, heads, strict=True)}
+        return {path: _remote(bucket, path, head) for path, head in zip(paths, heads, strict=True)}
 
 
-def _split(data: bytes) -> tuple[str, str, int] | None:
-    """The stamp, the checksum of the picture, and where the stamp's chunk ends."""
-    end = _HEADER + 8 + int.from_bytes(data[_HEADER : _HEADER + 4])
-    body = data[_HEADER + 4 : end]
-    if not body.startswith(_KEY) or data[end : end + 4] != struct.pack(">I", zlib.crc32(body)):
-        return None
-    stamp, _, checksum = body.removeprefix(_KEY).decode("latin-1").partition(" ")
-    return stamp, checksum, end + 4
-
-
-def _local_stamp(path: str) -> str | None:
+def _local(path: str) -> str | None:
     try:
         data = Path(path).read_bytes()
     except OSError:
         return None
-    if (parts := _split(data)) is None:
-        return None
-    stamp, checksum, end = parts
-    return (
-        stamp if checksum == f"{zlib.crc32(data[end:], zlib.crc32(data[:_HEADER])):08x}" else None
-    )
+    return _fingerprint(data, verify=True) if data.endswith(_END) else None
 
 
-def _remote_stamp(head: bytes | Exception) -> str | None:
-    if isinstance(head, FileNotFoundError):
+def _remote(bucket: Any, path: str, head: bytes | Exception) -> str | None:
+    if isinstance(head, bytes):
+        return _fingerprint(head, verify=False) or FOREIGN
+    # Asking for the first bytes of an empty object is an error too.
+    if isinstance(head, FileNotFoundError) or bucket.size(path) == 0:
         return None
-    if isinstance(head, Exception):
-        if "range" in str(head).lower():  # an empty object has no first bytes
-            return None
-        raise head
-    return parts[0] if (parts := _split(head)) else FOREIGN
+    raise head
+
+
+def _fingerprint(data: bytes, verify: bool) -> str | None:
+    from PIL.PngImagePlugin import PngImageFile
+
+    try:
+        image = PngImageFile(io.BytesIO(data))
+        if verify:
+            image.verify()
+    except (OSError, SyntaxError, ValueError):
+        return None
+    if _KEYWORD not in image.info:
+        return None
+    fingerprint, _, version = str(image.info[_KEYWORD]).partition(" ")
+    return fingerprint if version in map(_version, versions.FIGURES) else OUTDATED
 
 
 @contextlib.contextmanager
@@ -86,8 +93,9 @@ def _bucket(url: str, verb: str) -> Iterator[Any]:
     scheme = url.partition("://")[0]
     if scheme in _PLUGINS:
         require(*_PLUGINS[scheme], f"figures_dir on {scheme}://")
+    options = {"auto_mkdir": True} if scheme == "file" else {}
     try:
-        yield fsspec.filesystem(scheme, **({"auto_mkdir": True} if scheme == "file" else {}))
+        yield fsspec.filesystem(scheme, **options)
     except Exception as error:  # each store's library has errors of its own
         raise KilnError(
             f"Cannot {verb} {url}: {str(error).rstrip('.') or type(error).__name__}. Check "
@@ -96,5 +104,5 @@ def _bucket(url: str, verb: str) -> Iterator[Any]:
 
 
 def keep_font_cache_in(folder: Path) -> None:
-    """Call before matplotlib is imported, or it writes its list of fonts to the home folder."""
+    """A job calls this before it imports matplotlib, which else writes to the home folder."""
     os.environ.setdefault("MPLCONFIGDIR", str(folder.absolute() / "matplotlib"))

@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import re
 from typing import Any
 
 from datakiln.core.schema import Record
@@ -53,5 +52,5 @@ def _tiles(record: Record, names: list[str], subject: Subject) -> list[tuple[str
 
 
 def _title(name: str, index: int, count: int) -> str:
-    short = re.sub(r"^.*/(?=[^/]*/)", "", name)
+    short = "/".join(name.split("/")[-2:])
     return f"{short} {index + 1}/{count}" if count > 1 else short

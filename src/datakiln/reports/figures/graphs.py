@@ -1,9 +1,8 @@
 """Graphs, from a list of edges or from an adjacency matrix."""
 
-import re
-
 import numpy as np
 
+from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Array, Record
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import Box, Page
@@ -17,21 +16,17 @@ _HEIGHT = 250
 
 def _edge_fields(subject: Subject) -> list[str]:
     """The field of the edges, or the two of their ends; none if this is no graph."""
-    shapes = {n: f.shape for n in subject.fields("tensor") if not (f := subject.schema[n]).depth}
-    for name, shape in shapes.items():
-        whole = np.dtype(subject.schema[name].dtype).kind in "iu"
-        if (
-            re.search("edge_?(index|list)|edges$", name)
-            and whole
-            and len(shape) == 2
-            and 2 in shape
-        ):
+    tensors = {n: f for n, f in subject.schema.items() if f.kind == "tensor" and not f.depth}
+    for name, field in tensors.items():
+        shape, whole = field.shape, np.dtype(field.dtype).kind in "iu"
+        if suggests(name, "edge list") and whole and len(shape) == 2 and 2 in shape:
             return [name]
-        if re.search("adj|pair_mask", name) and len(shape) == 2 and shape[0] == shape[1]:
+        if suggests(name, "adjacency") and len(shape) == 2 and shape[0] == shape[1]:
             return [name]
-        other = name.replace("senders", "receivers")
-        if other != name and whole and len(shape) == 1 and shapes.get(other) == shape:
-            return [name, other]
+        if suggests(name, "senders") and whole and len(shape) == 1:
+            ends = [n for n in tensors if suggests(n, "receivers") and tensors[n].shape == shape]
+            if ends:
+                return [name, ends[0]]
     return []
 
 
@@ -41,11 +36,8 @@ def suits(subject: Subject) -> bool:
 
 def draw(page: Page, subject: Subject) -> None:
     names, captions = _edge_fields(subject), pictures.caption_fields(subject, 1)
-    features = [
-        name
-        for name in subject.fields("tensor")
-        if re.search("node_?feat|atoms$|nodes$", name) and len(subject.schema[name].shape) == 2
-    ][:1]
+    features = subject.named_like("node features", "tensor")
+    features = [name for name in features if len(subject.schema[name].shape) == 2][:1]
     records = subject.records(subject.varied_rows(8), names + captions + features)
     note = f"nodes coloured by {features[0]}, " if features else ""
     page.heading("Graphs", f"{note}from {subject.split}")
@@ -61,7 +53,7 @@ def edges_of(record: Record, names: list[str]) -> Array:
     value = np.asarray(record[names[0]])
     if len(names) == 2:
         pairs = np.array(list(zip(value, record[names[1]], strict=False))).reshape(-1, 2)
-    elif re.search("adj|pair_mask", names[0]):
+    elif suggests(names[0], "adjacency"):
         pairs = np.argwhere(value)
     else:
         pairs = value if value.shape[1] == 2 else value.T
@@ -104,21 +96,12 @@ def _graph(page: Page, box: Box, edges: Array, kinds: Array) -> None:
 
 
 def layout(count: int, edges: Array) -> Array:
-    """Points whose distances are near to those in the graph, by stress majorisation."""
-    hops = np.full((count, count), np.inf)
-    hops[edges[:, 0], edges[:, 1]] = hops[edges[:, 1], edges[:, 0]] = 1
-    for via in range(count):
-        hops = np.minimum(hops, hops[:, via, None] + hops[via])
-    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max(initial=1) + 1
-    np.fill_diagonal(hops, 1)
-    weights = (1 - np.eye(count)) / hops**2
-    inverse = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
-    np.fill_diagonal(hops, 0)
-    # Start from the distances to two far nodes, with a little circle to part the twins.
-    first = hops[0].argmax()
-    second = np.minimum(hops[first], hops[hops[first].argmax()]).argmax()
-    points = hops[first] + 0.5j * hops[second] + 0.2 * np.exp(2.4j * np.arange(count))
-    for _ in range(100):
-        apart = points[:, None] - points
-        points = inverse @ (weights * hops * apart / (np.abs(apart) + 1e-9)).sum(axis=1)
-    return np.column_stack([points.real, points.imag])
+    """Points whose distances are near to those in the graph."""
+    import networkx  # slow to import, and no other kind of figure needs it
+
+    graph = networkx.empty_graph(count)
+    graph.add_edges_from(edges.tolist())
+    hops = networkx.floyd_warshall_numpy(graph)
+    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1  # or separate parts would overlap
+    distances = {node: dict(enumerate(row)) for node, row in enumerate(hops)}
+    return np.array(list(networkx.kamada_kawai_layout(graph, distances).values()))

@@ -1,5 +1,7 @@
 """One image in each sample: a strip for each class, or else a grid with captions."""
 
+import math
+
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import INNER, Page
 from datakiln.reports.figures.style import SMALL, STRONG
@@ -40,9 +42,9 @@ def _by_class(
         "each class" if len(classes) == len(names) else f"{len(classes)} of {len(names):,} classes"
     )
     page.heading("Examples", f"{which}, from {subject.split}")
-    across, *lengths = next(layout for most, layout in _LAYOUTS.items() if len(classes) <= most)
-    each = lengths[0] if small else lengths[1]
-    found = subject.rows_by_class(classes, min(each, -(-most // len(classes))))
+    across, of_small, of_large = _LAYOUTS[min(limit for limit in _LAYOUTS if len(classes) <= limit)]
+    each = of_small if small else of_large
+    found = subject.rows_by_class(classes, min(each, math.ceil(most / len(classes))))
     if (longest := max(map(len, found.values()))) < each:  # so few that more strips fit in a row
         across, each = min(across * each // longest, 8), longest
     side = ((INNER - 24 * (across - 1)) / across - _GAP * (each - 1)) // each

@@ -7,7 +7,7 @@ more than the drawing does, and a renderer never takes a `$` for the start of a 
 import io
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import matplotlib
@@ -18,11 +18,11 @@ from matplotlib.colors import to_rgba
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 from numpy.typing import ArrayLike
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from datakiln.core.schema import Array
 from datakiln.reports.figures import lettering
-from datakiln.reports.figures.style import BODY, HEADING, INK, MUTED, RULE, SMALL, WHITE, Font
+from datakiln.reports.figures.style import BODY, HEADING, INK, MUTED, RULE, SMALL, Font
 
 WIDTH = 1400
 MARGIN = 40
@@ -32,9 +32,9 @@ Colour: TypeAlias = str | tuple[float, float, float] | tuple[float, float, float
 
 # A user's matplotlibrc must not change the bytes. These are the settings that Agg reads.
 _SETTINGS: Any = {
-    key: value
-    for key, value in matplotlib.rcParamsDefault.items()
-    if key.startswith(("font.", "text.", "path.", "agg."))
+    name: value
+    for name, value in matplotlib.rcParamsDefault.items()
+    if name.startswith(("font.", "text.", "path.", "agg."))
 } | {"text.hinting": "no_hinting"}
 
 
@@ -199,19 +199,20 @@ class Page:
 
         self._marks.append(mark)
 
-    def png(self) -> bytes:
+    def png(self, text: Mapping[str, str] | None = None) -> bytes:
+        """The file, with `text` in its header."""
         height = round(self.y) + MARGIN - 10
         with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             renderer = RendererAgg(WIDTH, height, 72)
-            whole = Affine2D().scale(WIDTH, height)
-            renderer.draw_path(_pen(renderer, WHITE), Path.unit_rectangle(), whole, (1, 1, 1))
+            np.asarray(renderer.buffer_rgba()).fill(255)
             for mark in self._marks:
                 mark(renderer)
-        file = io.BytesIO()
-        Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB").save(
-            file, "PNG", compress_level=3
-        )
+        file, info = io.BytesIO(), PngImagePlugin.PngInfo()
+        for keyword, value in (text or {}).items():
+            info.add_text(keyword, value)
+        image = Image.fromarray(np.asarray(renderer.buffer_rgba())).convert("RGB")
+        image.save(file, "PNG", compress_level=3, pnginfo=info)
         return file.getvalue()
 
 

@@ -1,12 +1,13 @@
 """Any image value as a small 8-bit RGB picture, and the caption that goes under it."""
 
 import io
-import re
+import math
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Array, Field, Record
 from datakiln.reports.figures import charts
 from datakiln.reports.figures.page import Box, Page
@@ -14,39 +15,38 @@ from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, colours_of
 from datakiln.reports.figures.subject import Subject
 from datakiln.reports.figures.values import describe
 
-_MASK_NAME = re.compile(r"mask|seg(?!ments?/)|(label|annotation|instance|semantic)s?(_\w+)?$", re.I)
 _CROSS: Array = np.full((96, 96, 3), 235, np.uint8)
 """Stands for an image file that cannot be decoded."""
 _CROSS[range(96), range(96)] = _CROSS[range(96), range(95, -1, -1)] = (200, 30, 30)
 
 
 def image_fields(subject: Subject) -> list[str]:
-    """The fields that hold pictures, photographs before masks and depth maps."""
-    names = [name for name, field in subject.schema.items() if _is_picture(name, field)]
+    """The fields that can be shown as images, photographs before masks and depth maps."""
+    names = [name for name, field in subject.schema.items() if _has_pixels(name, field)]
 
     def rank(name: str) -> tuple[bool, ...]:
         field = subject.schema[name]
-        return is_mask(name, field), field.depth > 0, name != "image", field.shape[-1] != 3
+        main = suggests(name, "main image")
+        return field.role == "mask", field.depth > 0, not main, field.shape[-1] != 3
 
     return sorted(names, key=rank)
 
 
-def _is_picture(name: str, field: Field) -> bool:
+def _has_pixels(name: str, field: Field) -> bool:
     if field.kind in ("image", "video"):
         return field.dtype != "bytes" and len(field.shape) > 1
-    if field.kind != "tensor" or len(field.shape) not in (2, 3):
+    if field.kind != "tensor" or any(size is not None and size < 8 for size in field.shape[:2]):
         return False
-    roomy = all(size is None or size >= 8 for size in field.shape[:2])
     if len(field.shape) == 2:
-        return roomy and not field.meta.get("episode") and name.endswith(("image", "depth"))
-    named = re.search("im(a?g|$)|rgb|pixel|frame|depth|mask|seg", name, re.I)
-    return roomy and field.shape[2] in (1, 3, 4) and bool(named or field.dtype == "uint8")
+        return not field.meta.get("episode") and suggests(name, "grey array")
+    has_channels = field.shape[2:] in ((1,), (3,), (4,))
+    return has_channels and (field.dtype == "uint8" or suggests(name, "colour array"))
 
 
-def is_mask(name: str, field: Field) -> bool:
-    """Whether the pixels number classes or objects."""
+def holds_ids(field: Field) -> bool:
+    """Whether the field is a mask of numbers, and not one that is in colours already."""
     whole = field.shape[2:] in ((), (1,)) and np.dtype(field.dtype).kind in "biu"
-    return whole and bool(field.meta.get("mask") or _MASK_NAME.search(name))
+    return field.role == "mask" and whole
 
 
 def leaves(value: Any, depth: int) -> list[Any]:
@@ -68,7 +68,7 @@ def _decode(data: bytes, side: float) -> Array:
     image = Image.open(io.BytesIO(data))
     image.draft(None, (int(side), int(side)))  # a JPEG decodes at a half, quarter or eighth
     step = _step(image.size, side)
-    size = -(-image.width // step), -(-image.height // step)
+    size = math.ceil(image.width / step), math.ceil(image.height / step)
     small = image.resize(size, Image.Resampling.NEAREST)
     return np.asarray(small.convert("RGB") if small.mode in ("CMYK", "YCbCr", "P") else small)
 
@@ -98,10 +98,10 @@ def affordable(value: Any) -> int:
 
 def to_rgb(value: Any, name: str, field: Field, side: float) -> Array:
     pixels = pixels_of(value, side)
-    if is_mask(name, field):
+    if holds_ids(field):
         return np.where(pixels[..., :1] == 0, np.uint8(30), colours_of(pixels[..., 0]))
     if pixels.dtype != np.uint8:
-        if pixels.shape[2] < 3 and name != "image":
+        if pixels.shape[2] < 3 and not suggests(name, "main image"):
             return charts.shade(pixels[..., 0])
         pixels = _to_bytes(charts.as_floats(pixels), field)
     elif white := field.meta.get("white"):
@@ -145,17 +145,17 @@ def caption_fields(subject: Subject, limit: int = 2) -> list[str]:
 
     def rank(name: str) -> tuple[bool, ...]:
         field = subject.schema[name]
-        names_it = re.search(r"(\b|_)(id|file_?name|path|url|key)s?$", name) is not None
+        names_it = field.role == "identifier" or suggests(name, "reference")
         return name != subject.label, names_it, field.kind == "tensor", bool(field.depth)
 
     names = subject.fields("label", "text")
-    names += [n for n in subject.fields("tensor") if not subject.schema[n].shape and n != "scale"]
-    return sorted(names, key=rank)[:limit]
+    names += [name for name in subject.fields("tensor") if not subject.schema[name].shape]
+    return sorted((n for n in names if subject.schema[n].role != "derived"), key=rank)[:limit]
 
 
 def caption_of(record: Record, name: str, subject: Subject) -> str:
     field = subject.schema[name]
-    plain = name in (subject.label, "path") or (field.kind == "text" and not field.depth)
+    plain = name == subject.label or (field.kind == "text" and not field.depth)
     return ("" if plain else f"{name}: ") + describe(record[name], field)
 
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,8 +11,9 @@ import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.encodings import decode_column
+from datakiln.core.guessed_roles import suggests
 from datakiln.core.manifest import Shard
-from datakiln.core.schema import Array, Batch, Column, Json, Kind, Record, Schema
+from datakiln.core.schema import LABEL, Array, Batch, Column, Json, Kind, Record, Schema
 
 SAMPLE = 2000
 """The most rows that a distribution is estimated from."""
@@ -52,12 +55,17 @@ class Subject:
     def fields(self, *kinds: Kind) -> list[str]:
         return [name for name, field in self.schema.items() if field.kind in kinds]
 
+    def named_like(self, topic: str, *kinds: Kind) -> list[str]:
+        return [name for name in self.fields(*kinds) if suggests(name, topic)]
+
     def records(self, rows: Iterable[int], fields: Iterable[str] | None = None) -> list[Record]:
         """Those of the rows that exist. Images may be left encoded, for `pictures` to shrink."""
         wanted = [row for row in rows if row < self.readable]
         names = list(dict.fromkeys(self.schema if fields is None else fields))
-        batch = self.read(wanted, names) if wanted and names else {}
-        batch = {name: self._decode(name, batch[name]) for name in names if batch}
+        if not wanted or not names:
+            return [{} for _ in wanted]
+        stored = self.read(wanted, names)
+        batch = {name: self._decode(name, stored[name]) for name in names}
         return [{name: batch[name][i] for name in batch} for i in range(len(wanted))]
 
     def column(self, name: str) -> Column:
@@ -84,7 +92,7 @@ class Subject:
             if (field := self.schema[name]).class_names and not field.shape and not field.depth
         ]
         target = (self.about.get("supervised_keys") or [None])[-1]
-        return next((name for name in ("label", target, *single) if name in single), None)
+        return next((name for name in (LABEL, target, *single) if name in single), None)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -126,9 +134,10 @@ class Subject:
         classes = self.classes(count)
         if not classes:
             return list(range(min(count, self.readable)))
-        by_class = self.rows_by_class(classes, -(-count // len(classes))).values()
-        turns = sorted((turn, k, row) for k, r in enumerate(by_class) for turn, row in enumerate(r))
-        return [row for _, _, row in sorted(turns[:count], key=lambda entry: entry[1])]
+        by_class = self.rows_by_class(classes, math.ceil(count / len(classes))).values()
+        in_turn = [r for turn in itertools.zip_longest(*by_class) for r in turn if r is not None]
+        chosen = set(in_turn[:count])
+        return [row for rows in by_class for row in rows if row in chosen]
 
 
 def spread(total: int, count: int) -> list[int]:

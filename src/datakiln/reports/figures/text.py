@@ -1,11 +1,11 @@
 """Text: examples of each class, pairs side by side, and how long the texts are."""
 
-import re
 from typing import Any
 
 import numpy as np
 
-from datakiln.core.schema import Record
+from datakiln.core.guessed_roles import suggests
+from datakiln.core.schema import LABEL, Record
 from datakiln.reports.figures import charts, lettering, pictures, tables
 from datakiln.reports.figures.page import INNER, MARGIN, Box, Page
 from datakiln.reports.figures.style import ALERT, BODY, MUTED, RULE, SMALL, STRONG, colour
@@ -17,26 +17,21 @@ _MOST_FIELDS = 6
 _PROSE = 60
 """Characters in a value, on average, from which a column of a table is rather a text."""
 _GUTTER = 170
-_IDENTIFIER = re.compile(r"(\b|_)(id|idx|uid|guid|url|path|file_?name)s?$", re.I)
-_TELLING = re.compile(r"(\b|_)(text|sentence|body|documents?|question)(\b|_)")
+_READING_ORDER = {"title": 0, "context": 1, "question": 2, "answer": 4}
 _OTHER = 3
-_READING_ORDER = {
-    0: "title",
-    1: "context|passage|premise|article|document|source|^text$|input",
-    2: "question|query|hypothesis",
-    4: "answer|target|summary|highlights|output",
-}
+"""The place in that order of any other text."""
 
 
 def _mean_lengths(subject: Subject) -> dict[str, float]:
     """Of each field that holds words, and not an identifier or a binary file."""
-    names = [name for name in subject.fields("text") if not _IDENTIFIER.search(name)]
+    names = [name for name in subject.fields("text") if subject.schema[name].role != "identifier"]
+    names = [name for name in names if not suggests(name, "reference")]
     records = subject.records(range(20), names)
     texts = {name: [describe(r[name], subject.schema[name]) for r in records] for name in names}
     return {
         name: float(np.mean([len(text) for text in values]))
         for name, values in texts.items()
-        if name == "text" or not all("\0" in text for text in values)
+        if suggests(name, "prose") or not all("\0" in text for text in values)
     }
 
 
@@ -46,31 +41,28 @@ def suits(subject: Subject) -> bool:
     numbers = [c for c in tables.columns_of(subject) if subject.schema[c.name].kind != "text"]
     inputs = (subject.about.get("supervised_keys") or [])[:1]
     return any(
-        len(numbers) < 4 or length > _PROSE or name in inputs or _TELLING.search(name)
+        len(numbers) < 4 or length > _PROSE or name in inputs or suggests(name, "prose")
         for name, length in lengths.items()
     )
 
 
 def _place(name: str) -> int:
-    matches = [place for place, words in _READING_ORDER.items() if re.search(words, name, re.I)]
+    matches = [place for topic, place in _READING_ORDER.items() if suggests(name, topic)]
     return max(matches, default=_OTHER)
 
 
-def _shown_fields(subject: Subject) -> list[str]:
+def _shown_fields(subject: Subject, lengths: dict[str, float]) -> list[str]:
     """The longest texts and those that supervision names, in the order in which one reads them."""
-    lengths = _mean_lengths(subject)
     names = list(lengths)
-    keys = [key for key in subject.about.get("supervised_keys") or [] if key in names]
-    names.sort(key=lambda name: (name not in keys, _place(name) == _OTHER, -lengths[name]))
-    order = list(subject.schema)
-    return sorted(
-        names[:_MOST_FIELDS],
-        key=lambda name: (name in keys[1:], _place(name), name not in keys, order.index(name)),
-    )
+    supervised = [name for name in subject.about.get("supervised_keys") or [] if name in names]
+    names.sort(key=lambda name: (name not in supervised, _place(name) == _OTHER, -lengths[name]))
+    shown = [name for name in subject.schema if name in names[:_MOST_FIELDS]]
+    return sorted(shown, key=lambda n: (n in supervised[1:], _place(n), n not in supervised))
 
 
 def draw(page: Page, subject: Subject) -> None:
-    names = _shown_fields(subject)
+    lengths = _mean_lengths(subject)
+    names = _shown_fields(subject, lengths)
     classes = subject.classes(_MOST_CLASSES)
     extras = [] if classes else _targets(subject)
     count = {1: 8, 2: 6}.get(len(names) + min(len(extras), 2), 4)
@@ -83,23 +75,23 @@ def draw(page: Page, subject: Subject) -> None:
         page.heading("Examples", subject.sample_note(min(count, subject.readable)))
         groups = {row: [row] for row in range(min(count, subject.readable))}
     lines = 2 if len(groups) > count else 3
-    for index, (key, rows) in enumerate(groups.items()):
+    for index, (label, rows) in enumerate(groups.items()):
         top, left = page.y, _GUTTER if classes else 16
         for record in subject.records(rows, names + extras):
             _example(page, left, _entries(record, names + extras, subject), lines)
         if classes:
             gutter = Box(MARGIN + 14, top, _GUTTER - 26, 0)
-            tall = page.paragraph(gutter, subject.class_names[key], STRONG, colour(index), 2)
+            tall = page.paragraph(gutter, subject.class_names[label], STRONG, colour(index), 2)
             page.y = max(page.y, top + tall + 10)
         page.rect(Box(MARGIN, top, 4, page.y - top - 10), colour(index) if classes else RULE)
         page.y += 8
-    _lengths(page, subject, names)
+    _lengths(page, subject, {name: lengths[name] for name in names})
 
 
 def _targets(subject: Subject) -> list[str]:
     """What stands in for a class: a rating, a tag for each word, or a flag for each class."""
-    wanted = ["label", "score", *(subject.about.get("supervised_keys") or [])[1:]]
-    scores = [name for name in subject.fields("tensor") if name in wanted][:1]
+    wanted = [LABEL, *(subject.about.get("supervised_keys") or [])[1:]]
+    scores = [n for n in subject.fields("tensor") if n in wanted or suggests(n, "rating")][:1]
     return scores + subject.fields("label")[:3] + _flags(subject)
 
 
@@ -110,13 +102,10 @@ def _flags(subject: Subject) -> list[str]:
 
 def _entries(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str]]:
     """Each field's name and text. Translations into several languages go by their language."""
-    if {name.rpartition("/")[2] for name in names} >= {"language", "translation"}:
-        languages, texts = (
-            next(record[name] for name in names if name.rpartition("/")[2] == part)
-            for part in ("language", "translation")
-        )
-        if isinstance(languages, list) and languages:
-            return list(zip(languages, texts, strict=False))[:_MOST_FIELDS]
+    languages = next((record[name] for name in names if suggests(name, "languages")), None)
+    texts = next((record[name] for name in names if suggests(name, "translations")), None)
+    if isinstance(languages, list) and isinstance(texts, list) and languages:
+        return list(zip(languages, texts, strict=False))[:_MOST_FIELDS]
     flags = [name for name in _flags(subject) if name in names]
     entries = [(n, describe(record[n], subject.schema[n])) for n in names if n not in flags]
     raised = ", ".join(name for name in flags if record[name])
@@ -149,19 +138,20 @@ def _entry(page: Page, box: Box, name: str, text: str, indent: float, lines: int
 
 
 def _body(page: Page, box: Box, text: str, lines: int) -> float:
-    return page.paragraph(box, text, BODY, lines=lines) or page.paragraph(
-        box, "(empty)", BODY, MUTED
-    )
+    if not text.strip():
+        return page.paragraph(box, "(empty)", BODY, MUTED)
+    return page.paragraph(box, text, BODY, lines=lines)
 
 
-def _lengths(page: Page, subject: Subject, names: list[str]) -> None:
-    tokenized = "attention_mask" in subject.schema and subject.schema["attention_mask"].dense
-    longest = sorted(names, key=_mean_lengths(subject).__getitem__)[tokenized - 3 :]
-    columns = {name: subject.column(name) for name in names if name in longest}
+def _lengths(page: Page, subject: Subject, means: dict[str, float]) -> None:
+    """Up to three charts: of the tokens, if there are any, and of the longest texts."""
+    masks = [n for n in subject.named_like("token mask", "tensor") if subject.schema[n].dense]
+    longest = sorted(means, key=lambda name: -means[name])[: 3 - len(masks)]
+    columns = {name: subject.column(name) for name in means if name in longest}
     page.heading("Lengths", subject.sample_note(len(columns[longest[0]])))
-    cells = iter(page.row(140, gap=10).columns(max(len(columns) + tokenized, 2), gap=40))
-    if tokenized:
-        _tokens(page, next(cells), subject)
+    cells = iter(page.row(140, gap=10).columns(max(len(columns) + len(masks), 2), gap=40))
+    for name in masks:
+        _tokens(page, next(cells), subject, name)
     for name, column in columns.items():
         lengths = [_length(value, subject.schema[name].depth) for value in column]
         note = f"median {number(np.median(lengths))}"
@@ -173,8 +163,8 @@ def _length(value: Any, depth: int) -> int:
     return sum(map(len, pictures.leaves(value, depth)))
 
 
-def _tokens(page: Page, box: Box, subject: Subject) -> None:
-    mask = np.asarray(subject.column("attention_mask"))
+def _tokens(page: Page, box: Box, subject: Subject, name: str) -> None:
+    mask = np.asarray(subject.column(name))
     lengths, limit = mask.sum(axis=-1), mask.shape[-1]
     note = f"median {number(np.median(lengths))}"
     if (share := subject.statistics.get("truncated_share")) is not None:

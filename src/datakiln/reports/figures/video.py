@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Field
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import INNER, Page
@@ -19,7 +20,7 @@ def _videos(subject: Subject) -> list[str]:
     def moves(name: str, field: Field) -> bool:
         if field.kind == "tensor":
             return field.dtype == "uint8" and len(field.shape) == 4 and field.shape[-1] in (1, 3)
-        named = field.kind == "image" and ("frames" in name or "video" in name)
+        named = field.kind == "image" and suggests(name, "frames")
         return (field.kind == "video" or named) and field.depth > 0
 
     names = [name for name, field in subject.schema.items() if moves(name, field)]
@@ -39,8 +40,8 @@ def draw(page: Page, subject: Subject) -> None:
             page.paragraph(page.row(SMALL.line + 2), title, SMALL, lines=1)
         for name in names:
             field = subject.schema[name]
-            frames = pictures.leaves(record[name], field.depth + (len(field.shape) == 4))
-            strip(page, frames, name, field)
+            depth = field.depth + 1 if len(field.shape) == 4 else field.depth
+            strip(page, pictures.leaves(record[name], depth), name, field)
         page.y += 6
 
 

@@ -10,8 +10,6 @@ from datakiln.core.manifest import MANIFEST
 from datakiln.core.schema import Json
 from datakiln.reports import versions
 
-TEMPLATES = Path(__file__).parent / "templates"
-
 
 def current_fingerprint(datasets: Sequence[Json], figures: Sequence[Json]) -> str:
     files = [
@@ -24,8 +22,8 @@ def current_fingerprint(datasets: Sequence[Json], figures: Sequence[Json]) -> st
 
 
 def stored_fingerprint(path: Path) -> str | None:
-    """The stamp is the page's last line, so a page that was cut short has none."""
-    found = re.search(rb"<!-- stamp (\w+) -->\s*$", (read_if_there(str(path)) or b"")[-100:])
+    """The fingerprint is the page's last line, so a page that was cut short has none."""
+    found = re.search(rb"<!-- fingerprint (\w+) -->\s*$", (read_if_there(str(path)) or b"")[-100:])
     return found[1].decode() if found else None
 
 

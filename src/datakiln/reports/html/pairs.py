@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from datakiln.core.content import identifier_field
 from datakiln.core.encodings import decode_column
-from datakiln.core.schema import Field, Json
+from datakiln.core.schema import LABEL, Field, Json
 from datakiln.reading.dataset import Dataset
 from datakiln.reports.html.pictures import Picture, sample_picture
 
@@ -37,15 +38,16 @@ def _samples(data: Dataset, rows: Sequence[int], fields: Sequence[str]) -> list[
     schema, classes = data.schema, dict(enumerate(data.class_names or ()))
     image = next((n for n in fields if schema[n].kind == "image" and not schema[n].depth), None)
     others = [name for name in fields if name != image][:_MOST_FIELDS]
-    names = {image, *others, "path", "label"} & schema.keys()
+    identifier = identifier_field(schema)
+    names = {image, *others, identifier, LABEL} & schema.keys()
     batch = data.read(rows, [name for name in schema if name in names], decode=False)
     batch |= {n: decode_column(batch[n], schema[n]) for n in others if schema[n].kind == "tensor"}
     return [
         Sample(
             split=data.manifests[0].place.split,
             row=row,
-            label=classes.get(int(batch["label"][k])) if classes else None,
-            path=str(batch["path"][k]) if "path" in batch else None,
+            label=classes.get(int(batch[LABEL][k])) if classes else None,
+            path=batch[identifier][k] if identifier else None,
             picture=sample_picture(batch[image][k], schema[image]) if image else None,
             values={name: _in_words(batch[name][k], schema[name]) for name in others},
         )

@@ -54,8 +54,8 @@ def figure_pictures(paths: Sequence[str], cache: Path, threads: int) -> list[Pic
             return None
         saved = cache / f"{hashlib.sha256(data).hexdigest()}-{side}.webp"
         unused.discard(saved)
-        if _is_whole(webp := read_if_there(str(saved)) or b""):
-            return Picture(webp)
+        with contextlib.suppress(OSError), Image.open(saved):  # refuses a file that is cut short
+            return Picture(saved.read_bytes())
         try:
             made = _reduce(Image.open(io.BytesIO(data)), side)
         except _UNREADABLE:
@@ -69,11 +69,6 @@ def figure_pictures(paths: Sequence[str], cache: Path, threads: int) -> list[Pic
     for file in unused:
         file.unlink(missing_ok=True)
     return pictures
-
-
-def _is_whole(webp: bytes) -> bool:
-    """A WebP file states its own length."""
-    return int.from_bytes(webp[4:8], "little") == len(webp) - 8
 
 
 def _reduce(image: Image.Image, side: int) -> Picture:

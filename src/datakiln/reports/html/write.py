@@ -15,10 +15,11 @@ from datakiln.core.errors import human_size
 from datakiln.core.schema import Field, Json
 from datakiln.core.system import store
 from datakiln.pipeline.job import Job
-from datakiln.reports.html.freshness import TEMPLATES, current_fingerprint
+from datakiln.reports.html.freshness import current_fingerprint
 from datakiln.reports.html.pictures import Picture, figure_pictures
 from datakiln.reports.html.sections import Limits, Section
 
+TEMPLATES = Path(__file__).parent / "templates"
 _MANY_DATASETS = 50
 
 
@@ -33,7 +34,7 @@ class Figure:
 
 def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json]) -> None:
     """Write one page about all datasets."""
-    stamp = current_fingerprint(datasets, figures)
+    fingerprint = current_fingerprint(datasets, figures)
     many = len(datasets) > _MANY_DATASETS
     limits = Limits(2, 4, 30) if many else Limits(pairs=8, findings_with_pairs=30, rows=1000)
     sections = [Section(entry, limits) for entry in datasets]
@@ -49,7 +50,7 @@ def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json])
         )
         for figure, file, picture in zip(figures, paths, pictures, strict=True)
     ]
-    page = f"{render(sections, gallery, limits)}\n<!-- stamp {stamp} -->\n"
+    page = f"{render(sections, gallery, limits)}\n<!-- fingerprint {fingerprint} -->\n"
     store.write_file(Path(path), page.encode(errors="backslashreplace"))
     job.note(f"report: {path}")
 
@@ -74,7 +75,7 @@ def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limit
         figures=figures,
         limits=limits,
         script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 

@@ -25,6 +25,6 @@ def subject_of(title: str, folder: Path) -> Subject:
 def draw_catalog(job: Job, title: str, folder: str, path: str, fingerprint: str) -> None:
     """Draw one dataset of the TFDS catalogue."""
     files.keep_font_cache_in(job.state)
-    from datakiln.reports.figures.draw import compose
+    from datakiln.reports.figures.draw import write
 
-    files.save(path, compose(subject_of(title, Path(folder))).png(), fingerprint)
+    write(subject_of(title, Path(folder)), path, fingerprint)

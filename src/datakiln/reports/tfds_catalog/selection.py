@@ -1,11 +1,12 @@
 """Which datasets of a TFDS data folder get a figure, and why the others do not."""
 
+import difflib
 import hashlib
 import os
 from pathlib import Path
 
 from datakiln.config.catalog import NAME, CatalogOptions
-from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, some
 from datakiln.formats.tfds.listing import Prepared, current, find_prepared
 
 _NOT_DATASETS = ("downloads", "manual", "lost+found")
@@ -33,7 +34,7 @@ def select(options: CatalogOptions) -> tuple[list[Prepared], dict[str, str]]:
 def _parts(name: str) -> dict[str, str]:
     match = NAME.fullmatch(name)
     assert match is not None, "the options hold only well-formed names"
-    return {key: value for key, value in match.groupdict().items() if value}
+    return {part: value for part, value in match.groupdict().items() if value}
 
 
 def _matching(name: str, found: list[Prepared]) -> list[Prepared]:
@@ -45,8 +46,8 @@ def _why_absent(name: str, found: list[Prepared]) -> str:
     base = _parts(name)["name"]
     if siblings := [each.full_name for each in found if each.name == base]:
         return f"the folder has only {some(siblings, 5)}"
-    hint = suggest(base, {each.name for each in found})
-    return "no version is in the folder" + (f"; {hint}" if hint.endswith("?") else "")
+    close = difflib.get_close_matches(base, {each.name for each in found}, 1)
+    return "no version is in the folder" + (f"; did you mean {close[0]}?" if close else "")
 
 
 def description_digest(folder: Path) -> str:

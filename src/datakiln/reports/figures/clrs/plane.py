@@ -89,10 +89,8 @@ def _links(state: State, name: str) -> Array:
 
 def _edges(page: Page, state: State, places: Array, gap: float) -> None:
     weights = state.input("A")
-    edges, ink = (
-        (weights != 0) & ~np.eye(state.nodes, dtype=bool),
-        _FAINT if state.values else MUTED,
-    )
+    edges = (weights != 0) & ~np.eye(state.nodes, dtype=bool)
+    ink = _FAINT if state.values else MUTED
     if (edges != edges.T).any():
         _arrows(page, places[np.argwhere(edges)], ink, 0.7, gap)
     else:
@@ -103,10 +101,9 @@ def _edges(page: Page, state: State, places: Array, gap: float) -> None:
             _lines(page, places[pairs[weight == level]], ink, unit * level)
 
     _arrows(page, places[_links(state, "topo_h")], DONE, 1.5, gap)
-    if "low" in state.values:  # here the search tree is a means, and green is kept for the answer
-        _arrows(page, places[_links(state, "pi_h")[:, ::-1]], DONE, 1.5, gap)
-    else:
-        _arrows(page, places[_links(state, "pi_h")[:, ::-1]], CHOSEN, 2, gap)
+    # With `low`, the search tree is only a means, and green is kept for the answer.
+    ink, width = (DONE, 1.5) if "low" in state.values else (CHOSEN, 2)
+    _arrows(page, places[_links(state, "pi_h")[:, ::-1]], ink, width, gap)
     _arrows(page, places[_links(state, "s_prev")[:, ::-1]], ACTIVE, 2, gap)
     for name in {"in_mst_h", "is_bridge_h"} & state.values.keys():
         _lines(page, places[np.argwhere(np.triu(state.mask(name)))], CHOSEN, 4)

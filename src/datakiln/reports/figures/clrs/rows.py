@@ -77,13 +77,15 @@ def keys(page: Page, box: Box, state: State) -> None:
     """A bar for each key, in the order of the moment."""
     order = follow(state.pointers("pred_h")) if "pred_h" in state.values else [*range(state.nodes)]
     chosen = state.mask("median_h") | state.mask("return_h") | state.mask("min_h")
-    chosen |= state.final and "pred_h" in state.values
+    if state.final and "pred_h" in state.values:
+        chosen[:] = True
     for ends in _RANGES:
         if ends[0] in state.values:
             low, high = sorted(order.index(state.node(end) or 0) for end in ends)
             pitch = box.width / state.nodes
             page.rect(box.inset(left=low * pitch, right=box.width - (high + 1) * pitch), PANEL)
-            chosen[low : high + 1] |= ends[0] == "best_low"
+            if ends[0] == "best_low":
+                chosen[low : high + 1] = True
     _node_bars(page, box, state, "key", order, chosen, np.arange(state.nodes))
 
 
@@ -119,10 +121,8 @@ def _shift(state: State, text_length: int) -> int:
 
 def strings(page: Page, box: Box, state: State) -> None:
     """The text, and under it the pattern at its present shift."""
-    letters, text_length = (
-        state.input("key").argmax(axis=1),
-        int((state.input("string") == 0).sum()),
-    )
+    letters = state.input("key").argmax(axis=1)
+    text_length = int((state.input("string") == 0).sum())
     shift, pitch, middle = _shift(state, text_length), box.width / state.nodes, box.y + 70
     for node, letter in enumerate(letters):
         in_text = node < text_length

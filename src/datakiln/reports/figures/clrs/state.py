@@ -28,12 +28,12 @@ class State:
 
     @classmethod
     def at_step(cls, algorithm: str, record: Record, step: int) -> "State":
-        hints = {name[5:]: value[step] for name, value in record.items() if name[:5] == "hint_"}
+        hints = {name: value[step] for name, value in _stage(record, "hint_").items()}
         return cls(algorithm, record, hints)
 
     @classmethod
     def at_end(cls, algorithm: str, record: Record) -> "State":
-        outputs = {name[7:]: value for name, value in record.items() if name[:7] == "output_"}
+        outputs = _stage(record, "output_")
         values = {_HINT_OF.get(name, f"{name}_h"): value for name, value in outputs.items()}
         return cls(algorithm, record, values, final=True)
 
@@ -83,6 +83,10 @@ class State:
             value = self.values[name]
             shown.append(f"{name} {value.argmax() if type_ == 'categorical' else value:.2g}")
         return ", ".join(shown)
+
+
+def _stage(record: Record, prefix: str) -> Record:
+    return {n.removeprefix(prefix): value for n, value in record.items() if n.startswith(prefix)}
 
 
 def follow(pointers: Array) -> list[int]:

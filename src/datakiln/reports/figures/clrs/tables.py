@@ -10,7 +10,8 @@ from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import INK, MUTED, RULE, SMALL, TINY, WHITE, Font
 
 _COSTS = {"matrix_chain_order": "m", "optimal_bst": "e", "floyd_warshall": "D"}
-_ARROWS = np.array(list("↖↑←"))
+_MOVES = {"↖": (1, 1), "↑": (1, 0), "←": (0, 1)}
+_ARROWS = np.array(list(_MOVES))
 
 
 def _table(
@@ -51,7 +52,8 @@ def costs(page: Page, box: Box, state: State) -> None:
         shown, texts = np.ones(table.shape, bool), table.astype(int)
         if name != "D":
             shown = np.triu(shown, 1)
-            shown[0] &= name == "e"  # matrices are numbered from 1
+        if name == "m":
+            shown[0] = False  # matrices are numbered from 1
     elif state.values:
         table, shown = state.values[name], state.mask("msk")
     elif name == "D":
@@ -104,5 +106,6 @@ def _way_back(arrows: Array) -> Array:
     i, j = arrows.shape[0] - 1, arrows.shape[1] - 1
     while i >= 0 and j >= 0:
         shade[i, j] = 0.9 if arrows[i, j] == "↖" else 0.3
-        i, j = i - (arrows[i, j] != "←"), j - (arrows[i, j] != "↑")
+        up, left = _MOVES[arrows[i, j]]
+        i, j = i - up, j - left
     return shade
