@@ -2,10 +2,10 @@ import concurrent.futures
 import dataclasses
 import gzip
 import hashlib
+import multiprocessing
 import os
 import random
-import socket
-import threading
+from unittest import mock
 
 import pydantic
 import pytest
@@ -13,7 +13,6 @@ import pytest
 from datakiln.core.errors import KilnError
 from datakiln.core.system import download as downloads
 from datakiln.core.system.download import Remote, download
-from datakiln.sources.tfds.builder import form_address
 from tests.tools.mirror import Mirror, closed_port, forbid_connections
 
 DATA = gzip.compress(random.Random(0).randbytes(1 << 21), mtime=0)
@@ -40,21 +39,26 @@ def serving(data=DATA, **options):
     return Mirror({"data set.gz": data}, **options)
 
 
+def beside_the_lock(folder):
+    return [name for name in os.listdir(folder) if name != ".lock"]
+
+
 def holds_only_the_file(path):
-    return os.listdir(path.parent) == [path.name] and path.read_bytes() == DATA
+    return beside_the_lock(path.parent) == [path.name] and path.read_bytes() == DATA
 
 
 def failure(wanted, path, mirror=None):
     with pytest.raises(KilnError) as caught:
         download(wanted, path, mirror)
-    assert os.listdir(path.parent) == []
+    assert beside_the_lock(path.parent) == []
     assert wanted.expectation() in str(caught.value)
     assert f"at {path} by hand" in str(caught.value)
     return str(caught.value)
 
 
 def test_many_at_once_download_once(path):
-    with serving() as server, concurrent.futures.ThreadPoolExecutor(4) as pool:
+    context = multiprocessing.get_context("spawn")
+    with serving() as server, concurrent.futures.ProcessPoolExecutor(4, context) as pool:
         list(pool.map(download, [remote(server.url)] * 4, [path] * 4))
     assert holds_only_the_file(path)
     assert len(server.requests) == 1
@@ -140,27 +144,23 @@ def test_an_archive_that_is_labelled_as_compressed_stays_packed(path):
     assert holds_only_the_file(path)
 
 
-def test_a_confirmation_form_is_followed(path):
-    form = b'<html><form action="/real"><input name="id" value="a&amp;b"><input type=submit></form>'
-    with Mirror({"data set.gz": form, "real?id=a&b": DATA}) as server:
-        wanted = remote(server.url)
-        download(dataclasses.replace(wanted, follow=lambda p: form_address(server.url, p)), path)
+def test_google_drive_is_left_to_gdown(path, monkeypatch):
+    import gdown
+
+    monkeypatch.setattr(downloads, "_DRIVE", "127.0.0.1")
+    monkeypatch.setattr(gdown, "download", spy := mock.Mock(wraps=gdown.download))
+    with Mirror({}) as server:
+        assert "404" in failure(remote(server.url), path)
+    with serving(mishaps=["drop"]) as server:
+        download(remote(server.url), path)
     assert holds_only_the_file(path)
+    assert spy.call_count == 3
 
 
 def test_no_network_is_not_retried(path, monkeypatch):
     monkeypatch.setattr(downloads, "PAUSES", (3600,))
     with closed_port() as gone:
         assert "Is there a network?" in failure(remote(gone), path)
-
-
-def test_a_name_server_that_never_answers_is_given_up(path, monkeypatch):
-    over = threading.Event()
-    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: over.wait() and [])
-    monkeypatch.setattr(downloads, "REACH_SECONDS", 0.05)
-    with closed_port() as gone:
-        assert "no answer" in failure(remote(gone), path)
-    over.set()
 
 
 def test_a_file_placed_by_hand_is_checked_and_never_deleted(path, monkeypatch):

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datakiln.core.errors import KilnError
+from datakiln.core.system import decoding
 from datakiln.sources.tables.files import open_table
 from datakiln.sources.tables.table import Request
 
@@ -120,7 +121,8 @@ CELLS = st.text(st.sampled_from('ab ,;|\t"\n\\é語\0\x85\u2028')).filter(str.st
 )
 def test_what_the_csv_module_writes_comes_back(read, rows, delimiter, quoting, end, encoding):
     text = written(rows, delimiter=delimiter, quoting=quoting, lineterminator=end)
-    assert read(text.encode(encoding)) == rows
+    # A few random characters with no byte-order mark are too little for the detector.
+    assert read(text.encode(encoding), encoding="utf-8") == rows
 
 
 @pytest.mark.parametrize(
@@ -200,14 +202,37 @@ def test_without_a_header_a_bad_first_row_is_no_title(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("Отличный фильм", "cp1251"), ("とても良い映画", "shift_jis"), ("było świetnie", "cp1250")],
+    ("text", "encoding"), [("Отличный фильм", "cp1251"), ("とても良い映画", "shift_jis")]
 )
-def test_other_encodings_are_not_guessed(read, text, encoding):
+def test_other_scripts_are_not_guessed(build, text, encoding):
     content = written([[text, "x"]]).encode(encoding)
-    with pytest.raises(KilnError, match="set `encoding`"):
-        read(content)
-    assert read(content, encoding=encoding) == [[text, "x"]]
+    with pytest.raises(KilnError, match=r"line 2: .*`encoding`"):
+        build(content)
+    assert build(content, encoding=encoding)[0]["text"] == text
+
+
+def test_a_file_that_passes_as_western_shows_its_words_as_they_were_read(build):
+    content = written([["było świetnie", "x"]]).encode("cp1250")
+    [note] = build(content).manifests[0].warnings
+    assert "Windows-1252, with words such as by³o, œwietnie. If that is wrong, set `enc" in note
+    assert build(content, encoding="cp1250")[0]["text"] == "było świetnie"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_overrides_the_option(read, encoding):
+    assert read(CLEAN.encode(encoding), encoding="cp1251") == ROWS
+
+
+def test_a_text_that_names_a_charset_does_not_choose_it(read):
+    assert read("text,label\ncoding: cp1252 é,x\n") == [["coding: cp1252 é", "x"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+def test_the_end_of_what_the_detector_sees_splits_no_character(read, monkeypatch, encoding):
+    rows = [["Le café était très bon 😀", "good"]] * 20
+    for size in range(400, 480, 4):
+        monkeypatch.setattr(decoding, "_HEAD_BYTES", size)
+        assert read(written(rows).encode(encoding)) == rows
 
 
 def test_typed_cells_read_as_they_show(read):

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pydantic
 
-from datakiln.core.errors import suggest
+from datakiln.core.errors import closest, suggest
 
 Location: TypeAlias = tuple[str, ...]
 
@@ -80,7 +80,7 @@ def _message(details: list[Any], place: Location, keys: list[str]) -> str:
     first = details[0]
     if first["type"] in ("extra_forbidden", "invalid_key"):
         advice = suggest(place[-1], keys)
-        return advice if advice.endswith("?") else f"unknown key: {advice}"
+        return advice if closest(place[-1], keys) else f"unknown key: {advice}"
     if first["type"] == "missing":
         return "is required: add it"
     if place and place[-1] not in keys and difflib.get_close_matches(place[-1], keys, cutoff=0.75):
@@ -89,9 +89,10 @@ def _message(details: list[Any], place: Location, keys: list[str]) -> str:
         return str(first["ctx"]["error"])
     wanted = " or ".join(dict.fromkeys(_wanted(detail) for detail in details))
     message = f"should be {wanted}, not {_shown(first['input'])}"
-    choices = re.findall(r"'([^']+)'", wanted)
-    if choices and (advice := suggest(first["input"], choices)).endswith("?"):
-        return f"{message}: {advice}"
+    literals = [each["ctx"]["expected"] for each in details if each["type"] == "literal_error"]
+    choices = re.findall(r"'([^']+)'", " ".join(literals))
+    if closest(first["input"], choices):
+        return f"{message}: {suggest(first['input'], choices)}"
     return message
 
 

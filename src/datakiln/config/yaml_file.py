@@ -1,6 +1,6 @@
 """Reads YAML without its traps: repeated keys, and words that turn into other things."""
 
-import codecs
+import io
 import re
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,6 +9,8 @@ import yaml
 
 from datakiln.config.problems import Location, Problem
 from datakiln.core.errors import KilnError
+from datakiln.core.system.decoding import UNDECODED, decode
+from datakiln.core.system.progress import say
 
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
@@ -38,7 +40,7 @@ def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
         raise KilnError(f"{path} cannot be read: {error.strerror}.") from None
     lines: dict[Location, int] = {}
     problems: list[Problem] = []
-    text = _text(data)
+    text = _text(path, data)
     try:
         loader = _Loader(text)
         root = loader.get_single_node()
@@ -53,13 +55,15 @@ def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
         raise KilnError(f"{path} is not UTF-8 text ({reason}). Save it as UTF-8.") from None
 
 
-def _text(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+def _text(path: Path, data: bytes) -> str:
+    decoded = decode(io.BytesIO(data))
+    text = decoded.text.read()
+    if bad := UNDECODED.search(text):
+        line = text.count("\n", 0, bad.start()) + 1
+        raise KilnError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.")
+    if decoded.guess:
+        say(f"{path} was {decoded.guess}. If that is wrong, save it as UTF-8.")
+    return text
 
 
 def _cure(text: str) -> str:

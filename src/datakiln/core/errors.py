@@ -2,6 +2,8 @@
 
 import difflib
 import importlib.util
+import re
+import shlex
 from collections.abc import Iterable, Sequence
 
 
@@ -9,13 +11,18 @@ class KilnError(Exception):
     """A problem with a config, an input or an output. It is shown without a traceback."""
 
 
-def suggest(word: object, choices: Iterable[str]) -> str:
-    """Say what `word` may have meant, or list the choices when none is close."""
+def closest(word: object, choices: Iterable[str]) -> str | None:
+    """The choice that `word` may have meant."""
     by_lower = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(str(word).lower(), by_lower, n=1)
-    if close:
-        return f"did you mean {by_lower[close[0]]}?"
-    return f"choose from {some(sorted(by_lower.values()), 30)}"
+    return by_lower[close[0]] if close else None
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """Say what `word` may have meant, or list the choices when none is close."""
+    names = sorted(set(choices))
+    meant = closest(word, names)
+    return f"did you mean {meant}?" if meant else f"choose from {some(names, 30)}"
 
 
 def some(items: Sequence[object], limit: int = 10) -> str:
@@ -26,17 +33,25 @@ def some(items: Sequence[object], limit: int = 10) -> str:
 
 def human_size(count: float) -> str:
     """A byte count as a person reads it."""
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 1000:
-            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
-        count /= 1000
-    return f"{count:,.1f} TB"
+    import humanize
+
+    return humanize.naturalsize(count)
 
 
 def require(module: str, extra: str, purpose: str) -> None:
     """Fail with the cure if an optional dependency is absent. This does not import it."""
     if importlib.util.find_spec(module) is None:
-        raise KilnError(
-            f"{purpose} needs {module}, which is not installed. In the datakiln checkout, run: "
-            f'pip install -c constraints.txt -e ".[{extra}]"'
-        )
+        command = shlex.join(["pip", "install", *(_packages_of(extra) or [module])])
+        raise KilnError(f"{purpose} needs {module}, which is not installed. Run: {command}")
+
+
+def _packages_of(extra: str) -> list[str]:
+    """An extra's own requirements, which can be installed wherever datakiln came from."""
+    from importlib import metadata
+
+    try:
+        lines = metadata.requires("datakiln") or []
+    except metadata.PackageNotFoundError:
+        return []
+    marker = re.compile(f"extra == ['\"]{re.escape(extra)}['\"]")
+    return [line.partition(";")[0].strip() for line in lines if marker.search(line)]

@@ -2,11 +2,8 @@
 
 import dataclasses
 import gzip
-import hashlib
-import importlib.util
 import os
 import shutil
-import sys
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +13,7 @@ import numpy as np
 import pydantic
 
 from datakiln.core.errors import KilnError, require, suggest
+from datakiln.core.fingerprint import digest
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
 from datakiln.core.schema import Array, Field, Json, Kind, label_field
 from datakiln.core.system.download import Mirror, Remote, download, exclusive
@@ -160,7 +158,7 @@ class Torchvision(Source):
 
     def _absent(self, folders: Folders) -> dict[Need, Archive]:
         root = self._root(folders)
-        where = f"-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}" if self.root else ""
+        where = f"-{digest(str(root))[:8]}" if self.root else ""
         return {
             Need(f"{self.name}-{archive.remote.name}{where}"): archive
             for archive in self._archives()
@@ -174,7 +172,8 @@ class Torchvision(Source):
         if archive := self._absent(folders).get(need):
             root = self._root(folders)
             download(archive.remote, root / archive.path, self.mirror)
-            _unpack(archive, root)
+            with exclusive(root / archive.path):
+                _unpack(archive, root)
 
     def layout(self, folders: Folders) -> Layout:
         return {None: tuple(dict.fromkeys(self.splits))}
@@ -191,7 +190,7 @@ class Torchvision(Source):
         size = known.samples[split] * known.pixels
         return Estimate(
             samples=known.samples[split],
-            scan_seconds=3 + size / 1e8,
+            scan_seconds=5 + size / 1e8,
             memory_mb=900 + 2 * size // 10**6,
             stored_bytes=size,
             decoded_bytes=size,
@@ -199,8 +198,10 @@ class Torchvision(Source):
 
     def scan(self, scan: Scan) -> None:
         require("torchvision", "torchvision", "`source: torchvision`")
+        import torchvision
+
         scan.describe(url=KNOWN[self.name].url)
-        loader = _loader_class(self.name)
+        loader = getattr(torchvision.datasets, self.name)
         for split in scan.splits:
             images, labels, classes = self._read(loader, self._root(scan.folders), split)
             image = Field("image", "uint8", images.shape[1:])
@@ -222,21 +223,6 @@ class Torchvision(Source):
                 f"torchvision cannot read {self.name} in {root}: {cause}. One of {files} is "
                 "damaged. Delete them, and the next build gets them again."
             ) from None
-
-
-def _loader_class(name: str) -> Any:
-    """torchvision's own loader. Its package's models and ops, which double the import, stay out."""
-    if "torchvision" in sys.modules:
-        return getattr(importlib.import_module("torchvision.datasets"), name)
-    try:
-        for package in ("torchvision", "torchvision.datasets"):
-            spec: Any = importlib.util.find_spec(package)
-            sys.modules[package] = importlib.util.module_from_spec(spec)  # its code is not run
-        file = next(file for file in ("cifar", "mnist", "svhn") if file in name.lower())
-        return getattr(importlib.import_module(f"torchvision.datasets.{file}"), name)
-    finally:
-        for module in [each for each in sys.modules if each.partition(".")[0] == "torchvision"]:
-            del sys.modules[module]
 
 
 def _arrays(data: Any) -> tuple[Array, Array, list[str]]:
@@ -269,12 +255,13 @@ def _unpack(archive: Archive, root: Path) -> None:
 
 
 def _save(source: IO[bytes] | gzip.GzipFile, path: Path) -> None:
-    with exclusive(path.with_name(f".{path.name}.part")) as file:
-        file.truncate(0)
+    part = path.with_name(f".{path.name}.part")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(part, "wb") as file:
         shutil.copyfileobj(source, file)
         file.flush()
         os.fsync(file.fileno())
-        os.replace(file.name, path)
+    os.replace(part, path)
 
 
 SOURCE = Torchvision

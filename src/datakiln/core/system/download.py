@@ -2,27 +2,25 @@
 
 import contextlib
 import dataclasses
-import fcntl
 import hashlib
 import os
 import re
-import socket
-import threading
-import time
 import urllib.parse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
 import pydantic
 
-from datakiln.core.errors import KilnError, human_size
+from datakiln.core.errors import KilnError, human_size, require
+from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import Progress
 
 PAUSES = (0.5, 1.0, 2.0, 4.0)
-"""Seconds before each retry. A resumed attempt that gets further starts the count again."""
-REACH_SECONDS = 6.0
-_SILENCE_SECONDS = 60.0
+"""Seconds before each retry. An attempt that gets further than any before it is not counted."""
+_CONNECT_SECONDS = 6.0
+_TIMEOUT = (_CONNECT_SECONDS, 60.0)
+_DRIVE = "drive.google.com"
 _CHUNK = 1 << 16
 _BUSY = (408, 429, 500, 502, 503, 504)
 _PAGE = re.compile(rb"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype html|html|head|body)", re.S)
@@ -50,8 +48,6 @@ class Remote:
     checksum: str | None = None
     algorithm: str = "sha256"
     size: int | None = None
-    follow: Callable[[str], str] | None = None
-    """For a host that answers with a page: finds the file's real address in that page."""
 
     def expectation(self) -> str:
         facts = [f"{self.size:,} bytes"] if self.size else []
@@ -64,12 +60,11 @@ class Remote:
         found = ""
         if self.checksum:
             file.seek(0)
-            digest = hashlib.new(self.algorithm, usedforsecurity=False)
-            while chunk := file.read(1 << 20):
-                digest.update(chunk)
-            if digest.hexdigest() == self.checksum:
+            algorithm = hashlib.new(self.algorithm, usedforsecurity=False)
+            digest = hashlib.file_digest(file, lambda: algorithm).hexdigest()  # type: ignore[arg-type]
+            if digest == self.checksum:
                 return None
-            found = f"a wrong checksum: {size:,} bytes with {self.algorithm} {digest.hexdigest()}"
+            found = f"a wrong checksum: {size:,} bytes with {self.algorithm} {digest}"
         if _is_page(file) and (self.checksum or not self.name.endswith((".html", ".htm"))):
             return "a web page in place of the file"
         return found or (None if size else "an empty file")
@@ -85,31 +80,10 @@ class _Dropped(AddressFailed):
 
 def download(remote: Remote, path: Path, mirror: str | None = None) -> None:
     """See that `path` holds the file, from the mirror if there is one."""
-    if path.exists():
-        return check(remote, path)
-    addresses = (_mirrored(mirror, remote.name),) if mirror else remote.addresses
-    failures = []
-    with exclusive(path.with_name(f".{path.name}.part")) as file:
-        if path.exists():
-            return check(remote, path)
-        for address in addresses:
-            try:
-                _obtain(remote, address, file)
-            except AddressFailed as failure:
-                failures.append(f"  {_without_login(address)}: {failure}")
-            else:
-                os.fsync(file.fileno())
-                os.replace(file.name, path)
-                return None
-    tried = "\n".join(failures)
-    raise KilnError(
-        f"Could not download {remote.name}.\n{tried}\nExpected {remote.expectation()}.\n"
-        f"Put that file at {path} by hand, or set `mirror` to an address or folder that has it."
-    )
-
-
-def check(remote: Remote, path: Path) -> None:
-    """Refuse a file that was placed by hand and is not the published one. It is left in place."""
+    if not path.exists():
+        with exclusive(path):
+            if not path.exists():
+                return _download(remote, path, mirror)
     with open(path, "rb") as file:
         fault = remote.fault(file)
     if fault:
@@ -119,30 +93,44 @@ def check(remote: Remote, path: Path) -> None:
         )
 
 
-@contextlib.contextmanager
-def exclusive(path: Path) -> Iterator[BinaryIO]:
-    """A scratch file that one process has at a time, and that is gone unless it was renamed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    while True:
-        with open(path, "a+b") as file:
-            # Some cluster file systems have no locks. The checksum still guards the result.
-            with contextlib.suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_EX)
-            if not _still_named(file):
-                continue
+def _download(remote: Remote, path: Path, mirror: str | None) -> None:
+    addresses = (_mirrored(mirror, remote.name),) if mirror else remote.addresses
+    part, failures = path.with_name(f".{path.name}.part"), []
+    with open(part, "a+b") as file:
+        for address in addresses:
             try:
-                yield file
-            finally:
-                if _still_named(file):
-                    path.unlink()
-            return
+                _obtain(remote, address, file)
+            except AddressFailed as failure:
+                failures.append(f"  {_without_login(address)}: {failure}")
+            else:
+                os.fsync(file.fileno())
+                return os.replace(part, path)
+    part.unlink()
+    tried = "\n".join(failures)
+    raise KilnError(
+        f"Could not download {remote.name}.\n{tried}\nExpected {remote.expectation()}.\n"
+        f"Put that file at {path} by hand, or set `mirror` to an address or folder that has it."
+    )
 
 
-def _still_named(file: BinaryIO) -> bool:
+def exclusive(path: Path) -> contextlib.AbstractContextManager[None]:
+    """Hold the lock for a file that is about to be made."""
+    return Locks(path.parent).hold(path.name)
+
+
+def reach(address: str) -> None:
+    """Fail soon with no network, for a client that would retry for minutes."""
+    import requests
+
     try:
-        return os.path.samestat(os.fstat(file.fileno()), os.stat(file.name))
-    except FileNotFoundError:
-        return False
+        requests.head(address, timeout=_CONNECT_SECONDS)
+    except requests.RequestException:
+        raise _unreachable(address) from None
+
+
+def _unreachable(address: str) -> AddressFailed:
+    host = urllib.parse.urlsplit(address).hostname
+    return AddressFailed(f"cannot reach {host}. Is there a network?")
 
 
 def _mirrored(mirror: str, name: str) -> str:
@@ -161,17 +149,11 @@ def _is_page(file: BinaryIO) -> bool:
 
 
 def _obtain(remote: Remote, address: str, file: BinaryIO) -> None:
-    reach(address)
     # What a killed run left is worth keeping only if a checksum will judge the result.
     resumed = bool(remote.checksum) and file.seek(0, os.SEEK_END) > 0
     if not resumed:
         file.truncate(0)
     _transfer(remote, address, file)
-    if remote.follow and _is_page(file):
-        file.seek(0)
-        address = remote.follow(file.read().decode(errors="replace"))
-        file.truncate(0)
-        _transfer(remote, address, file)
     if fault := remote.fault(file):
         file.truncate(0)
         if not resumed:
@@ -179,57 +161,48 @@ def _obtain(remote: Remote, address: str, file: BinaryIO) -> None:
         _obtain(remote, address, file)
 
 
-def reach(address: str) -> None:
-    """Fail soon with no network. Name look-ups have no time-out, hence the thread."""
-    import requests.utils
-
-    if not address.startswith(("http://", "https://")):
-        return
-    proxy = requests.utils.select_proxy(address, requests.utils.get_environ_proxies(address))
-    host = urllib.parse.urlsplit(
-        requests.utils.prepend_scheme_if_needed(proxy, "http") if proxy else address
-    )
-    port = host.port or (443 if host.scheme == "https" else 80)
-    outcome = [f"no answer in {REACH_SECONDS:g} s"]
-
-    def connect() -> None:
-        try:
-            socket.create_connection((host.hostname, port), REACH_SECONDS / 2).close()
-            outcome.append("")
-        except OSError as error:
-            outcome.append(error.strerror or str(error))
-
-    thread = threading.Thread(target=connect, daemon=True)
-    thread.start()
-    thread.join(REACH_SECONDS)
-    if outcome[-1]:
-        raise AddressFailed(f"cannot reach {host.hostname} ({outcome[-1]}). Is there a network?")
-
-
 def _transfer(remote: Remote, address: str, file: BinaryIO) -> None:
     """Complete the file, through dropped connections."""
-    pauses, furthest = iter(PAUSES), 0
-    while True:
-        try:
-            if address.startswith(("http://", "https://")):
-                return _append(remote, _over_http(remote, address, file), file)
-            file.truncate(0)
-            return _append(remote, _plainly(address), file)
-        except _Dropped as drop:
-            size = file.seek(0, os.SEEK_END)
-            if size > furthest:
-                pauses, furthest = iter(PAUSES), size
-            if (pause := next(pauses, None)) is None:
-                raise AddressFailed(f"{drop}, also after {len(PAUSES)} retries") from None
-            time.sleep(pause)
+    import tenacity
+
+    sizes: list[int] = []
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(_Dropped),
+        after=lambda _: sizes.append(file.seek(0, os.SEEK_END)),
+        stop=lambda _: len(sizes) - sizes.index(max(sizes)) > len(PAUSES),
+        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, PAUSES)),
+        reraise=True,
+    )
+    try:
+        retrying(_attempt, remote, address, file)
+    except _Dropped as drop:
+        raise AddressFailed(f"{drop}, also after {len(PAUSES)} retries") from None
 
 
-def _append(remote: Remote, chunks: Iterator[bytes], file: BinaryIO) -> None:
-    progress = Progress(remote.name, remote.size, "bytes")
-    for chunk in chunks:
-        file.write(chunk)
-        progress.advance(len(chunk))
+def _attempt(remote: Remote, address: str, file: BinaryIO) -> None:
+    over_http = address.startswith(("http://", "https://"))
+    if over_http and urllib.parse.urlsplit(address).hostname == _DRIVE:
+        _from_drive(address, file)
+    else:
+        progress = Progress(remote.name, remote.size, "bytes")
+        for chunk in _over_http(remote, address, file) if over_http else _plainly(address, file):
+            file.write(chunk)
+            progress.advance(len(chunk))
     file.flush()
+
+
+def _from_drive(address: str, file: BinaryIO) -> None:
+    require("gdown", "tfds", "A download from Google Drive")
+    import gdown
+    import requests
+
+    file.truncate(0)
+    try:
+        # Its cookies would be kept in the home folder.
+        gdown.download(address, file, quiet=True, use_cookies=False, timeout=_TIMEOUT)
+    except (gdown.exceptions.DownloadError, requests.RequestException) as error:
+        failure = _Dropped if file.seek(0, os.SEEK_END) else AddressFailed
+        raise failure(" ".join(str(error).split())) from None
 
 
 def _over_http(remote: Remote, address: str, file: BinaryIO) -> Iterator[bytes]:
@@ -239,9 +212,8 @@ def _over_http(remote: Remote, address: str, file: BinaryIO) -> Iterator[bytes]:
 
     have = file.seek(0, os.SEEK_END)
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
-    timeout = (REACH_SECONDS, _SILENCE_SECONDS)
     try:
-        with requests.get(address, headers=headers, stream=True, timeout=timeout) as response:
+        with requests.get(address, headers=headers, stream=True, timeout=_TIMEOUT) as response:
             status = f"HTTP {response.status_code} {response.reason}"
             if response.status_code in (200, 416):
                 file.truncate(0)
@@ -254,20 +226,24 @@ def _over_http(remote: Remote, address: str, file: BinaryIO) -> Iterator[bytes]:
             yield from response.raw.stream(_CHUNK, decode_content=unpack)
     except requests.exceptions.SSLError as error:
         raise AddressFailed(f"no secure connection ({error})") from None
-    except (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError):
+    except (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError) as error:
+        # requests wraps a connection that could not be opened in this error.
+        if not have and isinstance(error.__context__, urllib3.exceptions.MaxRetryError):
+            raise _unreachable(address) from None
         got = human_size(file.seek(0, os.SEEK_END))
         raise _Dropped(f"the connection dropped at {got}") from None
     except requests.RequestException as error:
         raise AddressFailed(str(error)) from None
 
 
-def _plainly(address: str) -> Iterator[bytes]:
-    """The bytes of a local file, or of one on an FTP server."""
+def _plainly(address: str, file: BinaryIO) -> Iterator[bytes]:
+    """The bytes of a local file, or of one on an FTP server. These start from the beginning."""
     import urllib.request
 
+    file.truncate(0)
     url = address if "://" in address else Path(address).absolute().as_uri()
     try:
-        with urllib.request.urlopen(url, timeout=REACH_SECONDS) as source:
+        with urllib.request.urlopen(url, timeout=_CONNECT_SECONDS) as source:
             while chunk := source.read(_CHUNK):
                 yield chunk
     except (ConnectionResetError, TimeoutError):

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import hashlib
-import marshal
+import json
 import os
 import stat
 import time
@@ -44,39 +44,46 @@ class InputFiles:
         return len(self._paths)
 
     @functools.cached_property
-    def _known(self) -> dict[str, tuple[_Status, str]]:
+    def _known(self) -> dict[str, str]:
+        """The digests in the cache whose files still have the status that they had then."""
         try:
-            known: dict[str, tuple[_Status, str]] = marshal.loads(self._cache.read_bytes())
-        except (OSError, ValueError, EOFError, TypeError):
+            cache = json.loads(self._cache.read_bytes())
+            statuses = zip(*cache["statuses"], strict=True)
+            entries = zip(cache["names"], statuses, cache["digests"], strict=True)
+            return {
+                name: digest for name, then, digest in entries if self._status.get(name) == then
+            }
+        except (OSError, ValueError, KeyError, TypeError):
             return {}
-        return known
 
     @functools.cached_property
     def changed(self) -> list[str]:
         """The files that have to be read to know their content."""
-        known, absent = self._known, (None, "")
-        return [name for name, now in self._status.items() if known.get(name, absent)[0] != now]
+        return [name for name in self._status if name not in self._known]
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
-        known, status = self._known, self._status
-        fresh = dict.fromkeys(self.changed, "")
-        readable = [name for name in fresh if status[name] != _UNREADABLE]
+        digests = dict.fromkeys(self._status, "") | self._known
+        readable = [name for name in self.changed if self._status[name] != _UNREADABLE]
         progress = Progress("reading inputs", len(readable), "files")
-        hashes = process_map(hash_file, [self._paths[name] for name in readable], self._threads)
-        for name, found in zip(readable, hashes, strict=True):
-            fresh[name] = found
+        fresh = process_map(hash_file, [self._paths[name] for name in readable], self._threads)
+        for name, digest in zip(readable, fresh, strict=True):
+            digests[name] = digest
             progress.advance()
-        digests = {name: fresh[name] if name in fresh else known[name][1] for name in status}
         if readable:
-            entries = {
-                name: (status[name], found)
-                for name, found in digests.items()
-                if found and self._settled(status[name])
-            }
-            with contextlib.suppress(OSError):  # without the cache, the next run is only slower
-                write_file(self._cache, marshal.dumps(entries))
+            self._save(digests)
         return digests
+
+    def _save(self, digests: dict[str, str]) -> None:
+        """By column, which JSON reads much faster than a list for each file."""
+        names = [name for name in digests if digests[name] and self._settled(self._status[name])]
+        cache = {
+            "names": names,
+            "statuses": list(zip(*(self._status[name] for name in names), strict=True)),
+            "digests": [digests[name] for name in names],
+        }
+        with contextlib.suppress(OSError):  # without the cache, the next run is only slower
+            write_file(self._cache, json.dumps(cache).encode())
 
     def _settled(self, status: _Status) -> bool:
         """A file written within a tick of the clock could change again with the same status."""

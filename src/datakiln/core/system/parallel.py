@@ -1,6 +1,8 @@
 """Spreads work on many small items over a job's cores."""
 
 import multiprocessing
+import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import TypeVar
@@ -23,8 +25,6 @@ def process_map(function: Callable[[T], R], items: Sequence[T], workers: int) ->
 
 def _end_with_parent() -> None:
     """A worker would wait on its queue for ever after its job is killed."""
-    import os
-    import threading
 
     def watch() -> None:
         parent = multiprocessing.parent_process()

@@ -9,10 +9,10 @@ import numpy as np
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.schema import UNLABELLED, Batch, label_field, text_field
+from datakiln.core.system.decoding import UNDECODED
 from datakiln.core.system.walk import walk
 from datakiln.sources.base import Scan
 from datakiln.sources.tables import folder
-from datakiln.sources.tables.decoding import UNDECODED
 from datakiln.sources.tables.files import open_table
 from datakiln.sources.tables.labels import Labels
 from datakiln.sources.tables.table import GROUP, Request
@@ -59,7 +59,7 @@ class Collector:
             self._scan.warn(f"Files in {split} that are not .txt were left out: {some(others)}.")
         if guessed:
             self._scan.warn(
-                f"Files in {split} that are not UTF-8 were read as Windows-1252: {some(guessed)}. "
+                f"The encoding of these files in {split} was guessed: {some(guessed, 5)}. "
                 "If that is wrong, set `encoding`."
             )
 
@@ -97,8 +97,10 @@ class Collector:
         seen = characters = 0
         for where, cells in rows:
             seen += 1
-            fault = cells if isinstance(cells, str) else self._mend(where, cells, texts, label)
-            if fault or isinstance(cells, str):
+            if isinstance(cells, str):
+                self._scan.reject(split, where, cells)
+                continue
+            if fault := self._tidy(where, cells, texts, label):
                 self._scan.reject(split, where, fault)
                 continue
             characters += len(cells[0]) + len(cells[len(self._fields) - 1])
@@ -111,7 +113,7 @@ class Collector:
             self._flush(split, batch, names)
         return seen
 
-    def _mend(
+    def _tidy(
         self, where: str, cells: list[Any], texts: list[tuple[int, str]], label: int | None
     ) -> str:
         """Put a row's cells in their final form, or say what is wrong with it."""

@@ -42,7 +42,7 @@ def read(file: TextIO, suffix: str, request: Request) -> Table:
     line, names, positions = table.find_header(grid, request, "line")
     if len(names) == 1 and not request.delimiter:
         dialect = dataclasses.replace(dialect, delimiter=_ONE_COLUMN)
-    skip = line or bool(hint)
+    skip = max(line, 1) if hint else line
     usual_csv = dialect.delimiter in ",;" or (suffix == ".csv" and len(names) == 1)
     if request.quotes is None and not usual_csv:
         file.seek(0)
@@ -83,8 +83,8 @@ def _records(
                 number += len(taken)
                 taken = []
             return
-        except csv.Error as error:
-            too_long = "field limit" in str(error) and len(taken) == 1
+        except csv.Error:
+            too_long = len(taken[0]) > _LONGEST_CELL
             yield number, "a cell has over 64 million characters" if too_long else _BAD_QUOTE, taken
             again.extendleft(reversed(taken[1:]))
             number, taken = number + 1, []
@@ -190,9 +190,14 @@ def _signs(cells: list[str] | str, raw: list[str], delimiter: str, width: int) -
     for piece, cell in zip(split[0], cells, strict=True):
         if piece != cell:
             yield "opens"
-            yield "quoted" if '"' in cell else "comma" if "," in cell else "needless"
-        elif '"' in cell or "," in cell:
-            yield "literal" if '"' in cell else "bare comma"
+            if '"' in cell:
+                yield "quoted"
+            elif "," not in cell:
+                yield "needless"
+        elif '"' in cell:
+            yield "literal"
+        elif "," in cell:
+            yield "bare comma"
 
 
 def _select(rows: Iterable[Row], names: list[str], positions: list[int]) -> Iterator[Row]:

@@ -1,13 +1,15 @@
 """Opens a table of any kind."""
 
 import contextlib
+import gzip
 import zlib
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import IO
 
 from datakiln.core.errors import KilnError
-from datakiln.sources.tables import decoding, delimited, jsonlines
+from datakiln.core.system.decoding import decode
+from datakiln.sources.tables import delimited, jsonlines
 from datakiln.sources.tables.table import Request, Table, Unreadable
 
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -18,7 +20,7 @@ def open_table(path: str, request: Request) -> Iterator[Table]:
     """The requested columns of a file. Whatever is wrong with it as a whole is a KilnError."""
     suffix = PurePath(path.lower().removesuffix(".gz")).suffix
     try:
-        with decoding.open_bytes(path) as file:
+        with _open_unpacked(path) as file:
             yield _read(file, suffix, request)
     except Unreadable as error:
         raise KilnError(f"{path} {error}") from None
@@ -31,6 +33,12 @@ def open_table(path: str, request: Request) -> Iterator[Table]:
         if error.errno and error.filename != path:
             raise
         raise KilnError(f"{path} cannot be read: {error.strerror or error}.") from None
+
+
+def _open_unpacked(path: str) -> IO[bytes]:
+    with open(path, "rb") as file:
+        packed = file.read(2) == b"\x1f\x8b"
+    return gzip.open(path) if packed else open(path, "rb")  # type: ignore[return-value]
 
 
 def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
@@ -46,9 +54,11 @@ def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
         return xlsx.read(file, request)
     if magic == b"\xd0\xcf\x11\xe0":
         raise Unreadable("is an old or encrypted workbook. Save it as plain xlsx or CSV.")
-    found = decoding.survey(file, request.encoding)
-    text = found.wrap(file)
-    is_json = suffix in _JSON or magic.startswith(b'{"')
-    table = jsonlines.read(text, request) if is_json else delimited.read(text, suffix, request)
-    table.notes += found.notes
+    decoded = decode(file, request.encoding)
+    if suffix in _JSON or magic.startswith(b'{"'):
+        table = jsonlines.read(decoded.text, request)
+    else:
+        table = delimited.read(decoded.text, suffix, request)
+    if decoded.guess:
+        table.notes.append(f"was {decoded.guess}. If that is wrong, set `encoding`.")
     return table

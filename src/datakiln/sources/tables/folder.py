@@ -1,12 +1,10 @@
 """A folder of .txt files, each one sample."""
 
-import io
 from collections.abc import Iterator
 
 from datakiln.core.options import Folders
+from datakiln.core.system.decoding import decode
 from datakiln.core.system.walk import Listing, class_of, walk
-from datakiln.sources.tables import decoding
-from datakiln.sources.tables.table import Unreadable
 
 
 def is_text(name: str) -> bool:
@@ -25,7 +23,7 @@ def read(
 ) -> Iterator[tuple[str, list[str] | str]]:
     """Each file's name, with its text and class or the reason why it has none.
 
-    The names of the files whose encoding was guessed are added to `guessed`.
+    Each file whose encoding was guessed is added to `guessed`.
     """
     yield from listing.problems.items()
     for name, path in listing.files.items():
@@ -37,16 +35,13 @@ def read(
             continue
         try:
             with open(path, "rb") as file:
-                content = io.BytesIO(file.read())
-            found = decoding.survey(content, encoding)
-            text = found.wrap(content).read().rstrip("\r\n")
-        except Unreadable as error:
-            yield name, f"it {error}"
+                decoded = decode(file, encoding)
+                text = decoded.text.read().rstrip("\r\n")
         except UnicodeError as error:
             yield name, f"it cannot be decoded ({error}). Check `encoding`"
         except OSError as error:
             yield name, f"it cannot be read: {error.strerror}"
         else:
-            if found.guessed:
-                guessed.append(name)
+            if decoded.guess:
+                guessed.append(f"{name} ({decoded.guess})")
             yield name, [text, label] if labelled and label else [text]

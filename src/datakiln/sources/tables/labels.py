@@ -9,6 +9,7 @@ import numpy as np
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.schema import UNLABELLED, Array
+from datakiln.core.system.decoding import UNDECODED
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
 
@@ -79,7 +80,7 @@ class Labels:
             return UNLABELLED
         if not name.strip():
             return "the label is empty"
-        if re.search("[\ud800-\udfff]", name):
+        if UNDECODED.search(name):
             return "the label has bytes that are no characters. Check `encoding`"
         if self._class_names and self._find_class(name) is None:
             return (
@@ -155,6 +156,7 @@ class Labels:
         uses: collections.Counter[str] = collections.Counter()
         for number, spelling in enumerate(self._spellings):
             uses[_tidy(spelling)] += counts[number]
-        by_use = sorted(+uses, key=lambda name: (uses[name], -len(name), name))
+        used = [name for name, count in uses.items() if count]
+        by_use = sorted(used, key=lambda name: (uses[name], -len(name), name))
         names = sorted({_fold(name): name for name in by_use}.values())
         return sorted(names, key=float) if all(map(_NUMBER.fullmatch, names)) else names

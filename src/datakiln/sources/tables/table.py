@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from datakiln.core.errors import KilnError, some
+from datakiln.core.system.decoding import UNDECODED
 
 Row: TypeAlias = tuple[int, list[str] | str]
 """The number of a line or row, from 1, with its cells or the reason why it has none."""
@@ -83,6 +84,8 @@ def locate(names: Sequence[str], request: Request, where: str = "") -> list[int]
     positions: list[int] = []
     for option, column in request.columns.items():
         matches = _matches(names, column)
+        if not matches and any(map(UNDECODED.search, names)):
+            raise Unreadable("has a header that cannot be decoded. Check `encoding`.")
         if not matches:
             otherwise = _NO_LABELS if option == "label" else ""
             raise Unreadable(

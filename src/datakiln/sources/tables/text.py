@@ -117,8 +117,11 @@ class Text(Source):
 
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> "Text":
-        for split in set(self.unlabelled) - set(self._paths):
-            raise ValueError(f"`unlabelled` has no split {split!r}: {suggest(split, self._paths)}")
+        for split in self.unlabelled:
+            if split not in self._paths:
+                raise ValueError(
+                    f"`unlabelled` has no split {split!r}: {suggest(split, self._paths)}"
+                )
         if self.label is None and (self.class_names or self.label_map):
             raise ValueError("with `label: none`, remove `class_names` and `label_map`")
         if self.header is False and any(self._request(s).by_name for s in self._paths):
@@ -189,8 +192,9 @@ class Text(Source):
         collector.finish()
 
     def _refuse_table_options(self, path: str) -> None:
-        for option in set(_TABLE_OPTIONS) & set(self.recipe_options()):
-            raise KilnError(f"{path} is a folder, and `{option}` is for tables. Remove it.")
+        for option in _TABLE_OPTIONS:
+            if option in self.recipe_options():
+                raise KilnError(f"{path} is a folder, and `{option}` is for tables. Remove it.")
 
     def _shown_name(self, split: str) -> str:
         """What a manifest calls a split's file. It holds no folder, which a move would change."""

@@ -120,8 +120,8 @@ class Tfds(Source):
         request = self._request(folders)
         if request.prepared():
             return []
-        fetch = [] if request.fetched() else [Need(f"tfds-{request.key}")]
-        return [*fetch, Need(f"tfds-{request.key}-prepared", download=False)]
+        fetch = [] if request.fetched() else [Need(f"tfds-{request.slug}")]
+        return [*fetch, Need(f"tfds-{request.slug}-prepared", download=False)]
 
     def provide(self, need: Need, folders: Folders) -> None:
         from datakiln.sources.tfds import builder

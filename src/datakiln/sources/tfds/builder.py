@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import html.parser
 import importlib
 import importlib.util
 import inspect
@@ -14,10 +13,10 @@ import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from datakiln.core.errors import KilnError, require, suggest
-from datakiln.core.system.download import Remote, download, exclusive
+from datakiln.core.system.download import Remote, download
+from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import say
 from datakiln.core.system.store import link_or_copy, remove_tree
 from datakiln.formats.tfds.listing import Prepared
@@ -44,8 +43,10 @@ def fetch(request: Request) -> None:
                 data_dir=_staging(request, cls.name), config=config, version=request.version
             )
             targets.append(request.target(builder.name, config, str(builder.version)))
-            done = is_prepared(targets[-1])
-            files += [targets[-1].folder] if done else _run_downloads(builder, request)
+            if is_prepared(targets[-1]):
+                files.append(targets[-1].folder)
+            else:
+                files += _run_builder(builder, request, only_downloads=True)
         request.record(targets, files)
 
 
@@ -57,7 +58,7 @@ def prepare(request: Request) -> None:
         if is_prepared(target):
             continue
         staging = _staging(request, target.full_name)
-        with _explained(request), exclusive(staging.with_name(f"{staging.name}.lock")):
+        with _explained(request), Locks(request.data_dir).hold(target.full_name):
             try:
                 remove_tree(staging)
                 if not is_prepared(target):
@@ -75,8 +76,7 @@ def _prepare(request: Request, target: Prepared, staging: Path) -> None:
         raise KilnError(f"{target.folder} has gone, and TFDS has no builder for it. Restore it.")
     say(f"preparing {target.full_name} with TFDS")
     builder = cls(data_dir=staging, config=target.config, version=target.version)
-    with _downloading(builder, request):
-        builder.download_and_prepare(**_download_settings(builder, request))
+    _run_builder(builder, request, only_downloads=False)
     target.folder.parent.mkdir(parents=True, exist_ok=True)
     default, kept = (root / target.name / _DEFAULT_CONFIG for root in (staging, request.data_dir))
     if default.exists() and not kept.exists():
@@ -95,9 +95,10 @@ def _tfds() -> Any:
     for module in ("tensorflow_datasets", "tensorflow"):
         require(module, "tfds", "Preparing a TFDS dataset")
     import tensorflow_datasets as tfds
-    from tensorflow_datasets.core.utils import gcs_utils
 
-    gcs_utils._is_gcs_disabled = True
+    from datakiln.sources.tfds import internals
+
+    internals.stay_off_gcs()
     tfds.disable_progress_bar()
     return tfds
 
@@ -129,7 +130,7 @@ def _builder_class(request: Request) -> Any:
             raise
         return None
     if request.script:
-        return _own_class(request.script.resolve(), request.code)
+        return _own_class(request.script.resolve(), request.code_digest)
     try:
         return registered.imported_builder_cls(request.name)
     except registered.DatasetNotFoundError:
@@ -149,10 +150,14 @@ def _own_class(script: Path, code: str) -> Any:
     package = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # `tfds build` also lets a builder import its neighbours by their plain names.
     sys.path += [str(script.parent), str(script.parent.parent)]
-    with _tfds().core.registered.skip_registration(), mock.patch("sys.dont_write_bytecode", True):
-        if init.exists():
-            spec.loader.exec_module(package)
-        module = importlib.import_module(f"{package.__name__}.{script.stem}")
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # the folder is the user's
+    try:
+        with _tfds().core.registered.skip_registration():
+            if init.exists():
+                spec.loader.exec_module(package)
+            module = importlib.import_module(f"{package.__name__}.{script.stem}")
+    finally:
+        sys.dont_write_bytecode = before
     found: list[Any] = [
         cls
         for _, cls in inspect.getmembers(module, inspect.isclass)
@@ -177,82 +182,43 @@ def _configs(cls: Any, request: Request) -> list[str | None]:
     return [request.config]
 
 
-def _download_settings(builder: Any, request: Request) -> dict[str, Any]:
+def _run_builder(builder: Any, request: Request, only_downloads: bool) -> list[Path]:
+    """Run a builder with our own downloads in place of TFDS's, and list the files that it got."""
+    from datakiln.sources.tfds import internals
+
+    files: list[Path] = []
+
+    def get(url: str, known: Any, subfolder: Path) -> Path | str:
+        if "://" not in url and known is None:  # a copy of a local file would go stale
+            return url
+        remote = _remote(url, known)
+        name = remote.name
+        # Files of one name from several addresses, or with no checksum to tell them apart.
+        names = [info.filename for info in (builder.url_infos or {}).values()]
+        if names.count(name) != 1 or request.script:
+            name = hashlib.sha256(f"{url} {remote.checksum}".encode()).hexdigest()[:8] + f"-{name}"
+        path = request.downloads / builder.name / subfolder / name
+        download(remote, path, request.mirror)
+        files.append(path)
+        return path
+
     config = _tfds().download.DownloadConfig(
         extract_dir=request.downloads / "extracted" / builder.name,
         manual_dir=request.manual_dir,
         try_download_gcs=False,
     )
-    return {"download_dir": request.downloads, "download_config": config}
-
-
-def _run_downloads(builder: Any, request: Request) -> list[Path]:
-    """A builder downloads as it lists its splits, and generates nothing until it is asked to."""
-    beam = "pipeline" in inspect.signature(builder._split_generators).parameters
-    with _downloading(builder, request) as files:
-        manager = builder._make_download_manager(**_download_settings(builder, request))
-        builder._split_generators(manager, **{"pipeline": mock.MagicMock()} if beam else {})
+    settings = {"download_dir": request.downloads, "download_config": config}
+    with internals.downloads_by(get):
+        if only_downloads:
+            internals.run_downloads(builder, settings)
+        else:
+            builder.download_and_prepare(**settings)
     return files
 
 
-@contextlib.contextmanager
-def _downloading(builder: Any, request: Request) -> Iterator[list[Path]]:
-    """Have TFDS get what it lacks through our own downloads. Yields the files that it got."""
-    import promise
-
-    files: list[Path] = []
-
-    def get(manager: Any, resource: Any) -> Any:
-        url, known = resource.url, manager._url_infos.get(resource.url)
-        if "://" not in url and known is None:  # a copy of a local file would go stale
-            return promise.Promise.resolve(_tfds().core.Path(url))
-        remote = _remote(url, known)
-        # Files of one name from several addresses, or with no checksum to tell them apart.
-        names = [info.filename for info in (builder.url_infos or {}).values()]
-        clashes = names.count(remote.name) != 1 or bool(request.script)
-        prefix = hashlib.sha256(f"{url} {remote.checksum}".encode()).hexdigest()[:8] + "-"
-        folder = request.downloads / builder.name / resource.relative_download_dir
-        path = folder / ((prefix if clashes else "") + remote.name)
-        download(remote, path, request.mirror)
-        files.append(path)
-        if known:
-            manager._recorded_url_infos[url] = known
-        return promise.Promise.resolve(_tfds().core.Path(path))
-
-    manager_module = importlib.import_module("tensorflow_datasets.core.download.download_manager")
-    with mock.patch.object(manager_module.DownloadManager, "_download", get):
-        try:
-            yield files
-        except manager_module.NonMatchingChecksumError as error:
-            found = str(error).partition("\nTo debug")[0].replace("downloaded to", "found at")
-            raise KilnError(
-                f"{found}\nReplace that file, or delete it to have it downloaded."
-            ) from None
-
-
 def _remote(url: str, known: Any) -> Remote:
-    address = urllib.parse.urlsplit(url)
-    name = Path((known and known.filename) or urllib.parse.unquote(address.path)).name or "download"
-    follow = (
-        functools.partial(form_address, url) if address.hostname == "drive.google.com" else None
-    )
+    path = urllib.parse.unquote(urllib.parse.urlsplit(url).path)
+    name = Path((known and known.filename) or path).name or "download"
     if known is None:
-        return Remote(name, (url,), follow=follow)
-    return Remote(name, (url,), known.checksum, size=int(known.size), follow=follow)
-
-
-def form_address(url: str, page: str) -> str:
-    """Where a page's form leads. Google Drive shows one in place of a large file."""
-    tags: list[tuple[str, dict[str, Any]]] = []
-
-    class Tags(html.parser.HTMLParser):
-        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-            tags.append((tag, dict(attrs)))
-
-    Tags().feed(page)
-    action = next((attrs.get("action") for tag, attrs in tags if tag == "form"), None)
-    if not action:
-        return url
-    values = {a["name"]: a.get("value") or "" for tag, a in tags if tag == "input" and "name" in a}
-    query = ("&" if "?" in action else "?") + urllib.parse.urlencode(values) if values else ""
-    return urllib.parse.urljoin(url, action + query)
+        return Remote(name, (url,))
+    return Remote(name, (url,), known.checksum, size=int(known.size))

@@ -31,8 +31,8 @@ class Request:
     """The folder that remembers what each request came to when its downloads were fetched."""
     script: Path | None = None
     """The file that defines the user's own builder."""
-    code: str = ""
-    """A digest of that builder's source."""
+    code_digest: str = ""
+    """Of that builder's source."""
     manual_dir: Path | None = None
     mirror: str | None = None
 
@@ -41,9 +41,9 @@ class Request:
         return self.name + config + (f":{self.version}" if self.version else "")
 
     @property
-    def key(self) -> str:
-        """Equal for requests that come to the same folders."""
-        identity = json.dumps([str(self), os.path.normpath(self.data_dir), self.code])
+    def slug(self) -> str:
+        """A name that is equal for requests that come to the same folders."""
+        identity = json.dumps([str(self), os.path.normpath(self.data_dir), self.code_digest])
         digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
         return f"{re.sub(r'[^a-zA-Z0-9_]', '-', str(self))}-{digest}"
 
@@ -94,7 +94,7 @@ class Request:
 
     @property
     def _record(self) -> Path:
-        return self.records / f"{self.key}.json"
+        return self.records / f"{self.slug}.json"
 
     def _recorded(self) -> list[Prepared] | None:
         try:

@@ -1,0 +1,59 @@
+"""Turns a file's bytes into text."""
+
+import dataclasses
+import io
+import re
+from typing import IO, TextIO
+
+from datakiln.core.errors import some
+
+UNDECODED = re.compile("[\ud800-\udfff]")
+"""What stands in decoded text for bytes that were no character."""
+
+# Left to choose among all code pages, the detector takes some Western files for others.
+_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be cp1252"
+_HEAD_BYTES = 64 << 20
+_WORD = re.compile("[A-Za-z\x80-\U0010ffff]{1,30}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoded:
+    text: TextIO
+    guess: str | None
+    """How the file was read, for a note, if it is neither UTF-8 nor marked as something else."""
+
+
+def decode(file: IO[bytes], encoding: str | None = None) -> Decoded:
+    """A byte-order mark overrides `encoding`. If every line break is CRLF, each becomes LF."""
+    import charset_normalizer
+
+    # Without `preemptive_behaviour=False`, a text that mentions a charset would choose it.
+    match = charset_normalizer.from_bytes(
+        _head(file), cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
+    ).best()
+    guessed = False
+    if match and (match.bom or not encoding):
+        encoding, guessed = match.encoding, not match.bom and match.encoding != "utf_8"
+    if encoding in (None, "utf-8", "utf_8"):
+        encoding = "utf-8-sig"
+    file.seek(0)
+    text = io.TextIOWrapper(file, encoding, "surrogateescape")
+    words: dict[str, None] = {}
+    while chunk := text.read(1 << 20):
+        if guessed and len(words) < 5 and not chunk.isascii():
+            words |= dict.fromkeys(word for word in _WORD.findall(chunk) if not word.isascii())
+    newline = None if text.newlines == "\r\n" else ""
+    text.seek(0)
+    text.reconfigure(newline=newline)
+    name = "Windows-1252" if encoding == "cp1252" else str(encoding).upper().replace("_", "-")
+    examples = f", with words such as {some(list(words)[:5])}" if words else ""
+    return Decoded(text, f"read as {name}{examples}" if guessed else None)
+
+
+def _head(file: IO[bytes]) -> bytes:
+    """The start of a file. Cut within a character, it would not pass as Unicode."""
+    head = file.read(_HEAD_BYTES)
+    end = len(head)
+    while len(head) == _HEAD_BYTES and not head[end - 2 : end].isascii():
+        end -= 4
+    return head[:end]

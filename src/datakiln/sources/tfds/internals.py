@@ -1,0 +1,51 @@
+"""Every use of TFDS's private names. pyproject.toml caps its version for their sake."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import promise
+import tensorflow_datasets as tfds
+from tensorflow_datasets.core.download import download_manager
+from tensorflow_datasets.core.utils import gcs_utils
+
+from datakiln.core.errors import KilnError
+
+
+def stay_off_gcs() -> None:
+    """A builder would look for its metadata in Google's bucket."""
+    gcs_utils._is_gcs_disabled = True
+
+
+def run_downloads(builder: Any, settings: dict[str, Any]) -> None:
+    """A builder downloads as it lists its splits, and generates nothing until it is asked to."""
+    arguments = {}
+    if "pipeline" in inspect.signature(builder._split_generators).parameters:
+        arguments["pipeline"] = tfds.core.lazy_imports.apache_beam.Pipeline()  # never run
+    builder._split_generators(builder._make_download_manager(**settings), **arguments)
+
+
+@contextlib.contextmanager
+def downloads_by(get: Callable[[str, Any, Path], Path | str]) -> Iterator[None]:
+    """Have TFDS call `get` with each file's URL, its UrlInfo or None, and its subfolder."""
+
+    def download(manager: Any, resource: Any) -> Any:
+        known = manager._url_infos.get(resource.url)
+        path = get(resource.url, known, resource.relative_download_dir)
+        if known:
+            manager._recorded_url_infos[resource.url] = known
+        return promise.Promise.resolve(tfds.core.Path(path))
+
+    original = download_manager.DownloadManager._download
+    download_manager.DownloadManager._download = download
+    try:
+        yield
+    except download_manager.NonMatchingChecksumError as error:
+        found = str(error).partition("\nTo debug")[0].replace("downloaded to", "found at")
+        raise KilnError(
+            f"{found}\nReplace that file, or delete it to have it downloaded."
+        ) from None
+    finally:
+        download_manager.DownloadManager._download = original

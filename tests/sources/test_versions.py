@@ -1,0 +1,66 @@
+"""A source whose records change must raise its version, or users would keep stale data."""
+
+import hashlib
+import importlib
+
+import numpy as np
+import pytest
+
+from datakiln.core import discovery
+from datakiln.core.fingerprint import digest
+from datakiln.core.schema import schema_to_json
+from datakiln.reading.search import find_splits
+
+GOLDEN = {
+    "clrs": (1, "c5acc9bdf3d99caa"),
+    "images": (1, "11a0d9899d190278"),
+    "random_images": (1, "903aff19ac471cb9"),
+    "sklearn": (1, "5061d47df09de244"),
+    "text": (1, "010933f4bf7cf960"),
+    "tfds": (1, "85838ac7b1c48488"),
+    "torchvision": (1, "57a9e87e77f76595"),
+}
+"""Each source's version, and the digest of what its example in tests/examples gives."""
+
+
+def plain(value):
+    if isinstance(value, dict):
+        return {name: plain(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [plain(each) for each in value]
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return hashlib.sha256(value).hexdigest()
+    array = np.asarray(value)
+    if array.dtype.kind in "OU":
+        return plain(array.tolist())
+    return [array.dtype.name, array.shape, plain(array.tobytes())]
+
+
+def digest_of_records(project, source):
+    """Whatever their order, which is the pipeline's work and not the source's."""
+    options = importlib.import_module(f"tests.examples.{source}").example(project.root)
+    project.configure(datasets={"data": options | {"formats": ["parquet"]}}).build()
+    found = {}
+    for manifest in find_splits(project.results / "data").values():
+        place = manifest.place
+        dataset = project.open("data", place.split, config=place.config)
+        records = sorted(digest(plain(record)) for record in dataset)
+        assert records
+        found[f"{place.config}/{place.split}"] = [schema_to_json(dataset.schema), records]
+    return digest(found)[:16]
+
+
+@pytest.mark.parametrize("source", discovery.names("sources"))
+def test_records_change_only_with_the_version(project, source):
+    version = discovery.member("sources", source, "SOURCE").version
+    found = digest_of_records(project, source)
+    entry = f'"{source}": ({version}, "{found}")'
+    assert source in GOLDEN, f"Add this to GOLDEN: {entry}"
+    golden_version, golden = GOLDEN[source]
+    assert version == golden_version, f"The version has changed. Put this in GOLDEN: {entry}"
+    assert found == golden, (
+        f"The source {source} gives other records than before. If that is meant, raise its "
+        f"`version`. If only its example has changed, put this in GOLDEN: {entry}"
+    )
