@@ -60,8 +60,10 @@ class Remote:
         found = ""
         if self.checksum:
             file.seek(0)
-            algorithm = hashlib.new(self.algorithm, usedforsecurity=False)
-            digest = hashlib.file_digest(file, lambda: algorithm).hexdigest()  # type: ignore[arg-type]
+            hasher = hashlib.new(self.algorithm, usedforsecurity=False)
+            while chunk := file.read(1 << 20):
+                hasher.update(chunk)
+            digest = hasher.hexdigest()
             if digest == self.checksum:
                 return None
             found = f"a wrong checksum: {size:,} bytes with {self.algorithm} {digest}"

@@ -197,7 +197,7 @@ def _run_builder(builder: Any, request: Request, only_downloads: bool) -> list[P
         names = [info.filename for info in (builder.url_infos or {}).values()]
         if names.count(name) != 1 or request.script:
             name = hashlib.sha256(f"{url} {remote.checksum}".encode()).hexdigest()[:8] + f"-{name}"
-        path = request.downloads / builder.name / subfolder / name
+        path: Path = request.downloads / builder.name / subfolder / name
         download(remote, path, request.mirror)
         files.append(path)
         return path
