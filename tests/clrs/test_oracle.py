@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datakiln import clrs
-from datakiln.clrs.recipe import make_sampler
 from datakiln.clrs.specs import PROBLEMS
+from datakiln.clrs.task import make_sampler
 from tests.clrs.compare import arrays, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")  # in dm-clrs

@@ -138,19 +138,23 @@ def test_a_type_that_parquet_lacks_is_named():
         write({"spectrum": Field("tensor", "complex64")}, {"spectrum": np.ones(1, "complex64")})
 
 
-def test_neither_writing_nor_reading_imports_pandas():
+def test_reading_does_not_import_pandas(tmp_path):
     script = """if True:
-        import io, sys, numpy as np
+        import sys, numpy as np
         from datakiln.formats.parquet import FORMAT
         from datakiln.core.schema import Field
         schema = {"t": Field("text", "str"), "i": Field("image", "uint8", (1, 1, 1)),
                   "x": Field("tensor", "int32", (2, None))}
         batch = {"t": ["a"], "i": np.ones((1, 1, 1, 1), "u1"), "x": [np.ones((2, 3))]}
-        FORMAT.write(file := io.BytesIO(), schema, [batch], 0)
-        FORMAT.open(file, schema, 1).read(np.arange(1), list(schema))
+        if sys.argv[1] == "write":
+            with open("shard", "wb") as file:
+                FORMAT.write(file, schema, [batch], 0)
+            sys.exit()
+        FORMAT.open(open("shard", "rb"), schema, 1).read(np.arange(1), list(schema))
         sys.exit("pandas" in sys.modules)
     """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+    for action in "write", "read":
+        assert subprocess.run([sys.executable, "-c", script, action], cwd=tmp_path).returncode == 0
 
 
 def test_hugging_face_keeps_class_names_and_images(tmp_path):

@@ -140,6 +140,16 @@ def test_every_connector_reads_as_in_tfds(zoo):
     assert read(folder) == expected
 
 
+def test_every_connector_passes_through_a_build(zoo, project):
+    folder, expected = zoo
+    data = {"source": "tfds", "name": "zoo", "data_dir": str(folder.parents[1]), "shuffle": False}
+    project.configure(datasets={"d": data | {"formats": ["npz"]}}).build("d_train")
+    dataset = project.open("d")
+    assert rows_of(dataset.read(range(COUNT))) == expected
+    roles = [dataset.schema[name].role for name in ("image", "label", "mask")]
+    assert roles == ["content", "target", "mask"]
+
+
 def test_schema(zoo):
     dataset = PreparedDataset(zoo[0])
     schema = dataset.schema

@@ -3,8 +3,8 @@ import pytest
 
 import datakiln
 from datakiln.clrs import generate
-from datakiln.clrs.recipe import Recipe, make_sampler
 from datakiln.clrs.specs import PROBLEMS
+from datakiln.clrs.task import Task, make_sampler
 from datakiln.core.errors import KilnError
 from tests.clrs.compare import arrays, assert_same
 
@@ -71,7 +71,7 @@ def test_what_cannot_fit_is_refused_with_the_estimate(project, train, resource):
 
 @pytest.mark.parametrize("algorithm", PROBLEMS)
 def test_estimates_are_near_the_truth(algorithm):
-    recipe = Recipe(algorithm, make_sampler(algorithm, {}), [48], hints=True)
+    recipe = Task(algorithm, make_sampler(algorithm, {}), [48], hints=True)
     rng = np.random.RandomState(0)
     runs = [generate.run(recipe, rng, 48) for _ in range(8)]
     assert 0.8 < recipe.steps(48) / max(run.steps for run in runs) < 2.5

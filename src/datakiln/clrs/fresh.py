@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from datakiln.clrs.feedback import Feedback, to_feedback
-from datakiln.clrs.recipe import Recipe, make_sampler
 from datakiln.clrs.samplers import as_list
+from datakiln.clrs.task import Task, make_sampler
 from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import human_size
-from datakiln.reading.dataset import check_count
+from datakiln.reading.arguments import check_count
 
 
 def sample_batches(
@@ -34,8 +34,8 @@ def sample_batches(
     lengths = as_list(length)
     for size in lengths or [length]:
         check_count("length", size)
-    recipe = Recipe(algorithm, make_sampler(algorithm, options), lengths, hints)
-    needed = recipe.memory_bytes(batch_size)
+    task = Task(algorithm, make_sampler(algorithm, options), lengths, hints)
+    needed = task.memory_bytes(batch_size)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > memory:
         raise ValueError(
@@ -43,16 +43,16 @@ def sample_batches(
             f"{human_size(needed)} of memory, and this machine has {human_size(memory)}: "
             "use a smaller length or batch_size, or hints=False"
         )
-    return _sample(recipe, batch_size, np.random.RandomState(seed))
+    return _sample(task, batch_size, np.random.RandomState(seed))
 
 
-def _sample(recipe: Recipe, batch_size: int, rng: np.random.RandomState) -> Iterator[Feedback]:
+def _sample(task: Task, batch_size: int, rng: np.random.RandomState) -> Iterator[Feedback]:
     from datakiln.clrs import generate
 
-    longest = dict.fromkeys(recipe.lengths, 0)
-    for length in itertools.cycle(recipe.lengths):
-        one_size = dataclasses.replace(recipe, lengths=[length])
+    longest = dict.fromkeys(task.lengths, 0)
+    for length in itertools.cycle(task.lengths):
+        one_size = dataclasses.replace(task, lengths=[length])
         runs = [generate.run(one_size, rng, length) for _ in range(batch_size)]
         longest[length] = max(longest[length], *(run.steps for run in runs))
         batch = decode_batch(generate.pack(one_size, runs), one_size.schema(longest[length]))
-        yield to_feedback(recipe.algorithm, batch)
+        yield to_feedback(task.algorithm, batch)

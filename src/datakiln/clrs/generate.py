@@ -9,7 +9,7 @@ import numpy as np
 
 from datakiln.clrs.algorithms import named
 from datakiln.clrs.kinds import Kind
-from datakiln.clrs.recipe import Recipe, is_packed
+from datakiln.clrs.task import Task, is_packed
 from datakiln.clrs.trace import StepCounter, Trace
 from datakiln.core.encodings import steps
 from datakiln.core.schema import Batch, Column, Field
@@ -27,26 +27,26 @@ class Run(NamedTuple):
     """By field name, as the algorithm gave them: one-hot rows are still indices."""
 
 
-def run(recipe: Recipe, rng: np.random.RandomState, length: int) -> Run:
+def run(task: Task, rng: np.random.RandomState, length: int) -> Run:
     """Draw one input, and run the algorithm on it."""
-    problem, sampler = recipe.problem, recipe.sampler
+    problem, sampler = task.problem, task.sampler
     arguments = sampler.draw(rng, length)
-    trace = Trace() if recipe.hints else StepCounter()
-    outputs = named(recipe.algorithm)(trace, *arguments)
+    trace = Trace() if task.hints else StepCounter()
+    outputs = named(task.algorithm)(trace, *arguments)
     inputs = zip(problem.inputs, sampler.inputs(*arguments), strict=True)
     values = {f"input_{name}": value for name, value in inputs}
     values |= {f"output_{name}": outputs[name] for name in problem.outputs}
-    if recipe.hints:
+    if task.hints:
         values |= {f"hint_{name}": trace.history(name) for name in problem.hints}
     return Run(length, trace.length, values)
 
 
-def batches(recipe: Recipe, samples: int, seed: int) -> Iterator[list[Run]]:
+def batches(task: Task, samples: int, seed: int) -> Iterator[list[Run]]:
     """A split's runs, a bounded number at a time."""
     rng = np.random.RandomState(seed)
-    runs, size, decoded_bytes = [], 0, functools.cache(recipe.decoded_bytes)
-    for length in itertools.islice(itertools.cycle(recipe.lengths), samples):
-        runs.append(run(recipe, rng, length))
+    runs, size, decoded_bytes = [], 0, functools.cache(task.decoded_bytes)
+    for length in itertools.islice(itertools.cycle(task.lengths), samples):
+        runs.append(run(task, rng, length))
         size += decoded_bytes(length, runs[-1].steps)
         if len(runs) == BATCH_SAMPLES or size >= BATCH_BYTES:
             yield runs
@@ -55,12 +55,12 @@ def batches(recipe: Recipe, samples: int, seed: int) -> Iterator[list[Run]]:
         yield runs
 
 
-def pack(recipe: Recipe, runs: Sequence[Run]) -> Batch:
-    """Runs as columns of the recipe's schema."""
-    schema = recipe.schema(steps=1)
-    nodes = [recipe.sampler.nodes(one.length) for one in runs]
+def pack(task: Task, runs: Sequence[Run]) -> Batch:
+    """Runs as columns of the task's schema."""
+    schema = task.schema(steps=1)
+    nodes = [task.sampler.nodes(one.length) for one in runs]
     batch: Batch = {"lengths": np.array([one.steps for one in runs], np.float32)}
-    for stage, name, kind in recipe.problem.features(recipe.hints):
+    for stage, name, kind in task.problem.features(task.hints):
         field = f"{stage}_{name}"
         values = [one.values[field] for one in runs]
         if is_packed(stage, kind):

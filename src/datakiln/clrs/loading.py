@@ -9,10 +9,10 @@ import numpy as np
 
 from datakiln.clrs.chunking import Sample, cut
 from datakiln.clrs.feedback import Feedback, to_feedback
-from datakiln.clrs.recipe import problem_of
 from datakiln.clrs.specs import SPECS, Spec
+from datakiln.clrs.task import problem_of
 from datakiln.core.schema import Array
-from datakiln.reading import dataset as reader
+from datakiln.reading.arguments import check_count
 
 Folder = str | os.PathLike[str]
 
@@ -42,7 +42,7 @@ def create_dataset(
     `folder` is a built dataset, such as results/clrs, or one format's folder in it. Where the
     split mixes sizes, each batch has one size and the sizes take turns.
     """
-    reader.check_count("batch_size", batch_size)
+    check_count("batch_size", batch_size)
     stored = _Stored(folder, algorithm, split)
 
     def start() -> Iterator[Feedback]:
@@ -60,8 +60,8 @@ def create_chunked_dataset(
 
     Where the split mixes sizes, each size is chunked on its own and their chunks take turns.
     """
-    reader.check_count("batch_size", batch_size)
-    reader.check_count("chunk_length", chunk_length)
+    check_count("batch_size", batch_size)
+    check_count("chunk_length", chunk_length)
     stored = _Stored(folder, algorithm, split)
     # Lanes read for themselves. Fed from shared batches, a lane of long samples would fall ever
     # further behind the others, and all the batches between would have to stay in memory.
@@ -74,9 +74,11 @@ def create_chunked_dataset(
 
 class _Stored:
     def __init__(self, folder: Folder, algorithm: str, split: str) -> None:
+        from datakiln.reading import dataset  # which a job that generates samples does not need
+
         problem_of(algorithm)
         self.algorithm = algorithm
-        self.dataset = reader.open(folder, split=split, config=algorithm)
+        self.dataset = dataset.open(folder, split=split, config=algorithm)
         self.rows_by_size = self._group_by_size()
 
     def _group_by_size(self) -> list[range | list[int]]:

@@ -21,7 +21,7 @@ class ShardReader(Protocol):
 class Format(abc.ABC):
     """Writes a shard and reads it back. Every format holds every schema, with no loss."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int]
     """Raise it when the same records would give other bytes. That rebuilds them."""
     suffix: ClassVar[str]
     shard_samples: ClassVar[int | None] = None

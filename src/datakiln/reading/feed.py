@@ -6,14 +6,18 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError, require, some
 from datakiln.core.schema import Array, Batch, Field
-from datakiln.reading.dataset import Dataset, check_count
+from datakiln.reading.arguments import check_count
+from datakiln.reading.records import Records
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _CACHE_BYTES = 1 << 30
 
@@ -28,7 +32,7 @@ class Feed:
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Records,
         batch_size: int,
         *,
         sample_repeats: int = 1,
@@ -82,7 +86,7 @@ class Feed:
         """Each sample's image before `resize`, upright. It is read when it is asked for."""
         return _Originals(len(self._dataset), self._original)
 
-    def as_tf(self) -> Any:
+    def as_tf(self) -> "tf.data.Dataset":
         """The same batches as a `tf.data.Dataset`."""
         require("tensorflow", "tfds", "as_tf")
         from datakiln.reading.for_tensorflow import batches_to_tf

@@ -3,29 +3,27 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from datakiln.core import columns
 from datakiln.core.schema import Batch, Field, Schema
-
-if TYPE_CHECKING:
-    from datakiln.reading.dataset import Dataset
+from datakiln.reading.records import Records
 
 
-def to_tf(dataset: "Dataset", shuffle: bool, seed: int) -> Any:
+def to_tf(dataset: Records, shuffle: bool, seed: int) -> tf.data.Dataset:
     """One element for each record. Every pass has a shuffle of its own."""
     schema, epochs = dataset.schema, itertools.count()
     stacks = all(not field.depth and None not in field.shape for field in schema.values())
 
     def generate() -> Iterator[dict[str, Any]]:
-        rows = dataset._order(shuffle, seed, next(epochs))
+        rows = dataset.order(shuffle, seed, next(epochs))
         if stacks:  # a call into Python for each batch costs far less than one for each record
-            yield from dataset._batches(rows, dataset._rows_at_once(), list(schema))
+            yield from dataset.batches_of(rows, dataset.rows_at_once(), list(schema))
             return
-        for record in dataset._records(rows):
+        for record in dataset.records_of(rows):
             yield {name: _tensor(record[name], field) for name, field in schema.items()}
 
     signature = {name: _spec(field, (None,) if stacks else ()) for name, field in schema.items()}
@@ -36,7 +34,7 @@ def to_tf(dataset: "Dataset", shuffle: bool, seed: int) -> Any:
 
 def batches_to_tf(
     batches: Callable[[], Iterator[Batch]], schema: Schema, size: int | None, count: int | None
-) -> Any:
+) -> tf.data.Dataset:
     """One element for each of `count` batches, or without end. Values that vary are ragged."""
     lists = {
         name: dataclasses.replace(field, depth=field.depth + 1)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,15 +9,13 @@ import torch.distributed
 import torch.utils.data
 
 from datakiln.core.schema import Array, Record
-
-if TYPE_CHECKING:
-    from datakiln.reading.dataset import Dataset
+from datakiln.reading.records import Records
 
 
 class TorchDataset(torch.utils.data.IterableDataset):
     """Gives each rank its share of the samples, and each of its workers a share of that."""
 
-    def __init__(self, dataset: "Dataset", shuffle: bool, seed: int, drop_remainder: bool) -> None:
+    def __init__(self, dataset: Records, shuffle: bool, seed: int, drop_remainder: bool) -> None:
         self._dataset, self._shuffle, self._seed = dataset, shuffle, seed
         self._drop_remainder = drop_remainder
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # reaches live workers
@@ -46,7 +43,7 @@ class TorchDataset(torch.utils.data.IterableDataset):
         return len(self._share(np.arange(len(self._dataset))))
 
     def __iter__(self) -> Iterator[Record]:
-        rows = self._share(self._dataset._order(self._shuffle, self._seed, int(self._epoch)))
+        rows = self._share(self._dataset.order(self._shuffle, self._seed, int(self._epoch)))
         if (worker := torch.utils.data.get_worker_info()) is not None:
             rows = np.array_split(rows, worker.num_workers)[worker.id]
-        return self._dataset._records(rows)
+        return self._dataset.records_of(rows)

@@ -6,7 +6,8 @@ import numpy as np
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.schema import UNLABELLED, Array
-from datakiln.reading.dataset import Dataset, check_count
+from datakiln.reading.arguments import check_count
+from datakiln.reading.records import Records
 
 _INPUTS = ("input_ids", "attention_mask")
 
@@ -17,14 +18,14 @@ class Loader:
     The last batch may be short. Text without labels has the label -1.
     """
 
-    def __init__(self, dataset: Dataset, batch_size: int) -> None:
+    def __init__(self, dataset: Records, batch_size: int) -> None:
         check_count("batch_size", batch_size)
         if not all(name in dataset.schema for name in _INPUTS):
             raise KilnError(
                 f"A loader needs tokens, and this dataset has {some(list(dataset.schema))}. "
                 "Add `tokenize` to its config and build it again."
             )
-        self.dataset: Dataset = dataset
+        self.dataset = dataset
         self.batch_size: int = int(batch_size)
 
     def __len__(self) -> int:

@@ -5,9 +5,9 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 import pydantic
 
-from datakiln.clrs.recipe import Recipe, make_sampler, problem_of
 from datakiln.clrs.samplers import Sampler, as_list
 from datakiln.clrs.specs import PROBLEMS
+from datakiln.clrs.task import Task, make_sampler, problem_of
 from datakiln.core.errors import some, suggest
 from datakiln.core.options import Estimate, Folders, Name, Options, Seed
 from datakiln.core.schema import Json, Kind
@@ -114,7 +114,7 @@ class Clrs(Source):
             faults = []
             for algorithm in self.algorithms:
                 try:
-                    self._recipe(algorithm, name)
+                    self._task(algorithm, name)
                 except ValueError as error:
                     faults.append(str(error))
             if faults:
@@ -122,13 +122,15 @@ class Clrs(Source):
         return self
 
     def _check_sampler(self, place: str, options: SamplerOptions) -> None:
-        for name in options.keys() - {"all", *PROBLEMS}:
+        if unknown := options.keys() - {"all", *PROBLEMS}:
+            name = min(unknown)
             raise ValueError(
                 f"{place}.{name}: options go under an algorithm's name, or under `all`: "
                 f"{suggest(name, ['all', *PROBLEMS])}"
             )
         known = {key for name in self.algorithms for key in PROBLEMS[name].sampler.model_fields}
-        for key in options.get("all", {}).keys() - known:
+        if unknown := options.get("all", {}).keys() - known:
+            key = min(unknown)
             cure = suggest(key, known) if known else "remove it"
             raise ValueError(f"{place}.all: none of the algorithms takes {key!r}: {cure}")
 
@@ -147,9 +149,9 @@ class Clrs(Source):
             settings["samples"] *= PROBLEMS[algorithm].multiplier
         return settings | self.splits[split].model_dump(exclude={"sampler"}, exclude_none=True)
 
-    def _recipe(self, algorithm: str, split: str) -> Recipe:
+    def _task(self, algorithm: str, split: str) -> Task:
         lengths = self._settings(algorithm, split)["length"]
-        return Recipe(algorithm, self._sampler(algorithm, split), lengths, self.hints)
+        return Task(algorithm, self._sampler(algorithm, split), lengths, self.hints)
 
     def layout(self, folders: Folders) -> Layout:
         return dict.fromkeys(self.algorithms, tuple(self.splits))
@@ -162,14 +164,14 @@ class Clrs(Source):
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         assert config is not None
-        recipe, samples = self._recipe(config, split), self._settings(config, split)["samples"]
-        lengths, steps = recipe.lengths, recipe.steps(max(recipe.lengths))
-        stored = samples * sum(map(recipe.stored_bytes, lengths)) // len(lengths)
-        decoded = samples * sum(recipe.decoded_bytes(n, steps) for n in lengths) // len(lengths)
+        task, samples = self._task(config, split), self._settings(config, split)["samples"]
+        lengths, steps = task.lengths, task.steps(max(task.lengths))
+        stored = samples * sum(map(task.stored_bytes, lengths)) // len(lengths)
+        decoded = samples * sum(task.decoded_bytes(n, steps) for n in lengths) // len(lengths)
         return Estimate(
             samples=samples,
             scan_seconds=samples * (1e-4 + 3e-6 * steps) + decoded / 1e9,
-            memory_mb=200 + recipe.memory_bytes(samples=1) // 10**6,
+            memory_mb=200 + task.memory_bytes(samples=1) // 10**6,
             stored_bytes=stored,
             decoded_bytes=decoded,
         )
@@ -180,17 +182,17 @@ class Clrs(Source):
         assert scan.config is not None
         scan.describe(citation=CITATION, url="https://github.com/google-deepmind/clrs")
         for split in scan.splits:
-            recipe, settings = self._recipe(scan.config, split), self._settings(scan.config, split)
+            task, settings = self._task(scan.config, split), self._settings(scan.config, split)
             longest = 0
-            for runs in batches(recipe, settings["samples"], settings["seed"]):
+            for runs in batches(task, settings["samples"], settings["seed"]):
                 longest = max(longest, *(run.steps for run in runs))
-                rows = pack(recipe, runs)
-                if len(set(recipe.lengths)) > 1:
-                    steps = max(longest, recipe.steps(max(recipe.lengths)))
-                    sizes = [recipe.decoded_bytes(run.length, steps) for run in runs]
+                rows = pack(task, runs)
+                if len(set(task.lengths)) > 1:
+                    steps = max(longest, task.steps(max(task.lengths)))
+                    sizes = [task.decoded_bytes(run.length, steps) for run in runs]
                     rows["_bytes"] = np.array(sizes)
                 scan.add(split, rows)
-            scan.declare(split, recipe.schema(longest))
+            scan.declare(split, task.schema(longest))
 
 
 SOURCE = Clrs

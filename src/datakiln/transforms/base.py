@@ -12,7 +12,7 @@ from datakiln.core.work import ImageForm, Work
 class Transform(Provider, abc.ABC):
     """One kind of step: its options, with the code that applies it."""
 
-    version: ClassVar[int] = 1
+    version: ClassVar[int]
     """Raise it when the same options and input would give other records. That rebuilds them."""
     acts_on: ClassVar[Kind]
     images_as: ClassVar[ImageForm | None] = None

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from datakiln.clrs import generate
-from datakiln.clrs.recipe import Recipe, make_sampler
 from datakiln.clrs.specs import PROBLEMS
+from datakiln.clrs.task import Task, make_sampler
 from datakiln.reports.figures.draw import compose
 from datakiln.reports.figures.page import WIDTH
 from datakiln.reports.figures.subject import Subject
 
 
 def page_of(algorithm, lengths, hints=True, **options):
-    recipe = Recipe(algorithm, make_sampler(algorithm, options), lengths, hints)
+    recipe = Task(algorithm, make_sampler(algorithm, options), lengths, hints)
     (runs,) = generate.batches(recipe, samples=len(lengths), seed=1)
     schema = recipe.schema(max(run.steps for run in runs))
     return compose(Subject.of_batch("clrs", schema, generate.pack(recipe, runs), config=algorithm))

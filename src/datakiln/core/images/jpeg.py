@@ -45,7 +45,7 @@ def header(data: bytes) -> Header | None:
     return Header(height, width, colours)
 
 
-def has_notes(data: bytes) -> bool:
+def may_have_exif(data: bytes) -> bool:
     """Whether the header may hold EXIF or XMP. Most files of a scraped set have neither."""
     at = 2
     while data[at : at + 1] == b"\xff" and (marker := data[at + 1 : at + 2]) not in b"\xe1\xff":

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import io
-import warnings
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -32,9 +31,6 @@ _TURNS = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
-
-# The limit that counts is the source's `max_pixels`, which is checked before any decoding.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def decode(data: bytes, background: Colour) -> Array:
@@ -81,7 +77,7 @@ def is_plain(image: Image.Image, start: bytes) -> bool:
 
 
 def orientation(image: Image.Image) -> int:
-    """The EXIF orientation that is still to be applied. Damaged notes leave an image as it is."""
+    """The EXIF orientation that is still to be applied. Damaged EXIF leaves an image as it is."""
     try:
         value = image.getexif().get(ExifTags.Base.Orientation)
     except Exception:
@@ -91,7 +87,7 @@ def orientation(image: Image.Image) -> int:
 
 def jpeg_orientation(data: bytes) -> int:
     """The orientation of a JPEG, from as much of the file as holds its header."""
-    if not jpeg.has_notes(data):
+    if not jpeg.may_have_exif(data):
         return 1
     with opened(io.BytesIO(data)) as image:
         return orientation(image)
@@ -139,7 +135,7 @@ def _loaded(data: bytes) -> Iterator[Image.Image]:
         with opened(io.BytesIO(data)) as image:
             image.verify()  # decoding does not look at the checksums
     with opened(io.BytesIO(data)) as image:
-        image.load()  # this turns a TIFF, and takes the orientation out of its notes
+        image.load()  # this turns a TIFF, and takes the orientation out of its EXIF
         yield image
 
 

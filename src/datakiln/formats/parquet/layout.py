@@ -19,7 +19,7 @@ It holds JSON: the shape by field, by row group and by the value's position in t
 """
 
 
-def is_picture(field: Field) -> bool:
+def stored_as_image(field: Field) -> bool:
     """Whether the values are stored as image files."""
     if field.encoding:
         return field.encoding == "image"
@@ -27,7 +27,7 @@ def is_picture(field: Field) -> bool:
 
 
 def is_numeric(field: Field) -> bool:
-    return field.dtype not in ("str", "bytes") and not is_picture(field)
+    return field.dtype not in ("str", "bytes") and not stored_as_image(field)
 
 
 def axes(field: Field) -> tuple[int | None, ...]:
@@ -38,7 +38,7 @@ def axes(field: Field) -> tuple[int | None, ...]:
 
 
 def value_type(field: Field) -> pa.DataType:
-    if is_picture(field):
+    if stored_as_image(field):
         return IMAGE
     if field.dtype in ("str", "bytes"):
         return pa.string() if field.dtype == "str" else pa.binary()
@@ -66,7 +66,7 @@ def _feature(field: Field) -> Json | None:
     """What Hugging Face cannot tell from a column's type. It refuses class names that repeat."""
     names = field.class_names
     feature: Json
-    if is_picture(field):
+    if stored_as_image(field):
         feature = {"_type": "Image"}
     elif field.kind == "label" and names and len(set(names)) == len(names):
         feature = {"_type": "ClassLabel", "names": names}

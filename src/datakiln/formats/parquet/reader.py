@@ -1,7 +1,4 @@
-"""Reads rows of a shard, one row group at a time.
-
-Values come straight from Arrow's buffers, because `to_numpy` imports pandas.
-"""
+"""Reads rows of a shard, one row group at a time."""
 
 import json
 import math
@@ -61,13 +58,12 @@ class _Chunk:
         self._levels: list[Array | int] = []
         """For each level of lists, its offsets or its fixed length."""
         for size in layout.axes(field):
-            self._levels.append(size or _offsets(array))
+            self._levels.append(size or _to_numpy(array.offsets).astype(np.int64))
             array = array.values
         if layout.is_numeric(field):
-            self._numbers = _numbers(array, field.dtype)
+            self._numbers = _to_numpy(array)
         else:
-            array = array.field("bytes") if layout.is_picture(field) else array
-            self._offsets, self._data = _offsets(array), bytes(array.buffers()[2] or b"")
+            self._values = array.field("bytes") if layout.stored_as_image(field) else array
 
     def take(self, rows: Array) -> Column:
         """The values of some rows, sharing no memory with the chunk."""
@@ -81,11 +77,7 @@ class _Chunk:
         return columns.unflatten(list(leaves), lengths) if lengths else leaves
 
     def _strings(self, rows: Array) -> list[Any]:
-        data = self._data
-        bounds = zip(self._offsets[rows].tolist(), self._offsets[rows + 1].tolist(), strict=True)
-        if self._field.dtype == "str":
-            return [data[start:stop].decode() for start, stop in bounds]
-        return [data[start:stop] for start, stop in bounds]
+        return [self._values[row].as_py() for row in rows.tolist()]
 
     def _arrays(self, rows: Array) -> Column:
         shape = self._field.shape
@@ -111,13 +103,8 @@ def _descend(level: Array | int, lists: Array) -> Array:
     return lists * level if isinstance(level, int) else level[lists]
 
 
-def _offsets(array: pa.Array) -> Array:
-    return np.frombuffer(array.buffers()[1] or bytes(4), np.int32).astype(np.int64)
-
-
-def _numbers(array: pa.Array, dtype: str) -> Array:
-    data = array.buffers()[1] or b""
-    if dtype == "bool":
-        bits = np.unpackbits(np.frombuffer(data, np.uint8), count=len(array), bitorder="little")
-        return bits.view(bool)
-    return np.frombuffer(data, dtype, len(array))
+def _to_numpy(array: pa.Array) -> Array:
+    """Through DLPack where it can, since `to_numpy` would import pandas into a reader's process."""
+    if array.type == pa.bool_():
+        return np.asarray(array)
+    return np.from_dlpack(array)

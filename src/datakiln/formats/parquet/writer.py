@@ -1,8 +1,4 @@
-"""Writes a shard in small row groups, so that one row can be read without much else.
-
-Arrays are made from buffers because `pyarrow.array` imports pandas, which takes longer than
-writing most shards.
-"""
+"""Writes a shard in small row groups, so that one row can be read without much else."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -74,7 +70,7 @@ def _slice(batch: Batch, start: int, stop: int) -> Batch:
 
 def _measurable(column: Column, field: Field) -> Column:
     """Arrays whose size the schema gives stay encoded until their row group is written."""
-    return column if field.fixed or layout.is_picture(field) else decode_column(column, field)
+    return column if field.fixed or layout.stored_as_image(field) else decode_column(column, field)
 
 
 def _sizes(column: Column, field: Field) -> Array:
@@ -95,17 +91,15 @@ def _to_arrow(column: Column, field: Field) -> tuple[pa.Array, dict[int, list[in
     """A column, and the shapes of those of its values that the lists cannot tell."""
     leaves, lengths = columns.flatten(column, field.depth) if field.depth else (column, [])
     empty_shapes: dict[int, list[int]] = {}
-    if layout.is_picture(field):
+    if layout.stored_as_image(field):
         files = [leaf if isinstance(leaf, bytes) else encode_png(leaf) for leaf in leaves]
-        parts = [_binary(files, pa.binary()), pa.nulls(len(files), pa.string())]
+        parts = [pa.array(files, pa.binary()), pa.nulls(len(files), pa.string())]
         array = pa.StructArray.from_arrays(parts, fields=list(layout.IMAGE))
-    elif field.dtype == "str":
-        array = _binary([text.encode() for text in leaves], pa.string())
-    elif field.dtype == "bytes":
-        array = _binary(list(leaves), pa.binary())
+    elif field.dtype in ("str", "bytes"):
+        array = pa.array(leaves, layout.value_type(field))
     else:
         values, shapes = _ravel(decode_column(leaves, field) if field.fixed else leaves, field)
-        array = _nest(_numbers(values), shapes, field)
+        array = _nest(pa.array(values), shapes, field)
         hidden = np.flatnonzero((shapes[:, :-1] == 0).any(axis=1))
         if None in field.shape[1:]:
             empty_shapes = dict(zip(hidden.tolist(), shapes[hidden].tolist(), strict=True))
@@ -135,19 +129,7 @@ def _nest(array: pa.Array, shapes: Array, field: Field) -> pa.Array:
 
 
 def _lists(array: pa.Array, lengths: Sequence[int] | Array) -> pa.Array:
-    return pa.ListArray.from_arrays(_numbers(_offsets(lengths).astype(np.int32)), array)
-
-
-def _binary(values: list[bytes], kind: pa.DataType) -> pa.Array:
-    offsets = _offsets(list(map(len, values))).astype(np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
-    return pa.Array.from_buffers(kind, len(values), buffers)
-
-
-def _numbers(values: Array) -> pa.Array:
-    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(data)])
+    return pa.ListArray.from_arrays(pa.array(_offsets(lengths), pa.int32()), array)
 
 
 def _offsets(lengths: Sequence[int] | Array) -> Array:

@@ -18,7 +18,7 @@ from datakiln.formats.tfds.example import decode_examples
 from datakiln.formats.tfds.listing import INFO
 from datakiln.formats.tfds.serialise import encode_examples
 
-VERSION = "1.0.0"
+TFDS_VERSION = "1.0.0"
 _FILES = ("image", "wide_png")
 """The encodings whose values are image files, which are stored as they are."""
 _RESERVED_SPLITS = {"all": "all_samples"}
@@ -110,14 +110,13 @@ class _Reader:
 def _write_record(file: BinaryIO, payload: bytes) -> None:
     if len(payload) < 1 << 16:
         file.write(tfrecord.frame(payload))
-        return
-    for piece in tfrecord.pieces(payload):
-        file.write(piece)
+    else:
+        file.writelines(tfrecord.pieces(payload))
 
 
 def _storable(column: Column, field: Field) -> Column:
     """Pictures as files, and all else decoded."""
-    if not declare.is_picture(field):
+    if not declare.stored_as_image(field):
         return decode_column(column, field)
     from datakiln.core.encodings.image import encode_png
 
@@ -131,7 +130,7 @@ def _storable(column: Column, field: Field) -> Column:
 def _as_declared(column: Column, field: Field) -> Column:
     """Decode the picture files that the caller would not know for what they are."""
     known = field.encoding in _FILES or (field.kind == "image" and field.encoding is None)
-    if known or not declare.is_picture(field):
+    if known or not declare.stored_as_image(field):
         return column
     return decode_column(column, Field("image", field.dtype, field.shape, field.depth))
 
@@ -153,7 +152,7 @@ def _config(place: Place) -> str | None:
 
 def _home(place: Place) -> str:
     """The folder of dataset_info.json."""
-    return "/".join(filter(None, (tfds_name(place), _config(place), VERSION)))
+    return "/".join(filter(None, (tfds_name(place), _config(place), TFDS_VERSION)))
 
 
 def _shard_prefix(place: Place) -> str:
@@ -177,12 +176,12 @@ def _metadata(manifests: Sequence[Manifest], template: str) -> dict[str, bytes]:
     info = {
         "name": tfds_name(first.place),
         "configName": _config(first.place),
-        "version": VERSION,
+        "version": TFDS_VERSION,
         "fileFormat": "tfrecord",
         "description": about.get("description"),
         "citation": about.get("citation"),
-        "location": "url" in about and {"urls": [about["url"]]},
-        "redistributionInfo": "license" in about and {"license": about["license"]},
+        "location": {"urls": [about["url"]]} if "url" in about else None,
+        "redistributionInfo": {"license": about["license"]} if "license" in about else None,
         "supervisedKeys": _supervised_keys(first.schema),
         # Without this TFDS interleaves shards. With it, it refuses the usual shuffle_files=True.
         "disableShuffling": first.place.independent and len(first.shards) > 1,

@@ -41,7 +41,7 @@ def label_files(schema: Schema) -> dict[str, bytes]:
     return files
 
 
-def is_picture(field: Field) -> bool:
+def stored_as_image(field: Field) -> bool:
     """Whether the field's values are stored as image files."""
     if field.kind not in ("image", "video") or len(field.shape) != 3:
         return False
@@ -79,7 +79,7 @@ def _dimensions(shape: Shape) -> Json:
 
 
 def _spec(field: Field) -> Json:
-    if field.kind == "video" and field.depth == 1 and is_picture(field):
+    if field.kind == "video" and field.depth == 1 and stored_as_image(field):
         shape = _dimensions((None, *field.shape))
         return _node("video", shape=shape, dtype=field.dtype, encodingFormat="png")
     spec, axes = _leaf(field)
@@ -96,7 +96,7 @@ def _leaf(field: Field) -> tuple[Json, Shape]:
         return _node("text"), ()
     if field.dtype == "bytes":
         return _node("tensor", shape={}, dtype="string", encoding="none"), ()
-    if is_picture(field):
+    if stored_as_image(field):
         mask = bool(field.meta.get("mask")) and shape[-1] == 1 and field.dtype != "float32"
         return _node("image", shape=_dimensions(shape), dtype=field.dtype, useColormap=mask), ()
     if 0 in shape or None in shape[1:]:
@@ -115,7 +115,7 @@ def _leaf(field: Field) -> tuple[Json, Shape]:
 def _tensor(field: Field, shape: Shape) -> Json:
     # An example's floats have 32 bits, and its lists do not record more than one unknown size.
     wide = field.dtype == "float64" or field.dtype.startswith("complex")
-    packed = wide or shape.count(None) + bool(field.depth and None in shape) > 1
+    packed = wide or shape.count(None) > 1 or (field.depth > 0 and None in shape)
     dtype = field.meta.get("tfds_dtype", field.dtype) if not packed else field.dtype
     if packed and dtype == "uint32":  # which TensorFlow cannot unpack
         dtype = "int64"

@@ -9,10 +9,9 @@ from typing import ClassVar
 
 import pydantic
 
-from datakiln.core import schema as types
 from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
-from datakiln.core.schema import Batch, Json, Kind, Schema
+from datakiln.core.schema import Batch, Field, Json, Kind, Schema
 from datakiln.core.work import Work
 from datakiln.transforms.base import Transform
 from datakiln.transforms.tokenize import files
@@ -48,7 +47,7 @@ class Tokenize(Transform):
             or os.path.exists(name)
         )
 
-    def _place(self, folders: Folders) -> Path:
+    def _path(self, folders: Folders) -> Path:
         if self._local:
             return Path(self.tokenizer)
         name = self.tokenizer if self.revision == "main" else f"{self.tokenizer}@{self.revision}"
@@ -58,19 +57,19 @@ class Tokenize(Transform):
         return super().recipe_options() | ({} if self._local else {"tokenizer": self.tokenizer})
 
     def needs(self, folders: Folders) -> list[Need]:
-        place = self._place(folders)
-        return [] if self._local or files.find(place) else [Need(f"tokenizer {place.name}")]
+        path = self._path(folders)
+        return [] if self._local or files.find(path) else [Need(f"tokenizer {path.name}")]
 
     def provide(self, need: Need, folders: Folders) -> None:
         from datakiln.transforms.tokenize.hub import fetch
 
-        fetch(self.tokenizer, self.revision, self._place(folders))
+        fetch(self.tokenizer, self.revision, self._path(folders))
 
     def inputs(self, folders: Folders) -> Mapping[str, str]:
-        place = self._place(folders)
-        if not (found := files.find(place)):
+        path = self._path(folders)
+        if not (found := files.find(path)):
             raise KilnError(
-                f"there is no tokenizer at {place}. Set `tokenize.tokenizer` to a Hugging Face "
+                f"there is no tokenizer at {path}. Set `tokenize.tokenizer` to a Hugging Face "
                 "name, to a tokenizer.json or vocab.txt, or to a folder that holds one."
             )
         return found
@@ -86,7 +85,7 @@ class Tokenize(Transform):
         )
 
     def output_schema(self, schema: Schema) -> Schema:
-        tokens = types.Field("tensor", "int32", (self.max_length,), role="derived")
+        tokens = Field("tensor", "int32", (self.max_length,), role="derived")
         added = {
             "input_ids": dataclasses.replace(tokens, meta={"max_length": self.max_length}),
             "attention_mask": tokens,

@@ -10,9 +10,10 @@ SETTINGS = ("special_tokens_map.json", "tokenizer_config.json")
 def find(place: Path) -> dict[str, str]:
     """The paths of a tokenizer's files, by their usual names; empty if there is none."""
     if place.is_file():
-        found, folder = {VOCABULARIES[place.suffix == ".txt"]: place}, place.parent
+        name = "vocab.txt" if place.suffix == ".txt" else "tokenizer.json"
         if place.name not in VOCABULARIES:
-            return {name: str(path) for name, path in found.items()}
+            return {name: str(place)}
+        found, folder = {name: place}, place.parent
     else:
         present = [name for name in VOCABULARIES if (place / name).is_file()]
         found, folder = {name: place / name for name in present[:1]}, place

@@ -30,12 +30,11 @@ def make_sampler(algorithm: str, options: Mapping[str, Any]) -> Sampler:
     try:
         return sampler(**options)
     except pydantic.ValidationError as error:
-        faults = [
-            f"{fault['loc'][0]}: {fault['msg']}" if fault["loc"] else fault["msg"]
-            for fault in error.errors()
-        ]
-        text = "; ".join(faults).replace("Value error, ", "")
-        raise ValueError(f"the sampler of {algorithm}: {text}") from None
+        faults = []
+        for fault in error.errors():
+            reason = fault.get("ctx", {}).get("error", fault["msg"])
+            faults.append(f"{fault['loc'][0]}: {reason}" if fault["loc"] else str(reason))
+        raise ValueError(f"the sampler of {algorithm}: {'; '.join(faults)}") from None
 
 
 def is_packed(stage: str, kind: Kind) -> bool:
@@ -44,7 +43,7 @@ def is_packed(stage: str, kind: Kind) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class Task:
     algorithm: str
     sampler: Sampler
     lengths: Sequence[int]

@@ -1,0 +1,135 @@
+"""The records of opened splits. `Dataset` and its adapters all stand on this."""
+
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.encodings import decode_batch
+from datakiln.core.errors import KilnError, suggest
+from datakiln.core.manifest import Manifest
+from datakiln.core.schema import Array, Batch, Record, Schema, class_names_of
+from datakiln.reading.arguments import check_count
+from datakiln.reading.shards import MOST_OPEN, ShardSet
+
+_READ_BYTES = 16 << 20
+
+
+class Records:
+    """Records by position, in order or in batches."""
+
+    def __init__(self, folders: Sequence[Path | str]) -> None:
+        self._shards = ShardSet([Path(folder) for folder in folders])
+        first, *others = self.manifests
+        for other in others:
+            if other.schema != first.schema:
+                raise KilnError(
+                    f"{first.place} and {other.place} differ in their fields, shapes or classes, "
+                    "so they cannot be read as one. Open each on its own."
+                )
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        return self._shards.manifests
+
+    @property
+    def schema(self) -> Schema:
+        """Each field by name, with its `kind`, `dtype`, `shape` and `class_names`."""
+        return self.manifests[0].schema
+
+    @property
+    def class_names(self) -> list[str] | None:
+        names = class_names_of(self.schema)
+        return list(names) if names else None
+
+    def __repr__(self) -> str:
+        places = " + ".join(str(manifest.place) for manifest in self.manifests)
+        return f"<datakiln.Dataset {places}: {len(self):,} samples of {', '.join(self.schema)}>"
+
+    def __len__(self) -> int:
+        return int(self._shards.starts[-1])
+
+    def __getitem__(self, index: int) -> Record:
+        return {name: column[0] for name, column in self.read([operator.index(index)]).items()}
+
+    def __iter__(self) -> Iterator[Record]:
+        return self.records_of(np.arange(len(self)))
+
+    def read(
+        self, rows: Sequence[int] | Array, fields: Sequence[str] | None = None, decode: bool = True
+    ) -> Batch:
+        """The given rows as one batch. Without `decode`, image files may stay bytes."""
+        index, names = np.asarray(rows, np.int64), self._fields(fields)
+        if not len(index):
+            return {name: column[:0] for name, column in self.read([0], names, decode).items()}
+        if len(outside := index[(index >= len(self)) | (index < -len(self))]):
+            raise IndexError(f"there is no sample {outside[0]} among {len(self):,}")
+        batch = self._shards.read(index % len(self), names)
+        return decode_batch(batch, self.schema) if decode else batch
+
+    def batches(
+        self,
+        batch_size: int,
+        shuffle: bool = False,
+        seed: int = 0,
+        drop_remainder: bool = False,
+        repeat: int | None = 1,
+        fields: Sequence[str] | None = None,
+    ) -> Iterator[Batch]:
+        """Dicts of arrays, or of lists where values differ in shape or are text.
+
+        Each of the `repeat` passes has its own shuffle and its own last batch; None never ends.
+        """
+        check_count("batch_size", batch_size)
+        if repeat is not None:
+            check_count("repeat", repeat)
+        kept = len(self) - (len(self) % batch_size if drop_remainder else 0)
+        if not kept and repeat is None:
+            raise ValueError(f"{len(self):,} samples do not fill one batch of {batch_size:,}")
+        names = self._fields(fields)
+        epochs = itertools.count() if repeat is None else range(repeat)
+        return itertools.chain.from_iterable(
+            self.batches_of(self.order(shuffle, seed, epoch)[:kept], batch_size, names)
+            for epoch in epochs
+        )
+
+    def _fields(self, fields: Sequence[str] | None) -> list[str]:
+        for name in fields or ():
+            if name not in self.schema:
+                raise KilnError(f"there is no field {name!r}: {suggest(name, self.schema)}")
+        return list(fields or self.schema)
+
+    def order(self, shuffle: bool, seed: int, epoch: int) -> Array:
+        """One pass. A shuffle mixes as many shards at a time as may be open."""
+        if not shuffle:
+            return np.arange(len(self))
+        random, starts = np.random.RandomState([seed, epoch]), self._shards.starts
+        shards = random.permutation(len(starts) - 1)
+        windows = np.array_split(shards, -(-len(shards) // MOST_OPEN))
+        spans = ([np.arange(starts[k], starts[k + 1]) for k in window] for window in windows)
+        return np.concatenate([random.permutation(np.concatenate(each)) for each in spans])
+
+    def rows_at_once(self) -> int:
+        """How many decoded rows fit the budget. Encoded images are taken to grow twentyfold."""
+        stored = sum(manifest.size for manifest in self.manifests) // len(self)
+        images = any(field.kind == "image" and not field.fixed for field in self.schema.values())
+        row = max(sum(f.nbytes for f in self.schema.values()), stored * (20 if images else 1), 1)
+        return max(1, min(1024, _READ_BYTES // row))
+
+    def batches_of(self, rows: Array, size: int, fields: Sequence[str]) -> Iterator[Batch]:
+        """Reads several batches at once, which spreads the cost of visiting each shard."""
+        stored = max(1, sum(manifest.size for manifest in self.manifests) // len(self))
+        step = size * max(1, min(8192, _READ_BYTES // stored) // size)
+        for start in range(0, len(rows), step):
+            chunk = self._shards.read(rows[start : start + step], fields)
+            for first in range(0, columns.count(chunk), size):
+                part = {name: column[first : first + size] for name, column in chunk.items()}
+                yield decode_batch(part, self.schema)
+
+    def records_of(self, rows: Array) -> Iterator[Record]:
+        for batch in self.batches_of(rows, self.rows_at_once(), list(self.schema)):
+            for values in zip(*batch.values(), strict=True):
+                yield dict(zip(batch, values, strict=True))

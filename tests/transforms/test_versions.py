@@ -1,0 +1,53 @@
+"""A step's records change only with its version."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from datakiln.core import discovery
+from datakiln.core.options import Folders
+from datakiln.core.schema import Field, schema_to_json, text_field
+from datakiln.core.work import Work
+from tests.tools.golden import check_golden
+
+GOLDEN = {"resize": (1, "dab3972673acaf1f"), "tokenize": (1, "e75cc838a37fbd4f")}
+
+
+def resize_cases(folder):
+    schema = {
+        "image": Field("image", "uint8", (None, None, 3)),
+        "ids": Field("image", "uint8", (None, None, 1), role="mask"),
+        "boxes": Field("boxes", "float32", (None, 4), role="target"),
+    }
+    shapes = [(13, 29, 3), (5, 4, 3)]
+    images = [(np.arange(np.prod(shape)) ** 2).astype("u1").reshape(shape) for shape in shapes]
+    boxes = np.array([[0.125, 0.25, 0.75, 0.5]], np.float32)
+    batch = {"image": images, "ids": [each[..., :1] % 5 for each in images], "boxes": [boxes] * 2}
+    extras = [{}, {"antialias": True}, {"normalize": True}, {"dtype": "float16"}]
+    for mode, extra in itertools.product(["letterbox", "stretch", "center_crop"], extras):
+        yield {"size": [8, 6], "mode": mode, **extra}, schema, batch
+
+
+def tokenize_cases(folder):
+    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\ngood\nbad\n##ly\n")
+    options = {"tokenizer": str(folder / "vocab.txt"), "max_length": 8}
+    batch = {"text": ["Good badly", "good " * 9, ""], "text_pair": ["odd", "bad " * 9, "bad"]}
+    yield options, {"text": text_field()}, {"text": batch["text"]}
+    yield options, dict.fromkeys(batch, text_field()), batch
+
+
+CASES = {"resize": resize_cases, "tokenize": tokenize_cases}
+
+
+@pytest.mark.parametrize("name", discovery.names("transforms"))
+def test_records_change_only_with_the_version(name, tmp_path):
+    assert name in CASES, (
+        f"{name} has no golden entry. Add its inputs to CASES, and run this again."
+    )
+    kind, output = discovery.member("transforms", name, "TRANSFORM"), []
+    for options, schema, batch in CASES[name](tmp_path):
+        step, work = kind(**options), Work(Folders(tmp_path, tmp_path, ""), None)
+        records = step.apply(batch, schema, work)
+        output.append([schema_to_json(step.output_schema(schema)), records, work.counts])
+    check_golden(GOLDEN, name, kind.version, output)
