@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from datakiln.clrs.feedback import DataPoint, FeaturesChunked, Feedback
-from datakiln.reading.dataset import check_count
+from datakiln.reading.arguments import check_count
 
 Sample = tuple[Feedback, int]
 """A batch, and a place in it."""

@@ -23,6 +23,10 @@ def take(batch: Batch, rows: Sequence[int] | Array) -> Batch:
     }
 
 
+def part(batch: Batch, start: int, stop: int) -> Batch:
+    return {name: column[start:stop] for name, column in batch.items()}
+
+
 def concat(batches: Sequence[Batch]) -> Batch:
     """Join batches that have the same fields."""
     if len(batches) == 1:
@@ -50,12 +54,22 @@ def flatten(column: Column, depth: int) -> tuple[list[Any], list[list[int]]]:
     return leaves, lengths
 
 
+def offsets(lengths: Sequence[int] | Array) -> Array:
+    """Where each of several runs starts when they lie end to end, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def split(values: Any, lengths: Sequence[int] | Array) -> list[Any]:
+    """A list, array or string in runs of these lengths."""
+    bounds = itertools.pairwise(offsets(lengths).tolist())
+    return [values[start:stop] for start, stop in bounds]
+
+
 def unflatten(leaves: Sequence[Any], lengths: Sequence[Sequence[int] | Array]) -> list[Any]:
     """The inverse of `flatten`."""
     values = list(leaves)
     for level in reversed(lengths):
-        bounds = itertools.pairwise(itertools.accumulate(level, initial=0))
-        values = [values[start:stop] for start, stop in bounds]
+        values = split(values, level)
     return values
 
 

@@ -6,7 +6,6 @@ Arrays add `x.shapes`, and each level of lists adds `x.lists0`, `x.lists1` and s
 
 import contextlib
 import dataclasses
-import itertools
 import math
 import shutil
 import struct
@@ -39,6 +38,7 @@ class Npz(Format):
         first: int,
         scratch: Path | None = None,
     ) -> None:
+        folder = None if scratch is None else str(scratch)
         with contextlib.ExitStack() as stack:
             members: dict[str, _Member] = {}
             for batch in batches:
@@ -46,7 +46,7 @@ class Npz(Format):
                     for part, array, is_sizes in _arrays(batch[name], field):
                         if name + part not in members:
                             spill = stack.enter_context(
-                                tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=scratch)
+                                tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=folder)
                             )
                             members[name + part] = _Member(spill, array.dtype, array.shape[1:])
                         members[name + part].append(array, is_sizes)
@@ -94,7 +94,7 @@ class _Member:
 
     def append(self, array: Array, is_sizes: bool) -> None:
         if is_sizes:
-            offsets = self.total + np.concatenate([[0], np.cumsum(array)])
+            offsets = self.total + columns.offsets(array)
             self.total = int(offsets[-1])
             array = offsets[1:] if self.rows else offsets
         self.spill.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
@@ -137,16 +137,13 @@ class _Reader:
             starts, stops = offsets[starts], offsets[stops]
         offsets, within = self._index(f"{name}.offsets"), _within(starts, stops)
         data = self._spans(f"{name}.data", offsets[starts], offsets[stops])
-        sizes = (offsets[within + 1] - offsets[within]).tolist()
-        bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-        leaves: list[Any]
-        if _is_bytes(field):
-            whole = data.tobytes()
-            leaves = [whole[start:stop] for start, stop in bounds]
-            leaves = [leaf.decode() for leaf in leaves] if field.dtype == "str" else leaves
-        else:
+        joined = data.tobytes() if _is_bytes(field) else data
+        leaves = columns.split(joined, offsets[within + 1] - offsets[within])
+        if field.dtype == "str":
+            leaves = [leaf.decode() for leaf in leaves]
+        elif not _is_bytes(field):
             shapes = self._index(f"{name}.shapes")[within].tolist()
-            leaves = [data[a:b].reshape(to)[()] for (a, b), to in zip(bounds, shapes, strict=True)]
+            leaves = [leaf.reshape(shape)[()] for leaf, shape in zip(leaves, shapes, strict=True)]
         return columns.unflatten(leaves, lengths)
 
     def _index(self, member: str) -> Array:

@@ -37,7 +37,7 @@ class Records:
 
     @property
     def schema(self) -> Schema:
-        """Each field by name, with its `kind`, `dtype`, `shape` and `class_names`."""
+        """Each field by name, with its `kind`, `dtype`, `shape`, `role` and `class_names`."""
         return self.manifests[0].schema
 
     @property
@@ -64,7 +64,7 @@ class Records:
         """The given rows as one batch. Without `decode`, image files may stay bytes."""
         index, names = np.asarray(rows, np.int64), self._fields(fields)
         if not len(index):
-            return {name: column[:0] for name, column in self.read([0], names, decode).items()}
+            return columns.part(self.read([0], names, decode), 0, 0)
         if len(outside := index[(index >= len(self)) | (index < -len(self))]):
             raise IndexError(f"there is no sample {outside[0]} among {len(self):,}")
         batch = self._shards.read(index % len(self), names)
@@ -126,8 +126,7 @@ class Records:
         for start in range(0, len(rows), step):
             chunk = self._shards.read(rows[start : start + step], fields)
             for first in range(0, columns.count(chunk), size):
-                part = {name: column[first : first + size] for name, column in chunk.items()}
-                yield decode_batch(part, self.schema)
+                yield decode_batch(columns.part(chunk, first, first + size), self.schema)
 
     def records_of(self, rows: Array) -> Iterator[Record]:
         for batch in self.batches_of(rows, self.rows_at_once(), list(self.schema)):

@@ -123,7 +123,7 @@ def _field(identifier: str, column: str, field: Field, file_set: str) -> Json | 
 
     source: Json = {"fileSet": {"@id": file_set}, "extract": {"column": column}}
     entry: Json = {"@type": "cr:Field", "@id": identifier, "name": column, "source": source}
-    if layout.is_picture(field):
+    if layout.stored_as_image(field):
         source["transform"] = {"jsonPath": "bytes"}
         entry |= {"dataType": "sc:ImageObject"} | ({"repeated": True} if field.depth else {})
         return entry if field.depth < 2 else None

@@ -1,7 +1,6 @@
 """Reads an image file, however it was saved, as upright 8-bit RGB."""
 
 import contextlib
-import functools
 import io
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -97,7 +96,7 @@ def jpeg_orientation(data: bytes) -> int:
 def opened(file: BinaryIO) -> Iterator[Image.Image]:
     """An image whose header is read. Whatever a decoder raises within becomes a BadImage."""
     with _as_bad_image():
-        yield _identify(file)
+        yield Image.open(file, formats=_FORMATS)
 
 
 @contextlib.contextmanager
@@ -114,19 +113,6 @@ def _as_bad_image() -> Iterator[None]:
     except Exception as error:  # Pillow's decoders raise a dozen kinds
         truncated = "truncated" in str(error).lower()
         raise BadImage(TRUNCATED if truncated else f"damaged: {error}") from None
-
-
-def _identify(file: BinaryIO) -> Image.Image:
-    try:
-        return Image.open(file, formats=_FORMATS[:2])
-    except UnidentifiedImageError:
-        return Image.open(file, formats=_rarer_formats())
-
-
-@functools.cache
-def _rarer_formats() -> tuple[str, ...]:
-    Image.init()
-    return tuple(name for name in _FORMATS[2:] if name in Image.OPEN)
 
 
 @contextlib.contextmanager

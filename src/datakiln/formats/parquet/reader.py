@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -73,11 +73,11 @@ class _Chunk:
             counts = _descend(level, rows + 1) - starts
             rows = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
             lengths.append(counts.tolist())
-        leaves = self._arrays(rows) if layout.is_numeric(field) else self._strings(rows)
+        if layout.is_numeric(field):
+            leaves = self._arrays(rows)
+        else:
+            leaves = [self._values[row].as_py() for row in rows.tolist()]
         return columns.unflatten(list(leaves), lengths) if lengths else leaves
-
-    def _strings(self, rows: Array) -> list[Any]:
-        return [self._values[row].as_py() for row in rows.tolist()]
 
     def _arrays(self, rows: Array) -> Column:
         shape = self._field.shape
@@ -105,6 +105,4 @@ def _descend(level: Array | int, lists: Array) -> Array:
 
 def _to_numpy(array: pa.Array) -> Array:
     """Through DLPack where it can, since `to_numpy` would import pandas into a reader's process."""
-    if array.type == pa.bool_():
-        return np.asarray(array)
-    return np.from_dlpack(array)
+    return np.asarray(array) if array.type == pa.bool_() else np.from_dlpack(array)

@@ -1,7 +1,7 @@
 """Writes a shard in small row groups, so that one row can be read without much else."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -25,7 +25,7 @@ def write_shard(file: BinaryIO, schema: Schema, batches: Iterable[Batch]) -> Non
         arrow_schema,
         compression="zstd",
         use_dictionary=False,
-        write_statistics=[name for name, field in schema.items() if _is_scalar(field)],
+        write_statistics=[name for name, f in schema.items() if f.fixed and not f.shape],
         write_page_checksum=True,
     ) as writer:
         for number, group in enumerate(_row_groups(batches, schema)):
@@ -40,10 +40,6 @@ def write_shard(file: BinaryIO, schema: Schema, batches: Iterable[Batch]) -> Non
             writer.add_key_value_metadata({layout.EMPTY_SHAPES: json.dumps(empty_shapes)})
 
 
-def _is_scalar(field: Field) -> bool:
-    return field.fixed and not field.shape
-
-
 def _row_groups(batches: Iterable[Batch], schema: Schema) -> Iterator[Batch]:
     """Regroup the rows by their sizes alone, so that no batch size changes the file."""
     waiting: list[Batch] = []
@@ -55,17 +51,13 @@ def _row_groups(batches: Iterable[Batch], schema: Schema) -> Iterator[Batch]:
         full = np.flatnonzero(np.diff(ends // _GROUP_BYTES, prepend=0)) + 1
         start = 0
         for stop in full.tolist():
-            yield columns.concat([*waiting, _slice(batch, start, stop)])
+            yield columns.concat([*waiting, columns.part(batch, start, stop)])
             waiting, start = [], stop
         if start < len(ends):
-            waiting.append(_slice(batch, start, len(ends)))
+            waiting.append(columns.part(batch, start, len(ends)))
         filled = int(ends[-1]) % _GROUP_BYTES
     if waiting:
         yield columns.concat(waiting)
-
-
-def _slice(batch: Batch, start: int, stop: int) -> Batch:
-    return {name: column[start:stop] for name, column in batch.items()}
 
 
 def _measurable(column: Column, field: Field) -> Column:
@@ -83,7 +75,7 @@ def _sizes(column: Column, field: Field) -> Array:
     else:
         sizes = np.fromiter(map(np.size, leaves), np.int64) * np.dtype(field.dtype).itemsize
     for level in reversed(lengths):
-        sizes = np.diff(_offsets(sizes)[_offsets(level)])
+        sizes = np.diff(columns.offsets(sizes)[columns.offsets(level)])
     return sizes
 
 
@@ -104,7 +96,7 @@ def _to_arrow(column: Column, field: Field) -> tuple[pa.Array, dict[int, list[in
         if None in field.shape[1:]:
             empty_shapes = dict(zip(hidden.tolist(), shapes[hidden].tolist(), strict=True))
     for level in reversed(lengths):
-        array = _lists(array, level)
+        array = pa.ListArray.from_arrays(columns.offsets(level), array)
     return array, empty_shapes
 
 
@@ -124,13 +116,6 @@ def _nest(array: pa.Array, shapes: Array, field: Field) -> pa.Array:
         if size:
             array = pa.FixedSizeListArray.from_arrays(array, size)
         else:
-            array = _lists(array, np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1)))
+            lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))
+            array = pa.ListArray.from_arrays(columns.offsets(lengths), array)
     return array
-
-
-def _lists(array: pa.Array, lengths: Sequence[int] | Array) -> pa.Array:
-    return pa.ListArray.from_arrays(pa.array(_offsets(lengths), pa.int32()), array)
-
-
-def _offsets(lengths: Sequence[int] | Array) -> Array:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])

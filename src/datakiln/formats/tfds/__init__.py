@@ -59,12 +59,10 @@ class Tfds(Format):
         step = max(1, _CHUNK_BYTES // (1 + sum(field.nbytes for field in schema.values())))
         for batch in batches:
             for start in range(0, columns.count(batch), step):
-                chunk = {
-                    name: _storable(batch[name][start : start + step], field)
-                    for name, field in schema.items()
-                }
+                part = columns.part(batch, start, start + step)
+                chunk = {name: _storable(part[name], field) for name, field in schema.items()}
                 for payload in encode_examples(chunk, features):
-                    _write_record(file, payload)
+                    file.write(tfrecord.frame(payload))
 
     def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_Reader":
         return _Reader(file, schema, samples)
@@ -105,13 +103,6 @@ class _Reader:
                 raise ValueError(f"it ends after {len(self._offsets):,} records")
             self._offsets.append(offset)
         return self._offsets[row]
-
-
-def _write_record(file: BinaryIO, payload: bytes) -> None:
-    if len(payload) < 1 << 16:
-        file.write(tfrecord.frame(payload))
-    else:
-        file.writelines(tfrecord.pieces(payload))
 
 
 def _storable(column: Column, field: Field) -> Column:

@@ -126,7 +126,7 @@ def _lengths(
 def _leaves_per_example(lengths: list[Array], examples: int) -> Array:
     bounds = np.arange(examples + 1)
     for level in lengths:
-        bounds = np.concatenate([[0], np.cumsum(level)])[bounds]
+        bounds = columns.offsets(level)[bounds]
     return np.diff(bounds)
 
 
@@ -137,7 +137,7 @@ def _shaped(values: Any, counts: Array, leaves: Array, shape: Shape) -> Column:
             raise ValueError("it has too few values or too many")
         whole: Column = values.reshape(int(leaves.sum()), *sizes) if shape else values
         return whole
-    rows = zip(_split(values, counts), leaves, strict=True)
+    rows = zip(columns.split(values, counts), leaves, strict=True)
     return [leaf for row, count in rows if count for leaf in row.reshape(count, *sizes)]
 
 
@@ -170,16 +170,11 @@ def _nest(leaves: Column, lengths: list[Array], feature: Feature) -> Column:
         size = feature.levels[len(lengths)]
         assert isinstance(leaves, np.ndarray)
         if size is None:
-            leaves = _split(leaves, level)
+            leaves = columns.split(leaves, level)
         else:
             leaves = leaves.reshape(len(level), size, *leaves.shape[1:])
     if lengths or (isinstance(leaves, np.ndarray) and not feature.field.fixed):
-        return columns.unflatten(list(leaves), [level.tolist() for level in lengths])
+        return columns.unflatten(list(leaves), lengths)
     if isinstance(leaves, list) and feature.field.fixed and None in feature.shape:
         return columns.to_column(leaves, feature.field)  # an empty axis is stored as unknown
     return leaves
-
-
-def _split(values: Array, counts: Array) -> list[Array]:
-    bounds = itertools.accumulate(counts.tolist(), initial=0)
-    return [values[start:stop] for start, stop in itertools.pairwise(bounds)]

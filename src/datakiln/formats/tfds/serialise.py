@@ -34,17 +34,13 @@ def _encode(name: str, column: Column, feature: Feature) -> Iterator[_Pieces]:
         for part in parts if level else ():
             key = lengths_keys(name, feature, part)[level - 1]
             yield from _entries(key, wire.INTEGERS, sizes, bounds)
-        bounds = _starts(sizes)[bounds]
+        bounds = columns.offsets(sizes)[bounds]
     if feature.stores_shape:
         shapes = np.array([np.shape(leaf) for leaf in leaves], np.int64).ravel()
         key = values_key(name, feature, "shape")
         yield from _entries(key, wire.INTEGERS, shapes, bounds * len(feature.shape))
     values, starts = _values(leaves, feature)
     yield from _entries(values_key(name, feature), list_tag(feature), values, starts[bounds])
-
-
-def _starts(sizes: Any) -> Array:
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
 def _flatten(column: Column, feature: Feature) -> tuple[Column, list[Array]]:
@@ -69,7 +65,7 @@ def _values(leaves: Column, feature: Feature) -> tuple[Any, Array]:
     if None in feature.shape:
         flat = [np.ravel(leaf) for leaf in leaves]
         joined = np.concatenate(flat, dtype=feature.field.dtype, casting="unsafe")
-        return joined, _starts([len(each) for each in flat])
+        return joined, columns.offsets([len(each) for each in flat])
     values = np.asarray(leaves, feature.field.dtype).reshape(-1)
     return values, singly * (len(values) // max(1, len(leaves)))
 

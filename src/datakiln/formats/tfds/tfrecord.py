@@ -21,13 +21,8 @@ def _header(size: int) -> bytes:
     return length + _checksum(length)
 
 
-def pieces(payload: bytes) -> tuple[bytes, bytes, bytes]:
-    """A record in three pieces, which spares a copy of a large payload."""
-    return _header(len(payload)), payload, _checksum(payload)
-
-
 def frame(payload: bytes) -> bytes:
-    return b"".join(pieces(payload))
+    return b"".join([_header(len(payload)), payload, _checksum(payload)])
 
 
 def offsets(descriptor: int) -> Iterator[int]:

@@ -114,15 +114,14 @@ class Resize(Transform):
             )
         return schema | resized | added
 
-    def _mapping_shapes(self, image: str, schema: Schema) -> dict[str, tuple[int, ...]]:
+    def _mapping_shapes(self, image: str, schema: Schema) -> dict[str, Any]:
         """The shapes of `scale` and any `offset`. They also hold what an earlier resize did."""
-        shapes: dict[str, tuple[int, ...]] = {"scale": ()}
-        shapes |= {key: schema[name].shape for key, name in _earlier(image, schema).items()}
+        shapes = {key: schema[name].shape for key, name in _earlier(image, schema).items()}
         if self.mode == "stretch":
             shapes["scale"] = (2,)
         if self.mode == "center_crop":
             shapes["offset"] = (2,)
-        return shapes
+        return {"scale": ()} | shapes
 
     def _resized_field(self, name: str, field: Field) -> Field:
         if len(field.shape) not in (2, 3):
