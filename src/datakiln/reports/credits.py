@@ -1,15 +1,12 @@
 """Who made a dataset, and on what terms it may be used."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
+from datakiln.config import DatasetSpec
 from datakiln.core.manifest import Manifest
 
-if TYPE_CHECKING:
-    from datakiln.config import DatasetSpec
 
-
-def given_credits(spec: "DatasetSpec") -> dict[str, str | None]:
+def given_credits(spec: DatasetSpec) -> dict[str, str | None]:
     return {"description": spec.description, "license": spec.license, "citation": spec.citation}
 
 

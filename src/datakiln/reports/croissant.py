@@ -4,17 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from datakiln.config import DatasetSpec
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Field, Json
 from datakiln.core.system import store
 from datakiln.pipeline.job import Job
 from datakiln.reports.credits import find_credits, given_credits
-
-if TYPE_CHECKING:
-    from datakiln.config import DatasetSpec
 
 _PARQUET = "application/x-parquet"
 _MEDIA_TYPES = {
@@ -50,7 +47,7 @@ def write_croissant(job: Job, path: str, folders: list[str], fingerprint: str) -
     store.write_file(Path(path), (json.dumps(document, indent=1) + "\n").encode())
 
 
-def describe(spec: "DatasetSpec", splits: Mapping[str, Manifest], fingerprint: str) -> Json:
+def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str) -> Json:
     """The document for splits, given by their folders' paths from where it will lie."""
     known = find_credits(given_credits(spec), next(iter(splits.values())))
     tables = {folder: m for folder, m in splits.items() if m.format == "parquet"}

@@ -46,7 +46,8 @@ def audit(folders: Sequence[str], signer: Signer, fields: Sequence[str] | None =
         chosen = content_fields(_shared_schema(opened), fields)
         compared.append({"config": config, "splits": order, "fields": chosen})
         for finding in _audit_config(opened, chosen, signer):
-            findings.append(_worded(finding, config))
+            about = {"message": describe(finding | {"config": config}), "config": config}
+            findings.append({"check": finding["check"]} | about | finding)
     findings.sort(key=lambda found: (CHECKS.index(found["check"]), found.get("match") == "near"))
     return {"compared": compared, "findings": findings}
 
@@ -77,8 +78,3 @@ def _add_paths(findings: list[Json], splits: dict[str, Dataset], identifier: str
         sides = zip(finding["splits"], zip(*finding["pairs"], strict=True), strict=True)
         paths = [splits[split].read(rows, [identifier])[identifier] for split, rows in sides]
         finding["paths"] = [list(pair) for pair in zip(*paths, strict=True)]
-
-
-def _worded(finding: Json, config: str | None) -> Json:
-    message = describe(finding | {"config": config})
-    return {"check": finding["check"], "message": message, "config": config} | finding

@@ -22,6 +22,7 @@ from datakiln.core.schema import (
     Batch,
     Column,
     Schema,
+    class_names_of,
     schema_to_json,
 )
 from datakiln.core.system.progress import Progress
@@ -43,7 +44,7 @@ def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
 def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) -> Array:
     """The signatures of a batch that holds `fields`, and `label` if there are classes."""
     signatures = np.zeros(columns.count(batch), signature_type(schema, fields))
-    signatures["label"] = batch.get(LABEL, UNLABELLED) if _has_classes(schema) else UNLABELLED
+    signatures["label"] = batch.get(LABEL, UNLABELLED) if class_names_of(schema) else UNLABELLED
     picture = _picture(schema, fields)
     for name in fields:
         field, column = schema[name], batch[name]
@@ -75,7 +76,7 @@ class Signer:
             self._used.add(file)
             if not self._recall(file, part):
                 for rows in _spans(shard, data.schema, fields):
-                    names = {*fields, LABEL} if _has_classes(data.schema) else fields
+                    names = {*fields, LABEL} if class_names_of(data.schema) else fields
                     batch = data.read(rows + start, sorted(names), decode=False)
                     part[rows] = sign(batch, data.schema, fields, self._threads)
                     progress.advance(len(rows))
@@ -109,11 +110,6 @@ def _spans(shard: Shard, schema: Schema, fields: Sequence[str]) -> Iterator[Arra
     decoded = sum(schema[name].nbytes for name in fields if schema[name].encoding != "image")
     step = min(4096, max(1, _BATCH_BYTES // max(decoded, shard.size // shard.samples, 1)))
     return (np.arange(k, min(k + step, shard.samples)) for k in range(0, shard.samples, step))
-
-
-def _has_classes(schema: Schema) -> bool:
-    label = schema.get(LABEL)
-    return label is not None and label.kind == "label" and label.dense and not label.shape
 
 
 def _picture(schema: Schema, fields: Sequence[str]) -> str | None:

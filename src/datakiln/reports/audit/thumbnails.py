@@ -58,9 +58,8 @@ def _to_bytes(image: Array, field: Field) -> Array:
     values: Array = image.astype(np.float32)
     values *= 255 / field.meta.get("white", 255)
     if scale := field.meta.get("normalize"):
-        values = ((values * np.float32(scale["std"]) + np.float32(scale["mean"])) * 255).clip(
-            0, 255
-        )
+        values = values * np.float32(scale["std"]) + np.float32(scale["mean"])
+        values = (values * 255).clip(0, 255)
     low, high = float(values.min()), float(values.max())
     if not np.isfinite([low, high]).all():
         return _to_bytes(np.where(np.isfinite(values), image, 0), field)

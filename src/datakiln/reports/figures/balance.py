@@ -59,9 +59,8 @@ def _many(page: Page, subject: Subject, balance: dict[str, list[int]]) -> None:
             note = f"{counts[0]:,} each"
         if absent := counts.count(0):
             note += f"; {plural(absent, 'class')} absent"
-        plot = charts.axis(
-            page, charts.titled(page, cells[index], split, note), names[0], names[-1]
-        )
+        area = charts.titled(page, cells[index], split, note)
+        plot = charts.axis(page, area, names[0], names[-1])
         charts.columns(page, plot, counts, colour(index))
 
 

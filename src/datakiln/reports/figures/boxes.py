@@ -65,9 +65,8 @@ def _numbers(value: Any, depth: int, shape: tuple[int, ...]) -> Array:
     merged = np.zeros(shape, np.int64)
     for index, leaf in enumerate(pictures.leaves(value, depth)[:_MOST_BOXES]):
         mask = pictures.pixels_of(leaf, max(shape))[..., 0]
-        rows, columns = (
-            np.arange(new) * old // new for new, old in zip(shape, mask.shape, strict=True)
-        )
+        rows = np.arange(shape[0]) * mask.shape[0] // shape[0]
+        columns = np.arange(shape[1]) * mask.shape[1] // shape[1]
         mask = mask[rows][:, columns]
         merged = np.where(mask != 0, index + 1 if depth else mask, merged)
     return merged
@@ -96,9 +95,8 @@ def _boxes(
 ) -> None:
     field = subject.schema[name]
     listed = [np.reshape(leaf, (-1, 4)) for leaf in pictures.leaves(record[name], field.depth)]
-    corners = corners_of(
-        np.concatenate([np.zeros((0, 4)), *listed]), field.meta.get("format"), size
-    )
+    stored = np.concatenate([np.zeros((0, 4)), *listed])
+    corners = corners_of(stored, field.meta.get("format"), size)
     tags = _tags(record, name, subject, len(corners))
     for index, (left, top, right, bottom) in enumerate(corners[:_MOST_BOXES]):
         x, y = place.x + left * place.width, place.y + top * place.height

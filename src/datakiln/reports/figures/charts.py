@@ -13,7 +13,6 @@ from datakiln.reports.figures.subject import spread
 from datakiln.reports.figures.values import number
 
 _AXIS = TINY.line + 2
-_MOST_LINES = 10
 
 
 def titled(page: Page, box: Box, title: str, note: str = "") -> Box:
@@ -49,11 +48,7 @@ def columns(page: Page, box: Box, heights: ArrayLike, fill: Colour = ACCENT) -> 
 
 
 def histogram(
-    page: Page,
-    box: Box,
-    values: ArrayLike,
-    fill: Colour = ACCENT,
-    span: tuple[float, float] | None = None,
+    page: Page, box: Box, values: ArrayLike, span: tuple[float, float] | None = None
 ) -> Box:
     """The distribution of the finite values. Gives the space of the bars."""
     data = finite(values)
@@ -70,13 +65,11 @@ def histogram(
         index = (data / 2 - low / 2) / extent * bins if extent else data * 0
     counts = np.bincount(index.clip(0, bins - 1).astype(np.int64), minlength=bins)
     plot = axis(page, box, number(low), number(high))
-    columns(page, plot if bins > 1 else plot.columns(9, 0)[4], counts, fill)
+    columns(page, plot if bins > 1 else plot.columns(9, 0)[4], counts)
     return plot
 
 
-def bars(
-    page: Page, box: Box, counts: Sequence[int], fill: Colour = ACCENT, pitch: float = 22
-) -> None:
+def bars(page: Page, box: Box, counts: Sequence[int], fill: Colour, pitch: float) -> None:
     """Level bars from the top of a box down, each with its count."""
     room = box.width - 12 - 7 * len(f"{max(counts):,}")
     for index, count in enumerate(counts):
@@ -92,7 +85,7 @@ def lines(page: Page, box: Box, values: ArrayLike, unit: str = "") -> None:
     if not (known := finite(data)).size:
         page.text(box.x, box.y, "no finite values", SMALL, MUTED, box.width)
         return
-    data = data.reshape(len(data), -1)[:, :_MOST_LINES]
+    data = data.reshape(len(data), -1)
     low, high = known.min(), known.max()
     plot = axis(page, box.inset(left=52), "0", f"{len(data) - 1:,}", unit)
     page.rect(plot, PANEL)

@@ -85,6 +85,5 @@ def _fields(page: Page, subject: Subject) -> None:
     for row in range(0, len(names), 3):
         for name, cell in zip(names[row : row + 3], page.row(22).columns(3), strict=False):
             left = page.text(cell.x, cell.y, name, SMALL, width=cell.width * 0.65).right + 8
-            page.text(
-                left, cell.y, type_text(subject.schema[name]), SMALL, MUTED, cell.right - left
-            )
+            kind = type_text(subject.schema[name])
+            page.text(left, cell.y, kind, SMALL, MUTED, cell.right - left)

@@ -26,9 +26,8 @@ def draw(page: Page, subject: Subject) -> None:
     cameras = [n for n in pictures.image_fields(subject) if n in steps and schema[n].depth][:2]
     texts = [name for name in steps if schema[name].kind == "text"]
     texts = sorted(texts, key=lambda name: not suggests(name, "instruction"))[:1]
-    signals = _signals(
-        [name for name in steps if schema[name].kind in ("tensor", "label")], cameras
-    )
+    numbers = [name for name in subject.fields("tensor", "label") if name in steps]
+    signals = _signals([name for name in numbers if name not in cameras])
     count = _EPISODES - 1 if len(cameras) > 1 else _EPISODES
     records = subject.records(range(count), [steps[0], *cameras, *texts, *signals])
     page.heading("Episodes", subject.sample_note(len(records)))
@@ -42,9 +41,8 @@ def draw(page: Page, subject: Subject) -> None:
                 arrays.plot(page, box, name.partition("/")[2], arrays.stack(record[name]), "step")
 
 
-def _signals(names: list[str], cameras: list[str]) -> list[str]:
+def _signals(names: list[str]) -> list[str]:
     """One field on each topic, then whatever else there is room for."""
-    names = [name for name in names if name not in cameras]
     names = [name for name in names if not suggests(name, "bookkeeping")] or names
     firsts = [next((name for name in names if suggests(name, t)), None) for t in _TOPICS]
     return list(dict.fromkeys(filter(None, [*firsts, *names])))[:_PLOTS]

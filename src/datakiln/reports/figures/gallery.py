@@ -41,9 +41,8 @@ def _tiles(record: Record, names: list[str], subject: Subject) -> list[tuple[str
     """The title, field and value of each image to show. The fields share the row evenly."""
     found = {name: pictures.leaves(record[name], subject.schema[name].depth) for name in names}
     turns = itertools.product(range(_ACROSS), names)
-    shares = collections.Counter(
-        [name for turn, name in turns if turn < len(found[name])][:_ACROSS]
-    )
+    filled = [name for turn, name in turns if turn < len(found[name])]
+    shares = collections.Counter(filled[:_ACROSS])
     return [
         (_title(name, index, len(found[name])), name, found[name][index])
         for name in names

@@ -37,11 +37,7 @@ def draw(page: Page, subject: Subject) -> None:
 def _by_class(
     page: Page, subject: Subject, name: str, classes: list[int], small: bool, most: int
 ) -> None:
-    names = subject.class_names
-    which = (
-        "each class" if len(classes) == len(names) else f"{len(classes)} of {len(names):,} classes"
-    )
-    page.heading("Examples", f"{which}, from {subject.split}")
+    page.heading("Examples", subject.class_note(len(classes)))
     across, of_small, of_large = _LAYOUTS[min(limit for limit in _LAYOUTS if len(classes) <= limit)]
     each = of_small if small else of_large
     found = subject.rows_by_class(classes, min(each, math.ceil(most / len(classes))))
@@ -50,7 +46,7 @@ def _by_class(
     side = ((INNER - 24 * (across - 1)) / across - _GAP * (each - 1)) // each
     cells = page.grid(len(classes), across, STRONG.line + 2 + side, gap=24)
     for cell, (label, rows) in zip(cells, found.items(), strict=True):
-        page.text(cell.x, cell.y, names[label], STRONG, width=cell.width)
+        page.text(cell.x, cell.y, subject.class_names[label], STRONG, width=cell.width)
         for index, record in enumerate(subject.records(rows, [name])):
             x, y = round(cell.x + index * (side + _GAP)), cell.bottom - side
             tile = cell._replace(x=x, y=y, width=side, height=side)

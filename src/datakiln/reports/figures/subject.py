@@ -83,6 +83,12 @@ class Subject:
         which = "all" if count >= self.sizes[self.split] else "the first"
         return f"{which} {count:,} samples of {self.split}" if count > 1 else "one sample"
 
+    def class_note(self, count: int) -> str:
+        """Says how many of the classes are shown."""
+        total = len(self.class_names)
+        which = "each class" if count == total else f"{count} of {total:,} classes"
+        return f"{which}, from {self.split}"
+
     @functools.cached_property
     def label(self) -> str | None:
         """The field that gives each sample one class."""

@@ -32,10 +32,10 @@ def columns_of(subject: Subject) -> list[TableColumn]:
         field = subject.schema[name]
         if not field.shape and (not field.depth or field.meta.get("optional")):
             found.append(TableColumn(name, name, None))
-        elif (
-            field.fixed and len(field.shape) == 1 and (size := field.shape[0] or 0) <= _SHORT_VECTOR
-        ):
-            found += [TableColumn(f"{name}[{part}]", name, part) for part in range(size)]
+        elif field.fixed and len(field.shape) == 1:
+            size = field.shape[0] or 0
+            if size <= _SHORT_VECTOR:
+                found += [TableColumn(f"{name}[{part}]", name, part) for part in range(size)]
     return sorted(found, key=lambda column: column.name != subject.label)
 
 

@@ -67,9 +67,7 @@ def draw(page: Page, subject: Subject) -> None:
     extras = [] if classes else _targets(subject)
     count = {1: 8, 2: 6}.get(len(names) + min(len(extras), 2), 4)
     if classes:
-        total = len(subject.class_names)
-        which = "each class" if len(classes) == total else f"{len(classes)} of {total:,} classes"
-        page.heading("Examples", f"{which}, from {subject.split}")
+        page.heading("Examples", subject.class_note(len(classes)))
         groups = subject.rows_by_class(classes, max(count // len(classes), 1))
     else:
         page.heading("Examples", subject.sample_note(min(count, subject.readable)))
@@ -96,8 +94,7 @@ def _targets(subject: Subject) -> list[str]:
 
 
 def _flags(subject: Subject) -> list[str]:
-    schema = subject.schema
-    return [name for name, field in schema.items() if field.dtype == "bool" and field.nbytes == 1]
+    return [n for n, field in subject.schema.items() if field.dtype == "bool" and field.nbytes == 1]
 
 
 def _entries(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str]]:

@@ -2,14 +2,12 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-import numpy as np
 
 from datakiln.core.content import identifier_field
 from datakiln.core.encodings import decode_column
-from datakiln.core.schema import LABEL, Field, Json
+from datakiln.core.schema import LABEL, Json
 from datakiln.reading.dataset import Dataset
+from datakiln.reports.figures.values import describe
 from datakiln.reports.html.pictures import Picture, sample_picture
 
 _MOST_CHARACTERS = 400
@@ -24,6 +22,10 @@ class Sample:
     path: str | None
     picture: Picture | None
     values: dict[str, str]
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
 
 
 def example_pairs(
@@ -49,20 +51,7 @@ def _samples(data: Dataset, rows: Sequence[int], fields: Sequence[str]) -> list[
             label=classes.get(int(batch[LABEL][k])) if classes else None,
             path=batch[identifier][k] if identifier else None,
             picture=sample_picture(batch[image][k], schema[image]) if image else None,
-            values={name: _in_words(batch[name][k], schema[name]) for name in others},
+            values={name: _shorten(describe(batch[name][k], schema[name])) for name in others},
         )
         for k, row in enumerate(rows)
     ]
-
-
-def _in_words(value: Any, field: Field) -> str:
-    if field.dtype == "str":
-        text = str(value)
-    elif isinstance(value, bytes):
-        text = f"{len(value):,} bytes"
-    elif isinstance(value, list):
-        text = f"a list of {len(value):,}"
-    else:
-        with np.printoptions(precision=4, threshold=16, edgeitems=2, suppress=True, linewidth=999):
-            text = str(value)
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"

@@ -96,9 +96,8 @@ class Section:
                 opened = {s.name: s.open() for s in splits if s.name in found["splits"]}
                 pairs = example_pairs(found, opened, fields[found["config"]], limits.pairs)
             fails = bool(failing([found], entry["fail_on"]))
-            findings.append(
-                Finding(found["check"], found["message"], fails, found.get("count", 0), pairs)
-            )
+            count = found.get("count", 0)
+            findings.append(Finding(found["check"], found["message"], fails, count, pairs))
         return findings
 
 

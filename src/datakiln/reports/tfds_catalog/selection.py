@@ -1,12 +1,11 @@
 """Which datasets of a TFDS data folder get a figure, and why the others do not."""
 
-import difflib
 import hashlib
 import os
 from pathlib import Path
 
 from datakiln.config.catalog import NAME, CatalogOptions
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, closest, some
 from datakiln.formats.tfds.listing import Prepared, current, find_prepared
 
 _NOT_DATASETS = ("downloads", "manual", "lost+found")
@@ -46,8 +45,8 @@ def _why_absent(name: str, found: list[Prepared]) -> str:
     base = _parts(name)["name"]
     if siblings := [each.full_name for each in found if each.name == base]:
         return f"the folder has only {some(siblings, 5)}"
-    close = difflib.get_close_matches(base, {each.name for each in found}, 1)
-    return "no version is in the folder" + (f"; did you mean {close[0]}?" if close else "")
+    close = closest(base, {each.name for each in found})
+    return "no version is in the folder" + (f"; did you mean {close}?" if close else "")
 
 
 def description_digest(folder: Path) -> str:

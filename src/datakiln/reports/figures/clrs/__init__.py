@@ -7,9 +7,7 @@ import numpy as np
 
 from datakiln.clrs.specs import PROBLEMS, SPECS
 from datakiln.reports.figures import charts
-from datakiln.reports.figures.clrs import plane as clrs_plane
-from datakiln.reports.figures.clrs import rows as clrs_rows
-from datakiln.reports.figures.clrs import tables as clrs_tables
+from datakiln.reports.figures.clrs import plane, rows, tables
 from datakiln.reports.figures.clrs.state import State
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.subject import Subject
@@ -28,42 +26,36 @@ _SEARCH = "Light nodes are open, dark ones finished, and orange arrows are the s
 
 # The first view whose feature the algorithm has is the one that it gets.
 _VIEWS = {
-    "match": View(clrs_rows.strings, 170, "The text, and the pattern at its present shift."),
+    "match": View(rows.strings, 170, "The text, and the pattern at its present shift."),
     "b": View(
-        clrs_tables.subsequence,
+        tables.subsequence,
         360,
         "Matching letters; then lengths (c) and arrows (b); then the way back to the subsequence.",
     ),
     "Pi": View(
-        clrs_tables.costs, 360, "Weights; then distances (D), darker if longer; then predecessors."
+        tables.costs, 360, "Weights; then distances (D), darker if longer; then predecessors."
     ),
     "root": View(
-        clrs_tables.costs, 360, "Frequencies; then costs (e), darker if higher; then the roots."
+        tables.costs, 360, "Frequencies; then costs (e), darker if higher; then the roots."
     ),
-    "s_h": View(
-        clrs_tables.costs, 360, "Sizes; then costs (m), darker if higher; then where to split."
-    ),
-    "intersect": View(clrs_plane.segments, 300, "Each step tests the turn from i through j to k."),
-    "in_hull": View(clrs_plane.hull, 360, "Green points are on the hull so far."),
-    "scc_id": View(clrs_plane.graph, 380, f"{_SEARCH} Each component gets a colour."),
-    "topo": View(clrs_plane.graph, 380, f"{_SEARCH} Blue arrows are the order."),
-    "topo_h": View(clrs_plane.graph, 380, f"{_SEARCH} Blue is the order, and green the paths."),
-    "is_cut": View(clrs_plane.graph, 380, f"{_SEARCH} Green nodes are articulation points."),
-    "is_bridge": View(clrs_plane.graph, 380, f"{_SEARCH} Green edges are bridges."),
-    "color": View(clrs_plane.graph, 380, f"{_SEARCH} Green arrows are the tree."),
+    "s_h": View(tables.costs, 360, "Sizes; then costs (m), darker if higher; then where to split."),
+    "intersect": View(plane.segments, 300, "Each step tests the turn from i through j to k."),
+    "in_hull": View(plane.hull, 360, "Green points are on the hull so far."),
+    "scc_id": View(plane.graph, 380, f"{_SEARCH} Each component gets a colour."),
+    "topo": View(plane.graph, 380, f"{_SEARCH} Blue arrows are the order."),
+    "topo_h": View(plane.graph, 380, f"{_SEARCH} Blue is the order, and green the paths."),
+    "is_cut": View(plane.graph, 380, f"{_SEARCH} Green nodes are articulation points."),
+    "is_bridge": View(plane.graph, 380, f"{_SEARCH} Green edges are bridges."),
+    "color": View(plane.graph, 380, f"{_SEARCH} Green arrows are the tree."),
     "A": View(
-        clrs_plane.graph,
+        plane.graph,
         380,
         "Green edges are the tree so far. A source is orange, and heavier edges are wider.",
     ),
-    "t": View(
-        clrs_rows.tasks, 260, "A bar is a task's weight, over its deadline. Green is selected."
-    ),
-    "selected": View(clrs_rows.activities, 320, "Each activity in time. Green is selected."),
-    "return": View(clrs_rows.keys, 260, "A bar is a key, and the line is the target."),
-    "key": View(
-        clrs_rows.keys, 260, "A bar is a key, over its node's number. Green is the answer."
-    ),
+    "t": View(rows.tasks, 260, "A bar is a task's weight, over its deadline. Green is selected."),
+    "selected": View(rows.activities, 320, "Each activity in time. Green is selected."),
+    "return": View(rows.keys, 260, "A bar is a key, and the line is the target."),
+    "key": View(rows.keys, 260, "A bar is a key, over its node's number. Green is the answer."),
 }
 
 

@@ -26,9 +26,8 @@ def _table(
     if texts is not None and pitch >= 1.3 * font.size:
         for i, j in np.argwhere(~np.isnan(shade)):
             centre = complex(place.x + (j + 0.5) * pitch, place.y + (i + 0.5) * pitch)
-            write_centred(
-                page, centre, str(texts[i, j]), font, WHITE if shade[i, j] > 0.55 else INK
-            )
+            ink = WHITE if shade[i, j] > 0.55 else INK
+            write_centred(page, centre, str(texts[i, j]), font, ink)
     return place
 
 
@@ -36,9 +35,8 @@ def _label(page: Page, place: Box, down: list[str], across: list[str]) -> None:
     pitch = place.width / len(across)
     every = int(np.ceil(9 * max(map(len, across)) / pitch))
     for k in range(0, len(down), every):
-        write_centred(
-            page, complex(place.x - 12, place.y + (k + 0.5) * pitch), down[k], TINY, MUTED
-        )
+        centre = complex(place.x - 12, place.y + (k + 0.5) * pitch)
+        write_centred(page, centre, down[k], TINY, MUTED)
     for k in range(0, len(across), every):
         centre = complex(place.x + (k + 0.5) * pitch, place.y - 10)
         write_centred(page, centre, across[k], TINY, MUTED)
