@@ -16,6 +16,7 @@ from PIL import Image
 from datakiln.core.errors import KilnError
 from datakiln.formats.tfds import declare
 from datakiln.formats.tfds.serialise import encode_examples
+from datakiln.reports.figures import files
 from datakiln.reports.tfds_catalog.draw import subject_of
 from tests.examples.tfds import SCHEMA, batch, lay_out
 from tests.tools.project import tree
@@ -218,3 +219,8 @@ def test_a_missing_bucket_is_named_and_not_made(project, data, s3):
     with pytest.raises(KilnError, match=r"Cannot write s3://typo/f/tfds/.*that the bucket exists"):
         project.build("all_figures")
     assert [bucket["Name"] for bucket in s3.list_buckets()["Buckets"]] == ["art"]
+
+
+def test_an_empty_object_counts_as_absent(s3):
+    s3.put_object(Bucket="art", Key="empty.png", Body=b"")
+    assert files.fingerprints(["s3://art/empty.png"]) == {"s3://art/empty.png": None}
