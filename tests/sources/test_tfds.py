@@ -195,3 +195,15 @@ def test_damage_is_named(project, file, damage, words):
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
     with pytest.raises(KilnError, match=words):
         configure(project).build("set_train")
+
+
+def test_a_feature_that_the_config_chooses_takes_the_role_of_its_option(project):
+    schema = dict.fromkeys(["id", "file_name", "answer"], SCHEMA["caption"])
+    lay_out(project.root / "tfds", "qa/1.0.0", schema, {"train": {n: ["a", "b"] for n in schema}})
+    chosen = {"text": "file_name", "label": "answer", "formats": ["parquet"]}
+    project.configure(
+        datasets={"qa": {"source": "tfds", "name": "qa", "data_dir": "tfds"} | chosen}
+    )
+    project.build("qa_train")
+    roles = {name: field.role for name, field in project.open("qa", "train").schema.items()}
+    assert roles == {"text": "content", "label": "target", "id": "identifier"}

@@ -17,7 +17,7 @@ GOLDEN = {
     "random_images": (1, "903aff19ac471cb9"),
     "sklearn": (1, "5061d47df09de244"),
     "text": (1, "010933f4bf7cf960"),
-    "tfds": (1, "85838ac7b1c48488"),
+    "tfds": (1, "4e90d4b9936c813c"),
     "torchvision": (1, "57a9e87e77f76595"),
 }
 """Each source's version, and the digest of what its example in tests/examples gives."""

@@ -56,13 +56,13 @@ def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
 
 
 def _text(path: Path, data: bytes) -> str:
-    decoded = decode(io.BytesIO(data))
-    text = decoded.text.read()
+    decoded, guess = decode(io.BytesIO(data))
+    text = decoded.read()
     if bad := UNDECODED.search(text):
         line = text.count("\n", 0, bad.start()) + 1
         raise KilnError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.")
-    if decoded.guess:
-        say(f"{path} was {decoded.guess}. If that is wrong, save it as UTF-8.")
+    if guess:
+        say(f"{path} was {guess}. If that is wrong, save it as UTF-8.")
     return text
 
 

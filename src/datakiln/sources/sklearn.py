@@ -1,14 +1,12 @@
 """The small datasets that come inside scikit-learn."""
 
-import importlib.util
 from collections.abc import Mapping
-from pathlib import Path
+from importlib import metadata
 from typing import Literal
 
 import numpy as np
 import pydantic
 
-from datakiln.core.errors import KilnError
 from datakiln.core.options import Estimate, Folders
 from datakiln.core.schema import Batch, Field, Schema, label_field
 from datakiln.sources.base import Layout, Scan, Source
@@ -35,11 +33,9 @@ class Sklearn(Source):
         return {None: ("train",)}
 
     def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
-        package = importlib.util.find_spec("sklearn")
-        if package is None or package.origin is None:
-            raise KilnError("scikit-learn is not installed. Run: pip install scikit-learn")
         file = _FILES[self.name]
-        return {file: str(Path(package.origin).parent / "datasets" / "data" / file)}
+        path = metadata.distribution("scikit-learn").locate_file(f"sklearn/datasets/data/{file}")
+        return {file: str(path)}
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         return Estimate(samples=2000, scan_seconds=2)

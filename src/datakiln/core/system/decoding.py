@@ -1,6 +1,5 @@
 """Turns a file's bytes into text."""
 
-import dataclasses
 import io
 import re
 from typing import IO, TextIO
@@ -16,15 +15,11 @@ _HEAD_BYTES = 64 << 20
 _WORD = re.compile("[A-Za-z\x80-\U0010ffff]{1,30}")
 
 
-@dataclasses.dataclass(frozen=True)
-class Decoded:
-    text: TextIO
-    guess: str | None
-    """How the file was read, for a note, if it is neither UTF-8 nor marked as something else."""
+def decode(file: IO[bytes], encoding: str | None = None) -> tuple[TextIO, str | None]:
+    """The text, and words for a note if it was guessed to be something other than UTF-8.
 
-
-def decode(file: IO[bytes], encoding: str | None = None) -> Decoded:
-    """A byte-order mark overrides `encoding`. If every line break is CRLF, each becomes LF."""
+    A byte-order mark overrides `encoding`. If every line break is CRLF, each becomes LF.
+    """
     import charset_normalizer
 
     # Without `preemptive_behaviour=False`, a text that mentions a charset would choose it.
@@ -47,7 +42,7 @@ def decode(file: IO[bytes], encoding: str | None = None) -> Decoded:
     text.reconfigure(newline=newline)
     name = "Windows-1252" if encoding == "cp1252" else str(encoding).upper().replace("_", "-")
     examples = f", with words such as {some(list(words)[:5])}" if words else ""
-    return Decoded(text, f"read as {name}{examples}" if guessed else None)
+    return text, f"read as {name}{examples}" if guessed else None
 
 
 def _head(file: IO[bytes]) -> bytes:

@@ -54,11 +54,11 @@ def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
         return xlsx.read(file, request)
     if magic == b"\xd0\xcf\x11\xe0":
         raise Unreadable("is an old or encrypted workbook. Save it as plain xlsx or CSV.")
-    decoded = decode(file, request.encoding)
+    text, guess = decode(file, request.encoding)
     if suffix in _JSON or magic.startswith(b'{"'):
-        table = jsonlines.read(decoded.text, request)
+        table = jsonlines.read(text, request)
     else:
-        table = delimited.read(decoded.text, suffix, request)
-    if decoded.guess:
-        table.notes.append(f"was {decoded.guess}. If that is wrong, set `encoding`.")
+        table = delimited.read(text, suffix, request)
+    if guess:
+        table.notes.append(f"was {guess}. If that is wrong, set `encoding`.")
     return table

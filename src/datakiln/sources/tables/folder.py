@@ -35,13 +35,13 @@ def read(
             continue
         try:
             with open(path, "rb") as file:
-                decoded = decode(file, encoding)
-                text = decoded.text.read().rstrip("\r\n")
+                decoded, guess = decode(file, encoding)
+                text = decoded.read().rstrip("\r\n")
         except UnicodeError as error:
             yield name, f"it cannot be decoded ({error}). Check `encoding`"
         except OSError as error:
             yield name, f"it cannot be read: {error.strerror}"
         else:
-            if decoded.guess:
-                guessed.append(f"{name} ({decoded.guess})")
+            if guess:
+                guessed.append(f"{name} ({guess})")
             yield name, [text, label] if labelled and label else [text]

@@ -1,5 +1,6 @@
 """Any dataset of TensorFlow Datasets: from its catalogue, from a user's builder, or prepared."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -196,9 +197,11 @@ class Tfds(Source):
         if ignored := [own for own in dataset.schema if own not in outputs]:
             about["ignored"] = ignored
         scan.describe(**about)
-        chosen = self._chosen(prepared, dataset.schema)
-        roles: dict[str, Role] = {n: "target" if n == "label" else "content" for n in chosen}
-        records.Scanner(dataset, names, roles, scan).run()
+        schema = {name: dataset.schema[own] for name, own in names.items()}
+        for name in self._chosen(prepared, dataset.schema):
+            role: Role = "target" if name == "label" else "content"
+            schema[name] = dataclasses.replace(schema[name], role=role)
+        records.Scanner(dataset, names, schema, scan).run()
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         prepared = self._prepared(work.folders, work.config)

@@ -10,7 +10,7 @@ import numpy as np
 from datakiln.core import columns
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError, suggest
-from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Role, Schema, class_names_of
+from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Schema, class_names_of
 from datakiln.formats.tfds import shards, wire
 from datakiln.formats.tfds.dataset import PreparedDataset
 from datakiln.formats.tfds.example import decode_column, read_lists, stored_keys, values_key
@@ -29,24 +29,13 @@ class _Record:
 
 
 class Scanner:
-    """Scans one config.
-
-    `names` gives the dataset's own name for each field of the output. `roles` has the roles that
-    the config chose, and the other fields keep the dataset's.
-    """
+    """Scans one config. `names` gives the dataset's own name for each field of the output."""
 
     def __init__(
-        self,
-        dataset: PreparedDataset,
-        names: Mapping[str, str],
-        roles: Mapping[str, Role],
-        scan: Scan,
+        self, dataset: PreparedDataset, names: Mapping[str, str], schema: Schema, scan: Scan
     ) -> None:
-        self._dataset, self._names, self._scan = dataset, names, scan
+        self._dataset, self._names, self._schema, self._scan = dataset, names, schema, scan
         self._features = {name: dataset.features[own] for name, own in names.items()}
-        self._schema = {name: dataset.schema[own] for name, own in names.items()}
-        for name, role in roles.items():
-            self._schema[name] = dataclasses.replace(self._schema[name], role=role)
         self._classes = len(class_names_of(self._schema) or ())
         self._content = [
             key
