@@ -44,19 +44,10 @@ def conform_column(column: Column, field: Field) -> Column:
         if not all(isinstance(each, list | tuple | np.ndarray) for each in lists):
             raise Mismatch("a value is not a list")
     leaves, lengths = columns.flatten(column, field.depth)
-    if set(map(type, leaves)) == {_plain_type(field)}:  # the usual case, at a tenth of the cost
-        return columns.unflatten(leaves, lengths)
     values = [_conform_value(leaf, field) for leaf in leaves]
     if field.dense and isinstance(values[0], np.ndarray):
         return np.stack(values)
     return columns.unflatten(values, lengths)
-
-
-def _plain_type(field: Field) -> type | None:
-    """The type of the values that need no further check."""
-    if field.dtype == "str":
-        return str
-    return bytes if field.dtype == "bytes" or field.encoding else None
 
 
 def _conform_value(value: Any, field: Field) -> Any:

@@ -103,9 +103,8 @@ class Feed:
 
     def _batch(self, start: int) -> Batch:
         index = np.arange(start, min(start + self.batch_size, self._samples)) % len(self._dataset)
-        batch = (
-            self._dataset.read(index) if self._cache is None else columns.take(self._cache, index)
-        )
+        cache = self._cache
+        batch = self._dataset.read(index) if cache is None else columns.take(cache, index)
         batch.setdefault("scale", np.ones(len(index), np.float32))
         return batch | {"index": index}
 
@@ -113,9 +112,8 @@ class Feed:
     def _cache(self) -> Batch | None:
         """All the samples, if they are needed more than once and are known to be few."""
         schema, count = self._dataset.schema, len(self._dataset)
-        small = (
-            schema["image"].fixed and count * sum(f.nbytes for f in schema.values()) <= _CACHE_BYTES
-        )
+        size = count * sum(field.nbytes for field in schema.values())
+        small = schema["image"].fixed and size <= _CACHE_BYTES
         return self._dataset.read(np.arange(count)) if self._repeated and small else None
 
     def _original(self, index: int) -> Array:

@@ -48,9 +48,8 @@ def batches_to_tf(
 
     signature = {name: _spec(lists.get(name, field), (size,)) for name, field in schema.items()}
     data = tf.data.Dataset.from_generator(generate, output_signature=signature)
-    return data.apply(
-        tf.data.experimental.assert_cardinality(count or tf.data.INFINITE_CARDINALITY)
-    )
+    length = count or tf.data.INFINITE_CARDINALITY
+    return data.apply(tf.data.experimental.assert_cardinality(length))
 
 
 def _dtype(field: Field) -> Any:

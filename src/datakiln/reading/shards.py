@@ -92,10 +92,8 @@ class ShardSet:
                     raise _rebuilt(entry)
             if status.st_size != entry.shard.size:
                 raise ValueError(f"it has {status.st_size:,} bytes, not {entry.shard.size:,}")
-            manifest = entry.manifest
-            return file, get_format(manifest.format).open(
-                file, manifest.schema, entry.shard.samples
-            )
+            form = get_format(entry.manifest.format)
+            return file, form.open(file, entry.manifest.schema, entry.shard.samples)
         except BaseException:
             file.close()
             raise

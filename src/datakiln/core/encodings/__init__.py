@@ -22,11 +22,3 @@ def decode_column(column: Column, field: Field) -> Column:
 
 def decode_batch(batch: Batch, schema: Schema) -> Batch:
     return {name: decode_column(column, schema[name]) for name, column in batch.items()}
-
-
-def portable(batch: Batch, schema: Schema) -> Batch:
-    """Decode what only datakiln can read. Images stay the JPEG or PNG files that they are."""
-    return {
-        name: column if schema[name].kind == "image" else decode_column(column, schema[name])
-        for name, column in batch.items()
-    }

@@ -40,8 +40,3 @@ def encode_png(pixels: Array) -> bytes:
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     image.save(file, "PNG", compress_level=1)
     return file.getvalue()
-
-
-def extension(data: bytes) -> str:
-    """The usual file name ending of an encoded image."""
-    return "jpg" if data.startswith(b"\xff\xd8") else "png"

@@ -20,7 +20,7 @@ _CLASSES = {
 
 def features_spec(schema: Schema) -> Json:
     """The content of features.json."""
-    return _tree({keys: _spec(schema[name]) for name, keys in _keys(schema).items()})
+    return nest({keys: _spec(schema[name]) for name, keys in _keys(schema).items()})
 
 
 def stored_features(schema: Schema) -> dict[str, Feature]:
@@ -61,11 +61,12 @@ def _keys(schema: Schema) -> dict[str, tuple[str, ...]]:
     return paths
 
 
-def _tree(specs: dict[tuple[str, ...], Json]) -> Json:
+def nest(specs: dict[tuple[str, ...], Json]) -> Json:
+    """Features in nested dicts, from the keys that lead to each."""
     groups: dict[str, dict[tuple[str, ...], Json]] = {}
     for keys, spec in specs.items():
         groups.setdefault(keys[0], {})[keys[1:]] = spec
-    features = {key: group.get(()) or _tree(group) for key, group in groups.items()}
+    features = {key: group.get(()) or nest(group) for key, group in groups.items()}
     return _node("featuresDict", features=features)
 
 

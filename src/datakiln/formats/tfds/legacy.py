@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from datakiln.core.schema import Json
-from datakiln.formats.tfds import wire
+from datakiln.formats.tfds import declare, wire
 from datakiln.formats.tfds.example import read_lists
 
 _DTYPES = {wire.BYTES: "string", wire.FLOATS: "float32", wire.INTEGERS: "int64"}
@@ -20,8 +20,8 @@ def infer_spec(folder: Path, payloads: Sequence[bytes]) -> Json:
         _, counts = read_lists(examples, key, tag)
         leaf = _leaf(folder, key, tag)
         listed = {"sequence": {"feature": leaf, "length": -1}}
-        features[key] = leaf if (counts == 1).all() else listed
-    return _tree(features)
+        features[tuple(key.split("/"))] = leaf if (counts == 1).all() else listed
+    return declare.nest(features)  # the names of label files follow the nesting
 
 
 def _leaf(folder: Path, key: str, tag: int) -> Json:
@@ -31,13 +31,3 @@ def _leaf(folder: Path, key: str, tag: int) -> Json:
     if tag == wire.BYTES and (hint := folder / f"{stem}.image.json").is_file():
         return {"image": {"shape": json.loads(hint.read_bytes()).get("shape")}}
     return {"tensor": {"dtype": _DTYPES[tag]}}
-
-
-def _tree(features: Json) -> Json:
-    """Nest the features, since the names of label files follow the nesting."""
-    groups: dict[str, Json] = {}
-    for key, spec in features.items():
-        head, _, rest = key.partition("/")
-        groups.setdefault(head, {})[rest] = spec
-    nested = {head: group.get("") or _tree(group) for head, group in groups.items()}
-    return {"featuresDict": {"features": nested}}

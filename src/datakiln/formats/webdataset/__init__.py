@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.encodings import portable
+from datakiln.core.encodings import decode_batch
 from datakiln.core.manifest import META, Manifest
 from datakiln.core.schema import Array, Batch, Field, Schema
 from datakiln.formats import npz
@@ -35,8 +35,9 @@ class WebDataset(Format):
         scratch: Path | None = None,
     ) -> None:
         members, written = _members(schema, scratch), 0
+        not_images = [name for name, field in schema.items() if field.kind != "image"]
         for batch in batches:
-            batch = portable(batch, schema)
+            batch = batch | decode_batch({name: batch[name] for name in not_images}, schema)
             encoded = [[each.encode(value) for value in batch[each.field]] for each in members]
             pieces: list[bytes] = []
             for number, sample in enumerate(zip(*encoded, strict=True), first):

@@ -31,14 +31,8 @@ def _middle(ending: bytes, key_length: int, size: int) -> tuple[bytes, int]:
 def member(key: bytes, ending: bytes, data: bytes) -> tuple[bytes, ...]:
     """The pieces of one member, whose name is `key + ending`."""
     middle, checksum = _middle(ending, len(key), len(data))
-    return (
-        key,
-        middle,
-        b"%06o\0" % (checksum + sum(key)),
-        _TAIL,
-        data,
-        _ZEROS[: -len(data) % _BLOCK],
-    )
+    padding = _ZEROS[: -len(data) % _BLOCK]
+    return key, middle, b"%06o\0" % (checksum + sum(key)), _TAIL, data, padding
 
 
 def trailer(written: int) -> bytes:

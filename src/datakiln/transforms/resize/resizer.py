@@ -1,8 +1,6 @@
 """Resizes the values of one image field."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -66,29 +64,20 @@ class Resizer:
 
     def _place(self, images: Array, out: Array) -> Fit:
         images = images if images.ndim == 4 else images[..., None]
-        images = (
-            np.broadcast_to(images, (*images.shape[:3], out.shape[3]))
-            if images.shape[3] == 1
-            else images
-        )
+        if images.shape[3] == 1:
+            images = np.broadcast_to(images, (*images.shape[:3], out.shape[3]))
         where = fit(images.shape[1:3], out.shape[1:3], self.mode)
-        normalize = (
-            self.after.meta.get("normalize") if "normalize" not in self.before.meta else None
-        )
+        normalize = None if "normalize" in self.before.meta else self.after.meta.get("normalize")
         direct = out.dtype == images.dtype and not normalize
         frame = out if direct else np.zeros(out.shape, images.dtype)
-        self._sample(images, where, frame[:, : where.rows.kept, : where.columns.kept])
+        smooth = sampling.antialiased if self.antialias else sampling.bilinear
+        sample = sampling.nearest if self.after.role == "mask" else smooth
+        sample(images, where, frame[:, : where.rows.kept, : where.columns.kept])
         if normalize:
             out[...] = _normalized(frame, white_of(self.before) or 255, normalize)
         elif not direct:
             out[...] = frame
         return where
-
-    @functools.cached_property
-    def _sample(self) -> Callable[[Array, Fit, Array], None]:
-        if self.after.role == "mask":
-            return sampling.nearest
-        return sampling.antialiased if self.antialias else sampling.bilinear
 
 
 def white_of(field: Field) -> int | None:

@@ -43,18 +43,14 @@ def fetch(name: str, revision: str, folder: Path) -> None:
 
 
 def _download(name: str, revision: str, cache: Path) -> dict[str, str]:
-    found = {}
-    for file in files.VOCABULARIES:
-        if path := _download_file(name, revision, file, cache):
-            found[file] = path
-            break
-    else:
-        raise KilnError(
-            "no tokenizer.json or vocab.txt is there. Check the name and the revision; "
-            "a private or gated model needs HF_TOKEN."
-        )
-    paths = {file: _download_file(name, revision, file, cache) for file in files.SETTINGS}
-    return found | {file: path for file, path in paths.items() if path}
+    for vocabulary in files.VOCABULARIES:
+        if path := _download_file(name, revision, vocabulary, cache):
+            others = {file: _download_file(name, revision, file, cache) for file in files.SETTINGS}
+            return {vocabulary: path} | {file: each for file, each in others.items() if each}
+    raise KilnError(
+        "no tokenizer.json or vocab.txt is there. Check the name and the revision; "
+        "a private or gated model needs HF_TOKEN."
+    )
 
 
 def _download_file(name: str, revision: str, file: str, cache: Path) -> str | None:
@@ -67,4 +63,5 @@ def _download_file(name: str, revision: str, file: str, cache: Path) -> str | No
         cause = error if hasattr(error, "response") else error.__cause__ or error
         if getattr(getattr(cause, "response", None), "status_code", None) in _ABSENT:
             return None
-        raise KilnError(f"{file}: {str(cause).strip().partition(chr(10))[0]}") from None
+        reason = str(cause).strip().partition("\n")[0]
+        raise KilnError(f"{file}: {reason}") from None
