@@ -93,7 +93,7 @@ def test_any_schema_comes_back_whole(dataset):
 
 def tensorflow_can_hold(field):
     """TFDS stacks the members of a sequence, unless it is ragged in its first axis alone."""
-    picture = declare.is_picture(field)
+    picture = declare.stored_as_image(field)
     return not field.depth or (
         (field.fixed if picture else all(field.shape[1:])) and 0 not in field.shape
     )
