@@ -1,29 +1,42 @@
 # make for ML datasets. The datasets are declared in the working directory's config.yaml.
 #
-# Snakemake's own triggers cannot see all that shapes a dataset, so the plan decides what is stale.
-# A target's inputs are the files that are fresh, and a receipt for each job that has to run.
+# Each job has a recipe as an input: a small file that says what to build. The recipe is newer than
+# the output exactly when the manifests show that the output is stale.
 
 from snakemake.utils import min_version
 
+from datakiln.pipeline.job import STATE
 from datakiln.workflow.kiln import Kiln
 
 min_version("9.27")
 
-kiln = Kiln(workflow, config, checkpoints)
+kiln = Kiln(globals())
 ready = kiln.ready
 
-# `all` comes first, which makes it the default.
-for target in kiln.targets():
-
-    rule:
-        name:
-            target
-        input:
-            kiln.target(target),
-        localrule: True
-        message:
-            "{rule}: done"
+RESULTS, FIGURES, LOGS = kiln.paths.results, kiln.paths.figures, kiln.paths.logs
+DATASETS, FORMATS = kiln.paths.datasets, kiln.paths.formats
 
 
-include: "rules/jobs.smk"
-include: "rules/control.smk"
+resource_scopes:
+    in_group="local",
+
+
+rule all:
+    """Every dataset that is not on demand, and the catalogue's figures."""
+    input:
+        ready("all"),
+
+
+rule all_figures:
+    """Their figures, and only the splits that those need."""
+    input:
+        ready("all_figures"),
+
+
+include: "rules/common.smk"
+include: "rules/fetch.smk"
+include: "rules/splits.smk"
+include: "rules/figures.smk"
+include: "rules/reports.smk"
+include: "rules/upkeep.smk"
+include: "rules/targets.smk"

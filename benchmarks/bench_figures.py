@@ -37,10 +37,9 @@ def count_figures(folder: Path) -> int:
 
 def job_cost(folder: Path) -> Usage:
     """Run the first drawing job of a finished run again, without Snakemake."""
-    order = next(folder.glob(".snakemake/datakiln/runs/*/draw_catalog/*.json"))
+    recipe = next(folder.glob(".snakemake/datakiln/recipes/*/draw_catalog/*.json"))
     script = ROOT / "scripts/draw_catalog.py"
-    arguments = order.with_suffix(".done"), order.with_suffix(".log"), 1
-    return measure([sys.executable, script, *arguments], folder)
+    return measure([sys.executable, script, "--recipe", recipe, "--output", "again.png"], folder)
 
 
 def census(

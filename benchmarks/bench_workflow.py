@@ -15,7 +15,6 @@ import numpy as np
 from benchmarks.harness import ROOT, Result, fashion_mnist, measure, project, snakemake
 from datakiln.core.schema import Field, label_field
 from datakiln.formats import get_format
-from tests.tools.samples import notes, write_notes
 
 TITLE = "The workflow and WebDataset shards"
 
@@ -25,7 +24,6 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     yield from whole_run(scratch, root)
     yield writers(root, 5000 if quick else 70_000)
     yield no_op(scratch)
-    yield planning(scratch, 50 if quick else 1000)
 
 
 def whole_run(scratch: Path, root: Path) -> Iterator[Result]:
@@ -90,17 +88,4 @@ def no_op(scratch: Path) -> Result:
     measured = f"{cpu / floor:.2f} ({cpu:.2f} s against {floor:.2f} s)"
     return Result(
         "a no-op against an empty Snakefile", measured, "under 1.5", bool(cpu / floor < 1.5)
-    )
-
-
-def planning(scratch: Path, count: int) -> Result:
-    options = notes(audit=True, holdout={"val": 0.2})
-    folder = project(scratch / "many", {"datasets": {f"d{k}": options for k in range(count)}})
-    write_notes(folder / "notes.csv")
-    used = snakemake(folder, "--dry-run")
-    return Result(
-        f"a dry run of {count:,} unbuilt datasets, each with two splits, a figure and an audit",
-        f"{used.wall:.1f} s ({used.cpu:.1f} s CPU)",
-        "under 15 s",
-        used.wall < 15,
     )

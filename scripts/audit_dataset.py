@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.reports.audit.run import audit_dataset
+from datakiln.workflow.script import main
 
-main(audit_dataset)
+if __name__ == "__main__":
+    main(audit_dataset)

@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.pipeline.publishing import build_split
+from datakiln.workflow.script import main
 
-main(build_split)
+if __name__ == "__main__":
+    main(build_split)

@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.reports.audit.findings import check_audit
+from datakiln.workflow.script import main
 
-main(check_audit)
+if __name__ == "__main__":
+    main(check_audit)

@@ -1,6 +1,13 @@
-"""Draws the figures of a built dataset."""
+import importlib
 
-from datakiln.pipeline.job import main
+from datakiln.pipeline.job import STATE
 from datakiln.reports.figures.built import draw_figure
+from datakiln.reports.figures.files import keep_font_cache_in
+from datakiln.workflow.script import main
 
-main(draw_figure)
+# Imported here, so that the warm start holds matplotlib too.
+keep_font_cache_in(STATE)
+importlib.import_module("datakiln.reports.figures.draw")
+
+if __name__ == "__main__":
+    main(draw_figure)

@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.pipeline.providing import meet_need
+from datakiln.workflow.script import main
 
-main(meet_need)
+if __name__ == "__main__":
+    main(meet_need)

@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
-from datakiln.pipeline.upkeep import prune_dataset
+from datakiln.pipeline.pruning import prune_dataset
+from datakiln.workflow.script import main
 
-main(prune_dataset)
+if __name__ == "__main__":
+    main(prune_dataset)

@@ -1,4 +1,4 @@
-from datakiln.pipeline.job import main
-from datakiln.pipeline.upkeep import refuse_dataset
+from datakiln.workflow.script import main, refuse
 
-main(refuse_dataset)
+if __name__ == "__main__":
+    main(refuse)

@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.pipeline.scanning import scan_source
+from datakiln.workflow.script import main
 
-main(scan_source)
+if __name__ == "__main__":
+    main(scan_source)

@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
-from datakiln.pipeline.upkeep import verify_dataset
+from datakiln.pipeline.verifying import verify_dataset
+from datakiln.workflow.script import main
 
-main(verify_dataset)
+if __name__ == "__main__":
+    main(verify_dataset)

@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.reports.croissant import write_croissant
+from datakiln.workflow.script import main
 
-main(write_croissant)
+if __name__ == "__main__":
+    main(write_croissant)

@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.reports.kubeflow import write_kubeflow
+from datakiln.workflow.script import main
 
-main(write_kubeflow)
+if __name__ == "__main__":
+    main(write_kubeflow)

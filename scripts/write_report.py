@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.reports.html.write import write_report
+from datakiln.workflow.script import main
 
-main(write_report)
+if __name__ == "__main__":
+    main(write_report)

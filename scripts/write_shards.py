@@ -1,4 +1,5 @@
-from datakiln.pipeline.job import main
 from datakiln.pipeline.sharding import write_shards
+from datakiln.workflow.script import main
 
-main(write_shards)
+if __name__ == "__main__":
+    main(write_shards)

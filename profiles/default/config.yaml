@@ -2,10 +2,11 @@
 __use_yte__: true
 __definitions__:
   - import os, sys
+  - from datakiln.core.system.machine import cores
 
 # A cluster's jobs must not be capped at the login node's cores.
 ?if "SNAKEMAKE_PROFILE" not in os.environ and not any(a.startswith("--profile") for a in sys.argv):
-  cores: all
+  cores: ?cores()
 
 keep-going: true
 scheduler: greedy
@@ -14,7 +15,6 @@ scheduler-subsample: 50
 # datakiln has its own locks and manifests, which stay true after kill -9.
 nolock: true
 rerun-incomplete: true
-drop-metadata: true
 
-# Each job's message already says what it builds, and why.
-quiet: [host, reason]
+# Recipes tell Snakemake what is stale.
+rerun-triggers: [mtime]

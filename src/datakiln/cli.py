@@ -23,6 +23,9 @@ def main(argv: list[str] | None = None) -> int:
     except KilnError as error:
         print(error, file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
     except BrokenPipeError:
         return 1
     except OSError as error:
@@ -53,7 +56,10 @@ def _parser() -> argparse.ArgumentParser:
     verify = commands.add_parser("verify", help="hash every shard, and fail on damage")
     verify.add_argument("folder", nargs="?", type=Path, help="default: the config's output_dir")
     verify.set_defaults(run=_verify)
-    for command in (status, verify):
+    clean = commands.add_parser("clean", help="remove what was built for a dataset")
+    clean.add_argument("dataset")
+    clean.set_defaults(run=_clean)
+    for command in (status, verify, clean):
         command.add_argument("--configfile", type=Path, default=_CONFIG)
     schema = commands.add_parser("schema", help="print the config's JSON Schema, for editors")
     schema.set_defaults(run=_schema)
@@ -72,13 +78,19 @@ def _init(_: argparse.Namespace) -> int:
 
 def _build(words: list[str]) -> NoReturn:
     """Become Snakemake, so that signals and the exit status are its own."""
-    words = [part for w in words for part in (w.split("=", 1) if w[:10] == "--profile=" else [w])]
-    for position, word in enumerate(words[1:], 1):
-        packaged = WORKFLOW / "profiles" / word
-        if words[position - 1] == "--profile" and not os.path.exists(word) and packaged.is_dir():
-            words[position] = str(packaged)
+    words = list(words)
+    for position, word in enumerate(words):
+        if word.startswith("--profile="):
+            words[position] = f"--profile={_profile(word.partition('=')[2])}"
+        elif position and words[position - 1] == "--profile":
+            words[position] = _profile(word)
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE]
     os.execv(sys.executable, [*command, *words])
+
+
+def _profile(name: str) -> str:
+    packaged = WORKFLOW / "profiles" / name
+    return str(packaged) if packaged.is_dir() and not os.path.exists(name) else name
 
 
 def _status(arguments: argparse.Namespace) -> int:
@@ -95,9 +107,17 @@ def _status(arguments: argparse.Namespace) -> int:
 
 def _verify(arguments: argparse.Namespace) -> int:
     from datakiln.config import load_config
-    from datakiln.pipeline.upkeep import verify
+    from datakiln.pipeline.verifying import verify
 
     print(verify(arguments.folder or load_config([arguments.configfile]).folders.output))
+    return 0
+
+
+def _clean(arguments: argparse.Namespace) -> int:
+    from datakiln.config import load_config
+    from datakiln.workflow.clean import clean
+
+    print(clean(load_config([arguments.configfile]), arguments.dataset))
     return 0
 
 

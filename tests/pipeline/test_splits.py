@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from datakiln import KilnError
-from datakiln.pipeline.upkeep import verify
+from datakiln.pipeline.verifying import verify
 from tests.tools.samples import notes, texts, write_notes
 
 
@@ -110,7 +110,9 @@ def test_what_the_config_no_longer_declares_goes_and_a_user_s_files_stay(project
     build(shards=2)
     files = {str(p.relative_to(folder)) for p in folder.rglob("*") if p.is_file()}
     assert {name for name in files if "train.kept" not in name} == {
+        "configs/default.json",
         "croissant.json",
+        "splits/train.npz.json",
         "npz/train/README",
         "npz/train/__meta__/manifest.json",
         "npz/train/train-0.npz",

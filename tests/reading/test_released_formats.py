@@ -7,7 +7,7 @@ import pytest
 
 import datakiln
 from datakiln import clrs
-from datakiln.pipeline.upkeep import verify
+from datakiln.pipeline.verifying import verify
 from tests.tools.project import ROOT
 
 FIRST = ROOT / "tests/fixtures/format-1"

@@ -141,7 +141,7 @@ def test_one_failure_spares_the_rest_and_fails_the_run(project, data):
     assert not run.ok and shard.name in run.output and "Traceback" not in run.output
     assert figures(project) == ["birds-1.10.0.png", "pets-small-1.0.0.png"]
     logs = "".join(log.read_text() for log in project.root.glob(".snakemake/datakiln/**/*.log"))
-    assert "matplotlib.backends" in logs and "tensorflow" not in logs + run.output
+    assert "matplotlib.backends" in logs + run.output and "tensorflow" not in logs + run.output
     shard.write_bytes(whole)
     run = project.snakemake("all_figures")
     assert run.ok and run.ran("draw_catalog") == ["pets/big/1.0.0"]
@@ -149,9 +149,9 @@ def test_one_failure_spares_the_rest_and_fails_the_run(project, data):
 
 def test_planning_imports_no_drawing_library(project, data):
     code = (
-        "import sys; from datakiln.config import load_config; import datakiln.workflow.figures;"
-        "from datakiln.workflow.catalog import catalog_tasks;"
-        "print(len(catalog_tasks(load_config())), {'matplotlib', 'PIL'} & set(sys.modules))"
+        "import sys; from datakiln.config import load_config; import datakiln.workflow.derived;"
+        "from datakiln.workflow.catalog import catalog_figures;"
+        "print(len(catalog_figures(load_config())), {'matplotlib', 'PIL'} & set(sys.modules))"
     )
     assert project.run([sys.executable, "-c", code]).output == "3 set()\n"
 

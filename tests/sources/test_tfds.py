@@ -54,7 +54,7 @@ def test_snakemake_builds_it_where_tensorflow_cannot_be_imported(project):
     for name in ("tensorflow", "tensorflow_datasets"):
         (project.root / f"blocked/{name}").mkdir(parents=True)
         (project.root / f"blocked/{name}/__init__.py").write_text("raise SystemExit('imported')")
-    env = {"PYTHONPATH": str(project.root / "blocked")}
+    env = {"PYTHONPATH": os.pathsep.join([str(project.root / "blocked"), *sys.path])}
     assert subprocess.run(
         [sys.executable, "-c", "import tensorflow"], env=os.environ | env
     ).returncode

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import inspect
 import json
 import os
 import re
@@ -19,11 +20,12 @@ import datakiln
 from datakiln.config import load_config
 from datakiln.config.names import RULES
 from datakiln.core.errors import KilnError
-from datakiln.core.system.store import WORK, remove_tree
-from datakiln.pipeline import job
-from datakiln.workflow.machine import Machine
-from datakiln.workflow.schedule import Schedule
-from datakiln.workflow.targets import ResumePlan, Targets
+from datakiln.workflow import script
+from datakiln.workflow.needs import AwaitSplits
+from datakiln.workflow.plan import Plan
+from datakiln.workflow.run import RUNS, Run, summary
+from datakiln.workflow.sizes import Machine
+from datakiln.workflow.targets import Targets
 
 ROOT = Path(__file__).resolve().parents[2]
 STARTED = re.compile(f"^(?:{'|'.join(RULES)}): .*", re.MULTILINE)
@@ -101,36 +103,53 @@ class Project:
         return Outcome(done.returncode == 0, done.stdout, jobs)
 
     def _runs(self):
-        return set((self.root / job.STATE / "runs").glob("*"))
+        return set((self.root / RUNS).glob("*"))
 
-    def build(self, *targets, cores=1):
-        """Run the plan's jobs in this process, which is quick. Raises KilnError if one fails."""
+    def build(self, *names, cores=1):
+        """Call the scripts' functions in this process, which is quick. Raises KilnError."""
+        outcomes = {}
+
+        def make(verdict):
+            if verdict.may_run and verdict not in outcomes:
+                before = [other for each in verdict.inputs.values() for other in each]
+                made = [make(other) for other in ([verdict.refusal] if verdict.refusal else before)]
+                ready = all(made)
+                outcomes[verdict] = _call(plan.recipe(verdict), verdict.output) if ready else None
+            return not verdict.may_run or bool(outcomes[verdict] and not outcomes[verdict]["error"])
+
         with contextlib.chdir(self.root):
-            config, machine = load_config(), Machine(cores)
-            plan, schedule = Targets(config, machine), Schedule(config, machine)
-            schedule.add([task for target in targets or ["all"] for task in plan.tasks(target)])
-            seen, failed, jobs, notes, errors = set(), set(), [], [], []
-            while ready := [j for j in schedule.jobs if j not in seen and seen.issuperset(j.after)]:
-                seen.add(planned := ready[0])
-                if failed.intersection(planned.after):
-                    failed.add(planned)
-                elif planned.rule == ResumePlan.rule:
-                    schedule.add(planned.tasks[0].then())
-                else:
-                    order = json.loads(json.dumps(planned.order))
-                    outcome = job.run(_function(planned.rule), order, order["threads"])
-                    jobs += [f"{task['rule']}: {task['name']}" for task in order["tasks"]]
-                    notes += outcome["notes"]
-                    errors += outcome["errors"]
-                    failed.update([planned] if outcome["errors"] else [])
-            if errors:
-                raise KilnError("\n".join(errors))
-            for name in config.datasets:
-                remove_tree(config.folders.output / name / WORK)
-        return Outcome(True, "\n".join(notes), sorted(jobs))
+            config = load_config()
+            targets, plan = Targets(config, Machine(cores)), Plan(config, Machine(cores))
+            for name in names or ["all"]:
+                for verdict in plan.add(
+                    w for w in targets.outputs(name) if isinstance(w, AwaitSplits)
+                ):
+                    if make(verdict):
+                        targets.look_again(verdict.output.dataset)
+                if not targets.outputs(name) and not targets.is_name(name):
+                    raise KilnError(targets.unknown(name))
+                for verdict in plan.add(targets.outputs(name)):
+                    make(verdict)
+            done = [outcome | {"log": "none"} for outcome in outcomes.values() if outcome]
+            if any(outcome["error"] for outcome in done):
+                raise KilnError(summary([outcome for outcome in done if outcome["error"]]))
+            Run(config.folders.output).tidy(config.datasets)
+        return Outcome(True, summary(done), sorted(f"{o['rule']}: {o['name']}" for o in done))
+
+
+def _call(recipe, output):
+    if isinstance(output, AwaitSplits):
+        return {**recipe, "notes": [], "warnings": [], "error": None}
+    function = _function(output.rule)
+    writes = "path" in inspect.signature(function).parameters and "path" not in recipe["arguments"]
+    recipe = json.loads(json.dumps(recipe))
+    outcome = script.run(function, recipe, writes and output.destination, recipe["threads"])
+    if not (writes or outcome["error"] or output.is_temporary):
+        Path(output.file).touch()
+    return outcome
 
 
 def _function(rule):
-    with mock.patch.object(job, "main") as main:
+    with mock.patch.object(script, "main") as main:
         runpy.run_path(str(ROOT / "scripts" / f"{rule}.py"), run_name="__main__")
     return main.call_args.args[0]

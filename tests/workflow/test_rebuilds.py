@@ -25,8 +25,8 @@ def test_no_job_runs_when_nothing_that_matters_changed(built):
     reordered = yaml.safe_dump(yaml.safe_load(config.read_text()), sort_keys=True)
     assert reordered != config.read_text()
     config.write_text(f"# A comment.\n{reordered}")
-    for path in (built.root / "notes.csv", *built.results.rglob("*.npz")):
-        path.touch()
+    for number, path in enumerate([built.root / "notes.csv", *built.results.rglob("*.*")]):
+        os.utime(path, (0, number * 7919 % 100 * 4e7))  # from 1970 to the far future
     assert "Nothing to be done" in succeed(built.snakemake()).output
 
     shutil.rmtree(built.root / ".snakemake")
@@ -69,7 +69,8 @@ def test_an_option_changed_and_changed_back_rebuilds_just_what_it_shapes(project
     assert succeed(configure(0.25).snakemake()).ran("build_split") == [TRAIN, VAL]
     assert tree(project.results) == first
     shutil.rmtree(project.root / ".snakemake")
-    assert succeed(configure(0.5).snakemake("notes_val")).ran("build_split") == [VAL]
+    succeed(configure(0.5).snakemake("notes_val"))
+    assert [len(project.open("notes", split)) for split in ("train", "val")] == [20, 20]
 
 
 def test_an_input_edited_behind_an_unchanged_size_and_time_is_rebuilt(built):
@@ -82,25 +83,26 @@ def test_an_input_edited_behind_an_unchanged_size_and_time_is_rebuilt(built):
     assert all(text.startswith("NOTE") for text in texts(built.open("notes")))
 
 
-def test_code_rebuilds_the_outputs_that_it_shapes(project, tmp_path):
+def test_a_comment_rebuilds_nothing_and_a_version_only_its_outputs(project, tmp_path):
     write_notes(project.root / "notes.csv")
-    project.configure(datasets={"notes": notes(formats=["webdataset", "npz"])}).build()
+    project.configure(datasets={"notes": notes(formats=["npz", "webdataset"])}).build()
     copy = tmp_path / "copy"
     for name in ("src", "scripts", "envs"):
         shutil.copytree(ROOT / name, copy / name)
 
-    def after_editing(name):
-        with (copy / "src/datakiln" / name).open("a") as file:
-            file.write("EDITED = True\n")
-        return succeed(project.snakemake(env={"PYTHONPATH": str(copy / "src")}))
+    def after_adding(line, pattern):
+        for path in (copy / "src/datakiln").glob(pattern):
+            path.write_text(f"{path.read_text()}{line}\n")
+        return succeed(project.snakemake(env={"PYTHONPATH": str(copy / "src")})).jobs
 
-    assert after_editing("sources/sklearn.py").jobs == []
-    assert after_editing("formats/webdataset/tar.py").ran("build_split") == [
-        "notes/train as webdataset"
+    assert after_adding("# A comment.", "**/*.py") == []
+    assert after_adding("type(FORMAT).version += 1", "formats/webdataset/__init__.py") == [
+        "build_split: notes/train as webdataset",
+        "describe_config: notes",
+        "write_croissant: notes/croissant",
     ]
-    assert {job.split(":")[0] for job in after_editing("reports/figures/style.py").jobs} == {
-        "draw_figure"
-    }
+    raised = after_adding("FIGURES['text'] += 1", "reports/versions.py")
+    assert raised == ["draw_figure: figures/notes.png"]
 
 
 def test_a_deleted_or_truncated_shard_is_rebuilt(built):

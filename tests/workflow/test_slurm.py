@@ -1,6 +1,5 @@
 """Builds on a real two-node SLURM, which tests/tools/local-slurm starts."""
 
-import os
 import re
 import signal
 import subprocess
@@ -11,8 +10,8 @@ import pytest
 
 from datakiln.config import load_config
 from datakiln.core.system.locks import Locks
-from datakiln.workflow.machine import Machine
-from datakiln.workflow.schedule import Schedule
+from datakiln.workflow.plan import Plan
+from datakiln.workflow.sizes import Machine
 from datakiln.workflow.targets import Targets
 from tests.tools.project import ROOT, Project, need, tree
 from tests.tools.samples import notes, write_notes
@@ -80,8 +79,8 @@ def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_jobs_do_no_harm(
     def start():
         return subprocess.Popen([*BUILD, "notes_train", *PROFILE], cwd=project.root)
 
-    # Each scan stops midway at this lock, for as long as the test likes.
-    with Locks(project.results).hold("scan_source notes"):
+    # Each job stops midway at this lock, for as long as the test likes.
+    with Locks(project.results).hold("build_split: notes/train as npz"):
         first = start()
         wait_until(waiting)
         first.send_signal(signal.SIGKILL)
@@ -99,10 +98,19 @@ def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_jobs_do_no_harm(
     assert tree(project.results) == expected
 
 
-def test_all_of_clrs_train_is_a_handful_of_submissions(project):
+def test_all_of_clrs_train_is_a_handful_of_submissions(cluster, project):
+    splits = {"train": {"samples": 4, "length": 4, "seed": 1}}
+    project.configure(datasets={"clrs": {"source": "clrs", "algorithms": "all", "splits": splits}})
+    outcome = project.run([*BUILD, "clrs_train", *PROFILE])
+    assert outcome.ok, outcome.output
+    assert len(outcome.ran("build_split")) == 30
+    assert len(jobs_of(project)) == 1
+
+
+def test_the_shipped_clrs_train_is_a_few_groups(project):
     config, machine = load_config([ROOT / "config.yaml"]), Machine(cluster=True)
-    schedule = Schedule(config, machine)
-    schedule.add(Targets(config, machine).tasks("clrs_train"))
-    assert sum(len(job.tasks) for job in schedule.jobs) == 90
-    assert len(schedule.jobs) <= 5
-    assert not os.path.exists("results")
+    plan = Plan(config, machine)
+    verdicts = plan.add(Targets(config, machine).outputs("clrs_train"))
+    groups = [plan.recipe(verdict)["group"] for verdict in verdicts]
+    assert len(groups) == 60 and None not in groups and len(set(groups)) <= 5
+    assert not any(verdict.inputs.get("scan") for verdict in verdicts)

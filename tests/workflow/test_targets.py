@@ -1,5 +1,7 @@
 import json
+import sys
 
+from tests.tools.project import ROOT
 from tests.tools.samples import notes, write_notes
 
 
@@ -13,6 +15,27 @@ def test_paths_are_targets_and_on_demand_datasets_wait_to_be_named(project):
     assert (project.root / "out {x} $HOME/figures/notes.png").exists()
     assert project.snakemake("all", "all_figures").ran("build_split") == []
     assert project.snakemake("later_train").ran("build_split") == ["later/train as npz"]
+
+
+def test_absolute_paths_and_parent_folders_are_targets(built):
+    write_notes(built.root / "notes.csv", word="new")
+    outcome = built.snakemake(built.results / "figures/notes.png", "results/notes/configs")
+    assert outcome.ran("describe_config") + outcome.ran("draw_figure") == [
+        "notes",
+        "figures/notes.png",
+    ], outcome.output
+    outcome = built.snakemake("results/notes/npz/trian")
+    assert outcome.output.endswith("did you mean results/notes/npz/train?\n")
+
+
+def test_a_script_runs_by_hand_and_jobs_run_without_the_warm_start(built):
+    figure = built.results / "figures/notes.png"
+    before = figure.read_bytes()
+    assert built.snakemake("-R", "draw_figure", env={"DATAKILN_WARM_START": "0"}).ok
+    (recipe,) = built.root.glob(".snakemake/datakiln/recipes/*/draw_figure/*.json")
+    script = [sys.executable, ROOT / "scripts/draw_figure.py"]
+    assert built.run([*script, "--recipe", recipe, "--output", "mine.png"]).ok
+    assert (built.root / "mine.png").read_bytes() == figure.read_bytes() == before
 
 
 def test_a_dry_run_says_why_and_builds_nothing(built):

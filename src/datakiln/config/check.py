@@ -12,7 +12,7 @@ from datakiln.config.models import Config, DatasetOptions, DatasetSpec, ProjectO
 from datakiln.config.names import check_names
 from datakiln.config.problems import Location, Problem, describe, explain
 from datakiln.core import discovery
-from datakiln.core.errors import KilnError, suggest
+from datakiln.core.errors import KilnError, closest, suggest
 from datakiln.core.options import Folders, Options
 from datakiln.core.schema import Json
 from datakiln.transforms.base import Transform
@@ -104,8 +104,8 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
     if source_name not in known:
         what = f"no source {source_name!r}" if "source" in raw else "is required"
         problems.append(Problem((*at, "source"), f"{what}: {suggest(source_name, known)}"))
-        advice = {str(key): suggest(key, shared) for key in own}
-        problems += [Problem((*at, key), text) for key, text in advice.items() if "?" in text]
+        misspelt = [str(key) for key in own if closest(key, shared)]
+        problems += [Problem((*at, key), suggest(key, shared)) for key in misspelt]
         return None
     model = discovery.member("sources", source_name, "SOURCE")
     source = _validate(model, own, at, problems, *shared)

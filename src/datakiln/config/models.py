@@ -11,7 +11,7 @@ from datakiln.config.audit import AuditOptions
 from datakiln.config.catalog import CatalogOptions
 from datakiln.core import discovery
 from datakiln.core.errors import suggest
-from datakiln.core.options import Folders, LocalPath, Name, Options, Seed
+from datakiln.core.options import Folders, LocalPath, Name, Options, Provider, Seed
 from datakiln.core.schema import Json
 from datakiln.core.work import ImageForm
 from datakiln.sources.base import Source
@@ -169,6 +169,15 @@ class DatasetSpec(DatasetOptions):
         source: Any
         transforms: Any
     """All steps in their order, by name. A repeated one has a number, as in `resize 2`."""
+
+    @property
+    def providers(self) -> dict[str, Provider]:
+        return {"source": self.source, **self.transforms}
+
+    @property
+    def input_paths(self) -> list[str]:
+        """The paths that its own options, its source and its steps name."""
+        return list(dict.fromkeys(self.paths()))
 
     @property
     def images_as(self) -> ImageForm:

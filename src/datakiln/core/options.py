@@ -40,11 +40,27 @@ class Options(pydantic.BaseModel):
         """The options that shape the output, less those that are left at their defaults."""
         return self.model_dump(mode="json", exclude=set(self.not_in_recipe), exclude_defaults=True)
 
+    def paths(self) -> list[str]:
+        """The values of all options that are a `LocalPath`."""
+        return _paths_in(self)
+
+
+class _GivenPath(str):
+    """Marks a path among the options, so that `Options.paths` finds it."""
+
+
+def _paths_in(value: Any) -> list[str]:
+    if isinstance(value, pydantic.BaseModel | dict):
+        value = list(dict(value).values())
+    if isinstance(value, list):
+        return [path for item in value for path in _paths_in(item)]
+    return [str(value)] if isinstance(value, _GivenPath) else []
+
 
 def _expand_home(path: str) -> str:
     if not path.strip() or "\0" in path:
         raise ValueError("give a path")
-    return os.path.expanduser(path)
+    return _GivenPath(os.path.expanduser(path))
 
 
 def safe_name(name: str) -> str:

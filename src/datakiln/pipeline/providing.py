@@ -1,15 +1,13 @@
 """Before the first step: download and prepare what a dataset reads."""
 
 from datakiln.core.errors import KilnError
-from datakiln.core.options import Provider
 from datakiln.core.system.locks import Locks
 from datakiln.pipeline.job import Job
 
 
 def meet_need(job: Job, step: str, need: str) -> None:
     """Download or prepare one thing for a dataset's source, or for one of its transforms."""
-    spec, folders = job.dataset, job.folders
-    provider: Provider = spec.source if step == "source" else spec.transforms[step]
+    provider, folders = job.dataset.providers[step], job.folders
     # Projects with other output folders may share this downloads folder.
     with Locks(folders.downloads).hold(need):
         for pending in provider.needs(folders):

@@ -1,6 +1,7 @@
 """The last step: give a split's shards their manifest, and swap them in."""
 
 import collections
+import contextlib
 import dataclasses
 import hashlib
 import os
@@ -13,29 +14,77 @@ from datakiln.core.manifest import MANIFEST, Manifest, Shard
 from datakiln.core.schema import Json
 from datakiln.core.system.store import link_or_copy, remove_tree, restore, swap_in, write_file
 from datakiln.formats import get_format
+from datakiln.pipeline.describing import describe_split
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
-from datakiln.pipeline.sharding import SplitBuilder, building
+from datakiln.pipeline.scanning import scan_source
+from datakiln.pipeline.sharding import SplitBuilder, builder_of
 from datakiln.reading import integrity
 
 _LISTED = 10
 
 
-def build_split(job: Job, split: Json, siblings: list[str]) -> None:
-    """Write what is missing of a split, and publish it. `siblings` are its config's folders."""
-    with building(job, split, alone=True) as (recipe, builder):
-        restore(recipe.dataset_folder, only=recipe.folder)
-        manifest = integrity.read_intact(recipe.folder)
-        if job.force or manifest is None or manifest.fingerprint != digest(builder.recipe):
-            manifest = _publish(job, recipe, builder)
-    with job.locks.hold(f"the index of {job.dataset.name} as {recipe.format}"):
-        root = recipe.dataset_folder / recipe.format
-        for path, content in integrity.outdated_index(root, map(Path, siblings)).items():
-            write_file(path, content)
-    _tell(job, manifest, recipe)
+def build_split(
+    job: Job,
+    path: str,
+    split: Json,
+    pool: list[str],
+    siblings: list[str],
+    scan: bool,
+    only_describe: bool,
+) -> None:
+    """Write what is missing of a split, and publish it.
+
+    `pool` names the other splits that are carved from the same samples. Those that are built come
+    along, and all are published or none. `siblings` are the folders of all splits of the config.
+    """
+    recipe = SplitRecipe.from_json(job.dataset, job.folders, split)
+    unforced = dataclasses.replace(job, force=False)
+    if scan:
+        scan_source(unforced, recipe.scan.config, list(recipe.scan.origins))
+    if not only_describe:
+        others = [dataclasses.replace(recipe, split=name) for name in pool]
+        for each in (recipe, *others):
+            with job.locks.hold(each.lock):
+                restore(each.dataset_folder, only=each.folder)
+        built = [(unforced, other) for other in others if other.folder.exists()]
+        _publish_together([(job, recipe), *built])
+        with job.locks.hold(f"the index of {job.dataset.name} as {recipe.format}"):
+            root = recipe.dataset_folder / recipe.format
+            for file, content in integrity.outdated_index(root, map(Path, siblings)).items():
+                write_file(file, content)
+    write_file(Path(path), describe_split(Manifest.read(recipe.folder)))
 
 
-def _publish(job: Job, recipe: SplitRecipe, builder: SplitBuilder) -> Manifest:
+def _publish_together(splits: list[tuple[Job, SplitRecipe]]) -> None:
+    job, own = splits[0]
+    with contextlib.ExitStack() as locks:
+        locks.enter_context(job.locks.hold(own.scan.lock, shared=True))
+        for lock in sorted(recipe.lock for _, recipe in splits):
+            locks.enter_context(job.locks.hold(lock))
+        staged = []
+        for its_job, recipe in splits:
+            builder, manifest = builder_of(its_job, recipe), integrity.read_intact(recipe.folder)
+            if its_job.force or manifest is None or manifest.fingerprint != digest(builder.recipe):
+                staged.append((recipe, _stage(job, recipe, builder)))
+        for recipe, _ in staged:
+            # Once published, shards can be damaged, so no later build may find them waiting.
+            for record in recipe.work_folder.glob("*.json"):
+                record.unlink()
+        for recipe, _ in staged:
+            swap_in(recipe.work_folder / "new", recipe.folder, recipe.dataset_folder)
+        for recipe, manifest in staged:
+            if recipe is not own:
+                write_file(recipe.file, describe_split(manifest))
+            for parent in recipe.folder.relative_to(job.folders.output).parents:
+                with contextlib.suppress(PermissionError):  # for rules that take it as an input
+                    os.utime(job.folders.output / parent)
+            remove_tree(recipe.work_folder)
+            _tell(job, manifest, recipe)
+
+
+def _stage(job: Job, recipe: SplitRecipe, builder: SplitBuilder) -> Manifest:
+    """Put the whole of a split into its work folder's `new`."""
     written = builder.shards(range(len(builder.bounds)))
     builder.refuse_bad_inputs([shard for shard, _ in written])
     files = [(shard, path) for shard, path in written if shard.samples]
@@ -75,11 +124,6 @@ def _publish(job: Job, recipe: SplitRecipe, builder: SplitBuilder) -> Manifest:
     for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
         write_file(new / name, content)
     _keep_foreign_files(recipe, new)
-    # Once published, the shards can be damaged, so no later build may find them waiting here.
-    for record in (*recipe.work_folder.glob("part-*"), *recipe.work_folder.glob("*.json")):
-        record.unlink()
-    swap_in(new, recipe.folder, recipe.dataset_folder)
-    remove_tree(recipe.work_folder)
     return manifest
 
 

@@ -63,13 +63,13 @@ class ScanRecipe:
     def cache(self, purpose: str) -> Path:
         return STATE / "cache" / self.spec.name / digest([self.config, purpose])[:20]
 
-    def input_files(self, threads: int = 1) -> InputFiles:
-        paths = self.spec.source.inputs(self.folders, self.config)
-        return InputFiles(paths, self.cache("inputs"), threads)
-
-    def transform_files(self, name: str) -> InputFiles:
-        paths = self.spec.transforms[name].inputs(self.folders)
-        return InputFiles(paths, self.cache(f"inputs of {name}"))
+    def input_files(self, step: str = "source", threads: int = 1) -> InputFiles:
+        """What the source, or the step of this name, reads."""
+        if step == "source":
+            paths = self.spec.source.inputs(self.folders, self.config)
+            return InputFiles(paths, self.cache("inputs"), threads)
+        paths = self.spec.transforms[step].inputs(self.folders)
+        return InputFiles(paths, self.cache(f"inputs of {step}"), threads)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,6 +102,26 @@ class SplitRecipe:
     @functools.cached_property
     def folder(self) -> Path:
         return self.dataset_folder / self.format / get_format(self.format).folder(self.place)
+
+    @property
+    def label(self) -> str:
+        """Its name among the dataset's splits."""
+        return "/".join(filter(None, (self.scan.config, self.split)))
+
+    @functools.cached_property
+    def file(self) -> Path:
+        """Stands for the split in Snakemake's graph."""
+        return self.dataset_folder / "splits" / f"{self.label}.{self.format}.json"
+
+    @property
+    def pooled(self) -> bool:
+        """Whether its samples depend on which the config's other such splits have."""
+        spec = self.scan.spec
+        return bool(spec.dedupe or (spec.holdout and self.origin == "train"))
+
+    @property
+    def lock(self) -> str:
+        return f"{self.place} as {self.format}"
 
     @property
     def work_folder(self) -> Path:

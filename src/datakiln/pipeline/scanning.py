@@ -34,11 +34,13 @@ def read_scan(recipe: ScanRecipe) -> Json | None:
 def scan_source(job: Job, config: str | None, origins: list[str]) -> None:
     """Scan a source, and divide its rows into splits."""
     recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
-    with job.locks.hold(recipe.lock):
-        files = recipe.input_files(job.threads)
+    # Splits that are being built from this scan share `recipe.lock`, and must not hold up a look.
+    with job.locks.hold(f"making {recipe.lock}"), contextlib.ExitStack() as stack:
+        files = recipe.input_files(threads=job.threads)
         earlier = read_scan(recipe)
         if earlier and not job.force and files.match(earlier["inputs"]):
             return
+        stack.enter_context(job.locks.hold(recipe.lock))
         (recipe.folder / _RESULT).unlink(missing_ok=True)
         remove_tree(recipe.folder)
         try:

@@ -1,13 +1,11 @@
 """The second step: turn ranges of a split's rows into shards."""
 
-import contextlib
 import dataclasses
 import hashlib
 import io
 import itertools
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -55,9 +53,7 @@ class SplitBuilder:
         for transform in self._spec.transforms.values():
             self._schemas.append(transform.output_schema(self._schemas[-1]))
         self.schema = self._schemas[-1]
-        fetched = {
-            name: recipe.scan.transform_files(name).summary for name in self._spec.transforms
-        }
+        fetched = {name: recipe.scan.input_files(name).summary for name in self._spec.transforms}
         self.recipe = recipe.complete({"source": scanned["inputs"], **fetched})
         shaping = {key: self.recipe[key] for key in ("options", "steps", "format", "versions")}
         self._shared = digest([shaping, fetched, [schema_to_json(each) for each in self._schemas]])
@@ -110,14 +106,15 @@ class SplitBuilder:
             spec.images_as,
         )
         tally = _Tally(len(class_names_of(self.schema) or ()))
-        batches = map(tally.add, self._batches(rows, work, progress))
+        batches: Iterator[Batch] = map(tally.add, self._batches(rows, work, progress))
         path.unlink(missing_ok=True)  # it may be a link to a published shard
         try:
-            with path.open("wb") as file, _temporary_files_in(path.parent):
+            with path.open("wb") as file:
                 hashing = _HashingWriter(file)
                 if (head := next(batches, None)) is not None:
                     stream: Any = hashing
-                    self._format.write(stream, self.schema, itertools.chain([head], batches), first)
+                    batches = itertools.chain([head], batches)
+                    self._format.write(stream, self.schema, batches, first, path.parent)
                 file.flush()
                 os.fsync(file.fileno())
         except Exception:
@@ -159,31 +156,22 @@ class SplitBuilder:
             raise refusal(rejected)
 
 
-@contextlib.contextmanager
-def building(job: Job, split: Json, alone: bool) -> Iterator[tuple[SplitRecipe, SplitBuilder]]:
-    """A split's builder, while no other job may replace its scan or publish it."""
-    recipe = SplitRecipe.from_json(job.dataset, job.folders, split)
-    with (
-        job.locks.hold(recipe.scan.lock, shared=True),
-        job.locks.hold(f"{recipe.place} as {recipe.format}", shared=not alone),
-    ):
-        scanned = read_scan(recipe.scan)
-        if scanned is None:
-            raise KilnError("its scan has gone, or datakiln changed during the run. Run it again.")
-        yield recipe, SplitBuilder(job, recipe, scanned)
+def builder_of(job: Job, recipe: SplitRecipe) -> SplitBuilder:
+    """Call this with a share of the scan's lock, so that no other job replaces the scan."""
+    scanned = read_scan(recipe.scan)
+    if scanned is None:
+        raise KilnError("its scan has gone, or datakiln changed during the run. Run it again.")
+    return SplitBuilder(job, recipe, scanned)
 
 
-def write_shards(job: Job, split: Json, part: int, parts: int) -> None:
+def write_shards(job: Job, path: str, split: Json, part: int, parts: int) -> None:
     """Write one of several ranges of a split's shards."""
-    with building(job, split, alone=False) as (recipe, builder):
+    recipe = SplitRecipe.from_json(job.dataset, job.folders, split)
+    with job.locks.hold(recipe.scan.lock, shared=True), job.locks.hold(recipe.lock, shared=True):
+        builder = builder_of(job, recipe)
         total = len(builder.bounds)
         builder.shards(range(total * part // parts, total * (part + 1) // parts))
-        write_file(part_receipt(recipe, part, parts), digest(builder.recipe).encode())
-
-
-def part_receipt(recipe: SplitRecipe, part: int, parts: int) -> Path:
-    """Holds the split's fingerprint once this range is written."""
-    return recipe.work_folder / f"part-{part}-of-{parts}"
+        write_file(Path(path), digest(builder.recipe).encode())
 
 
 def _waiting(path: Path) -> Shard | None:
@@ -193,15 +181,6 @@ def _waiting(path: Path) -> Shard | None:
         return shard if path.stat().st_size == shard.size else None
     except (OSError, ValueError):
         return None
-
-
-@contextlib.contextmanager
-def _temporary_files_in(folder: Path) -> Iterator[None]:
-    before, tempfile.tempdir = tempfile.tempdir, str(folder)
-    try:
-        yield
-    finally:
-        tempfile.tempdir = before
 
 
 class _Tally:

@@ -7,7 +7,8 @@ from datakiln.core.errors import KilnError, some, suggest
 from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.system.store import find_split_folders
 from datakiln.formats import get_format
-from datakiln.reading.integrity import read_or_none
+from datakiln.reading.integrity import format_root, read_or_none
+from datakiln.reading.pools import why_mixed
 
 Found = dict[Path, Manifest]
 
@@ -45,10 +46,22 @@ def _choose(
     if splits is None:
         alone = (path / MANIFEST).exists()
         splits = [found[path].place.split if alone else "train"]
-    return [
-        _best(_narrow(found, path, "split", split, lambda manifest: manifest.place.split))
-        for split in splits
-    ]
+    by_split = {
+        name: _best(_narrow(found, path, "split", name, lambda manifest: manifest.place.split))
+        for name in (*splits, *(manifest.place.split for manifest in found.values()))
+    }
+    for split in splits:
+        folder = by_split[split]
+        others = {each: found[each] for each in by_split.values()}
+        if (path / MANIFEST).exists() and (root := format_root(folder, found[folder])):
+            others = _of_config(find_splits(root), found[folder].place.config)
+        if problem := why_mixed(folder, others, found[folder]):
+            raise KilnError(problem)
+    return [by_split[split] for split in splits]
+
+
+def _of_config(found: Found, config: str | None) -> Found:
+    return {folder: each for folder, each in found.items() if each.place.config == config}
 
 
 def _narrow(
@@ -68,8 +81,11 @@ def _best(found: Found) -> Path:
     """The quickest format to read, of those that hold the same data as the one built last."""
 
     def data(folder: Path) -> object:
-        layout = ("format", "code", "shard_size", "shards")
-        return {key: value for key, value in found[folder].recipe.items() if key not in layout}
+        recipe = found[folder].recipe
+        layout = ("format", "code", "versions", "shard_size", "shards")
+        versions = dict(recipe.get("versions", {}))
+        versions.pop(f"format {found[folder].format}", None)
+        return versions, {key: value for key, value in recipe.items() if key not in layout}
 
     newest = max(found, key=lambda folder: (folder / MANIFEST).stat().st_mtime_ns)
     alike = [folder for folder in found if data(folder) == data(newest)]

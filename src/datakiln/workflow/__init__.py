@@ -1,1 +1,1 @@
-"""Decides what is stale, and turns it into jobs."""
+"""What the rules call: which files there are, why one is stale, and how large its job is."""

@@ -1,76 +1,67 @@
 """The figures of the datasets that TFDS has prepared."""
 
-import dataclasses
-from collections.abc import Sequence
-from pathlib import Path
-
 from datakiln.config import Config
 from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
+from datakiln.core.options import Folders
 from datakiln.core.schema import Json
 from datakiln.core.system import progress
 from datakiln.formats.tfds.listing import Prepared
 from datakiln.reports.figures import files
 from datakiln.reports.tfds_catalog.selection import description_digest, select
-from datakiln.workflow.task import Cost, Task
+from datakiln.workflow.derived import figures_folder
+from datakiln.workflow.output import MISSING, Cost, Output
 
 
-@dataclasses.dataclass(eq=False)
-class DrawCatalog(Task):
+class DrawCatalog(Output):
     rule = "draw_catalog"
-    scope = ""
 
-    name: str
-    folder: Path
-    path: str
-    stamp: str
-    stored: str | None
+    def __init__(self, prepared: Prepared, folders: Folders) -> None:
+        self.name, self.dataset, self.prepared = prepared.full_name, "", prepared
+        self.wildcards = {"name": self.name.replace("/", "-")}
+        name = f"tfds/{self.wildcards['name']}.png"
+        self.file = self.path = str(figures_folder(folders) / name)
+        if files.in_bucket(folders.figures):
+            self.path = f"{folders.figures}/{name}"
+        self.stored: str | None = None
+        self.fingerprint = ""
+
+    @property
+    def destination(self) -> str:
+        return str(self.path)
 
     def why_stale(self) -> str | None:
-        if self.stored in (self.stamp, files.FOREIGN):
+        if self.stored in (self.fingerprint, files.FOREIGN):
             return None
-        return "its data or the code changed" if self.stored else "missing"
-
-    def files(self) -> Sequence[Path]:
-        return [] if files.in_bucket(self.path) else [Path(self.path)]
+        return "its data or its version changed" if self.stored else MISSING
 
     def arguments(self) -> Json:
-        return {
-            "title": self.name,
-            "folder": str(self.folder),
-            "path": self.path,
-            "fingerprint": self.stamp,
-        }
+        folder = str(self.prepared.folder)
+        return {"title": self.name, "folder": folder, "fingerprint": self.fingerprint}
 
     def cost(self) -> Cost:
         return Cost(seconds=0.3, memory_mb=800)
 
 
-def catalog_tasks(config: Config) -> list[Task]:
-    """A task for each chosen dataset. Those that can have no figure are listed on the terminal."""
+def catalog_figures(config: Config) -> list[DrawCatalog]:
+    """One for each chosen dataset. Those that can have no figure are listed on the terminal."""
     if config.tfds_catalog is None:
         return []
     chosen, unprepared = select(config.tfds_catalog)
-    paths = [_path(config.folders.figures, dataset) for dataset in chosen]
-    stored = files.fingerprints(paths)
-    tasks: list[Task] = []
+    figures = [DrawCatalog(prepared, config.folders) for prepared in chosen]
+    stored = files.fingerprints([figure.destination for figure in figures])
     unloadable = {}
-    for dataset, path in zip(chosen, paths, strict=True):
+    for figure in figures:
         try:
-            stamp = digest([dataset.full_name, description_digest(dataset.folder)])
-            task = DrawCatalog(dataset.full_name, dataset.folder, path, stamp, stored[path])
-            if task.why_stale():
-                _check_loads(dataset)
-            tasks.append(task)
+            figure.stored = stored[figure.destination]
+            figure.fingerprint = digest([figure.name, description_digest(figure.prepared.folder)])
+            if figure.why_stale():
+                _check_loads(figure.prepared)
         except (KilnError, OSError) as error:
-            unloadable[dataset.full_name] = str(error)
+            unloadable[figure.name] = str(error)
     _list("not prepared", unprepared)
     _list("cannot be loaded", unloadable)
-    return tasks
-
-
-def _path(folder: str, dataset: Prepared) -> str:
-    return f"{folder}/tfds/{dataset.full_name.replace('/', '-')}.png"
+    return [figure for figure in figures if figure.name not in unloadable]
 
 
 def _check_loads(dataset: Prepared) -> None:

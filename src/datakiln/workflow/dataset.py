@@ -1,83 +1,77 @@
-"""One declared dataset as the plan sees it."""
+"""One declared dataset: its configs and splits, and what they wait for."""
 
 import functools
 
 from datakiln.config import DatasetSpec
-from datakiln.core.options import Folders, Provider
-from datakiln.core.system.inputs import InputFiles
+from datakiln.core.options import Folders
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.sources.base import Layout
-from datakiln.workflow.machine import Machine
-from datakiln.workflow.splits import BuildSplit, FetchInput, PrepareInput, ScanSource
+from datakiln.workflow.needs import FetchInput, PrepareInput
+from datakiln.workflow.scans import ScanSource
+from datakiln.workflow.sizes import Machine
+from datakiln.workflow.splits import BuildSplit
 
 
 class DatasetPlan:
     """Looks at the disk once, when first asked. Anything here may raise KilnError."""
 
-    def __init__(self, spec: DatasetSpec, folders: Folders, machine: Machine | None = None) -> None:
-        self.spec, self.folders, self.machine = spec, folders, machine or Machine()
+    def __init__(
+        self, spec: DatasetSpec, folders: Folders, machine: Machine, rewritten: bool = False
+    ) -> None:
+        """`rewritten` says that a rule of the user's may write an input during this run."""
+        self.spec, self.folders, self._machine, self._rewritten = spec, folders, machine, rewritten
         self.name, self.folder = spec.name, folders.output / spec.name
         self._scans: dict[tuple[str | None, tuple[str, ...]], ScanSource] = {}
-        self._splits: dict[tuple[str | None, str, str], BuildSplit] = {}
-        self._inputs: dict[tuple[str | None, str], InputFiles] = {}
+        self._splits: dict[tuple[str | None, str], dict[str, BuildSplit]] = {}
 
     @functools.cached_property
-    def source_layout(self) -> Layout:
-        """Empty while the configs and splits are unknown, until `needs` are met."""
+    def _source_layout(self) -> Layout:
         return self.spec.source.layout(self.folders) or {}
 
     @functools.cached_property
     def layout(self) -> Layout:
-        """Each config's splits, with those of the holdout."""
+        """Each config's splits, with those of the holdout. Empty until `needs` show them."""
         held = self.spec.holdout.fractions if self.spec.holdout else {}
-        return {config: (*splits, *held) for config, splits in self.source_layout.items()}
+        return {config: (*splits, *held) for config, splits in self._source_layout.items()}
 
     @functools.cached_property
     def needs(self) -> list[FetchInput]:
-        steps: dict[str, Provider] = {"source": self.spec.source, **self.spec.transforms}
-        return [
-            (FetchInput if need.download else PrepareInput)(self, step, provider, need)
-            for step, provider in steps.items()
-            for need in provider.needs(self.folders)
-        ]
+        spec, folders = self.spec, self.folders
+        found: list[FetchInput] = []
+        for step, provider in spec.providers.items():
+            needs = provider.needs(folders)
+            fetched = [FetchInput(spec, folders, step, need) for need in needs if need.download]
+            found += fetched
+            found += [
+                PrepareInput(spec, folders, step, n, fetched) for n in needs if not n.download
+            ]
+        return found
 
-    @property
-    def downloads(self) -> list[FetchInput]:
-        return [task for task in self.needs if type(task) is FetchInput]
-
-    def split(self, config: str | None, split: str, format: str) -> BuildSplit:
-        if (config, split, format) not in self._splits:
-            task = BuildSplit(self, self._scan(config, split), split, format)
-            self._splits[config, split, format] = task
-        return self._splits[config, split, format]
+    def splits_of(self, config: str | None, format: str) -> dict[str, BuildSplit]:
+        if (config, format) not in self._splits:
+            splits = self._splits[config, format] = {}
+            for split in self.layout[config]:
+                splits[split] = BuildSplit(
+                    self._scan(config, split), split, format, self._machine, splits.values()
+                )
+        return self._splits[config, format]
 
     def splits(self, only: str | None = None) -> list[BuildSplit]:
         """Every config's splits, or the one of this name, in every format."""
         return [
-            self.split(config, split, format)
+            self.splits_of(config, format)[split]
             for config, splits in self.layout.items()
             for split in splits
             for format in self.spec.formats
             if only in (None, split)
         ]
 
-    def primary(self, config: str | None) -> dict[str, BuildSplit]:
-        """A config's splits in the first format."""
-        first = self.spec.formats[0]
-        return {split: self.split(config, split, first) for split in self.layout[config]}
-
     def _scan(self, config: str | None, split: str) -> ScanSource:
-        origins = self.source_layout[config]
+        origins, name = self._source_layout[config], "/".join(filter(None, (self.name, config)))
         if self.spec.source.independent_splits and not self.spec.dedupe:
             origins = (split if split in origins else "train",)
+            name = f"{name}/{origins[0]}"
         if (config, origins) not in self._scans:
             recipe = ScanRecipe(self.spec, self.folders, config, origins)
-            self._scans[config, origins] = ScanSource(self, recipe)
+            self._scans[config, origins] = ScanSource(recipe, name, self.needs, self._rewritten)
         return self._scans[config, origins]
-
-    def input_files(self, recipe: ScanRecipe, step: str) -> InputFiles:
-        """What the source, or the transform of this name, reads."""
-        if (recipe.config, step) not in self._inputs:
-            files = recipe.input_files() if step == "source" else recipe.transform_files(step)
-            self._inputs[recipe.config, step] = files
-        return self._inputs[recipe.config, step]

@@ -1,58 +1,225 @@
-"""Tasks whose output is made from built splits."""
+"""The files that are made from a dataset's built splits."""
 
-import abc
+import functools
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from datakiln.core.fingerprint import digest
+from datakiln.core.options import Folders
 from datakiln.core.schema import Json
+from datakiln.formats import get_format
+from datakiln.pipeline.describing import config_file
+from datakiln.pipeline.job import STATE
+from datakiln.reports import kubeflow, versions
+from datakiln.reports.audit.findings import failing, read_findings
+from datakiln.reports.credits import given_credits
+from datakiln.reports.figures import files
+from datakiln.workflow.dataset import DatasetPlan
+from datakiln.workflow.output import MISSING, Cost, Inputs, Output
 from datakiln.workflow.splits import BuildSplit
-from datakiln.workflow.task import Task
+
+_BYTES_A_SAMPLE = 600
+_DECODED_A_SECOND = 30e6
 
 
-class Derived(Task):
-    """The output holds a stamp of its code, its options and its splits' fingerprints.
+def fingerprint_in(path: str | Path, key: str = "fingerprint") -> str | None:
+    """What a JSON output holds; None if the file is absent or damaged."""
+    try:
+        return str(json.loads(Path(path).read_bytes())[key])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
-    The job's function gets `path`, `folders` and `basis`, and stores
-    `fingerprint.stamp(basis, folders)` where `stored_fingerprint` will find it.
-    """
+
+def figure_name(dataset: str, config: str | None) -> str:
+    return "-".join(filter(None, (dataset, config))).replace("/", "-")
+
+
+def figures_folder(folders: Folders) -> Path:
+    """Where the rules declare figures. For those in a bucket, empty files stand in."""
+    if files.in_bucket(folders.figures):
+        return STATE / "bucket" / digest(folders.figures)[:8]
+    return Path(folders.figures)
+
+
+class Derived(Output):
+    """Holds the fingerprint of its options and its splits, which its job is given."""
 
     def __init__(
-        self,
-        name: str,
-        scope: str,
-        path: str,
-        splits: Sequence[BuildSplit],
-        version: int,
-        options: Any = None,
+        self, dataset: str, name: str, file: Path, splits: Sequence[BuildSplit], options: Any
     ) -> None:
-        self.name, self.scope, self.path = name, scope, path
-        self.splits, self._version, self._options = splits, version, options
+        self.dataset, self.name, self.wildcards = dataset, name, {"dataset": dataset}
+        self.file = self.path = str(file)
+        self.splits, self._options = splits, options
 
-    @abc.abstractmethod
-    def stored_fingerprint(self) -> str | None:
-        """The stamp in the output, or None if that is absent or damaged."""
-
-    @property
-    def basis(self) -> str:
-        return digest([self._version, self._options])
+    @functools.cached_property
+    def stored(self) -> str | None:
+        return fingerprint_in(self.file)
 
     def why_stale(self) -> str | None:
-        stored = self.stored_fingerprint()
-        if stored is None:
-            return "missing"
-        if any(split.why_stale() for split in self.splits):
+        if self.stored is None:
+            return MISSING
+        if any(split.why_data_is_stale for split in self.splits):
             return "its data is stale"
-        current = digest([self.basis, [split.fingerprint for split in self.splits]])
-        return None if stored == current else "its data, options or code changed"
+        built = [split.manifest.fingerprint for split in self.splits if split.manifest]
+        same = self.stored == digest([self._options, built])
+        return None if same else "its data, options or version changed"
 
-    def prerequisites(self) -> Sequence[Task]:
-        return self.splits
-
-    def files(self) -> Sequence[Path]:
-        return [] if "://" in self.path else [Path(self.path)]
+    def inputs(self) -> Inputs:
+        return {"splits": self.splits}
 
     def arguments(self) -> Json:
-        folders = [str(split.folder) for split in self.splits]
-        return {"path": self.path, "folders": folders, "basis": self.basis}
+        return {"folders": [str(split.folder) for split in self.splits], "options": self._options}
+
+
+class DescribeConfig(Derived):
+    rule = "describe_config"
+
+    def __init__(self, dataset: DatasetPlan, config: str | None) -> None:
+        formats = (dataset.splits_of(config, format) for format in dataset.spec.formats)
+        splits = [split for each in formats for split in each.values()]
+        name = "/".join(filter(None, (dataset.name, config)))
+        super().__init__(dataset.name, name, config_file(dataset.folder, config), splits, None)
+        self.wildcards = {"dataset": dataset.name, "config": config or "default"}
+
+
+class DrawFigure(Derived):
+    """Shows the first of its splits, and counts the samples of all."""
+
+    rule = "draw_figure"
+
+    def __init__(self, dataset: DatasetPlan, config: str | None) -> None:
+        splits = dataset.splits_of(config, dataset.spec.formats[0])
+        first = "train" if "train" in splits else next(iter(splits))
+        order = sorted(splits, key=lambda split: (split != first, split == "test"))
+        if dataset.spec.source.independent_splits:
+            order = order[:1]
+        figure = figure_name(dataset.name, config)
+        file = figures_folder(dataset.folders) / f"{figure}.png"
+        shown, options = [splits[split] for split in order], [dataset.name, config, order]
+        super().__init__(dataset.name, f"figures/{figure}.png", file, shown, options)
+        self.wildcards = {"figure": figure}
+        if files.in_bucket(dataset.folders.figures):
+            self.path = f"{dataset.folders.figures}/{figure}.png"
+
+    @property
+    def destination(self) -> str:
+        return str(self.path)
+
+    @functools.cached_property
+    def stored(self) -> str | None:
+        return files.fingerprints([self.destination])[self.destination]
+
+    def why_stale(self) -> str | None:
+        return None if self.stored == files.FOREIGN else super().why_stale()
+
+    def inputs(self) -> Inputs:
+        return {} if self.stored == files.FOREIGN else super().inputs()
+
+    def cost(self) -> Cost:
+        return Cost(seconds=0.5, memory_mb=600)
+
+
+class Audit(Derived):
+    """Is written whatever it finds, so that the report can show what fails the build."""
+
+    rule = "audit_dataset"
+
+    def __init__(self, dataset: DatasetPlan) -> None:
+        assert dataset.spec.audit is not None
+        quickest = min(dataset.spec.formats, key=lambda name: get_format(name).read_rank)
+        splits = [split for split in dataset.splits() if split.recipe.format == quickest]
+        file, options = dataset.folder / "audit.json", [versions.AUDIT, dataset.spec.audit.fields]
+        super().__init__(dataset.name, f"{dataset.name}/audit", file, splits, options)
+
+    def cost(self) -> Cost:
+        sizes = [self._size(split) for split in self.splits]
+        samples, decoding = sum(s for s, _ in sizes), sum(d for _, d in sizes)
+        seconds = 0.1 + samples / 20_000 + decoding
+        return Cost(seconds, 300 + samples * _BYTES_A_SAMPLE // 10**6, 1 + int(decoding / 5))
+
+    @staticmethod
+    def _size(split: BuildSplit) -> tuple[int, float]:
+        """About how many samples a split has, and the seconds that decoding them takes."""
+        if split.why_data_is_stale or split.manifest is None:
+            estimate = split.scan.estimates[split.recipe.origin]
+            return estimate.samples, estimate.load_seconds / 2
+        has_images = any(field.kind == "image" for field in split.manifest.schema.values())
+        return split.manifest.samples, split.manifest.size / _DECODED_A_SECOND if has_images else 0
+
+
+class CheckAudit(Output):
+    """Its file exists while the audit finds nothing that `fail_on` names."""
+
+    rule = "check_audit"
+    FILE_NAME = "audit.passed"
+
+    def __init__(self, dataset: DatasetPlan, fail_on: Sequence[str]) -> None:
+        self._audit, self._fail_on = Audit(dataset), fail_on
+        self.name, self.dataset = self._audit.name, dataset.name
+        self.wildcards, self.file = self._audit.wildcards, str(dataset.folder / self.FILE_NAME)
+
+    def why_stale(self) -> str | None:
+        if self._audit.why_stale():
+            return "the audit is stale"
+        if found := failing(read_findings(self._audit.file), self._fail_on):
+            return f"the audit found {found[0]['check']}"
+        return None if Path(self.file).exists() else "not checked"
+
+    def inputs(self) -> Inputs:
+        return {"audit": [self._audit]}
+
+    def arguments(self) -> Json:
+        return {"path": self._audit.file}
+
+
+class WriteCroissant(Derived):
+    rule = "write_croissant"
+
+    def __init__(self, dataset: DatasetPlan, pruning: Output) -> None:
+        """It describes the dataset's folder, so what is no longer declared leaves first."""
+        file = dataset.folder / "croissant.json"
+        options = [versions.CROISSANT, dataset.name, given_credits(dataset.spec)]
+        super().__init__(dataset.name, f"{dataset.name}/croissant", file, dataset.splits(), options)
+        self._pruning = pruning
+
+    @functools.cached_property
+    def stored(self) -> str | None:
+        return fingerprint_in(self.file, "identifier")
+
+    def why_stale(self) -> str | None:
+        return super().why_stale() or self._pruning.why_stale()
+
+    def preparation(self) -> Inputs:
+        return {"pruned": [self._pruning] if self._pruning.why_stale() else []}
+
+
+class WriteKubeflow(Output):
+    rule = "write_kubeflow"
+
+    def __init__(self, dataset: DatasetPlan) -> None:
+        self.name = self.dataset = dataset.name
+        self.wildcards = {"dataset": dataset.name}
+        self.file = self.path = str(dataset.folder / kubeflow.FILE_NAME)
+        first = dataset.spec.formats[0]
+        self._data_folder = str(dataset.folder / first)
+        splits = [split for split in dataset.splits() if split.recipe.format == first]
+        self._training = [split for split in splits if split.recipe.origin == "train"] or splits
+
+    def why_stale(self) -> str | None:
+        path = Path(self.file)
+        if not path.is_file():
+            return MISSING
+        if any(split.why_data_is_stale for split in self._training):
+            return "its data is stale"
+        manifests = [split.manifest for split in self._training if split.manifest]
+        current = kubeflow.metadata(path, self._data_folder, manifests)
+        return None if path.read_bytes() == current else "its data or its place changed"
+
+    def inputs(self) -> Inputs:
+        return {"splits": self._training}
+
+    def arguments(self) -> Json:
+        folders = [str(split.folder) for split in self._training]
+        return {"data_folder": self._data_folder, "folders": folders}

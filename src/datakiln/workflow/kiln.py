@@ -1,69 +1,75 @@
-"""What the Snakefile and the rules call. It is all that knows Snakemake's objects."""
+"""What the Snakefile calls. It joins the plan to Snakemake's objects, which it is given."""
 
 import atexit
+import contextlib
 import functools
-import json
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from datakiln.config import Config, check_config, load_config
-from datakiln.config.names import GENERAL_TARGETS
 from datakiln.core.errors import KilnError
-from datakiln.core.fingerprint import digest
-from datakiln.core.packaged import WORKFLOW, import_folder
 from datakiln.core.schema import Json
-from datakiln.pipeline.job import STATE, collect_garbage_rarely
-from datakiln.workflow.machine import Machine
-from datakiln.workflow.run import Run, job_file
-from datakiln.workflow.schedule import PlannedJob, Schedule
-from datakiln.workflow.targets import ResumePlan, Targets
-from datakiln.workflow.task import Task
+from datakiln.core.system import machine
+from datakiln.core.system.store import remove_empty
+from datakiln.reports.figures.files import in_bucket
+from datakiln.workflow.jobs import Jobs
+from datakiln.workflow.launching import SCRIPTS, Launcher
+from datakiln.workflow.needs import AwaitSplits
+from datakiln.workflow.output import Output
+from datakiln.workflow.paths import Paths
+from datakiln.workflow.plan import Plan, Verdict
+from datakiln.workflow.recipes import RecipeFiles, date_in_the_past
+from datakiln.workflow.run import Run, summary
+from datakiln.workflow.sizes import Machine
+from datakiln.workflow.targets import Targets
+from datakiln.workflow.terminal import Terminal
+from datakiln.workflow.upkeep import RefuseDataset
 
-READY = STATE / "ready"
-_MOST_RULES = 300
-"""Each rule slows down every job's start, so a large config gets only the rules that are named."""
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except KilnError as error:
-        _stop(str(error))
-    except OSError as error:
-        _stop(f"{error.filename or 'Planning'}: {error.strerror}. Mend that, and run this again.")
-
-
-def _stop(message: str) -> NoReturn:
-    """Snakemake would wrap any exception from a Snakefile, SystemExit too, in a traceback."""
-    print(message, file=sys.stderr, flush=True)
-    sys.stdout.flush()
-    os._exit(1)
+_NOT_OURS = ".snakemake/datakiln/no-such-target"
+"""An input that nothing makes, with which a rule declines a file that its pattern matches."""
 
 
 class Kiln:
-    """Plans in the main process. On a cluster's node, it only reads the plan's orders."""
+    """Plans in Snakemake's main process. On a cluster's node it only reads the recipes."""
 
-    def __init__(self, workflow: Any, config: Json, checkpoints: Any) -> None:
-        collect_garbage_rarely()
-        self._workflow, self._checkpoints = workflow, checkpoints
-        self._is_module = not workflow.modifier.is_main_snakefile()
-        methods = workflow.deployment_settings.deployment_method
-        self._conda = any(method.name == "CONDA" for method in methods)
-        self._plans = bool(workflow.is_main_process)
-        self._jobs: dict[tuple[str, str], PlannedJob] = {}
-        self._inputs: dict[str, list[str]] = {}
-        self._asked_for: set[str] = set()
-        self._markers: dict[str, str] = {}
+    def __init__(self, snakefile: Mapping[str, Any]) -> None:
+        """`snakefile` is the Snakefile's globals."""
+        self._workflow, self._checkpoints = snakefile["workflow"], snakefile["checkpoints"]
+        self._ancient = snakefile["ancient"]
+        self._is_module = not self._workflow.modifier.is_main_snakefile()
+        self._plans = bool(self._workflow.is_main_process)
+        self._terminal = self._calm_terminal(snakefile["logger"])
+        try:
+            self._config = self._read_config(snakefile["config"])
+            self.paths = Paths(self._config)
+        except (KilnError, OSError) as error:
+            if self._terminal:
+                self._terminal.fatal = str(error)
+            raise snakefile["WorkflowError"](str(error)) from None
+        self.figures_in_bucket = in_bucket(self._config.folders.figures)
+        self._names, self._run = Targets(self._config), Run(self._config.folders.output)
+        self._files = RecipeFiles(self.paths.recipes, self._run.folder.name)
+        methods = self._workflow.deployment_settings.deployment_method
+        self._launcher = Launcher(conda=any(method.name == "CONDA" for method in methods))
+        self._recipes: dict[Verdict, Json] = {}
+        self._forced: set[str] = set()
+        self._not_there: list[Path] = []
         if self._plans:
-            with _plain_errors():
-                self._config = self._read_config(config)
-            self._names, self._run = Targets(self._config), Run(self._config)
-            atexit.register(self._finish)
+            # A module has no `onsuccess`, and a run with nothing to do does not call it.
+            atexit.register(self._finish, os.getcwd())
+
+    def _calm_terminal(self, logger: Any) -> Terminal | None:
+        """A workflow that uses this one as a module keeps its own output."""
+        settings = self._workflow.output_settings
+        handlers = [each for each in logger.handlers if each.name == "DefaultStreamHandler"]
+        if self._is_module or not self._plans or settings.verbose or not handlers:
+            return None
+        terminal = Terminal(handlers[0].stream, self._workflow, self._wrong_targets)
+        handlers[0].addFilter(terminal)
+        return terminal
 
     def _read_config(self, given: Json) -> Config:
         """Not through `configfile:`, which hides repeated keys and merges files together."""
@@ -73,153 +79,221 @@ class Kiln:
         files = [Path(os.path.relpath(path)) for path in settings.configfiles]
         return load_config(files or [Path("config.yaml")], dict(settings.config))
 
-    @functools.cached_property
-    def _targets(self) -> Targets:
-        return Targets(self._config, self._machine)
+    # Snakemake knows its executor, its targets and the user's rules only after the Snakefile.
 
     @functools.cached_property
     def _machine(self) -> Machine:
-        """Snakemake knows its executor only after it has read the Snakefile."""
-        cores = self._workflow.resource_settings.cores or 1
-        return Machine(min(cores, os.cpu_count() or 1), self._workflow.non_local_exec, self._conda)
+        cores = min(self._workflow.resource_settings.cores or 1, machine.cores())
+        return Machine(cores, cluster=self._workflow.non_local_exec)
 
     @functools.cached_property
-    def _schedule(self) -> Schedule:
-        settings = self._workflow.dag_settings
-        force = settings.forceall or (settings.forcetargets and not self._is_module)
-        return Schedule(self._config, self._machine, force)
+    def _targets(self) -> Targets:
+        return Targets(self._config, self._machine, self._made_by_a_rule)
 
-    @property
+    @functools.cached_property
+    def _plan(self) -> Plan:
+        return Plan(self._config, self._machine, self._is_forced, self._made_by_a_rule)
+
+    @functools.cached_property
     def _executes(self) -> bool:
         workflow = self._workflow
         return workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
 
-    def targets(self) -> list[str]:
-        """The names of the target rules.
+    @functools.cached_property
+    def _rules_with_outputs(self) -> list[Any]:
+        return [rule for rule in self._workflow.rules if rule.output]
 
-        A path is a target through a rule of that name, since Snakemake would delete a declared
-        output before its job. Snakemake tells its targets too late, so the command line is read.
-        """
+    def _made_by_a_rule(self, path: str) -> bool:
+        plain = os.path.normpath(path)
+        return "{" not in path and any(
+            pattern.match(plain) for rule in self._rules_with_outputs for pattern in rule.output
+        )
+
+    def _is_forced(self, output: Output) -> bool:
+        dag, file = self._workflow.dag, self.paths.declared(output.file)
+        if self._workflow.dag_settings.forceall or file in self._forced or file in dag.forcefiles:
+            return True
+        return any(rule.is_producer(file) for rule in dag.forcerules if rule.output)
+
+    # Targets
+
+    def names(self) -> list[str]:
+        """Of the target rules that each dataset brings."""
+        return self._names.names() if self._plans else []
+
+    def other_targets(self) -> str:
+        return self.paths.others(self._names.with_unknown_splits() if self._plans else [])
+
+    def ready(self, target: str) -> list[Callable[[Any], list[str]]]:
+        """The files of any target, as the input of a rule."""
+        if target not in ("all", "all_figures"):
+            return [lambda _: self._target_files(target, None)]
+        # A dataset that waits for its checkpoint must not hold back the others.
+        shares = [*self._names.regular, ""]
+        return [lambda _, only=only: self._target_files(target, only) for only in shares]  # type: ignore[misc]
+
+    def path_target(self, wildcards: Any) -> list[str]:
+        files = self._target_files(wildcards.path, None)
+        if files != [_NOT_OURS] and not os.path.lexists(wildcards.path):
+            self._not_there.append(Path(wildcards.path))
+        return files
+
+    def _target_files(self, target: str, only: str | None) -> list[str]:
         if not self._plans:
             return []
-        with _plain_errors():
-            names = self._names.names()
-            if self._is_module:
-                return names
-            if len(names) > _MOST_RULES:
-                names = list(GENERAL_TARGETS)
-            words = [word for word in sys.argv[1:] if word[:1] not in "-"]
-            return list(dict.fromkeys([*names, *filter(self._names.knows, words)]))
+        outputs = self._once_prepared(lambda: self._targets.outputs(target, only))
+        if not outputs and not self._targets.is_name(target):
+            return [_NOT_OURS]
+        if self._workflow.dag_settings.forcetargets and not self._is_module:
+            self._forced |= {self.paths.declared(output.file) for output in outputs}
+        files = [self.paths.declared(verdict.output.file) for verdict in self._plan.add(outputs)]
+        if files or only:
+            return files
+        return [self._ancient(str(SCRIPTS))]  # a rule with no input at all would count as a job
 
-    def target(self, name: str) -> Callable[[Any], list[str]]:
-        """The input function of a target rule."""
-        # A rule with no input at all would count as a job.
-        return lambda _: self._target_inputs(name) or [__file__]
+    def _once_prepared(self, outputs: Callable[[], list[Output]]) -> list[Output]:
+        """Snakemake's `get` raises until a checkpoint has run, and it then asks again."""
+        while waiting := [each for each in outputs() if isinstance(each, AwaitSplits)]:
+            self._plan.add(waiting)
+            self._checkpoints.await_splits.get(dataset=waiting[0].dataset)
+            self._targets.look_again(waiting[0].dataset)
+        return outputs()
 
-    def _target_inputs(self, name: str) -> list[str]:
-        if name not in self._inputs:
-            with _plain_errors():
-                self._inputs[name] = self._paths_for(self._targets.tasks(name))
-        return self._inputs[name]
+    def _wrong_targets(self) -> str:
+        asked = self._workflow.dag_settings.targets
+        unknown = [
+            target
+            for target in asked
+            if not self._workflow.is_rule(target) and not self._targets.outputs(target)
+        ]
+        ours_alone = self._workflow.main_snakefile == str(SCRIPTS.parent / "Snakefile")
+        wrong = sorted(unknown if ours_alone else [])
+        return "\n".join(map(self._targets.unknown, wrong))
 
-    def _paths_for(self, tasks: list[Task]) -> list[str]:
-        """The receipts of the jobs that these tasks need, and the files of those that need none."""
-        self._asked_for |= {task.scope for task in tasks}
-        jobs, files = self._schedule.add(tasks)
-        new = self._schedule.jobs[len(self._jobs) :]
-        for job in new:
-            job.order["after"] = [str(self._run.file(other, "done")) for other in job.after]
-            self._jobs[job.rule, job.id] = job
-        if self._executes:
-            self._run.start(new)
-        return [*(str(self._run.file(job, "done")) for job in jobs), *map(str, files)]
+    # Jobs
 
-    def _finish(self) -> None:
-        if self._executes and (summary := self._run.finish(self._asked_for)):
-            print(f"\n{summary}", file=sys.stderr)
-        if self._executes and not (self._config.datasets or self._config.tfds_catalog):
-            print("The config declares no datasets.", file=sys.stderr)
-        if self._workflow.dag_settings and not self._is_module:
-            for target in self._workflow.dag_settings.targets:
-                if not self._workflow.is_rule(target):
-                    print(self._names.unknown(target), file=sys.stderr)
+    def jobs(self, rule: str) -> Jobs:
+        return Jobs(functools.partial(self._recipe, rule), functools.partial(self._command, rule))
 
-    # What the rules use. Each rule has the wildcards `run` and `job`.
+    def _command(self, rule: str, recipe: Json) -> list[str]:
+        warm = self._plans and self._executes and not self._machine.cluster and "run" in recipe
+        if warm and recipe["threads"] == 1:
+            self._launcher.start_server(self._run.folder)
+        return self._launcher.command(rule, warm and recipe["threads"] == 1)
 
-    def receipt(self, rule: str) -> str:
-        return job_file("{run}", rule, "{job}", "done")
+    def _recipe(self, rule: str, wildcards: Mapping[str, str]) -> Json:
+        if not self._plans:
+            path = self._files.path(rule, wildcards)
+            return self._files.read(path) or {"inputs": {"recipe": [path]}}
+        verdict = self._plan.find(rule, wildcards)
+        if verdict is None:
+            candidates = self._once_prepared(lambda: self._targets.candidates(rule, wildcards))
+            meant = [
+                each for each in candidates if (each.rule, each.wildcards) == (rule, wildcards)
+            ]
+            refusals = [each for each in candidates if isinstance(each, RefuseDataset)]
+            if not meant:
+                files = [each.output.file for each in self._plan.add(refusals)]
+                return {"inputs": {"recipe": [self._files.changed(), *(files or [_NOT_OURS])]}}
+            (verdict,) = self._plan.add(meant)
+        if verdict not in self._recipes:
+            self._recipes[verdict] = self._write_recipe(verdict)
+        return self._recipes[verdict]
 
-    def log(self, rule: str) -> str:
-        return job_file("{run}", rule, "{job}", "log")
-
-    def _order(self, rule: str, wildcards: Any) -> Json:
-        if self._plans:
-            return self._jobs[rule, wildcards.job].order
-        order: Json = json.loads(
-            Path(job_file(wildcards.run, rule, wildcards.job, "json")).read_text()
+    def _write_recipe(self, verdict: Verdict) -> Json:
+        output = verdict.output
+        path, file = (
+            self._files.path(output.rule, output.wildcards),
+            self.paths.declared(output.file),
         )
-        return order
+        is_refusal = isinstance(output, RefuseDataset)
+        if verdict.may_run and self._executes and not is_refusal:
+            try:
+                self._run.begin()
+            except KilnError as error:
+                self._plan.refuse(verdict, "", str(error))
+        if verdict.refusal:
+            inputs = [self._files.changed(), verdict.refusal.output.file]
+            return {"inputs": {"recipe": inputs}, "title": verdict.title}
+        named = {
+            name: [self.paths.declared(other.output.file) for other in others]
+            for name, others in verdict.inputs.items()
+        }
+        named |= {"recipe": [path], "source": [*map(os.path.normpath, verdict.sources)]}
+        if not verdict.reason:
+            self._forget_other_inputs(path, file, named)
+        if not verdict.may_run:
+            self._mark_fresh(path, output)
+            return {"inputs": {name: [*map(self._ancient, named[name])] for name in named}}
+        recipe = self._plan.recipe(verdict) | {"inputs": named}
+        if self._executes:
+            recipe |= self._for_this_run(verdict, file, recipe)
+            self._files.write(path, recipe)
+        elif not verdict.reason:
+            self._files.is_fresh(path)
+        if not verdict.reason:
+            return recipe | {"inputs": named | {"recipe": [self._ancient(path)]}}
+        trigger = path if self._executes else self._files.changed()
+        return recipe | {"inputs": named | {"recipe": [trigger]}}
 
-    def value(self, rule: str, key: str) -> Callable[[Any], Any]:
-        """A function of the wildcards that gives one entry of a job's order."""
-        return lambda wildcards: self._order(rule, wildcards)[key]
+    def _for_this_run(self, verdict: Verdict, file: str, recipe: Json) -> Json:
+        """Make ready for a job that may start. Gives what its recipe still lacks."""
+        output = verdict.output
+        if output.is_temporary:
+            Path(file).unlink(missing_ok=True)
+        for each in (output, *(other.output for one in verdict.inputs.values() for other in one)):
+            date_in_the_past(each.file)
+        if recipe["group"]:
+            settings = self._workflow.group_settings
+            settings.group_components = {**settings.group_components, recipe["group"]: 10**6}
+        bars = self._terminal is not None and self._terminal.has_bars
+        if self._terminal:
+            self._terminal.watch(self._run.folder)
+        known = {"run": str(self._run.folder), "bars": bars}
+        return known if file == output.destination else known | {"path": output.destination}
 
-    def growing(self, rule: str, key: str) -> Callable[[Any, int], int]:
-        """A resource that doubles with each retry."""
-        return lambda wildcards, attempt: self._order(rule, wildcards)[key] * 2 ** (attempt - 1)
+    def _mark_fresh(self, path: str, output: Output) -> None:
+        """Snakemake may still start the job, as after a kill. It must not find an old recipe."""
+        if not self._files.is_fresh(path) and self._executes:
+            with self._run.alone() as alone:
+                if alone:
+                    self._files.write(path, None)
+        if output.destination != output.file and not os.path.exists(output.file):
+            os.makedirs(os.path.dirname(output.file), exist_ok=True)
+            Path(output.file).touch()
 
-    def environment(self, rule: str) -> Callable[[Any], str]:
-        folder = WORKFLOW / "envs"
-        return lambda wildcards: f"{folder}/{self._order(rule, wildcards)['environment']}.yaml"
+    def _forget_other_inputs(self, path: str, file: str, inputs: Json) -> None:
+        """A module has no profile, so a job would run again for no longer needing its scan."""
+        if any(trigger.name == "INPUT" for trigger in self._workflow.rerun_triggers):
+            before = self._files.read(path).get("inputs", inputs)
+            if sorted(filter(None, before.values())) != sorted(filter(None, inputs.values())):
+                self._workflow.persistence.cleanup_metadata(file)
 
-    def command(self, rule: str) -> list[str]:
-        """The words that start a rule's script, in Snakemake's environment or the rule's own."""
-        script = str(WORKFLOW / "scripts" / f"{rule}.py")
-        if not self._conda:
-            return [sys.executable, script]
-        return ["env", f"PYTHONPATH={import_folder(STATE)}", "python", "-s", script]
-
-    def resumed(self, wildcards: Any) -> list[str]:
-        """Plans the rest of a target once a source has been prepared."""
-        self._checkpoints.await_splits.get(**wildcards)
-        (task,) = self._jobs[ResumePlan.rule, wildcards.job].tasks
-        assert isinstance(task, ResumePlan)
-        if task.name not in self._inputs:
-            with _plain_errors():
-                self._inputs[task.name] = self._paths_for(task.then())
-        return self._inputs[task.name]
-
-    # What another workflow uses.
-
-    def ready(self, target: str) -> Callable[[Any], str]:
-        """An input for another workflow's rule: a file that is renewed whenever `target` is."""
-        marker = READY / f"{digest(target)[:12]}.ready"
-        self._markers[marker.stem] = target
-
-        def prepare(_: Any) -> str:
-            if self._plans:
-                with _plain_errors():
-                    self._date(marker, self._target_inputs(target))
-            return str(marker)
-
-        return prepare
-
-    def _is_stale(self, inputs: list[str]) -> bool:
-        return any(self._run.id in path for path in inputs)
-
-    def _date(self, marker: Path, inputs: list[str]) -> None:
-        marker.parent.mkdir(parents=True, exist_ok=True)
-        if self._is_stale(inputs):
-            marker.with_suffix(".stale").touch()  # newer than all that was made from the old data
+    def _finish(self, working_directory: str) -> None:
+        """By now, Snakemake has undone `--directory`."""
+        if not self._workflow.dag_settings or not self._executes:
             return
-        newest = max((os.stat(path).st_mtime_ns for path in inputs), default=0)
-        marker.touch()
-        os.utime(marker, ns=(newest, newest))
-
-    def marker_inputs(self, wildcards: Any) -> list[str]:
-        if self._plans:
-            inputs = self._target_inputs(self._markers[wildcards.marker])
-            if self._is_stale(inputs):
-                return [*inputs, f"{READY}/{wildcards.marker}.stale"]
-        # Snakemake takes a file as it is when the input of its rule cannot be made.
-        return [f"{READY}/{wildcards.marker}.never"]
+        if self._terminal:
+            self._terminal.close()
+        with contextlib.chdir(working_directory):
+            self._launcher.stop_server()
+            for path in self._not_there:  # Snakemake creates a missing log
+                if path.is_file() and not path.stat().st_size:
+                    path.unlink()
+                    remove_empty(path.parent, Path())
+            outcomes = self._run.outcomes()
+            interrupted = self._terminal is not None and self._terminal.interrupted
+            if not interrupted:
+                planned = {verdict.output.dataset for verdict in self._recipes}
+                self._run.tidy(planned - {job["dataset"] for job in outcomes if job["error"]})
+        lines = [summary([job for job in outcomes if job["ended"] or not interrupted])]
+        if interrupted:
+            lines.append("interrupted: what was built is whole, and the same command goes on.")
+        elif self._terminal and not any(job["error"] for job in outcomes):
+            lines += [
+                f"error: a job did not start.\n  log: {log}" for log in self._terminal.failed_logs
+            ]
+        if not (self._config.datasets or self._config.tfds_catalog):
+            lines.append("The config declares no datasets.")
+        if text := "\n".join(filter(None, lines)):
+            print(f"\n{text}", file=sys.stderr)

@@ -1,63 +1,60 @@
-"""The task that writes report.html."""
+"""report.html."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from datakiln.config import Config
 from datakiln.core.schema import Json
 from datakiln.reports.credits import given_credits
 from datakiln.reports.html.freshness import current_fingerprint, stored_fingerprint
-from datakiln.workflow.audit import Audit, audit_tasks
 from datakiln.workflow.dataset import DatasetPlan
-from datakiln.workflow.task import Cost, Task
+from datakiln.workflow.derived import Audit
+from datakiln.workflow.output import MISSING, Cost, Inputs, Output
 
 
-class WriteReport(Task):
+class WriteReport(Output):
     rule = "write_report"
 
-    def __init__(self, path: Path, datasets: Sequence[DatasetPlan], figures: Sequence[Any]) -> None:
-        self.name, self.scope, self.path = "report", "", str(path)
-        self._needed: list[Task] = list(figures)
-        self._figures = [{"scope": f.scope, "path": f.path} for f in figures]
-        self._datasets = [self._entry(dataset) for dataset in datasets]
-
-    def _entry(self, dataset: DatasetPlan) -> Json:
-        splits = dataset.splits()
-        audits = [task for task in audit_tasks(dataset) if isinstance(task, Audit)]
-        self._needed += [*splits, *audits]
-        return {
-            "name": dataset.name,
-            "source": dataset.spec.source_name,
-            "folder": str(dataset.folder),
-            "credits": given_credits(dataset.spec),
-            "splits": [str(split.folder) for split in splits],
-            "audit": audits[0].path if audits else None,
-            "fail_on": dataset.spec.audit.fail_on if dataset.spec.audit else [],
+    def __init__(
+        self, folder: Path, datasets: Sequence[DatasetPlan], figures: Sequence[Output]
+    ) -> None:
+        self.name, self.dataset, self.wildcards = "report", "", {}
+        self.file = self.path = str(folder / "report.html")
+        self._inputs: dict[str, Sequence[Output]] = {
+            "splits": [split for dataset in datasets for split in dataset.splits()],
+            "figures": figures,
+            "audits": [Audit(dataset) for dataset in datasets if dataset.spec.audit],
         }
+        self._figures = [{"scope": figure.dataset, "path": figure.path} for figure in figures]
+        self._datasets = [_entry(dataset) for dataset in datasets]
 
     def why_stale(self) -> str | None:
-        stored = stored_fingerprint(Path(self.path))
+        stored = stored_fingerprint(Path(self.file))
         if stored is None:
-            return "missing"
-        if any(task.why_stale() for task in self._needed):
+            return MISSING
+        if any(each.why_stale() for shown in self._inputs.values() for each in shown):
             return "what it shows is stale"
         current = current_fingerprint(self._datasets, self._figures)
         return None if stored == current else "what it shows changed"
 
-    def prerequisites(self) -> Sequence[Task]:
-        return self._needed
-
-    def files(self) -> Sequence[Path]:
-        return [Path(self.path)]
+    def inputs(self) -> Inputs:
+        return self._inputs
 
     def arguments(self) -> Json:
-        return {"path": self.path, "datasets": self._datasets, "figures": self._figures}
+        return {"datasets": self._datasets, "figures": self._figures}
 
     def cost(self) -> Cost:
         seconds = 1 + 0.1 * len(self._figures) + 0.05 * len(self._datasets)
         return Cost(seconds, memory_mb=600, threads=4)
 
 
-def report_task(config: Config, datasets: Sequence[DatasetPlan], figures: Sequence[Task]) -> Task:
-    return WriteReport(config.folders.output / "report.html", datasets, figures)
+def _entry(dataset: DatasetPlan) -> Json:
+    audit = dataset.spec.audit
+    return {
+        "name": dataset.name,
+        "source": dataset.spec.source_name,
+        "folder": str(dataset.folder),
+        "credits": given_credits(dataset.spec),
+        "splits": [str(split.folder) for split in dataset.splits()],
+        "audit": Audit(dataset).file if audit else None,
+        "fail_on": audit.fail_on if audit else [],
+    }

@@ -1,107 +1,98 @@
-"""One run of the workflow: its lock, its jobs' files, and its last words."""
+"""One run of the workflow: its lock, its folder of logs, and its summary."""
 
 import contextlib
 import json
+import os
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from datakiln.config import Config
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Json
 from datakiln.core.system import locks
 from datakiln.core.system.store import WORK, remove_empty, remove_tree, restore
 from datakiln.pipeline.job import STATE
-from datakiln.workflow.schedule import PlannedJob
 
 RUNS = STATE / "runs"
 _RUNS_KEPT = 10
-_ROUTINE = ("built", "drew", "removed")
-"""Notes that start so are abridged where a dataset has many."""
 _LISTED = 6
 
 
-def job_file(run: str, rule: str, job: str, suffix: str) -> str:
-    return f"{RUNS}/{run}/{rule}/{job}.{suffix}"
-
-
 class Run:
-    """Each run has receipts of its own, so nothing that an earlier run left can mislead it."""
+    def __init__(self, output: Path) -> None:
+        self.folder = RUNS / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+        self._output, self._locks = output, locks.Locks(output)
+        self._has_lock = False
 
-    def __init__(self, config: Config) -> None:
-        self.id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-        self._config, self._locks = config, locks.Locks(config.folders.output)
-        self._jobs: list[PlannedJob] = []
-
-    def file(self, job: PlannedJob, suffix: str) -> Path:
-        return Path(job_file(self.id, job.rule, job.id, suffix))
-
-    def start(self, jobs: Iterable[PlannedJob]) -> None:
-        """Write these jobs' orders."""
-        for job in jobs:
-            if not self._jobs:
-                self._begin()
-            self._jobs.append(job)
-            path = self.file(job, "json")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(job.order))
-
-    def _begin(self) -> None:
+    def begin(self) -> None:
+        """Raises KilnError if another run is building in the same folder."""
+        if self._has_lock:
+            return
         if not self._locks.try_acquire(locks.RUN):
             raise KilnError(
-                f"Another run is building in {self._config.folders.output}. Wait for it to "
-                "finish, and run this command again."
+                f"Another run is building in {self._output}. Wait for it to finish, and run this "
+                "command again."
             )
+        self._has_lock = True
         for old in sorted(RUNS.glob("*"), key=lambda run: run.name)[: 1 - _RUNS_KEPT]:
             with contextlib.suppress(OSError):
                 remove_tree(old)
+        self.folder.mkdir(parents=True, exist_ok=True)
 
-    def finish(self, datasets: Iterable[str]) -> str:
-        """Tidy up after the datasets that were asked for and are done. Gives the summary."""
-        unfinished = [job for job in self._jobs if not self.file(job, "done").exists()]
-        unfinished = [job for job in unfinished if job.rule != "resume_plan"]
-        self._tidy(set(datasets) - {job.order["scope"] for job in unfinished})
-        return self._summary()
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[bool]:
+        """Whether no other run is building, which then holds until the block ends."""
+        borrowed = False
+        with contextlib.suppress(KilnError):
+            borrowed = not self._has_lock and self._locks.try_acquire(locks.RUN)
+        try:
+            yield self._has_lock or borrowed
+        finally:
+            if borrowed:
+                self._locks.release(locks.RUN)
 
-    def _tidy(self, names: set[str]) -> None:
-        output = self._config.folders.output
-        littered = [name for name in names if name and (output / name / WORK).exists()]
-        with contextlib.suppress(OSError, KilnError):
-            if not littered or not self._locks.try_acquire(locks.RUN):
-                return
-            for name in littered:
-                if self._locks.try_acquire(name):  # else a job of a killed run is still at work
-                    restore(output / name)
-                    remove_tree(output / name / WORK)
-                    remove_empty(output / name, output)
+    def tidy(self, datasets: Iterable[str]) -> None:
+        """Remove the work folders of datasets that are done."""
+        littered = [name for name in datasets if name and (self._output / name / WORK).exists()]
+        for name in littered:
+            with contextlib.suppress(OSError), self.alone() as alone:
+                # A job of a killed run may still hold the dataset's lock.
+                if alone and self._locks.try_acquire(name):
+                    _remove_work(self._output / name)
                     self._locks.release(name)
 
-    def _summary(self) -> str:
-        made: dict[tuple[str, str], list[str]] = defaultdict(list)
-        notes: list[str] = []
-        errors: list[str] = []
-        for job in self._jobs:
-            outcome, log = self._outcome(job), self.file(job, "log")
-            for note in outcome["notes"]:
-                verb = note.partition(" ")[0]
-                (made[verb, job.order["scope"]] if verb in _ROUTINE else notes).append(note)
-            errors += [f"error: {error}\n  log: {log}" for error in outcome["errors"]]
-        routine = [line for key in sorted(made) for line in _abridged(sorted(made[key]))]
-        return "\n".join([*routine, *dict.fromkeys(notes), *errors])
+    def outcomes(self) -> list[Json]:
+        """What each job that started has said. See `script.main`."""
+        found = []
+        for path in sorted(self.folder.glob("*/*.outcome")):
+            with contextlib.suppress(OSError, ValueError):
+                found.append(json.loads(path.read_bytes()) | {"log": path.with_suffix(".log")})
+        return found
 
-    def _outcome(self, job: PlannedJob) -> Json:
-        try:
-            outcome: Json = json.loads(self.file(job, "outcome").read_text())
-        except (OSError, ValueError):
-            died = self.file(job, "log").exists() and not self.file(job, "done").exists()
-            cause = (
-                f"{job.order['title']}: the job was killed or ran out of memory, time or disk. "
-                "Run the command again; `resources` in the config can give it more."
-            )
-            return {"notes": [], "errors": [cause] if died else []}
-        return outcome
+
+def _remove_work(dataset: Path) -> None:
+    before = dataset.stat()
+    restore(dataset)
+    remove_tree(dataset / WORK)
+    # A rule that has this folder as its input must not take the tidying for new data.
+    os.utime(dataset, ns=(before.st_atime_ns, before.st_mtime_ns))
+    remove_empty(dataset, dataset.parent)
+
+
+def summary(outcomes: list[Json]) -> str:
+    """What was made, then the warnings, then each cause of failure once."""
+    made: dict[tuple[str, str], list[str]] = defaultdict(list)
+    errors: dict[tuple[str, str], str] = {}
+    for job in outcomes:
+        made[job["rule"], job["dataset"]] += job["notes"]
+        if job["error"]:
+            text = f"error: {job['dataset'] or job['name']}: {job['error']}\n  log: {job['log']}"
+            errors.setdefault((job["dataset"], job["error"]), text)
+    notes = [line for key in sorted(made) for line in _abridged(sorted(made[key]))]
+    warnings = [f"warning: {line}" for job in outcomes for line in job["warnings"]]
+    return "\n".join([*notes, *dict.fromkeys(warnings), *errors.values()])
 
 
 def _abridged(lines: list[str]) -> list[str]:

@@ -1,184 +1,142 @@
-"""The tasks that lead from a source to a published split."""
+"""A split in one format, and the ranges of shards into which a big one is divided."""
 
+import contextlib
 import functools
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import MANIFEST, Manifest
-from datakiln.core.options import Estimate, Need, Provider
 from datakiln.core.schema import Json
 from datakiln.formats import get_format
-from datakiln.pipeline.recipes import ScanRecipe, SplitRecipe
-from datakiln.pipeline.scanning import read_scan
-from datakiln.pipeline.sharding import part_receipt
+from datakiln.pipeline.describing import describe_split
+from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.reading import integrity
-from datakiln.workflow.task import Cost, Task
+from datakiln.workflow.needs import work_file
+from datakiln.workflow.output import MISSING, Cost, Inputs, Output
+from datakiln.workflow.scans import BYTES_A_SECOND, ScanSource
+from datakiln.workflow.sizes import Machine
 
-if TYPE_CHECKING:
-    from datakiln.workflow.dataset import DatasetPlan
-
-_NESTED = ("options",)
-_BYTES_A_SECOND = 150e6
-"""Of hashing or writing, on one core."""
+_INPUT_CHANGED = "input changed"
 
 
-class FetchInput(Task):
-    rule = "fetch_input"
-    shares_a_job = False
-
-    def __init__(self, dataset: "DatasetPlan", step: str, provider: Provider, need: Need) -> None:
-        self.name, self.scope, self.environment = need.name, dataset.name, provider.environment
-        self.step, self._dataset = step, dataset
-
-    def why_stale(self) -> str:
-        return "not downloaded"
-
-    def arguments(self) -> Json:
-        return {"step": self.step, "need": self.name}
-
-    def cost(self) -> Cost:
-        return Cost(seconds=600)
-
-
-class PrepareInput(FetchInput):
-    rule = "prepare_input"
-    sized_by_user = True
-
-    def why_stale(self) -> str:
-        return "not prepared"
-
-    def prerequisites(self) -> Sequence[Task]:
-        return [task for task in self._dataset.downloads if task.step == self.step]
-
-    def cost(self) -> Cost:
-        return Cost(seconds=3600, memory_mb=1500)
-
-
-class ScanSource(Task):
-    rule = "scan_source"
-    sized_by_user = True
-
-    def __init__(self, dataset: "DatasetPlan", recipe: ScanRecipe) -> None:
-        self.recipe, self._dataset = recipe, dataset
-        alone = recipe.origins[0] if len(dataset.source_layout[recipe.config]) > 1 else None
-        parts = (dataset.name, recipe.config, alone if len(recipe.origins) == 1 else None)
-        self.name, self.scope = "/".join(filter(None, parts)), dataset.name
-        self.environment = dataset.spec.source.environment
-
-    def why_stale(self) -> str | None:
-        if self.prerequisites():
-            return "its input is not ready"
-        files = self._dataset.input_files(self.recipe, "source")
-        scanned = read_scan(self.recipe)
-        return None if scanned and files.match(scanned["inputs"]) else "not scanned"
-
-    def prerequisites(self) -> Sequence[Task]:
-        return [task for task in self._dataset.needs if task.step == "source"]
-
-    def arguments(self) -> Json:
-        return {"config": self.recipe.config, "origins": self.recipe.origins}
-
-    @functools.cached_property
-    def estimates(self) -> dict[str, Estimate]:
-        recipe, source = self.recipe, self.recipe.spec.source
-        try:
-            return {o: source.estimate(recipe.folders, recipe.config, o) for o in recipe.origins}
-        except KilnError:
-            if self.prerequisites():
-                return dict.fromkeys(recipe.origins, Estimate())
-            raise
-
-    def cost(self) -> Cost:
-        estimates = self.estimates.values()
-        seconds, files = sum(each.scan_seconds for each in estimates), 0
-        if not self.prerequisites():
-            inputs = self._dataset.input_files(self.recipe, "source")
-            files = len(inputs.changed)
-            seconds += inputs.size * files / max(len(inputs), 1) / _BYTES_A_SECOND
-        spooled = sum(each.stored_bytes for each in estimates if not each.load_seconds)
-        memory = max(each.memory_mb for each in estimates)
-        return Cost(seconds, memory, threads=1 + files // 2000, disk_bytes=spooled)
-
-
-class BuildSplit(Task):
+class BuildSplit(Output):
     rule = "build_split"
     sized_by_user = True
 
-    def __init__(self, dataset: "DatasetPlan", scan: ScanSource, split: str, format: str) -> None:
-        self._dataset, self.scan = dataset, scan
+    def __init__(
+        self,
+        scan: ScanSource,
+        split: str,
+        format: str,
+        machine: Machine,
+        siblings: Collection["BuildSplit"],
+    ) -> None:
+        """`siblings` are the splits of its config in its format, this one included."""
+        self.scan, self.machine, self._siblings = scan, machine, siblings
         self.recipe = SplitRecipe(scan.recipe, split, format)
         self.place, self.folder = self.recipe.place, self.recipe.folder
-        self.name, self.scope = f"{self.place} as {format}", dataset.name
-        self.path = str(self.folder)
+        self.name, self.dataset = f"{self.place} as {format}", scan.dataset
+        self.wildcards = {"dataset": self.dataset, "split": self.recipe.label, "format": format}
+        self.file, self.path = str(self.recipe.file), str(self.folder)
 
     @functools.cached_property
     def manifest(self) -> Manifest | None:
         """What is on disk now."""
         return integrity.read_or_none(self.folder)
 
-    @property
-    def fingerprint(self) -> str | None:
-        return self.manifest.fingerprint if self.manifest else None
-
     def why_stale(self) -> str | None:
-        return self._reason
+        if self.why_data_is_stale or self.manifest is None:
+            return self.why_data_is_stale
+        with contextlib.suppress(OSError):
+            if self.recipe.file.read_bytes() == describe_split(self.manifest):
+                return None
+        return f"{self.recipe.file.name} is out of date"
 
     @functools.cached_property
-    def _reason(self) -> str | None:
+    def why_data_is_stale(self) -> str | None:
         if self.manifest is None:
-            return "its manifest is damaged" if (self.folder / MANIFEST).exists() else "missing"
-        built = self.manifest.recipe
+            return "its manifest is damaged" if (self.folder / MANIFEST).exists() else MISSING
+        built, versions = self.manifest.recipe, self.recipe.versions
         if "versions" not in built:
             return "built by an older datakiln"
-        if changed := _differences(built, self.recipe.options):
+        if changed := _changed_options(built, self.recipe.options):
             return f"options changed: {', '.join(changed)}"
-        if built["versions"] != self.recipe.versions:
-            return "a version changed"
-        for name, problem in integrity.known_damage(self.folder, self.manifest).items():
-            return f"{name} {problem}"
-        for step, summary in built["inputs"].items():
-            needs = [task for task in self._dataset.needs if task.step == step]
-            if any(type(task) is FetchInput for task in needs):
-                continue  # a download that was deleted is no reason to fetch and build again
-            if needs or not self._dataset.input_files(self.scan.recipe, step).match(summary):
-                return "input changed"
+        if newer := [name for name in versions if built["versions"].get(name) != versions[name]]:
+            return f"new version of: {', '.join(newer)}"
+        if damage := integrity.known_damage(self.folder, self.manifest):
+            return " ".join(min(damage.items()))
+        if not all(self._same_input(step, files) for step, files in built["inputs"].items()):
+            return _INPUT_CHANGED
         root = self.recipe.dataset_folder / self.recipe.format
-        if integrity.outdated_index(root, self._siblings):
+        if integrity.outdated_index(root, (each.folder for each in self._siblings)):
             return "its format's index is out of date"
         return None
 
-    @property
-    def _siblings(self) -> list[Path]:
-        if not integrity.has_index(self.recipe.format):
-            return []
-        config, format = self.place.config, self.recipe.format
-        splits = self._dataset.layout[config]
-        return [self._dataset.split(config, split, format).folder for split in splits]
-
-    def prerequisites(self) -> Sequence[Task]:
-        parts = self._parts
-        ranges = [WriteShards(self, part, parts) for part in range(parts)] if parts > 1 else []
-        return [*self.groundwork, *ranges]
+    def _same_input(self, step: str, summary: Json) -> bool:
+        needs = [need for need in self.scan.needs if need.step == step]
+        if needs:  # a download that was deleted is no reason to fetch and build again
+            return any(need.is_download for need in needs)
+        try:
+            return self.scan.files(step).match(summary)
+        except KilnError:
+            if self.scan.rewritten:
+                return False
+            raise
 
     @property
-    def groundwork(self) -> list[Task]:
-        return [self.scan, *(task for task in self._dataset.needs if task.step != "source")]
-
-    def files(self) -> Sequence[Path]:
-        return [self.folder / MANIFEST]
-
-    def arguments(self) -> Json:
-        return {"split": self.recipe.to_json(), "siblings": [str(each) for each in self._siblings]}
+    def _only_described(self) -> bool:
+        """Whether the job has nothing to write but the split's small file."""
+        return bool(self.why_stale()) and not self.why_data_is_stale and not self.scan.rewritten
 
     @functools.cached_property
-    def _work(self) -> tuple[Cost, int]:
+    def _pool(self) -> list["BuildSplit"]:
+        """The other splits that are carved from the same samples."""
+        if not self.recipe.pooled:
+            return []
+        return [each for each in self._siblings if each is not self and each.recipe.pooled]
+
+    @functools.cached_property
+    def _together(self) -> list["BuildSplit"]:
+        """The splits that the job is expected to publish."""
+        return [self, *(each for each in self._pool if each.manifest and each.why_data_is_stale)]
+
+    @functools.cached_property
+    def _scans_itself(self) -> bool:
+        """A quick scan is not worth a job. The first split that needs it makes it for all."""
+        if self.scan.environment != self.environment or self.machine.is_worth_a_job(
+            self.scan.cost()
+        ):
+            return False
+        return not any(each.ranges for each in self._together)
+
+    def preparation(self) -> Inputs:
+        if self._only_described:
+            return {}
+        if self._scans_itself:
+            return {"downloads": self.scan.needs}
+        shards = [each for split in self._together for each in split.ranges]
+        return {"downloads": self.scan.needs, "scan": [self.scan], "shards": shards}
+
+    def sources(self) -> Sequence[str]:
+        return self.scan.recipe.spec.input_paths
+
+    def arguments(self) -> Json:
+        return {
+            "split": self.recipe.to_json(),
+            "pool": [each.place.split for each in self._pool],
+            "siblings": [str(each.folder) for each in self._siblings],
+            "scan": not self._only_described and self._scans_itself,
+            "only_describe": self._only_described,
+        }
+
+    @functools.cached_property
+    def work(self) -> tuple[Cost, int]:
         """The cost of writing all that has to be written, and the number of shards."""
-        spec, format = self._dataset.spec, get_format(self.recipe.format)
+        spec, format = self.scan.recipe.spec, get_format(self.recipe.format)
         estimate = self.scan.estimates[self.recipe.origin]
         for transform in spec.transforms.values():
             estimate = transform.estimate(estimate)
@@ -191,77 +149,91 @@ class BuildSplit(Task):
         per_shard = spec.shard_size or format.shard_samples or spec.source.shard_samples
         shards = spec.shards or math.ceil(estimate.samples * share / per_shard)
         share *= self._share_to_rewrite(shards)
-        seconds = (estimate.load_seconds + size / _BYTES_A_SECOND + estimate.samples / 1e5) * share
+        seconds = (estimate.load_seconds + size / BYTES_A_SECOND + estimate.samples / 1e5) * share
         threads = 1 + int(estimate.load_seconds * share)
         return Cost(seconds + 0.05, estimate.memory_mb, threads, int(size * share)), shards
 
     def _share_to_rewrite(self, shards: int) -> float:
         """Where a few files of many were edited, most shards will be kept."""
-        if self._reason != "input changed" or self.manifest is None or self.scan.prerequisites():
+        edited = self.why_data_is_stale is _INPUT_CHANGED and self.scan.input_is_there
+        if not edited or self.manifest is None:
             return 1.0
-        files = self._dataset.input_files(self.scan.recipe, "source")
+        files = self.scan.files()
         same_names = len(files) == self.manifest.recipe["inputs"]["source"]["files"]
         if not same_names or len(files) < shards or not files.changed:
             return 1.0
         return min(1.0, len(files.changed) / max(shards, 1))
 
     @functools.cached_property
-    def _parts(self) -> int:
-        cost, shards = self._work
-        return self._dataset.spec.resources.jobs or self._dataset.machine.parts(cost, shards)
-
-    def range_cost(self) -> Cost:
-        cost, parts = self._work[0], self._parts
-        threads = self._dataset.machine.threads_among(parts)
-        return Cost(cost.seconds / parts, cost.memory_mb, min(cost.threads, threads), 0)
+    def ranges(self) -> list["WriteShards"]:
+        """Empty if one job writes all shards."""
+        count = self.scan.recipe.spec.resources.jobs or self.machine.ranges(*self.work)
+        return [WriteShards(self, part, count) for part in range(count)] if count > 1 else []
 
     def cost(self) -> Cost:
-        cost = self._work[0]
-        if self._parts == 1:
-            return cost
-        return Cost(1 + cost.seconds / 50, cost.memory_mb, 1, cost.disk_bytes)
+        if self._only_described:
+            return Cost(seconds=0.1)
+        whole = [each.work[0] for each in self._together if not each.ranges]
+        whole += [self.scan.cost()] if self._scans_itself else []
+        linking = sum(each.work[0].seconds / 50 for each in self._together if each.ranges)
+        return Cost(
+            seconds=sum(each.seconds for each in whole) + linking,
+            memory_mb=max(each.memory_mb for each in (self.work[0], *whole)),
+            threads=max((each.threads for each in whole), default=1),
+            disk_bytes=self.work[0].disk_bytes,
+        )
 
     @functools.cached_property
     def coming_fingerprint(self) -> str | None:
         """What the fingerprint will be, if an earlier run got far enough to tell."""
-        if any(task.why_stale() for task in self.groundwork):
+        if self.scan.needs or self.scan.rewritten or self.scan.why_stale():
             return None
-        steps = ("source", *self._dataset.spec.transforms)
-        inputs = {step: self._dataset.input_files(self.scan.recipe, step).summary for step in steps}
+        inputs = {step: self.scan.files(step).summary for step in self.scan.recipe.spec.providers}
         return digest(self.recipe.complete(inputs))
 
 
-class WriteShards(Task):
+class WriteShards(Output):
+    """Its file holds the split's fingerprint."""
+
     rule = "write_shards"
+    is_temporary = True
     sized_by_user = True
-    shares_a_job = False
 
     def __init__(self, split: BuildSplit, part: int, parts: int) -> None:
         self._split, self._part, self._parts = split, part, parts
-        self.name, self.scope = f"{split.name}, range {part + 1} of {parts}", split.scope
+        self.name, self.dataset = f"{split.name}, range {part + 1} of {parts}", split.dataset
+        self.wildcards = {**split.wildcards, "range": f"{part + 1}-of-{parts}"}
+        name = "{split}.{format}.{range}".format_map(self.wildcards)
+        self.file = work_file(split.recipe.dataset_folder, self.rule, name)
 
     def why_stale(self) -> str | None:
-        receipt = part_receipt(self._split.recipe, self._part, self._parts)
-        done = receipt.exists() and receipt.read_text() == self._split.coming_fingerprint
+        file = Path(self.file)
+        done = file.exists() and file.read_text() == self._split.coming_fingerprint
         return None if done else "not written"
 
-    def prerequisites(self) -> Sequence[Task]:
-        return self._split.groundwork
+    def preparation(self) -> Inputs:
+        return {"downloads": self._split.scan.needs, "scan": [self._split.scan]}
+
+    def sources(self) -> Sequence[str]:
+        return self._split.sources()
 
     def arguments(self) -> Json:
         return {"split": self._split.recipe.to_json(), "part": self._part, "parts": self._parts}
 
     def cost(self) -> Cost:
-        return self._split.range_cost()
+        cost, threads = self._split.work[0], self._split.machine.threads_among(self._parts)
+        return Cost(cost.seconds / self._parts, cost.memory_mb, min(cost.threads, threads))
 
 
-def _differences(built: Json, options: Json) -> list[str]:
+def _changed_options(built: Json, options: Json) -> list[str]:
     """The config keys that differ between a manifest's recipe and today's."""
 
     def by_key(recipe: Json) -> dict[str, str]:
-        own = {k: v for k, v in recipe.items() if k not in ("versions", "inputs", *_NESTED)}
-        nested = {f"{outer}.{k}": v for outer in _NESTED for k, v in recipe[outer].items()}
-        return {key: json.dumps(value, sort_keys=True) for key, value in (own | nested).items()}
+        flat = {k: v for k, v in recipe.items() if k not in ("versions", "inputs", "options")}
+        flat |= {f"source.{key}": value for key, value in recipe["options"].items()}
+        flat["steps"] = [list(step) for step in recipe["steps"]]
+        flat |= {f"steps.{key}": value for step in recipe["steps"] for key, value in step.items()}
+        return {key: json.dumps(value, sort_keys=True) for key, value in flat.items()}
 
     changed = by_key(built).items() ^ by_key(options).items()
     return sorted({key.rpartition(".")[2] for key, _ in changed})

@@ -5,37 +5,43 @@ from collections.abc import Iterator
 from datakiln.config import Config
 from datakiln.core.errors import KilnError
 from datakiln.core.system.store import find_split_folders
+from datakiln.workflow.derived import DescribeConfig
+from datakiln.workflow.output import MISSING, NOT_PREPARED, Output
 from datakiln.workflow.targets import Targets
-from datakiln.workflow.task import Task
 
 Row = tuple[str, str, str]
 """A state, an output and a reason."""
 
-_ABSENT = ("missing", "not prepared")
 
-
-def status_rows(config: Config, targets: list[str]) -> Iterator[Row]:
-    plan = Targets(config)
-    everything = [*config.datasets, "all"]
-    tasks = {(t.rule, t.name): t for name in targets or everything for t in plan.tasks(name)}
-    for task in tasks.values():
-        if row := _row(task, config):
+def status_rows(config: Config, asked: list[str]) -> Iterator[Row]:
+    targets = Targets(config)
+    outputs: dict[str, Output] = {}
+    for target in asked or [*config.datasets, "all"]:
+        found = targets.outputs(target)
+        if not found and not targets.is_name(target):
+            raise KilnError(targets.unknown(target))
+        outputs |= {each.file: each for each in found if not isinstance(each, DescribeConfig)}
+    for output in outputs.values():
+        if row := _row(output, config):
             yield row
-    output = config.folders.output
-    for folder in sorted(output.iterdir()) if output.is_dir() and not targets else ():
+    results = config.folders.output
+    for folder in sorted(results.iterdir()) if results.is_dir() and not asked else ():
         if folder.name not in config.datasets and find_split_folders(folder):
-            yield "unused", str(folder), "not in the config; no build will remove it"
+            yield (
+                "unused",
+                str(folder),
+                f"not in the config; datakiln clean {folder.name} removes it",
+            )
 
 
-def _row(task: Task, config: Config) -> Row | None:
+def _row(output: Output, config: Config) -> Row | None:
     try:
-        reason = task.why_stale()
+        reason = output.why_stale()
     except KilnError as error:
         reason = str(error).splitlines()[0]
-    path = getattr(task, "path", None)
     if reason is None:
-        return ("fresh", path, "") if path else None
-    if reason not in _ABSENT:
-        return "stale", path or task.name, reason
-    on_demand = task.scope in config.datasets and config.datasets[task.scope].on_demand
-    return "missing", path or task.scope, "on demand" if on_demand else ""
+        return ("fresh", output.path, "") if output.path else None
+    if reason not in (MISSING, NOT_PREPARED):
+        return "stale", output.path or output.name, reason
+    on_demand = output.dataset in config.datasets and config.datasets[output.dataset].on_demand
+    return "missing", output.path or output.dataset, "on demand" if on_demand else ""

@@ -1,223 +1,222 @@
-"""What each target means."""
+"""Which files each target stands for."""
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from datakiln.config import Config
 from datakiln.config.names import GENERAL_TARGETS
 from datakiln.core.errors import KilnError, suggest
-from datakiln.workflow.audit import audit_tasks
-from datakiln.workflow.catalog import catalog_tasks
-from datakiln.workflow.croissant import croissant_tasks
+from datakiln.core.system.store import find_split_folders
+from datakiln.workflow import derived
+from datakiln.workflow.catalog import catalog_figures
 from datakiln.workflow.dataset import DatasetPlan
-from datakiln.workflow.figures import figure_tasks
-from datakiln.workflow.machine import Machine
-from datakiln.workflow.report import report_task
-from datakiln.workflow.task import Task
-from datakiln.workflow.upkeep import PruneDataset, RefuseDataset, WriteKubeflow, verify_tasks
+from datakiln.workflow.needs import AwaitSplits
+from datakiln.workflow.output import Output
+from datakiln.workflow.report import WriteReport
+from datakiln.workflow.sizes import Machine
+from datakiln.workflow.upkeep import PruneDataset, RefuseDataset, VerifyDataset
 
-Selector = Callable[[DatasetPlan], Sequence[Task]]
-
-
-class ResumePlan(Task):
-    """Stands for tasks that can be named only once a source is prepared and shows its splits."""
-
-    rule = "resume_plan"
-    shares_a_job = False
-
-    def __init__(
-        self, name: str, scope: str, needs: Sequence[Task], then: Callable[[], list[Task]]
-    ) -> None:
-        self.name, self.scope, self._needs, self.then = name, scope, needs, then
-
-    def why_stale(self) -> str:
-        return "not prepared"
-
-    def prerequisites(self) -> Sequence[Task]:
-        return self._needs
+Selector = Callable[[DatasetPlan], Sequence[Output]]
 
 
 class Targets:
-    def __init__(self, config: Config, machine: Machine | None = None) -> None:
-        self.config, self.machine = config, machine or Machine()
-        self._datasets = {
-            name: DatasetPlan(spec, config.folders, self.machine)
-            for name, spec in config.datasets.items()
-        }
+    def __init__(
+        self,
+        config: Config,
+        machine: Machine | None = None,
+        made_by_a_rule: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self.config, self._machine, self._made = config, machine or Machine(), made_by_a_rule
+        self.regular = [name for name, spec in config.datasets.items() if not spec.on_demand]
+        self._datasets: dict[str, DatasetPlan] = {}
+        self._prepared: set[str] = set()
+
+    def dataset(self, name: str) -> DatasetPlan:
+        if name not in self._datasets:
+            spec = self.config.datasets[name]
+            rewritten = any(map(self._made, spec.input_paths))
+            self._datasets[name] = DatasetPlan(spec, self.config.folders, self._machine, rewritten)
+        return self._datasets[name]
+
+    def look_again(self, name: str) -> None:
+        """Call when the job of the dataset's `AwaitSplits` has run."""
+        if name not in self._prepared:
+            self._prepared.add(name)
+            del self._datasets[name]
 
     @functools.cached_property
-    def _by_dataset(self) -> dict[str, tuple[str, str | None]]:
-        """The dataset and the split of each target that has one."""
-        found: dict[str, tuple[str, str | None]] = {}
-        for name, dataset in self._datasets.items():
-            found[name] = (name, None)
-            for splits in _layout(dataset).values():
-                found |= {f"{name}_{split}": (name, split) for split in splits}
+    def _splits(self) -> dict[str, list[str]]:
+        """Each dataset's splits, as far as they are known yet."""
+        found = {}
+        for name in self.config.datasets:
+            try:
+                layout = self.dataset(name).layout
+            except KilnError:
+                layout = {}
+            found[name] = list(dict.fromkeys(split for each in layout.values() for split in each))
+        return found
+
+    @functools.cached_property
+    def _named(self) -> dict[str, tuple[str, Selector]]:
+        found: dict[str, tuple[str, Selector]] = {}
+        for name, splits in self._splits.items():
+            found[name] = name, everything
+            found |= {f"{name}_{split}": (name, _split(split)) for split in splits}
         return found
 
     def names(self) -> list[str]:
-        return [*GENERAL_TARGETS, *self._by_dataset]
+        """The targets that come from the names of datasets."""
+        return [*self._named, *(f"fetch_{name}" for name in self.config.datasets)]
 
-    def knows(self, target: str) -> bool:
-        return target in self.names() or self._lookup(target) is not None
+    def is_name(self, target: str) -> bool:
+        is_fetch = target.removeprefix("fetch_") in self.config.datasets
+        return is_fetch or target in GENERAL_TARGETS or target in self._named
 
-    def unknown(self, target: str) -> KilnError:
-        paths: list[str] = []
+    def with_unknown_splits(self) -> list[str]:
+        return [name for name, splits in self._splits.items() if not splits]
+
+    def unknown(self, target: str) -> str:
+        choices = [*GENERAL_TARGETS, *self._named]
         if "/" in target:
-            known = [t for d in self._datasets.values() if _layout(d) for t in _everything(d)]
-            paths = [path for task in known if (path := getattr(task, "path", None))]
-        return KilnError(f"There is no target {target}: {suggest(target, paths or self.names())}")
+            known = [name for name, splits in self._splits.items() if splits]
+            outputs = self._select(target, known, everything)
+            choices = [output.path for output in outputs if output.path] or choices
+        return f"There is no target {target}: {suggest(target, choices)}"
 
-    def tasks(self, target: str) -> list[Task]:
-        regular = [name for name, spec in self.config.datasets.items() if not spec.on_demand]
-        if target == "all":
-            return self._select(target, regular, _everything) + self._catalog
-        if target == "all_figures":
-            return self._select(target, regular, figure_tasks) + self._catalog
+    def outputs(self, target: str, only: str | None = None) -> list[Output]:
+        """Empty for an unknown target. `only` is one dataset's share; "" is what none has."""
+        names = self.regular if only is None else [only] if only else []
+        catalog = only in (None, "")
+        if target in ("all", "all_figures"):
+            selected = self._select(target, names, everything if target == "all" else figures)
+            return selected + (self._catalog if catalog else [])
         if target == "report":
-            return self._report(regular)
+            return self._report()
         if target == "verify":
-            return verify_tasks(self.config.folders.output)
+            output = self.config.folders.output
+            folders = sorted(output.iterdir()) if output.is_dir() else []
+            return [VerifyDataset(folder) for folder in folders if find_split_folders(folder)]
         if target == "fetch":
-            return self._downloads(regular)
-        lookup = self._lookup(target)
-        if lookup is None:
-            raise self.unknown(target)
-        return lookup()
+            return self._downloads(names)
+        if target in self._named:
+            name, selector = self._named[target]
+            return self._select(target, [name], selector)
+        if target.removeprefix("fetch_") in self.config.datasets:
+            return self._downloads([target.removeprefix("fetch_")])
+        for name in sorted(self.with_unknown_splits(), key=len, reverse=True):
+            if target.startswith(f"{name}_") and "/" not in target:
+                return self._select(target, [name], _split(target.removeprefix(f"{name}_")))
+        return self._at(target)
 
-    def _downloads(self, names: Iterable[str]) -> list[Task]:
-        tasks: list[Task] = []
+    def candidates(self, rule: str, wildcards: Mapping[str, str]) -> list[Output]:
+        """The outputs among which the one of this rule and these wildcards is, if there is one."""
+        if rule == WriteReport.rule:
+            return self._report()
+        if "figure" in wildcards:
+            return self._select(rule, self._drawn_as(wildcards["figure"]), figures)
+        if wildcards.get("dataset") in self.config.datasets:
+            return self._select(rule, [wildcards["dataset"]], everything)
+        return self._catalog
+
+    def _drawn_as(self, figure: str) -> list[str]:
+        """The datasets that may have a figure of this name."""
+        return [name for name in self.config.datasets if f"{figure}-".startswith(f"{name}-")]
+
+    def _at(self, target: str) -> list[Output]:
+        """The outputs that make this path, something in it, or the folder that holds it."""
+        path, output = os.path.abspath(target), os.path.abspath(str(self.config.folders.output))
+        drawn = os.path.abspath(self.config.folders.figures)
+        general = {drawn: "all_figures", output: "all", f"{output}/report.html": "report"}
+        if path in general:
+            return self.outputs(general[path])
+        if f"{path}/".startswith(f"{drawn}/tfds/"):
+            return _touching(path, self._catalog)
+        names = [n for n in self.config.datasets if f"{path}/".startswith(f"{output}/{n}/")]
+        if path.startswith(f"{drawn}/"):
+            names += self._drawn_as(path.removeprefix(f"{drawn}/").removesuffix(".png"))
+        return _touching(path, self._select(target, names, everything))
+
+    def _select(self, target: str, names: Iterable[str], selector: Selector) -> list[Output]:
+        """Some outputs of each dataset. A dataset that cannot be planned fails alone."""
+        outputs: list[Output] = []
+        for name in names:
+            dataset = self.dataset(name)
+            try:
+                if dataset.layout:
+                    outputs += selector(dataset) or [
+                        RefuseDataset(name, f"it has nothing for the target {target}")
+                    ]
+                elif name in self._prepared:
+                    raise KilnError("its source is prepared, and shows no splits")
+                else:
+                    outputs.append(AwaitSplits(dataset.folder, dataset.needs))
+            except KilnError as error:
+                outputs.append(RefuseDataset(name, str(error)))
+        return outputs
+
+    def _downloads(self, names: Iterable[str]) -> list[Output]:
+        outputs: list[Output] = []
         for name in names:
             try:
-                tasks += self._datasets[name].downloads
+                outputs += [need for need in self.dataset(name).needs if need.is_download]
             except KilnError as error:
-                tasks.append(RefuseDataset(name, str(error)))
-        return tasks
+                outputs.append(RefuseDataset(name, str(error)))
+        return outputs
 
     @functools.cached_property
-    def _catalog(self) -> list[Task]:
+    def _catalog(self) -> list[Output]:
         try:
-            return list(catalog_tasks(self.config)) if self.config.tfds_catalog else []
+            return list(catalog_figures(self.config))
         except KilnError as error:
             return [RefuseDataset("", str(error))]
 
-    def _lookup(self, target: str) -> Callable[[], list[Task]] | None:
-        if target in self._by_dataset:
-            name, split = self._by_dataset[target]
-            return lambda: self._select(target, [name], _split(split) if split else _everything)
-        if (name := target.removeprefix("fetch_")) in self._datasets:
-            return lambda: self._downloads([name])
-        unsettled = [name for name, dataset in self._datasets.items() if not _layout(dataset)]
-        for name in sorted(unsettled, key=len, reverse=True):
-            if target.startswith(f"{name}_"):
-                selector = _split(target.removeprefix(f"{name}_"))
-                return functools.partial(self._select, target, [name], selector)
-        return self._lookup_path(target, unsettled)
-
-    def _lookup_path(self, target: str, unsettled: list[str]) -> Callable[[], list[Task]] | None:
-        path, output = _normal(target), _normal(str(self.config.folders.output))
-        figures = _normal(self.config.folders.figures)
-        general = {output: "all", f"{output}/report.html": "report", figures: "all_figures"}
-        if path in general:
-            return lambda: self.tasks(general[path])
-        figure = path.removeprefix(f"{figures}/")
-        if f"{figure}/".startswith("tfds/"):
-            found = _at(path, self._catalog)
-            return (lambda: found) if found else None
-
-        def select(dataset: DatasetPlan) -> list[Task]:
-            return _at(path, _everything(dataset))
-
-        for name in sorted(self._datasets, key=len, reverse=True):
-            inside = f"{path}/".startswith(f"{output}/{name}/")
-            suspected = inside or figure.startswith((f"{name}.", f"{name}-"))
-            if suspected and (name in unsettled or select(self._datasets[name])):
-                return functools.partial(self._select, target, [name], select)
-        return None
-
-    def _select(self, target: str, names: Iterable[str], selector: Selector) -> list[Task]:
-        """Some tasks of each dataset. A dataset that cannot be planned fails alone."""
-        tasks: list[Task] = []
-        for name in names:
-            dataset = self._datasets[name]
-            try:
-                if dataset.layout:
-                    nothing = RefuseDataset(name, f"it has nothing for the target {target}")
-                    tasks += selector(dataset) or [nothing]
-                    continue
-                then = functools.partial(self._resume, target, name, selector)
-                tasks.append(ResumePlan(f"{name} for {target}", name, dataset.needs, then))
-            except KilnError as error:
-                tasks.append(RefuseDataset(name, str(error)))
-        return tasks
-
-    def _look_again(self, name: str) -> None:
-        if not _layout(self._datasets[name]):
-            self._datasets[name] = DatasetPlan(
-                self.config.datasets[name], self.config.folders, self.machine
-            )
-
-    def _resume(self, target: str, name: str, selector: Selector) -> list[Task]:
-        self._look_again(name)
-        tasks = self._select(target, [name], selector)
-        if any(isinstance(task, ResumePlan) for task in tasks):
-            return [RefuseDataset(name, "its source is prepared, and shows no splits")]
-        return tasks
-
-    def _report(self, names: list[str]) -> list[Task]:
+    def _report(self) -> list[Output]:
         """The report has the regular datasets, and those on demand that have been built."""
-        built = [name for name, dataset in self._datasets.items() if dataset.folder.is_dir()]
-        shown = [name for name in self._datasets if name in {*names, *built}]
-        figures = self._select("report", shown, figure_tasks) + self._catalog
-        if waiting := [task for task in figures if isinstance(task, ResumePlan)]:
-
-            def then() -> list[Task]:
-                for task in waiting:
-                    self._look_again(task.scope)
-                return self._report(names)
-
-            needs = [need for task in waiting for need in task.prerequisites()]
-            return [ResumePlan("the report", "", needs, then)]
-        refused: list[Task] = [task for task in figures if isinstance(task, RefuseDataset)]
-        shown = [name for name in shown if name not in {task.scope for task in refused}]
-        drawn = [task for task in figures if task not in refused]
-        return [*refused, report_task(self.config, [self._datasets[n] for n in shown], drawn)]
+        shown = [
+            name
+            for name, spec in self.config.datasets.items()
+            if not spec.on_demand or (self.config.folders.output / name).is_dir()
+        ]
+        found = self._select("report", shown, figures) + self._catalog
+        if waiting := [each for each in found if isinstance(each, AwaitSplits)]:
+            return list(waiting)
+        refused = {each.dataset: each for each in found if isinstance(each, RefuseDataset)}
+        datasets = [self.dataset(name) for name in shown if name not in refused]
+        drawn = [each for each in found if not isinstance(each, RefuseDataset)]
+        return [*refused.values(), WriteReport(self.config.folders.output, datasets, drawn)]
 
 
-def _layout(dataset: DatasetPlan) -> dict[Any, tuple[str, ...]]:
-    try:
-        return dataset.layout
-    except KilnError:
-        return {}
+def figures(dataset: DatasetPlan) -> list[Output]:
+    return [derived.DrawFigure(dataset, config) for config in dataset.layout]
 
 
-def _everything(dataset: DatasetPlan) -> list[Task]:
-    return [
-        *dataset.splits(),
-        *figure_tasks(dataset),
-        *audit_tasks(dataset),
-        *croissant_tasks(dataset),
-        *([WriteKubeflow(dataset)] if dataset.spec.kubeflow else []),
-        PruneDataset(dataset),
-    ]
+def everything(dataset: DatasetPlan) -> list[Output]:
+    spec = dataset.spec
+    outputs: list[Output] = [*dataset.splits(), *figures(dataset)]
+    outputs += [derived.DescribeConfig(dataset, config) for config in dataset.layout]
+    if spec.audit:
+        outputs.append(derived.Audit(dataset))
+    if spec.audit and spec.audit.fail_on:
+        outputs.append(derived.CheckAudit(dataset, spec.audit.fail_on))
+    if spec.kubeflow:
+        outputs.append(derived.WriteKubeflow(dataset))
+    return [*outputs, derived.WriteCroissant(dataset, PruneDataset(dataset))]
 
 
 def _split(name: str) -> Selector:
     return lambda dataset: dataset.splits(only=name)
 
 
-def _normal(path: str) -> str:
-    return path.rstrip("/") if "://" in path else os.path.abspath(path)
+def _touching(path: str, outputs: Iterable[Output]) -> list[Output]:
+    def touches(own: str) -> bool:
+        return f"{own}/".startswith(f"{path}/") or Path(own) in Path(path).parents
 
-
-def _at(path: str, tasks: Iterable[Task]) -> list[Task]:
-    """The tasks that make this path, something in it, or the folder that holds it."""
-    places = ((task, _normal(own)) for task in tasks if (own := getattr(task, "path", None)))
     return [
-        task
-        for task, own in places
-        if f"{own}/".startswith(f"{path}/") or Path(own) in Path(path).parents
+        output
+        for output in outputs
+        if isinstance(output, AwaitSplits | RefuseDataset)
+        or touches(os.path.abspath(output.file))
+        or touches(os.path.abspath(output.path or output.file))
     ]

@@ -12,6 +12,7 @@ from datakiln.core.errors import KilnError
 from datakiln.reports.audit import signatures
 from tests.tools.planted import altered, encoded, fashion, photo_crops, plant, write
 
+PASSED = "results/d/audit.passed"
 AUDIT = "results/d/audit.json"
 TRAIN = ["good film,pos", "bad film,neg", "fine acting,pos", "dull plot,neg"]
 
@@ -95,9 +96,10 @@ def test_fail_on_fails_every_build_until_the_leak_is_gone(project):
 def test_changing_fail_on_does_not_audit_again(project):
     test = ["Bad film!,neg", "great,pos"]
     texts(project, TRAIN, test).build(AUDIT)
-    assert texts(project, TRAIN, test, audit={"fail_on": ["exact_leakage"]}).build(AUDIT).jobs == []
+    outcome = texts(project, TRAIN, test, audit={"fail_on": ["exact_leakage"]}).build(PASSED)
+    assert outcome.jobs == ["check_audit: d/audit"]
     with pytest.raises(KilnError, match="near copy"):
-        texts(project, TRAIN, test, audit={"fail_on": ["leakage"]}).build(AUDIT)
+        texts(project, TRAIN, test, audit={"fail_on": ["leakage"]}).build(PASSED)
 
 
 def test_fields_choose_what_is_compared(project):

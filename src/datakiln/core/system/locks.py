@@ -29,7 +29,7 @@ class Locks:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 return False
             raise KilnError(
-                f"{self._path} cannot be locked ({error.strerror}). Put output_dir on a file "
+                f"{self._path} cannot be locked ({error.strerror}). Put that folder on a file "
                 "system that has POSIX locks; Lustre needs the mount option flock."
             ) from None
         return True
@@ -65,6 +65,6 @@ def _descriptor(path: Path) -> int:
         return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     except OSError as error:
         raise KilnError(
-            f"{path.parent} cannot be written ({error.strerror}). Set output_dir to a folder "
+            f"{path.parent} cannot be written ({error.strerror}). Give the config a folder "
             "that can."
         ) from None

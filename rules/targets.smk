@@ -1,0 +1,40 @@
+# The targets beside `all` and `all_figures`. None has a command.
+
+
+rule fetch:
+    """Only the downloads."""
+    input:
+        ready("fetch"),
+
+
+rule report:
+    """report.html, with all that it shows."""
+    input:
+        ready("report"),
+
+
+rule verify:
+    """Hash every shard that is built."""
+    input:
+        ready("verify"),
+
+
+# <dataset>, <dataset>_<split> and fetch_<dataset>
+for target in kiln.names():
+
+    rule:
+        name:
+            target
+        input:
+            ready(target),
+
+
+# A folder is a `log` here, since Snakemake deletes an `output` when its job starts or fails.
+rule path_target:
+    """Make a split's folder, a folder above it, or any path to our files a target and an input."""
+    input:
+        kiln.path_target,
+    log:
+        "{path}",
+    wildcard_constraints:
+        path=kiln.other_targets(),

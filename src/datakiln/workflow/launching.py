@@ -1,0 +1,51 @@
+"""The words that start a rule's script."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from datakiln.core.packaged import WORKFLOW, import_folder
+from datakiln.pipeline.job import STATE
+from datakiln.workflow import warm
+
+SCRIPTS = WORKFLOW / "scripts"
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Launcher:
+    def __init__(self, conda: bool) -> None:
+        self._conda = conda
+        self._server: subprocess.Popen[bytes] | None = None
+        self._address = ""
+
+    def command(self, rule: str, warm_start: bool) -> list[str]:
+        script = str(SCRIPTS / f"{rule}.py")
+        if self._conda:
+            return ["env", f"PYTHONPATH={import_folder(STATE)}", "python", "-s", script]
+        if warm_start and self._server:
+            return [sys.executable, "-P", "-S", warm.__file__, self._address, script]
+        return [sys.executable, script]
+
+    def start_server(self, folder: Path) -> None:
+        """For jobs of one thread. Where the file system has no sockets, jobs start as usual."""
+        if self._conda or self._address or os.environ.get("DATAKILN_WARM_START") == "0":
+            return
+        self._address = str(folder / "socket")
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(self._address)
+            os.chmod(self._address, 0o600)
+            listener.listen(128)
+            self._server = subprocess.Popen(
+                [sys.executable, "-P", warm.__file__, "--serve", str(listener.fileno())],
+                stdin=subprocess.PIPE,
+                pass_fds=[listener.fileno()],
+                env=os.environ | _ONE_THREAD,
+            )
+
+    def stop_server(self) -> None:
+        if self._server:
+            self._server.communicate()
+            Path(self._address).unlink(missing_ok=True)

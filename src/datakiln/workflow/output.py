@@ -1,0 +1,78 @@
+"""A file that a rule makes."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, TypeAlias
+
+from datakiln.core.schema import Json
+
+MISSING = "missing"
+NOT_PREPARED = "not prepared"
+
+Inputs: TypeAlias = Mapping[str, Sequence["Output"]]
+"""By their names in the rule's `input`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    """A guess at what a job takes. It sets the job's resources, and never changes its bytes."""
+
+    seconds: float = 1.0
+    memory_mb: int = 300
+    threads: int = 1
+    """The most threads that the job can use."""
+    disk_bytes: int = 0
+
+
+class Output(abc.ABC):
+    """Knows from the disk whether it is stale, and what its job needs.
+
+    The job runs `scripts/<rule>.py`, which calls one library function with `arguments()`.
+    """
+
+    rule: ClassVar[str]
+    sized_by_user: ClassVar[bool] = False
+    """Whether a dataset's `resources` replace the estimates."""
+
+    is_temporary: ClassVar[bool] = False
+    """Whether the file only says that a job has run, and goes when the run is done."""
+
+    name: str
+    """What messages call it, such as `digits/train as npz`."""
+    dataset: str
+    """The name of its dataset, or "" if it belongs to none."""
+    wildcards: Mapping[str, str]
+    file: str
+    """The rule's `output`, with the wildcards filled in."""
+    path: str | None = None
+    """What users know it by: the file, a split's folder, or an address in a bucket."""
+    environment: str = "base"
+    """The file in envs/ that the job runs in."""
+
+    @property
+    def destination(self) -> str:
+        """Where the job writes: `file`, unless that stands in for an object in a bucket."""
+        return self.file
+
+    @abc.abstractmethod
+    def why_stale(self) -> str | None:
+        """Why the job has to run, as in `options changed: holdout`; None if it does not."""
+
+    def inputs(self) -> Inputs:
+        """The lasting files that it is made from."""
+        return {}
+
+    def preparation(self) -> Inputs:
+        """What has to be done first, but only if the job runs."""
+        return {}
+
+    def sources(self) -> Sequence[str]:
+        """The user's own paths that it is made from. A rule of the user's may write them."""
+        return ()
+
+    def arguments(self) -> Json:
+        return {}
+
+    def cost(self) -> Cost:
+        return Cost()

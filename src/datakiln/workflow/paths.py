@@ -1,0 +1,72 @@
+"""How paths are spelt for Snakemake, which takes anything in braces for a wildcard."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from datakiln.config import Config
+from datakiln.core import discovery
+from datakiln.core.fingerprint import digest
+from datakiln.pipeline.job import STATE
+from datakiln.workflow.derived import figures_folder
+
+_MOST_NAMES = 100
+"""A longer list makes slow patterns. A file that is not ours is then declined by its rule."""
+
+
+class Paths:
+    def __init__(self, config: Config) -> None:
+        self._folders = config.folders
+        self._links: dict[str, Path] = {}
+        self.results = self._plain(config.folders.output)
+        self.figures = Path(self.declared(str(figures_folder(config.folders))))
+        self.figures = self._plain(self.figures)
+        self.logs = STATE / "logs" / digest(str(config.folders.output))[:8]
+        self.recipes = STATE / "recipes" / self.logs.name
+        many = len(config.datasets) > _MOST_NAMES
+        self.datasets = r"[\w-]+" if many else any_of(config.datasets)
+        self.formats = any_of(discovery.names("formats"))
+
+    def _plain(self, folder: Path) -> Path:
+        """A folder with braces in its path is declared through a link."""
+        if not set("{}") & set(str(folder)):
+            return folder
+        link = STATE / "links" / digest(str(folder.absolute()))[:8]
+        for each in (folder, link.parent):
+            each.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            link.symlink_to(folder.absolute())
+        self._links[str(folder)] = link
+        return link
+
+    def declared(self, file: str) -> str:
+        for folder, link in self._links.items():
+            if f"{file}/".startswith(f"{folder}/"):
+                return f"{link}{file.removeprefix(folder)}"
+        return os.path.normpath(file)
+
+    def others(self, with_unknown_splits: Iterable[str]) -> str:
+        """Matches the targets that are neither a rule's name nor a rule's output."""
+        output, drawn = str(self._folders.output), os.path.normpath(self._folders.figures)
+        below = f"{self.datasets}(?:/(?:splits|configs|{self.formats}(?:/.*)?))?"
+        patterns = [
+            _escape(os.path.join(output, "").removeprefix("./")) + below,
+            f"{any_of([output, drawn, f'{drawn}/tfds'])}",
+            f"{any_of(with_unknown_splits)}_[^/.]+",
+        ]
+        for folder, declared in ((output, self.results), (drawn, self.figures)):
+            spellings = {folder, os.path.abspath(folder), os.path.relpath(folder)}
+            outside = spellings - {str(declared)}
+            inside = os.path.join(declared, "")  # as when figures_dir lies in output_dir
+            patterns.append(f"(?!{_escape(inside)}){any_of(sorted(outside))}(?:/.*)?")
+        return f"(?:{'|'.join(patterns)})/?"
+
+
+def any_of(words: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(_escape, words)) or '(?!)'})"
+
+
+def _escape(text: str) -> str:
+    return re.escape(text).replace(r"\{", r"\x7b").replace(r"\}", r"\x7d")

@@ -1,0 +1,73 @@
+"""The recipe files, through which the plan tells Snakemake what is stale and jobs what to do.
+
+Snakemake's own triggers miss a file deep in a folder, a damaged shard, and any change made while
+.snakemake/ was gone. So the manifests decide, and each job has its recipe as an input: newer than
+its output if that is stale, and `ancient` if not.
+"""
+
+import contextlib
+import json
+import os
+import re
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from datakiln.core.fingerprint import digest
+from datakiln.core.schema import Json
+from datakiln.workflow.script import FRESH
+
+_NEVER_REACHED = 2**32 - 1
+
+
+class RecipeFiles:
+    def __init__(self, folder: Path, run: str) -> None:
+        self._folder, self._run = folder, run
+        self._changed: str | None = None
+
+    def path(self, rule: str, wildcards: Mapping[str, str]) -> str:
+        values = [wildcards[name] for name in sorted(wildcards)]
+        readable = re.sub(r"\W", "-", "-".join(values), flags=re.ASCII)[:80]
+        return f"{self._folder}/{rule}/{readable}-{digest(values)[:8]}.json"
+
+    def read(self, path: str) -> Json:
+        """Empty for a job that has nothing to do."""
+        with contextlib.suppress(OSError, ValueError):
+            if (data := Path(path).read_bytes()) != FRESH:
+                recipe: Json = json.loads(data)
+                return recipe
+        return {}
+
+    def is_fresh(self, path: str) -> bool:
+        try:
+            return os.stat(path).st_size == len(FRESH)
+        except FileNotFoundError:
+            _write(path, FRESH)
+            return True
+
+    def write(self, path: str, recipe: Json | None) -> None:
+        _write(path, json.dumps(recipe, indent=1).encode() if recipe else FRESH)
+
+    def changed(self) -> str:
+        """Stands in for the recipe of a stale job that will not start, as in a dry run."""
+        if self._changed is None:
+            self._changed = str(self._folder / "changed")
+            _write(self._changed, self._run.encode())  # Snakemake skips content that it knows
+            os.utime(self._changed, (_NEVER_REACHED, _NEVER_REACHED))
+        return self._changed
+
+
+def _write(path: str, data: bytes) -> None:
+    """In one step, since a job of a killed run may be reading it."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    partial = Path(f"{path}.{os.getpid()}")
+    partial.write_bytes(data)
+    partial.replace(path)
+
+
+def date_in_the_past(file: str) -> None:
+    """A copy or another machine's clock can leave a file of ours dated after a new recipe."""
+    earlier = time.time() - 2
+    with contextlib.suppress(OSError):
+        if os.stat(file).st_mtime > earlier + 2:
+            os.utime(file, (earlier, earlier))

@@ -1,0 +1,134 @@
+"""What each script in scripts/ does around its library function."""
+
+import argparse
+import contextlib
+import errno
+import gc
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from datakiln.config.check import parse_dataset
+from datakiln.core.errors import KilnError
+from datakiln.core.fingerprint import digest
+from datakiln.core.manifest import Manifest
+from datakiln.core.options import Folders
+from datakiln.core.schema import Json
+from datakiln.core.system import progress
+from datakiln.core.system.store import link_or_copy
+from datakiln.formats import get_format
+from datakiln.pipeline.job import Job
+
+FRESH = b'{"fresh": true}\n'
+"""The recipe of a job that has nothing to do."""
+_KILLED = (
+    "its job was killed, or ran out of memory, time or disk. Run the command again; `resources` in "
+    "the config can give it more."
+)
+
+
+def main(function: Callable[..., None]) -> None:
+    parser = argparse.ArgumentParser(description=function.__doc__)
+    parser.add_argument("--recipe", type=Path, required=True, help="the rule's input of that name")
+    parser.add_argument("--output", help="the file to write")
+    parser.add_argument("--log", help="default: the terminal")
+    parser.add_argument("--threads", type=int, default=1)
+    arguments = parser.parse_args()
+    if arguments.recipe.read_bytes() == FRESH:
+        return
+    recipe = json.loads(arguments.recipe.read_bytes())
+    gc.set_threshold(100_000)  # big imports make many objects and little garbage
+    os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
+    kept = Path(recipe["run"], recipe["rule"], arguments.recipe.name)
+    if arguments.log:
+        progress.log_to(arguments.log, kept.with_suffix(".progress") if recipe["bars"] else None)
+        _keep(kept, arguments.log, _outcome(recipe, [], [], _KILLED))
+    try:
+        outcome = run(function, recipe, arguments.output, arguments.threads)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    with contextlib.suppress(OSError):
+        for line in (*outcome["notes"], *outcome["warnings"], outcome["error"] or "done"):
+            print(line, flush=True)
+    if arguments.log and not _keep(kept, arguments.log, outcome) and outcome["error"]:
+        progress.say(f"error: {recipe['name']}: {outcome['error']}")
+    sys.exit(1 if outcome["error"] else 0)
+
+
+def refuse(job: Job, reason: str) -> None:
+    """Fail for a reason that planning found."""
+    raise KilnError(reason)
+
+
+def import_what_it_names(recipe_file: str) -> None:
+    """For the warm start: the modules of a recipe's source, steps and formats."""
+    recipe = json.loads(Path(recipe_file).read_bytes())
+    if recipe["dataset"]:
+        for name in parse_dataset(recipe["dataset"], recipe["config"]).formats:
+            get_format(name)
+
+
+def _keep(kept: Path, log: str, outcome: Json) -> bool:
+    """Put a job's log and outcome into its run's folder. False if the disk does not take them."""
+    try:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        for suffix in (".log", ".progress"):
+            kept.with_suffix(suffix).unlink(missing_ok=True)
+        if os.path.exists(log):
+            link_or_copy(Path(log), kept.with_suffix(".log"))
+        kept.with_suffix(".outcome").write_text(json.dumps(outcome))
+    except OSError:
+        return False
+    return True
+
+
+def run(function: Callable[..., None], recipe: Json, output: str | None, threads: int) -> Json:
+    """Call a rule's function as its recipe says, and give the outcome."""
+    results, downloads, figures = recipe["folders"]
+    job = Job(Folders(Path(results), Path(downloads), figures), None, threads, recipe["force"])
+    task = f"{recipe['rule']}: {recipe['name']}"
+    try:
+        print(task, flush=True)
+        if recipe["dataset"]:
+            job.spec = parse_dataset(recipe["dataset"], recipe["config"])
+        # The shared lock keeps another run from tidying the dataset's work folder away.
+        with job.locks.hold(recipe["dataset"], shared=True), job.locks.hold(task):
+            function(job, **_arguments(recipe, output))
+    except Exception as error:
+        return _outcome(recipe, job.notes, job.warnings, _cause(error))
+    return _outcome(recipe, job.notes, job.warnings, None)
+
+
+def _arguments(recipe: Json, output: str | None) -> Json:
+    arguments = dict(recipe["arguments"])
+    if output:
+        arguments["path"] = recipe.get("path", output)
+    if "options" in arguments:  # see `derived.Derived`
+        built = [Manifest.read(Path(folder)).fingerprint for folder in arguments["folders"]]
+        arguments["fingerprint"] = digest([arguments.pop("options"), built])
+    return arguments
+
+
+def _outcome(recipe: Json, notes: list[str], warnings: list[str], error: str | None) -> Json:
+    known = {key: recipe[key] for key in ("rule", "name", "dataset")}
+    return known | {"notes": notes, "warnings": warnings, "error": error, "ended": error != _KILLED}
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, KilnError):
+        return str(error)
+    with contextlib.suppress(OSError):
+        traceback.print_exception(error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Lower shard_size, or raise mem_mb under resources."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"the disk is full ({error.strerror}). What was built before is untouched. Free some "
+            "space or move output_dir, and run the same command again."
+        )
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Fix that, and run the same command again."
+    return f"{type(error).__name__}: {error} (unexpected: the job's log has the details)"

@@ -1,0 +1,113 @@
+"""The rules beside a user's own, included in one Snakefile and through `module`."""
+
+import json
+import re
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.tools.project import Project
+from tests.tools.samples import notes, write_notes
+
+JOINED = {
+    "include": ("include: datakiln.SNAKEFILE\n", ""),
+    "module": (
+        "module data:\n    snakefile: datakiln.SNAKEFILE\n\nuse rule * from data as data_*\n",
+        "data_",
+    ),
+}
+OWN_RULES = """
+rule clean:
+    input: "raw.csv"
+    output: "clean.csv"
+    shell: "cp {input} {output}"
+
+rule train:
+    input: "results/notes/npz/train"
+    output: "model.txt"
+    shell: "cat {input}/__meta__/manifest.json > {output}"
+
+rule poster:
+    input: "results/figures/notes.png"
+    output: "poster.png"
+    shell: "cp {input} {output}"
+"""
+
+
+class Host(Project):
+    def __init__(self, root, how):
+        super().__init__(root)
+        joined, self.prefix = JOINED[how]
+        (self.root / "Snakefile").write_text(f"import datakiln\n\n{joined}{OWN_RULES}")
+
+    def command(self, *arguments):
+        return [sys.executable, "-m", "snakemake", *map(str, arguments), "--cores", "2"]
+
+    def succeed(self, *arguments):
+        outcome = self.snakemake(*arguments)
+        assert outcome.ok, outcome.output
+        assert "localrules" not in outcome.output
+        return outcome
+
+    def trained_on(self):
+        return json.loads((self.root / "model.txt").read_text())["samples"]
+
+
+@pytest.fixture(params=JOINED)
+def host(project, request):
+    write_notes(project.root / "notes.csv")
+    return Host(project.root, request.param).configure(datasets={"notes": notes()})
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_one_run_writes_the_input_builds_the_split_and_trains(host, jobs):
+    options = notes(path="clean.csv", shard_size=10, resources={"jobs": jobs})
+    host.configure(datasets={"notes": options})
+    for rows in (40, 60):
+        write_notes(host.root / "raw.csv", rows)
+        host.succeed("model.txt")
+        assert host.trained_on() == rows
+    assert "Nothing to be done" in host.succeed("model.txt").output
+
+
+def test_a_figure_and_a_split_s_folder_are_inputs_that_follow_the_data(host):
+    options = notes(shard_size=10, resources={"jobs": 2})
+    host.configure(datasets={"notes": options}).succeed("poster.png", "model.txt")
+    first = (host.root / "poster.png").read_bytes()
+    assert "Nothing to be done" in host.succeed("poster.png", "model.txt").output
+    write_notes(host.root / "notes.csv", 60)
+    host.build()  # by another run, so that only the files can tell
+    host.succeed("poster.png", "model.txt")
+    assert host.trained_on() == 60
+    assert first != (host.root / "poster.png").read_bytes()
+
+
+def test_until_and_forcerun_and_the_views(host):
+    target, draw, build = (host.prefix + name for name in ("notes", "draw_figure", "build_split"))
+    assert host.succeed(target, "--until", build).jobs == ["build_split: notes/train as npz"]
+    host.succeed(target)
+    assert host.succeed(target, "-R", draw).jobs == ["draw_figure: figures/notes.png"]
+
+    for view in ("--dag", "--rulegraph"):
+        graph = host.succeed(target, view, "dot").output
+        node = {name: n for n, name in re.findall(r'(\d+)\[label = "(\w+)', graph)}
+        assert f"{node[build]} -> {node[draw]}" in graph
+    rows = [line.split("\t") for line in host.succeed(target, "--summary").output.splitlines()]
+    states = {row[0]: (row[2], row[-2]) for row in rows if len(row) > 2}
+    assert states["results/figures/notes.png"] == (draw, "ok")
+    assert states["results/notes/splits/train.npz.json"] == (build, "ok")
+    assert f"{draw} (Draw a config's samples" in host.succeed("--list-rules").output
+    host.succeed(target, "--report", "report.zip")
+    assert any(name.endswith("/notes.png") for name in zipfile.ZipFile("report.zip").namelist())
+
+
+def test_another_directory_gets_the_summary_and_its_warnings(host, tmp_path):
+    paths = {"train": "notes.csv", "test": "notes.csv"}
+    host.configure(datasets={"notes": notes(path=paths, audit=True)})
+    command = host.command(f"{host.prefix}notes", "-s", host.root / "Snakefile", "-d", host.root)
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "built results/notes/npz/test: 40 samples" in done.stderr
+    assert "40 of 40 samples in test have an exact copy in train" in done.stderr
+    assert not (host.results / "notes/.work").exists()
