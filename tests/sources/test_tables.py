@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from datakiln.core.errors import KilnError
 from datakiln.core.system import decoding
+from datakiln.sources.tables.cells import Request
 from datakiln.sources.tables.files import open_table
-from datakiln.sources.tables.table import Request
 
 ROWS = [
     ["Crème brûlée, “très” bon €5", "good"],

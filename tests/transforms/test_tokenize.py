@@ -81,7 +81,7 @@ def assert_same_tokens(folder, reference):
                 return_token_type_ids=len(texts) == 2,
             )
             assert {name: column.tolist() for name, column in found.items()} == dict(expected)
-            assert truncated == sum(len(ids) > length for ids in whole)
+            assert truncated.sum() == sum(len(ids) > length for ids in whole)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from datakiln.core import discovery
 from datakiln.core.options import Folders
 from datakiln.core.schema import Field, schema_to_json, text_field
-from datakiln.core.work import Work
+from datakiln.core.work import COUNT, Work
 from tests.tools.golden import check_golden
 
 GOLDEN = {"resize": (1, "dab3972673acaf1f"), "tokenize": (1, "e75cc838a37fbd4f")}
@@ -49,5 +49,7 @@ def test_records_change_only_with_the_version(name, tmp_path):
     for options, schema, batch in CASES[name](tmp_path):
         step, work = kind(**options), Work(Folders(tmp_path, tmp_path, ""), None)
         records = step.apply(batch, schema, work)
-        output.append([schema_to_json(step.output_schema(schema)), records, work.counts])
+        counted = [name for name in records if name.startswith(COUNT)]
+        counts = {name.removeprefix(COUNT): int(sum(records.pop(name))) for name in counted}
+        output.append([schema_to_json(step.output_schema(schema)), records, counts])
     check_golden(GOLDEN, name, kind.version, output)

@@ -114,7 +114,7 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
     for key, place, step in steps:
         seen[key] += 1
         transforms[key if seen[key] == 1 else f"{key} {seen[key]}"] = step
-        if model.holds is not None and step.acts_on not in model.holds:
+        if model.holds is not None and step.acts_on and step.acts_on not in model.holds:
             cure = f"the source {source_name} has no {step.acts_on} to {key}: remove {key}"
             problems.append(Problem(place, cure))
     if options is None or len(problems) > before:

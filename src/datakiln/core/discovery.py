@@ -18,7 +18,8 @@ def _modules(family: Family) -> dict[str, str]:
     for module in pkgutil.iter_modules(package.__path__):
         path = f"{package.__name__}.{module.name}"
         if module.name in groups:
-            found |= {name: f"{path}.{name}" for name in groups[module.name]}
+            members = pkgutil.iter_modules([f"{package.__path__[0]}/{module.name}"])
+            found |= {m.name: f"{path}.{m.name}" for m in members if m.name in groups[module.name]}
         elif module.name != "base" and not module.name.startswith("_"):
             found[module.name] = path
     return found

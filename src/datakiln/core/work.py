@@ -1,15 +1,28 @@
-"""What a source's `load` and a transform's `apply` may use while one shard is made."""
+"""What a source's `load` and a step's `apply` may use while one shard is made."""
 
-import collections
 import dataclasses
-from typing import Literal, TypeAlias
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeAlias
 
+from datakiln.core import columns
 from datakiln.core.options import Folders
-from datakiln.core.schema import Json
+from datakiln.core.schema import Batch, Json, Schema
 
 ImageForm: TypeAlias = Literal["files", "pixels"]
 """As `files`, an image is the bytes of a JPEG or PNG. As `pixels` it may also be an array, or a
 function that gives one, so that only a few are in memory at a time."""
+
+COUNT = "_count/"
+"""A column of whole numbers whose name starts so is summed over the split, for a step's `report`.
+It is a column because a rebuild takes over samples one by one."""
+
+
+class Dropped(NamedTuple):
+    name: str
+    reason: str
+    is_error: bool
+    fingerprint: bytes | None
+    """The row's `_fingerprint`, by which a rebuild knows it."""
 
 
 @dataclasses.dataclass
@@ -19,10 +32,32 @@ class Work:
     threads: int = 1
     images_as: ImageForm = "files"
     """How the steps want images from `load`."""
-    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    """Tallies, which are summed over the split and handed to each transform's `report`."""
-    rejected: list[Json] = dataclasses.field(default_factory=list)
+    after: Schema = dataclasses.field(default_factory=dict)
+    """During a step's `apply`: the schema that its result must have."""
+    dropped: list[Dropped] = dataclasses.field(default_factory=list)
 
-    def reject(self, name: str, reason: str) -> None:
-        """Account for a row that the step leaves out of the batch that it returns."""
-        self.rejected.append({"input": name, "reason": reason})
+    def reject(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
+        """The batch less these bad rows. They fail the build, unless `on_error` is `skip`."""
+        return self._without(batch, reasons, is_error=True)
+
+    def leave_out(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
+        """The batch less rows that the user does not want. They are counted and listed."""
+        return self._without(batch, reasons, is_error=False)
+
+    @property
+    def rejected(self) -> list[Json]:
+        return [{"input": row.name, "reason": row.reason} for row in self.dropped if row.is_error]
+
+    def _without(self, batch: Batch, reasons: Mapping[int, str], is_error: bool) -> Batch:
+        if not reasons:
+            return batch
+        for row in sorted(reasons):
+            fingerprint = bytes(batch["_fingerprint"][row]) if "_fingerprint" in batch else None
+            self.dropped.append(Dropped(name_of(batch, row), reasons[row], is_error, fingerprint))
+        return columns.take(batch, [k for k in range(columns.count(batch)) if k not in reasons])
+
+
+def name_of(batch: Batch, row: int) -> str:
+    """What a message calls a row."""
+    names = batch.get("_where", batch.get("path"))
+    return "a sample with no name" if names is None else str(names[row])

@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from datakiln.core.schema import (
 )
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_file
-from datakiln.core.work import Work
+from datakiln.core.work import COUNT, Work
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
@@ -106,7 +107,8 @@ class SplitBuilder:
             spec.images_as,
         )
         tally = _Tally(len(class_names_of(self.schema) or ()))
-        batches: Iterator[Batch] = map(tally.add, self._batches(rows, work, progress))
+        counted = map(tally.add, self._batches(rows, work, progress))
+        batches: Iterator[Batch] = ({name: b[name] for name in self.schema} for b in counted)
         path.unlink(missing_ok=True)  # it may be a link to a published shard
         try:
             with path.open("wb") as file:
@@ -127,7 +129,7 @@ class SplitBuilder:
             sha256=hashing.sha256.hexdigest(),
             fingerprint=path.name,
             class_counts=tally.classes.tolist(),
-            counts={name: int(count) for name, count in sorted(work.counts.items())},
+            counts={name: int(count) for name, count in sorted(tally.counts.items())},
             rejected=work.rejected,
         )
         write_file(path.with_suffix(".json"), json.dumps(dataclasses.asdict(shard)).encode())
@@ -145,10 +147,11 @@ class SplitBuilder:
             schemas = itertools.pairwise(self._schemas)
             for (name, step), (before, after) in zip(steps.items(), schemas, strict=True):
                 if columns.count(batch):
+                    work.after = after
                     batch = conform(step.apply(batch, before, work), after, f"the step {name}")
             progress.advance(len(rows[run]))
             if columns.count(batch):
-                yield {name: batch[name] for name in self.schema}
+                yield batch
 
     def refuse_bad_inputs(self, shards: list[Shard]) -> None:
         rejected = [entry for shard in shards for entry in shard.rejected]
@@ -186,9 +189,13 @@ def _waiting(path: Path) -> Shard | None:
 class _Tally:
     def __init__(self, classes: int) -> None:
         self.samples, self.classes = 0, np.zeros(classes, np.int64)
+        self.counts: Counter[str] = Counter()
 
     def add(self, batch: Batch) -> Batch:
         self.samples += columns.count(batch)
+        for name in batch:
+            if name.startswith(COUNT):
+                self.counts[name.removeprefix(COUNT)] += int(np.sum(batch[name]))
         if len(self.classes):
             labels = np.asarray(batch["label"], np.int64)
             self.classes += np.bincount(labels[labels >= 0], minlength=len(self.classes))

@@ -14,7 +14,10 @@ class Transform(Provider, abc.ABC):
 
     version: ClassVar[int]
     """Raise it when the same options and input would give other records. That rebuilds them."""
-    acts_on: ClassVar[Kind]
+    acts_on: ClassVar[Kind | None] = None
+    """The kind of field without which the step makes no sense."""
+    learns_schema: ClassVar[bool] = False
+    """Whether only its results can tell its schema. `learn` then serves for `output_schema`."""
     images_as: ClassVar[ImageForm | None] = None
     """How the step wants images from the source; None if it does not look at them."""
     key_order: ClassVar[int | None] = None
@@ -28,14 +31,21 @@ class Transform(Provider, abc.ABC):
         """A split's cost with this transform added."""
         return before
 
-    @abc.abstractmethod
     def output_schema(self, schema: Schema) -> Schema:
         """The schema after the transform. Raise KilnError if it cannot apply."""
+        return schema
+
+    def learn(self, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Schema]:
+        """Apply the step to a config's first rows, and give the schema for all of its rows too."""
+        return self.apply(batch, schema, work), self.output_schema(schema)
 
     @abc.abstractmethod
     def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
-        """Transform a batch of `schema`. No row's result depends on the other rows."""
+        """Transform a batch of `schema`. No row's result depends on the other rows.
+
+        Columns whose names start with `_` are passed on. Rows leave only through `work`.
+        """
 
     def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
-        """Statistics for the manifest, and warnings, from a split's summed `Work.counts`."""
+        """Statistics for the manifest, and warnings, from a split's sums of `COUNT` columns."""
         return {}, []

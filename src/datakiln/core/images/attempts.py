@@ -1,13 +1,10 @@
 """Works through the images of a batch on a job's threads, and accounts for those that fail."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from datakiln.core import columns
 from datakiln.core.images.errors import BadImage
-from datakiln.core.schema import Batch
-from datakiln.core.work import Work
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -34,13 +31,3 @@ def attempt_each(
         for helper in helpers:
             helper.result()
     return results, bad
-
-
-def without_rejected(batch: Batch, bad: Mapping[int, str], work: Work) -> Batch:
-    """A batch less its bad rows, each of which is put on record."""
-    if not bad:
-        return batch
-    names = batch.get("_where", batch.get("path"))
-    for row in sorted(bad):
-        work.reject("a sample with no name" if names is None else str(names[row]), bad[row])
-    return columns.take(batch, [row for row in range(columns.count(batch)) if row not in bad])

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import pydantic
 
 from datakiln.core.errors import KilnError
-from datakiln.core.images.attempts import attempt_each, without_rejected
+from datakiln.core.images.attempts import attempt_each
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
 from datakiln.core.schema import Batch, Schema
 from datakiln.core.system.walk import folder_of, locate
@@ -123,7 +123,7 @@ class Images(Source):
             # The step calls each on a thread of its own, so that only a few are ever in memory.
             return rows | {"image": [photo.pixels for photo in photos]}
         packed, bad = attempt_each(StoredPhoto.packed, photos, work.threads)
-        return without_rejected(rows | {"image": packed}, bad, work)
+        return work.reject(rows | {"image": packed}, bad)
 
 
 SOURCE = Images

@@ -13,9 +13,9 @@ from datakiln.core.system.decoding import UNDECODED
 from datakiln.core.system.walk import walk
 from datakiln.sources.base import Scan
 from datakiln.sources.tables import folder
+from datakiln.sources.tables.cells import GROUP, Request
 from datakiln.sources.tables.files import open_table
 from datakiln.sources.tables.labels import Labels
-from datakiln.sources.tables.table import GROUP, Request
 
 _BATCH_ROWS = 10_000
 _BATCH_CHARACTERS = 4 << 20

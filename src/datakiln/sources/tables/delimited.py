@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from datakiln.sources.tables import table
-from datakiln.sources.tables.table import Grid, Request, Row, Table, Unreadable
+from datakiln.sources.tables.cells import Grid, Request, Row, Table, Unreadable
 
 _DELIMITERS = (",", "\t", ";", "|")
 _ONE_COLUMN = "\udbff"

@@ -10,7 +10,7 @@ from typing import IO
 from datakiln.core.errors import KilnError
 from datakiln.core.system.decoding import decode
 from datakiln.sources.tables import delimited, jsonlines
-from datakiln.sources.tables.table import Request, Table, Unreadable
+from datakiln.sources.tables.cells import Request, Table, Unreadable
 
 _JSON = (".jsonl", ".ndjson", ".json")
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datakiln.sources.tables import table
-from datakiln.sources.tables.table import Request, Row, Table, Unreadable
+from datakiln.sources.tables.cells import Request, Row, Table, Unreadable
 
 
 def read(file: IO[bytes], request: Request) -> Table:

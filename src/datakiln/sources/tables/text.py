@@ -14,9 +14,9 @@ from datakiln.core.schema import Kind
 from datakiln.core.system.walk import printable
 from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.tables import folder
+from datakiln.sources.tables.cells import GROUP, Request, as_text
 from datakiln.sources.tables.collect import Collector
 from datakiln.sources.tables.labels import Labels
-from datakiln.sources.tables.table import GROUP, Request, as_text
 
 
 def _check_column(value: Any) -> Any:

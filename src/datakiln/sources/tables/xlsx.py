@@ -13,7 +13,7 @@ from openpyxl.utils.escape import unescape
 
 from datakiln.core.errors import some, suggest
 from datakiln.sources.tables import table
-from datakiln.sources.tables.table import Grid, Request, Row, Table, Unreadable
+from datakiln.sources.tables.cells import Grid, Request, Row, Table, Unreadable
 
 
 class _Error(str):

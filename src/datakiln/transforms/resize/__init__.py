@@ -9,7 +9,6 @@ import pydantic
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError, some
-from datakiln.core.images.attempts import without_rejected
 from datakiln.core.images.geometry import Fit, Mode, Size, fit
 from datakiln.core.options import Estimate, Options
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
@@ -162,7 +161,7 @@ class Resize(Transform):
         if photos := annotations.image_under_boxes(schema):
             result |= _moved_boxes(batch, schema, fits[photos[0]])
             bad = _of_unlike_size({name: fits[name] for name in photos}) | bad
-        return without_rejected(result, bad, work)
+        return work.reject(result, bad)
 
 
 def _images(schema: Schema) -> list[str]:

@@ -12,7 +12,7 @@ import pydantic
 from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
 from datakiln.core.schema import Batch, Field, Json, Kind, Schema
-from datakiln.core.work import Work
+from datakiln.core.work import COUNT, Work
 from datakiln.transforms.base import Transform
 from datakiln.transforms.tokenize import files
 
@@ -102,8 +102,7 @@ class Tokenize(Transform):
         use_threads(work.threads)
         texts = [list(batch[name]) for name in _text_fields(schema)]
         tokens, truncated = load(self.inputs(work.folders)).encode(texts, self.max_length)
-        work.counts["truncated"] += truncated
-        return batch | tokens
+        return batch | tokens | {f"{COUNT}truncated": truncated}
 
     def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
         truncated = counts.get("truncated", 0)

@@ -55,7 +55,7 @@ class Encoder:
         # two texts of 10,000 words takes 2 GB.
         self._tokenizer.no_truncation()
 
-    def encode(self, columns: list[list[str]], length: int) -> tuple[Batch, int]:
+    def encode(self, columns: list[list[str]], length: int) -> tuple[Batch, Array]:
         """The token fields of one column of texts or a pair of them, and how many were cut."""
         pairs = len(columns) == 2
         special = self._tokenizer.num_special_tokens_to_add(pairs)
@@ -64,13 +64,13 @@ class Encoder:
                 f"`tokenize.max_length` is {length}, which leaves no room beside the {special} "
                 f"special tokens. Raise it to {special + len(columns)} or more."
             )
-        ids, types, truncated = [], [], 0
+        ids, types, truncated = [], [], []
         for encoding in self._encodings(columns):
             ids.append(encoding.ids)
             if pairs:
                 types.append(encoding.type_ids)
-            if len(encoding) > length:
-                truncated += 1
+            truncated.append(len(encoding) > length)
+            if truncated[-1]:
                 for span in self._excess(encoding.sequence_ids, len(columns), length):
                     del ids[-1][span]
                     if pairs:
@@ -89,7 +89,7 @@ class Encoder:
         }
         if pairs:
             fields["token_type_ids"] = padded(types, 0)
-        return fields, truncated
+        return fields, np.array(truncated)
 
     def _encodings(self, columns: list[list[str]]) -> Iterator[tokenizers.Encoding]:
         inputs = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
