@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from datakiln.sources.tables import table
+from datakiln.sources.tables import cells as table
 from datakiln.sources.tables.cells import Grid, Request, Row, Table, Unreadable
 
 _DELIMITERS = (",", "\t", ";", "|")

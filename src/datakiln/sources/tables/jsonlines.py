@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from datakiln.sources.tables import table
+from datakiln.sources.tables import cells as table
 from datakiln.sources.tables.cells import Request, Row, Table, Unreadable
 
 # Numbers stay as they are spelled. pandas writes NaN for an empty cell.

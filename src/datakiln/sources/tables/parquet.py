@@ -8,7 +8,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datakiln.sources.tables import table
+from datakiln.sources.tables import cells as table
 from datakiln.sources.tables.cells import Request, Row, Table, Unreadable
 
 

@@ -12,7 +12,7 @@ import openpyxl
 from openpyxl.utils.escape import unescape
 
 from datakiln.core.errors import some, suggest
-from datakiln.sources.tables import table
+from datakiln.sources.tables import cells as table
 from datakiln.sources.tables.cells import Grid, Request, Row, Table, Unreadable
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import tokenizers
 
 from datakiln.core.errors import KilnError
-from datakiln.core.schema import Batch, Json
+from datakiln.core.schema import Array, Batch, Json
 from datakiln.transforms.tokenize import files
 
 _CHUNK_CHARACTERS = 1 << 18
@@ -56,7 +56,7 @@ class Encoder:
         self._tokenizer.no_truncation()
 
     def encode(self, columns: list[list[str]], length: int) -> tuple[Batch, Array]:
-        """The token fields of one column of texts or a pair of them, and how many were cut."""
+        """The token fields of one column of texts or a pair of them, and which were cut."""
         pairs = len(columns) == 2
         special = self._tokenizer.num_special_tokens_to_add(pairs)
         if length < special + len(columns):
