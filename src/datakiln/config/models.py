@@ -129,6 +129,9 @@ class DatasetOptions(Options):
     description: str | None = Field(None, description="For the report and the Croissant metadata.")
     license: str | None = Field(None, description="The data's licence, if the source has none.")
     citation: str | None = Field(None, description="How to cite the data.")
+    creator: str | None = Field(None, description="Who made the data, for Croissant.")
+    url: str | None = Field(None, description="The data's home page, for Croissant.")
+    date_published: str | None = Field(None, description="As in `2024-05-31`, for Croissant.")
 
     @pydantic.field_validator("formats", mode="before")
     @classmethod
