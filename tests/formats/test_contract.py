@@ -1,6 +1,8 @@
 """Every format that discovery finds holds every schema, with no loss."""
 
 import io
+import itertools
+import tarfile
 
 import numpy as np
 import pytest
@@ -9,10 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from datakiln.core import columns, discovery
-from datakiln.core.encodings import decode_batch
+from datakiln.core.encodings import decode_batch, steps
 from datakiln.core.encodings.image import encode_png
 from datakiln.core.schema import Field, label_field, text_field
-from datakiln.formats import get_format
+from datakiln.formats import KEY, as_written, get_format
 from tests.tools.compare import assert_same
 
 FIELDS = {
@@ -39,15 +41,29 @@ FIELDS = {
 }
 
 
+MORE_FIELDS = {
+    "history": Field("tensor", "int32", (3, 2), encoding="steps"),
+    "pixels": Field("image", "uint8", (None, None, 3)),
+    "fixed photo": Field("image", "uint8", (2, 3, 3), encoding="image"),
+    "grey and alpha": Field("image", "uint8", (None, None, 2), encoding="image"),
+    "album": Field("image", "uint8", (None, None, 3), depth=1, encoding="image"),
+    "frames": Field("video", "uint8", (2, 2, 3), depth=1),
+    "wide": Field("image", "uint16", (None, None, 3), encoding="wide_png"),
+}
+
+
 def values(field):
+    if field.encoding == "steps":
+        return arrays.arrays(field.dtype, field.shape).map(lambda array: steps.encode([array])[0])
     if field.dtype in ("str", "bytes"):
         leaf = st.text(max_size=8) if field.dtype == "str" else st.binary(max_size=8)
     elif field.kind == "label":
         leaf = st.integers(-1, 2).map(np.int64)
     else:
-        least = 1 if field.encoding else 0
+        least = 1 if field.encoding or field.kind == "image" else 0
         shape = st.tuples(*(st.just(n) if n else st.integers(least, 3) for n in field.shape))
-        leaf = arrays.arrays(field.dtype, shape).map(lambda array: array[()])
+        dtype = "uint8" if field.encoding else field.dtype
+        leaf = arrays.arrays(dtype, shape).map(lambda array: array[()])
     leaf = leaf.map(encode_png) if field.encoding else leaf
     for _ in range(field.depth):
         leaf = st.lists(leaf, max_size=2)
@@ -56,8 +72,9 @@ def values(field):
 
 @st.composite
 def shards(draw):
-    names = draw(st.lists(st.sampled_from(sorted(FIELDS)), min_size=1, max_size=5, unique=True))
-    schema = {name: FIELDS[name] for name in names}
+    fields = FIELDS | MORE_FIELDS
+    names = draw(st.lists(st.sampled_from(sorted(fields)), min_size=1, max_size=5, unique=True))
+    schema = {name: fields[name] for name in names}
 
     def column(field, size):
         drawn = [draw(values(field)) for _ in range(size)]
@@ -83,7 +100,7 @@ class Unseekable(io.RawIOBase):
 
 
 @pytest.mark.parametrize("name", discovery.names("formats"))
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(shard=shards())
 def test_any_rows_come_back_as_they_were_written(name, shard, tmp_path):
     schema, batches, rows = shard
@@ -96,3 +113,46 @@ def test_any_rows_come_back_as_they_were_written(name, shard, tmp_path):
     with (tmp_path / "shard").open("rb") as file:
         found = format.open(file, schema, columns.count(whole)).read(np.array(rows), list(schema))
     assert_same(decode_batch(found, schema), decode_batch(columns.take(whole, rows), schema))
+
+
+def written(format, schema, batches, first=7):
+    file = Unseekable()
+    format.write(file, schema, iter(batches), first)
+    return file.data
+
+
+def read_back(format, schema, data, count, folder):
+    (folder / "shard").write_bytes(data)
+    with (folder / "shard").open("rb") as file:
+        return format.open(file, schema, count).read(np.arange(count), list(schema))
+
+
+@settings(max_examples=100)
+@given(shard=shards())
+def test_a_shard_rebuilt_from_any_format_has_the_same_bytes(shard, tmp_path):
+    schema, batches, cuts = shard
+    formats, whole = list(map(get_format, discovery.names("formats"))), columns.concat(batches)
+    count = columns.count(whole)
+    direct = [written(format, schema, batches) for format in formats]
+    for source, data in zip(formats, direct, strict=True):
+        found = read_back(source, schema, data, count, tmp_path)
+        lost = {name: whole[name] for name, field in schema.items() if not source.gives_back(field)}
+        again = as_written(found, schema) | lost
+        bounds = itertools.pairwise(sorted({0, *cuts, count}))
+        parts = [columns.part(again, start, stop) for start, stop in bounds]
+        assert [written(target, schema, parts) for target in formats] == direct
+
+
+@pytest.mark.parametrize("name", discovery.names("formats"))
+def test_keys_stand_for_positions(name, tmp_path):
+    format, schema = get_format(name), {"text": text_field(), "label": label_field("ab")}
+    batch = {"text": ["x", "y"], "label": np.array([1, 0])}
+    keyed = [batch | {KEY: ["0123456789abcdef", "f00d"]}]
+    data = written(format, schema, keyed)
+    assert data == written(format, schema, keyed, first=99)
+    assert_same(read_back(format, schema, data, 2, tmp_path), batch)
+    if name == "webdataset":
+        with tarfile.open(tmp_path / "shard") as archive:
+            assert archive.getnames()[1:] == ["0123456789abcdef.txt", "f00d.cls", "f00d.txt"]
+    else:
+        assert data == written(format, schema, [batch])

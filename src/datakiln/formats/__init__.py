@@ -2,7 +2,9 @@
 
 from datakiln.core import discovery
 from datakiln.core.errors import KilnError, suggest
-from datakiln.formats.base import Format
+from datakiln.formats.base import KEY, Format, as_written
+
+__all__ = ["KEY", "Format", "as_written", "get_format"]
 
 
 def get_format(name: str) -> Format:

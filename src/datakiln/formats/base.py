@@ -5,8 +5,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO, ClassVar, Protocol
 
+from datakiln.core.encodings import decode_column
 from datakiln.core.manifest import Manifest, Place
-from datakiln.core.schema import Array, Batch, Schema
+from datakiln.core.schema import Array, Batch, Field, Schema
+
+KEY = "_key"
+"""An optional column for `Format.write`: each sample's key, for formats that name their samples.
+
+A key has at most 16 ASCII letters and digits, and no two in a split are the same.
+"""
 
 
 class ShardReader(Protocol):
@@ -16,6 +23,19 @@ class ShardReader(Protocol):
         A field with an encoding, or an image, may come back as bytes: the caller decodes those.
         Arrays are writable. Forked processes share the file's position, but never a reader.
         """
+
+
+def as_written(batch: Batch, schema: Schema) -> Batch:
+    """What a `ShardReader` gave, in the form in which the pipeline hands values to a writer.
+
+    Any format writes the same bytes from the result as from the source, however the rows are cut
+    into batches, provided that the format which was read `gives_back` each field.
+    """
+    return batch | {
+        name: decode_column(batch[name], field)
+        for name, field in schema.items()
+        if name in batch and field.encoding is None
+    }
 
 
 class Format(abc.ABC):
@@ -43,6 +63,13 @@ class Format(abc.ABC):
         number = file_name.removeprefix(f"{place.split}-").removesuffix(self.suffix)
         return number.isdecimal() and file_name == self.shard_name(place, int(number), 0)
 
+    def gives_back(self, field: Field) -> bool:
+        """Whether the reader gives this field as the writer got it; see `as_written`.
+
+        False for an encoded field that is stored decoded: its values are kept, its bytes are not.
+        """
+        return field.encoding is None or self.keeps_encodings
+
     @abc.abstractmethod
     def write(
         self,
@@ -54,9 +81,9 @@ class Format(abc.ABC):
     ) -> None:
         """Write one shard to a file that cannot seek, in memory bounded by the batch size.
 
-        `first` is the position of the shard's first sample in its split. Batches have exactly
-        the schema's fields, in order, and are never empty; there is at least one. Any temporary
-        files lie in `scratch`.
+        `first` is the position of the shard's first sample in its split. Batches have the
+        schema's fields, in order, and may have `KEY`, which then stands for the position. They are
+        never empty, and there is at least one. Any temporary files lie in `scratch`.
         """
 
     @abc.abstractmethod

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from datakiln.core.schema import Batch, Schema
+from datakiln.core.schema import Batch, Field, Schema
 from datakiln.formats.base import Format, ShardReader
 
 
@@ -12,6 +12,9 @@ class Parquet(Format):
     version = 1
     suffix = ".parquet"
     read_rank = 20
+
+    def gives_back(self, field: Field) -> bool:
+        return field.encoding in (None, "image")
 
     def write(
         self,

@@ -47,6 +47,10 @@ class Tfds(Format):
     def owns(self, place: Place, file_name: str) -> bool:
         return bool(re.fullmatch(rf"{re.escape(_shard_prefix(place))}\d+-of-\d+", file_name))
 
+    def gives_back(self, field: Field) -> bool:
+        as_file = field.encoding in _FILES and declare.stored_as_image(field)
+        return field.encoding is None or as_file
+
     def write(
         self,
         file: BinaryIO,

@@ -16,7 +16,7 @@ from datakiln.core.encodings import decode_batch
 from datakiln.core.manifest import META, Manifest
 from datakiln.core.schema import Array, Batch, Field, Schema
 from datakiln.formats import npz
-from datakiln.formats.base import Format
+from datakiln.formats.base import KEY, Format
 from datakiln.formats.webdataset import tar
 
 
@@ -25,6 +25,9 @@ class WebDataset(Format):
     suffix = ".tar"
     shard_samples = 1000
     read_rank = 2
+
+    def gives_back(self, field: Field) -> bool:
+        return field.encoding is None or field.kind == "image"
 
     def write(
         self,
@@ -40,8 +43,7 @@ class WebDataset(Format):
             batch = batch | decode_batch({name: batch[name] for name in not_images}, schema)
             encoded = [[each.encode(value) for value in batch[each.field]] for each in members]
             pieces: list[bytes] = []
-            for number, sample in enumerate(zip(*encoded, strict=True), first):
-                key = b"%06d" % number
+            for key, *sample in zip(_keys(batch, schema, first), *encoded, strict=True):
                 for member, data in zip(members, sample, strict=True):
                     pieces += tar.member(key, member.ending_for(data), data)
             written += file.write(b"".join(pieces))
@@ -58,6 +60,12 @@ class WebDataset(Format):
         ]
         index = {"wids_version": 1, "name": str(manifest.place), "shardlist": shards}
         return {f"{META}/wids.json": json.dumps(index, indent=1).encode()}
+
+
+def _keys(batch: Batch, schema: Schema, first: int) -> list[bytes]:
+    if KEY in batch and KEY not in schema:
+        return [key.encode() for key in batch[KEY]]
+    return [b"%06d" % number for number in range(first, first + columns.count(batch))]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,6 +23,8 @@ _TAIL = _TEMPLATE[155:]
 @functools.lru_cache(maxsize=4096)
 def _middle(ending: bytes, key_length: int, size: int) -> tuple[bytes, int]:
     """A header from the end of the key to the checksum, and its part of the checksum."""
+    if key_length + len(ending) > 100:
+        raise ValueError(f"a key of {key_length} bytes leaves no room for {ending.decode()}")
     name = ending.ljust(100 - key_length, b"\0")
     middle = name + _TEMPLATE[100:124] + b"%011o\0" % size + _TEMPLATE[136:148]
     return middle, sum(middle) + sum(b" " * 7) + sum(_TAIL)
