@@ -15,6 +15,7 @@ from datakiln.core.schema import UNLABELLED, Batch, Field, label_field, text_fie
 from datakiln.core.system.inputs import hash_file
 from datakiln.core.system.parallel import process_map
 from datakiln.core.system.walk import class_of
+from datakiln.sources._class_folders import Tree, check_class_folders
 from datakiln.sources.base import Scan
 from datakiln.sources.images import classes, files
 from datakiln.sources.images.survey import Survey, survey
@@ -104,8 +105,10 @@ class Inventory:
         self._leave_notes()
 
     def _class_names(self, required: bool) -> list[str]:
-        for folder in self._folders:
-            classes.refuse_splits_as_classes(folder.root, folder.classes)
+        if not required:
+            trees = {f.split: [Tree(f.root, [*f.images, *f.bad], f.others)] for f in self._folders}
+            for warning in check_class_folders(trees):
+                self._scan.warn(warning)
         names = classes.in_order(set().union(*(folder.classes for folder in self._folders)))
         if required and not names:
             raise KilnError(

@@ -1,0 +1,208 @@
+"""Checks that the top folders of a tree of images or texts are its classes."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+from datakiln.core.errors import KilnError, some
+from datakiln.core.system.walk import class_of
+
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_IMAGES = {"image", "images", "img", "imgs", "jpegimages"}
+_MASKS = {"mask", "masks", "label", "labels", "annotations", "gt", "segmentation", "trimaps"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Tree:
+    """One folder of the config's `path`, with the names in it as `walk` gives them."""
+
+    root: str
+    samples: Collection[str]
+    others: Collection[str] = ()
+    """The files that are no samples, such as annotations."""
+
+    @functools.cached_property
+    def folders(self) -> dict[str, "Tree"]:
+        """The top folders that hold samples."""
+        below: dict[str, list[str]] = {}
+        for name in self.samples:
+            if (top := class_of(name)) is not None:
+                below.setdefault(top, []).append(name.partition("/")[2])
+        return {top: Tree(os.path.join(self.root, top), below[top]) for top in sorted(below)}
+
+    @property
+    def only_folders(self) -> bool:
+        return all("/" in name for name in self.samples)
+
+    def unwrapped(self) -> "Tree":
+        """The first level, from here down, that is more than one lone folder."""
+        return self.levels()[-1]
+
+    def levels(self) -> list["Tree"]:
+        """This tree, and each below it that is all that the one above holds."""
+        found = [tree := self]
+        while len(tree.folders) == 1 and tree.only_folders:
+            ((top, inner),) = tree.folders.items()
+            others = [name.partition("/")[2] for name in tree.others if class_of(name) == top]
+            found.append(tree := Tree(inner.root, inner.samples, others))
+        return found
+
+
+def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels") -> list[str]:
+    """Raise KilnError if the top folders are surely no classes, and give warnings if in doubt.
+
+    Do not call it where the config says `<option>: folders` or `<option>: none`.
+    """
+    otherwise = (
+        f"If these folders are the classes, set `{option}: folders`; for no classes, "
+        f"`{option}: none`."
+    )
+    trees = [tree for each in splits.values() for tree in each]
+    classes = {name for tree in trees if len(tree.folders) > 1 for name in tree.folders}
+    moved: dict[str, str] = {}
+    doubts = []
+    for tree in trees:
+        if len(tree.folders) == 1 and classes >= tree.folders.keys():
+            continue
+        for inner in tree.levels():
+            if fault := _annotated(inner) or _masks(inner) or _splits(inner):
+                raise KilnError(f"{fault} {otherwise}")
+        if inner is not tree and (inner.folders or classes):
+            moved[tree.root] = inner.root
+        elif doubt := _doubt(tree):
+            doubts.append(f"{doubt} {otherwise}")
+    if moved:
+        lone = [next(iter(tree.folders.values())).root for tree in trees if tree.root in moved]
+        raise KilnError(
+            f"{some(lone, 3)} would be taken for a class, but only wraps the samples. "
+            f"Write `path: {_path(splits, moved)}`. {otherwise}"
+        )
+    if len(names := {name for tree in trees for name in tree.folders}) == 1:
+        doubts.append(f"the only class is the folder {names.pop()}. {otherwise}")
+    return doubts
+
+
+def _annotated(tree: Tree) -> str | None:
+    """What to say of a tree that is laid out for detection."""
+    root, names = _quoted(tree.root), tree.folders
+    if "JPEGImages" in names and any(name.startswith("Annotations/") for name in tree.others):
+        return f"{tree.root} is laid out as Pascal VOC. Write `source: voc` and `path: {root}`."
+    usual = {*_IMAGES, *_SPLITS} if len(names) == 1 or _split_names(names) else _IMAGES
+    if not names or not all(_words(name) & usual for name in names):
+        return None
+    if any(re.search(r"(^|/)labels/.*\.txt$", name) for name in tree.others) and any(
+        "images" in name.split("/") for name in tree.samples
+    ):
+        files = [name for name in tree.others if re.fullmatch(r"[^/]*\.ya?ml", name)]
+        path = _quoted(os.path.join(tree.root, min(files, default="data.yaml")))
+        return f"{tree.root} is laid out for YOLO. Write `source: yolo` and `path: {path}`."
+    files = sorted(name for name in tree.others if re.search(r"annotations.*\.json$", name))
+    if not files:
+        return None
+    files = [name for name in files if "instances" in name] or files
+    images, notes = {}, {}
+    for split, name in (_split_names(names) or {"train": min(names)}).items():
+        images[split] = names[name].root
+        notes[split] = os.path.join(tree.root, next((f for f in files if name in f), files[0]))
+    return (
+        f"{tree.root} is laid out as COCO. Write `source: coco`, `path: {_mapping(images)}` and "
+        f"`annotations: {_mapping(notes)}`."
+    )
+
+
+def _masks(tree: Tree) -> str | None:
+    masks = [name for name in tree.folders if _words(name) & _MASKS]
+    images = [name for name in tree.folders if name not in masks]
+    if not masks or not images or not all(_words(name) & {*_IMAGES, *_SPLITS} for name in images):
+        return None
+    photos, overlays = (_quoted(tree.folders[each[0]].root) for each in (images, masks))
+    return (
+        f"the folders in {tree.root} look like images and their masks, not classes. List the "
+        "files in a table, and write `source: table` with `columns: {image: {from: file, kind: "
+        f"image, root: {photos}}}, mask: {{from: file, kind: mask, root: {overlays}}}}}`."
+    )
+
+
+def _splits(tree: Tree) -> str | None:
+    named = [tree.folders[name] for name in tree.folders if _split_of(name)]
+    exact = len(named) > 1 and all(name.lower() in _SPLITS for name in tree.folders)
+    sure = len(named) == len(tree.folders) or _shared_folders(named)
+    if exact or (sure and _split_names(tree.folders)):
+        return f"the folders in {tree.root} look like splits, not classes. {_as_splits(tree)}"
+    return None
+
+
+def _doubt(tree: Tree) -> str | None:
+    shared = _shared_folders(list(tree.folders.values()))
+    if shared and _split_names(shared):
+        return f"each class in {tree.root} holds {some(shared, 3)}, which become one split."
+    if shared:
+        return (
+            f"each folder in {tree.root} holds just {some(shared, 3)}, which may be the real "
+            f"classes. {_as_splits(tree)}"
+        )
+    if splits := _split_names(tree.folders):
+        return f"the classes {some(list(splits.values()))} may be splits. {_as_splits(tree)}"
+    return None
+
+
+def _shared_folders(trees: list[Tree]) -> list[str]:
+    """The folders that all of several trees have, if those are most of what each one holds."""
+    if len(trees) < 2 or not all(tree.only_folders for tree in trees):
+        return []
+    inner = [tree.unwrapped().folders.keys() for tree in trees]
+    shared = sorted(set(inner[0]).intersection(*inner))
+    return shared if len(shared) > 1 and all(2 * len(shared) > len(each) for each in inner) else []
+
+
+def _as_splits(tree: Tree) -> str:
+    """The `path` that makes a split of each top folder."""
+    known = {name: split for split, name in _split_names(tree.folders).items()}
+    roots = {}
+    for number, (name, inner) in enumerate(list(tree.folders.items())[:10]):
+        safe = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_") or f"split_{number}"
+        split = safe if safe in _SPLITS else known.get(name, safe)
+        deeper = inner.unwrapped()
+        root = deeper.root if deeper.folders else inner.root
+        roots[f"{split}_{number}" if split in roots else split] = root
+    return f"As splits, write `path: {_mapping(roots)}`."
+
+
+def _split_names(names: Iterable[str]) -> dict[str, str]:
+    """A folder for each split that is named, if several are: a `train` alone may be a vehicle."""
+    found = {split: name for name in sorted(names, reverse=True) if (split := _split_of(name))}
+    order = dict.fromkeys(_SPLITS.values())
+    return {split: found[split] for split in order if split in found} if len(found) > 1 else {}
+
+
+def _split_of(name: str) -> str | None:
+    words = _words(name)
+    return next((split for word, split in _SPLITS.items() if {word, f"{word}set"} & words), None)
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def _path(splits: Mapping[str, list[Tree]], moved: Mapping[str, str]) -> str:
+    """The config's `path`, with some of its folders replaced."""
+    paths: dict[str, str | list[str]] = {}
+    for split, trees in splits.items():
+        roots = [moved.get(tree.root, tree.root) for tree in trees]
+        paths[split] = roots if len(roots) > 1 else roots[0]
+    return _quoted(paths["train"]) if list(paths) == ["train"] else _mapping(paths)
+
+
+def _mapping(paths: Mapping[str, object]) -> str:
+    return "{" + ", ".join(f"{split}: {_quoted(path)}" for split, path in paths.items()) + "}"
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
