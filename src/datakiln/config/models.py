@@ -1,6 +1,7 @@
 """The options that do not belong to one source or transform."""
 
 import dataclasses
+import functools
 import math
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -177,7 +178,7 @@ class DatasetSpec(DatasetOptions):
     def providers(self) -> dict[str, Provider]:
         return {"source": self.source, **self.transforms}
 
-    @property
+    @functools.cached_property
     def input_paths(self) -> list[str]:
         """The paths that its own options, its source and its steps name."""
         return list(dict.fromkeys(self.paths()))

@@ -50,8 +50,10 @@ class _GivenPath(str):
 
 
 def _paths_in(value: Any) -> list[str]:
-    if isinstance(value, pydantic.BaseModel | dict):
-        value = list(dict(value).values())
+    if isinstance(value, Options):
+        value = [getattr(value, name) for name in sorted(value.model_fields_set)]
+    if isinstance(value, dict):
+        value = list(value.values())
     if isinstance(value, list):
         return [path for item in value for path in _paths_in(item)]
     return [str(value)] if isinstance(value, _GivenPath) else []

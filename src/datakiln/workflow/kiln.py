@@ -30,6 +30,9 @@ from datakiln.workflow.upkeep import RefuseDataset
 
 _NOT_OURS = ".snakemake/datakiln/no-such-target"
 """An input that nothing makes, with which a rule declines a file that its pattern matches."""
+_MANY_DATASETS = 100
+"""Each rule and each job costs Snakemake time. So a larger config gets only the target rules that
+the command names, and a run's graph has only the datasets with something to do."""
 
 
 class Kiln:
@@ -49,6 +52,8 @@ class Kiln:
             if self._terminal:
                 self._terminal.fatal = str(error)
             raise snakefile["WorkflowError"](str(error)) from None
+        self._is_alone = not self._is_module and len(self._workflow.included_stack) == 1
+        self._is_large = self._is_alone and len(self._config.datasets) > _MANY_DATASETS
         self.figures_in_bucket = in_bucket(self._config.folders.figures)
         self._names, self._run = Targets(self._config), Run(self._config.folders.output)
         self._files = RecipeFiles(self.paths.recipes, self._run.folder.name)
@@ -56,6 +61,7 @@ class Kiln:
         self._launcher = Launcher(conda=any(method.name == "CONDA" for method in methods))
         self._recipes: dict[Verdict, Json] = {}
         self._forced: set[str] = set()
+        self._asked_for: set[str] = set()
         self._not_there: list[Path] = []
         if self._plans:
             # A module has no `onsuccess`, and a run with nothing to do does not call it.
@@ -119,7 +125,10 @@ class Kiln:
 
     def names(self) -> list[str]:
         """Of the target rules that each dataset brings."""
-        return self._names.names() if self._plans else []
+        names = self._names.names() if self._plans else []
+        if self._is_large:  # Snakemake tells its targets only after it has read all rules
+            return [name for name in names if name in sys.argv]
+        return names
 
     def other_targets(self) -> str:
         return self.paths.others(self._names.with_unknown_splits() if self._plans else [])
@@ -146,7 +155,11 @@ class Kiln:
             return [_NOT_OURS]
         if self._workflow.dag_settings.forcetargets and not self._is_module:
             self._forced |= {self.paths.declared(output.file) for output in outputs}
-        files = [self.paths.declared(verdict.output.file) for verdict in self._plan.add(outputs)]
+        verdicts = self._plan.add(outputs)
+        self._asked_for |= {output.dataset for output in outputs}
+        if only and self._is_large and self._workflow.executor_plugin:
+            verdicts = verdicts if any(verdict.may_run for verdict in verdicts) else []
+        files = [self.paths.declared(verdict.output.file) for verdict in verdicts]
         if files or only:
             return files
         return [self._ancient(str(SCRIPTS))]  # a rule with no input at all would count as a job
@@ -166,8 +179,7 @@ class Kiln:
             for target in asked
             if not self._workflow.is_rule(target) and not self._targets.outputs(target)
         ]
-        ours_alone = self._workflow.main_snakefile == str(SCRIPTS.parent / "Snakefile")
-        wrong = sorted(unknown if ours_alone else [])
+        wrong = sorted(unknown) if self._is_alone else []
         return "\n".join(map(self._targets.unknown, wrong))
 
     # Jobs
@@ -284,7 +296,7 @@ class Kiln:
             outcomes = self._run.outcomes()
             interrupted = self._terminal is not None and self._terminal.interrupted
             if not interrupted:
-                planned = {verdict.output.dataset for verdict in self._recipes}
+                planned = self._asked_for | {verdict.output.dataset for verdict in self._recipes}
                 self._run.tidy(planned - {job["dataset"] for job in outcomes if job["error"]})
         lines = [summary([job for job in outcomes if job["ended"] or not interrupted])]
         if interrupted:

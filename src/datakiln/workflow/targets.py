@@ -26,7 +26,7 @@ class Targets:
         self,
         config: Config,
         machine: Machine | None = None,
-        made_by_a_rule: Callable[[str], bool] = lambda _: False,
+        made_by_a_rule: Callable[[str], bool] | None = None,
     ) -> None:
         self.config, self._machine, self._made = config, machine or Machine(), made_by_a_rule
         self.regular = [name for name, spec in config.datasets.items() if not spec.on_demand]
@@ -36,7 +36,7 @@ class Targets:
     def dataset(self, name: str) -> DatasetPlan:
         if name not in self._datasets:
             spec = self.config.datasets[name]
-            rewritten = any(map(self._made, spec.input_paths))
+            rewritten = self._made is not None and any(map(self._made, spec.input_paths))
             self._datasets[name] = DatasetPlan(spec, self.config.folders, self._machine, rewritten)
         return self._datasets[name]
 
