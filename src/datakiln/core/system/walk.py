@@ -18,6 +18,9 @@ _CLUTTER = frozenset(
     }
 )
 
+UNPACKED = "unpacked"
+"""In the downloads folder: the content of the archives that sources read."""
+
 _Identity = tuple[int, int]
 
 
@@ -31,12 +34,14 @@ class Listing:
     """Why a link, a folder or a special file cannot be read."""
     clutter: list[str] = dataclasses.field(default_factory=list)
     """Hidden files and what file managers leave behind. A folder counts as one."""
+    top_folders: list[str] = dataclasses.field(default_factory=list)
+    """Those that hold no file too."""
 
 
 def walk(folder: str, folders: Folders) -> Listing:
     """List a folder at every depth, following links, but never into the build's own output."""
     listing = Listing()
-    own = _identities([folders.output, folders.figures])
+    own = _identities([folders.output, folders.figures, folders.downloads / UNPACKED])
     try:
         _visit(folder, "", _lineage(folder), own, listing)
     except OSError as error:
@@ -45,6 +50,10 @@ def walk(folder: str, folders: Folders) -> Listing:
             f"starts at {os.getcwd()}."
         ) from None
     return listing
+
+
+def is_clutter(base: str) -> bool:
+    return base.startswith(".") or base.lower() in _CLUTTER
 
 
 def class_of(name: str) -> str | None:
@@ -80,7 +89,7 @@ def _visit(
 ) -> None:
     for base, entry in _entries(folder):
         name = prefix + base
-        if base.startswith(".") or base.lower() in _CLUTTER:
+        if is_clutter(base):
             listing.clutter.append(name)
             continue
         try:
@@ -91,6 +100,8 @@ def _visit(
             elif not entry.is_dir():
                 listing.problems[name] = "not a file or a folder"
             elif identity not in own:
+                if not prefix:
+                    listing.top_folders.append(name)
                 more = _lineage(entry.path) if entry.is_symlink() else {identity}
                 _visit(entry.path, f"{name}/", above | more, own, listing)
         except OSError as error:
