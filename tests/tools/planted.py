@@ -62,3 +62,26 @@ def plant(folder, images):
             write(folder / "test" / f"copy-{number}.{ending}", data)
             planted[match].add((name, f"copy-{number}.{ending}"))
     return planted
+
+
+def changed(image, how, number):
+    """A file of the image, `resized`, `re-encoded` or `mirrored`, and the file's ending."""
+    if how == "mirrored":
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        return (encoded(image), "png") if number % 2 else altered(image, 0)
+    return altered(image, 5 * number + (2 + number % 3 if how == "resized" else number % 2))
+
+
+def edited(text, number):
+    """The text after one of five light edits, in turn."""
+    words = text.split()
+    middle = len(words) // 2
+    before, word, after = words[:middle], words[middle], words[middle + 1 :]
+    edits = [
+        ["Review:", *words],
+        [*words, "(Read more)"],
+        [*before, "really", word, *after],
+        [*before, *after],
+        [*before, word + word[-1], *after],
+    ]
+    return " ".join(edits[number % 5])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from datakiln.core.schema import UNLABELLED, Array, Json
-from datakiln.reports.audit.near import near_pairs
+from datakiln.pipeline.copies.matching import first_equal, near_pairs
 
 MOST_LISTED = 10_000
 
@@ -19,7 +19,7 @@ def find_copies(signatures: Array, sizes: Mapping[str, int]) -> Iterator[Json]:
     """
     samples = _Samples(signatures, sizes)
     everyone, labels = np.arange(len(signatures)), signatures["label"]
-    exact, near = samples.equal_pairs("exact", everyone), samples.near_pairs()
+    exact, near = samples.exact_pairs(everyone), samples.near_pairs()
     for finding in samples.tally(exact, near):
         first, second = finding["splits"]
         yield {"check": "duplicates" if first == second else "leakage"} | finding
@@ -29,7 +29,7 @@ def find_copies(signatures: Array, sizes: Mapping[str, int]) -> Iterator[Json]:
         result: Array = pairs[(a != b) & (a != UNLABELLED) & (b != UNLABELLED)]
         return result
 
-    labelled = samples.equal_pairs("exact", everyone[labels != UNLABELLED])
+    labelled = samples.exact_pairs(everyone[labels != UNLABELLED])
     for finding in samples.tally(at_odds(labelled), at_odds(near), spread=False):
         yield {"check": "label_conflicts"} | finding
 
@@ -41,7 +41,7 @@ class _Samples:
         self._signatures, self._names = signatures, list(sizes)
         self._starts = np.cumsum([0, *sizes.values()])
         self._split = np.repeat(np.arange(len(sizes)), list(sizes.values()))
-        self._contents = np.ascontiguousarray(signatures["exact"])
+        self._contents = first_equal(signatures)
         self._original = np.empty(len(signatures), np.int64)
         """For each sample, the first in its split that is exactly the same."""
         for start, stop in itertools.pairwise(self._starts):
@@ -49,11 +49,9 @@ class _Samples:
             _, first, which = np.unique(contents, return_index=True, return_inverse=True)
             self._original[start:stop] = start + first[which]
 
-    def equal_pairs(self, part: str, rows: Array) -> Array:
-        """Each row with the first whose `part` is equal, in its split and in each earlier one."""
-        _, group, counts = np.unique(
-            self._signatures[part][rows], return_inverse=True, return_counts=True
-        )
+    def exact_pairs(self, rows: Array) -> Array:
+        """Each row with its first exact copy, in its split and in each earlier one."""
+        _, group, counts = np.unique(self._contents[rows], return_inverse=True, return_counts=True)
         repeated = counts[group] > 1
         rows, group = rows[repeated], group[repeated]
         pairs = [np.empty((0, 2), np.int64)]
@@ -65,15 +63,18 @@ class _Samples:
         return np.concatenate(pairs)
 
     def near_pairs(self) -> Array:
-        originals = np.flatnonzero(self._original == np.arange(len(self._original)))
-        if "thumbnail" not in (self._signatures.dtype.names or ()):
-            pairs = self.equal_pairs("loose", originals)
-        else:
-            thumbnails = self._signatures["thumbnail"]
-            pairs = near_pairs(thumbnails, originals, self._contents, self._split)
-        (a, b), loose = pairs.T, self._signatures["loose"]
-        result: Array = pairs[(self._contents[a] != self._contents[b]) & (loose[a] == loose[b])]
-        return result
+        """Each pair of contents that match, once for each two splits that hold them."""
+        pairs = near_pairs(self._signatures, self._contents)
+        firsts = []
+        for start, stop in itertools.pairwise(self._starts):
+            first = np.full(len(self._split), -1)
+            first[self._contents[start:stop]] = self._original[start:stop]
+            firsts.append(first[pairs])
+        found = [np.empty((0, 2), np.int64)]
+        for one, other in itertools.product(firsts, repeat=2):
+            held = (one[:, 0] >= 0) & (other[:, 1] >= 0)
+            found.append(np.stack([one[held, 0], other[held, 1]], axis=1))
+        return np.sort(np.concatenate(found), axis=1)
 
     def tally(self, exact: Array, near: Array, spread: bool = True) -> Iterator[Json]:
         """With `spread`, a near copy of a sample counts for that sample's exact copies too."""

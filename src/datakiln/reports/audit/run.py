@@ -10,12 +10,13 @@ from datakiln.core.content import content_fields, identifier_field
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json, Schema
 from datakiln.core.system import store
+from datakiln.pipeline.copies.signatures import signature_type
 from datakiln.pipeline.job import Job
 from datakiln.reading.dataset import Dataset
 from datakiln.reports.audit.classes import check_classes
 from datakiln.reports.audit.copies import find_copies
 from datakiln.reports.audit.findings import CHECKS, describe, failing, summarize
-from datakiln.reports.audit.signatures import Signer, signature_type
+from datakiln.reports.audit.signatures import Signer
 
 
 def audit_dataset(job: Job, path: str, folders: list[str], fingerprint: str) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from PIL import Image
 
 from datakiln.core.schema import Array, Field
-from datakiln.reports.audit.thumbnails import displayable
+from datakiln.pipeline.copies.thumbnails import displayable
 from datakiln.reports.html.freshness import read_if_there
 
 _SAMPLE_SIDE = 192

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import simplejpeg
-from PIL import Image
 
 from datakiln.core.schema import Array, Column, Field
 
@@ -29,13 +27,16 @@ def thumbnails(images: Column, field: Field, threads: int = 1) -> Array:
         if min(images.shape[1:3]) < _SMALLEST:
             return np.zeros((len(images), SIDE, SIDE), np.uint8)
         return shrink(_grey(displayable(images, field)), SIDE)
-    if isinstance(images[0], bytes):
+    if all(isinstance(image, bytes) for image in images):
         return _of_files(images, threads)
-    return np.concatenate([thumbnails(image[None], field) for image in images])
+    singles = ([image] if isinstance(image, bytes) else image[None] for image in images)
+    return np.concatenate([thumbnails(single, field) for single in singles])
 
 
 def shrink(images: Array, side: int) -> Array:
     """Resize (N, H, W) uint8 images. Stacked into one tall image, they take one call per axis."""
+    from PIL import Image
+
     for _ in range(2):
         count, height, width = images.shape
         tall = Image.fromarray(images.reshape(count * height, width))
@@ -69,6 +70,8 @@ def _to_bytes(image: Array, field: Field) -> Array:
 
 
 def _grey(images: Array) -> Array:
+    from PIL import Image
+
     if images.ndim == 3:
         return images
     tall = Image.fromarray(images.reshape(-1, *images.shape[2:]))
@@ -95,6 +98,8 @@ def _of_files(files: Sequence[bytes], threads: int) -> Array:
 
 def _decode(file: bytes) -> Array:
     """A file's pixels in grey, with a large image reduced already."""
+    from PIL import Image
+
     try:
         grey = _decode_small_jpeg(file)
         return _decode_any(file) if grey is None else grey
@@ -104,6 +109,8 @@ def _decode(file: bytes) -> Array:
 
 def _decode_small_jpeg(file: bytes) -> Array | None:
     """For these, simplejpeg is six times as fast as Pillow."""
+    import simplejpeg
+
     if file.startswith(b"\xff\xd8"):
         with contextlib.suppress(ValueError, KeyError):
             if max(simplejpeg.decode_jpeg_header(file)[:2]) <= _SMALL:
@@ -112,6 +119,8 @@ def _decode_small_jpeg(file: bytes) -> Array | None:
 
 
 def _decode_any(file: bytes) -> Array:
+    from PIL import Image
+
     with Image.open(io.BytesIO(file)) as image:
         if min(image.size) < _SMALLEST:
             return _UNJUDGED

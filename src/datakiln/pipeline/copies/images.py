@@ -1,4 +1,4 @@
-"""Finds images that are copies of each other, resized or encoded again.
+"""Finds images that are copies of each other, resized, encoded again or mirrored.
 
 A locality-sensitive hash deals the images into buckets of a fixed size, several times over, and
 only images that share a bucket are compared. Sums are of whole numbers, so that no machine's
@@ -11,10 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from datakiln.core.schema import Array
-from datakiln.reports.audit.thumbnails import SIDE, shrink
+from datakiln.pipeline.copies.thumbnails import SIDE, shrink
 
 _ROUNDS = 5
 _BUCKET = 64
+_PARTNERS = 6
 _CHUNK = 2048
 _COARSE = SIDE // 2
 
@@ -32,46 +33,43 @@ _BRIGHTNESS_TOLERANCE = 3
 """In grey levels. It keeps apart one product photographed in two shades."""
 
 
-def near_pairs(thumbnails: Array, rows: Array, contents: Array, splits: Array) -> Array:
-    """Pairs of the given rows, as (P, 2), that look the same and differ in `contents`.
-
-    A row gets its closest match in each of `splits` from each round, not every match, so a
-    thousand frames of one scene give thousands of pairs and not half a million.
-    """
-    coarse = np.empty((len(thumbnails), _COARSE, _COARSE), np.uint8)
-    energy = np.empty(len(thumbnails), np.float32)
-    for part in _chunks(len(thumbnails)):
-        coarse[part] = shrink(thumbnails[part], _COARSE)
+def similar_pairs(thumbnails: Array, rows: Array, rest: Array) -> Array:
+    """Pairs of positions in `rows`, as (P, 2), that look the same and are equal in `rest`."""
+    coarse = np.empty((len(rows), _COARSE, _COARSE), np.uint8)
+    energy = np.empty(len(rows), np.float32)
+    for part in _chunks(len(rows)):
+        coarse[part] = shrink(thumbnails[rows[part]], _COARSE)
         energy[part] = _energy(_steps(coarse[part]))
-    rows = rows[energy[rows] >= _FLAT**2]
-    if len(rows) < 2:
+    judged = np.flatnonzero(energy >= _FLAT**2)
+    if len(judged) < 2:
         return np.empty((0, 2), np.int64)
-    pairs, crowd = _search(coarse, rows, contents, splits)
+    pairs, crowd = _search(coarse, judged, rest)
     tolerance = np.clip(np.sqrt(crowd.clip(0)) * _SHARE_OF_CROWD, *_TOLERANCE)
-    pairs = _confirm(pairs, coarse, tolerance)
-    return _confirm(pairs, thumbnails, np.full(len(coarse), _FINE_TOLERANCE))
+    same = np.zeros(len(pairs), bool)
+    for way in (1, -1):  # as they are, then with one of the two mirrored
+        undecided = np.flatnonzero(~same)
+        for part in _chunks(len(undecided)):
+            chosen = undecided[part]
+            a, b = pairs[chosen].T
+            chosen = chosen[_alike(coarse[a], coarse[b, :, ::way], tolerance[pairs[chosen]].min(1))]
+            if len(chosen):
+                a, b = rows[pairs[chosen]].T
+                same[chosen] = _alike(thumbnails[a], thumbnails[b, :, ::way], _FINE_TOLERANCE)
+    return pairs[same]
 
 
-def _search(coarse: Array, rows: Array, contents: Array, splits: Array) -> tuple[Array, Array]:
+def _search(coarse: Array, rows: Array, rest: Array) -> tuple[Array, Array]:
     """The pairs that may be copies, and each image's distance from the crowd around it."""
     found, crowd = [], np.full(len(coarse), np.inf, np.float32)
     for dealt in _deal(coarse, rows):
         for part in _chunks(len(dealt), _CHUNK // _BUCKET):
             buckets = dealt[part]
             distances = _distances(coarse, buckets)
-            found.append(_candidates(buckets, distances, contents, splits))
+            found.append(_candidates(buckets, distances, rest))
             if buckets.shape[1] > _CROWD:
                 distances.sort(axis=2)
                 np.minimum.at(crowd, buckets.ravel(), distances[..., _CROWD].ravel())
     return np.stack(np.divmod(np.unique(np.concatenate(found)), len(coarse)), axis=1), crowd
-
-
-def _confirm(pairs: Array, images: Array, tolerance: Array) -> Array:
-    same = np.empty(len(pairs), bool)
-    for part in _chunks(len(pairs)):
-        a, b = pairs[part].T
-        same[part] = _alike(images[a], images[b], np.minimum(tolerance[a], tolerance[b]))
-    return pairs[same]
 
 
 def _chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:
@@ -97,6 +95,7 @@ def _deal(coarse: Array, rows: Array) -> Iterator[Array]:
 
     Each bit of a row's hash is the side on which it falls of a random plane. The plane is moved
     to halve the rows that share the earlier bits, so crowds of similar images fill no bucket.
+    Of an image and its mirror image the higher one counts, so both have the same hash.
     """
     bits = max(0, math.ceil(math.log2(len(rows) / _BUCKET)))
     rounds = _ROUNDS if bits else 1
@@ -107,22 +106,30 @@ def _deal(coarse: Array, rows: Array) -> Iterator[Array]:
     random = np.random.RandomState(0)
     for _ in range(rounds):
         planes = random.choice([-1, 1], (bits, steps.shape[1])).astype(np.float32) @ steps.T
+        mirrored = planes.reshape(bits, _COARSE, _COARSE)[..., ::-1].reshape(planes.shape)
         heights = np.empty((bits, len(coarse)), np.int32)
         for part in _chunks(len(coarse)):
-            heights[:, part] = planes @ coarse[part].reshape(-1, _COARSE**2).T.astype(np.float32)
+            cells = coarse[part].reshape(-1, _COARSE**2).T.astype(np.float32)
+            heights[:, part] = np.maximum(planes @ cells, mirrored @ cells)
         order = padded
         for bit in range(bits):
             packed = (heights[bit, order].astype(np.int64) << 32 | order).reshape(1 << bit, -1)
             packed.partition(packed.shape[1] // 2, axis=1)
             order = packed.ravel() & 0xFFFFFFFF
-        yield order.reshape(-1, size)
+        yield np.sort(order.reshape(-1, size))
 
 
 def _distances(coarse: Array, buckets: Array) -> Array:
-    """For each two images of a bucket, the energy of their difference as a share of their own."""
-    steps = _steps(coarse[buckets.ravel()]).reshape(*buckets.shape, -1)
-    distances: Array = steps @ np.ascontiguousarray(steps.transpose(0, 2, 1))
+    """For each two images of a bucket, the energy of their difference as a share of their own.
+
+    One of the two is mirrored if that brings them closer.
+    """
+    images = coarse[buckets.ravel()]
+    steps, mirrored = (_steps(x).reshape(*buckets.shape, -1) for x in (images, images[..., ::-1]))
+    across = np.ascontiguousarray(steps.transpose(0, 2, 1))
+    distances: Array = steps @ across
     squares = np.einsum("bii->bi", distances).copy()
+    np.maximum(distances, mirrored @ across, out=distances)
     distances += steps.shape[2] * _ROUNDING**2 / 2
     distances /= squares[:, :, None] + squares[:, None, :]
     distances *= -4
@@ -130,21 +137,24 @@ def _distances(coarse: Array, buckets: Array) -> Array:
     return distances
 
 
-def _candidates(buckets: Array, distances: Array, contents: Array, splits: Array) -> Array:
-    """Close pairs within buckets, each as `lower row * rows + higher row`."""
+def _candidates(buckets: Array, distances: Array, rest: Array) -> Array:
+    """Close pairs within buckets, each as `lower row * rows + higher row`.
+
+    An image gets the closest few of those after it. So however many copies share a bucket, and
+    however they clump, a chain of pairs can lead from each to the last.
+    """
     size = buckets.shape[1]
     close = np.flatnonzero(distances <= _TOLERANCE[1] ** 2)
     a, b = buckets.ravel()[close // size], buckets[close // size**2, close % size]
-    distinct = contents[a] != contents[b]
-    a, b, close = a[distinct], b[distinct], close[distinct]
-    wanted = a << 24 | splits[b]
-    order = np.lexsort((b, distances.ravel()[close], wanted))
-    best = order[np.unique(wanted[order], return_index=True)[1]]
-    pairs: Array = np.minimum(a, b)[best] * len(contents) + np.maximum(a, b)[best]
+    wanted = (a < b) & (rest[a] == rest[b])
+    a, b, close = a[wanted], b[wanted], close[wanted]
+    order = np.lexsort((distances.ravel()[close], a))
+    a, b = a[order], b[order]
+    pairs: Array = (a * len(rest) + b)[np.arange(len(a)) - np.searchsorted(a, a) < _PARTNERS]
     return pairs
 
 
-def _alike(a: Array, b: Array, tolerance: Array) -> Array:
+def _alike(a: Array, b: Array, tolerance: Array | float) -> Array:
     """Whether thumbnails differ by little more than blur, which is what resizing adds."""
     difference, total = a.astype(np.int16) - b, a.astype(np.int16) + b
     change, blur, both = (_steps(x).astype(np.float64) for x in (difference, _blur(total), total))

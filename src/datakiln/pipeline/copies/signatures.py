@@ -1,0 +1,106 @@
+"""Reduces each sample to a record of a fixed size, by which its copies are found."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.encodings import decode_column
+from datakiln.core.images.errors import BadImage
+from datakiln.core.schema import (
+    LABEL,
+    MEDIA,
+    UNLABELLED,
+    Array,
+    Batch,
+    Column,
+    Field,
+    Schema,
+    class_names_of,
+)
+from datakiln.pipeline.copies import texts
+from datakiln.pipeline.copies.digests import digest_column, mix
+from datakiln.pipeline.copies.thumbnails import SIDE, thumbnails
+
+_MOST_SKETCHED = 4
+
+
+def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
+    """`exact` is equal for copies, and `plain` however their texts are written.
+
+    Near copies have similar `thumbnail` or `sketches`, and are equal in the `rest`.
+    """
+    parts: list[Any] = [(name, "<u8") for name in ("exact", "plain", "rest")]
+    parts += [("label", "<i8"), ("unreadable", "?")]
+    if _picture(schema, fields):
+        parts.append(("thumbnail", "u1", (SIDE, SIDE)))
+    if sketched := _sketched(schema, fields):
+        parts.append(("sketches", "u1", (len(sketched), texts.SKETCH)))
+    return np.dtype(parts)
+
+
+def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) -> Array:
+    """The signatures of a batch that holds `fields`, and perhaps `label`.
+
+    An image may be a file's bytes, an array, or a function that gives one. A row whose function
+    raises BadImage matches nothing.
+    """
+    signatures = np.zeros(columns.count(batch), signature_type(schema, fields))
+    if not len(signatures):
+        return signatures
+    signatures["label"] = batch.get(LABEL, UNLABELLED) if class_names_of(schema) else UNLABELLED
+    picture, sketched = _picture(schema, fields), _sketched(schema, fields)
+    for name in fields:
+        field, column = schema[name], batch[name]
+        if field.kind == "image" and not field.depth and any(map(callable, column)):
+            exact, small, unreadable = _look_at_each(column, field, threads)
+            signatures["unreadable"] |= unreadable
+        else:
+            exact = digest_column(column)
+            small = _thumbnails(column, field, threads) if name == picture else None
+        plain = exact
+        if field.dtype == "str":
+            plain = digest_column(columns.map_leaves(texts.plain_text, column, field.depth))
+        signatures["exact"] = mix(signatures["exact"], exact)
+        signatures["plain"] = mix(signatures["plain"], plain)
+        if name == picture:
+            signatures["thumbnail"] = small
+        elif name in sketched:
+            signatures["sketches"][:, sketched.index(name)] = texts.sketches(list(column))
+        elif field.kind not in MEDIA or not picture:
+            signatures["rest"] = mix(signatures["rest"], plain)
+    return signatures
+
+
+def _thumbnails(images: Column, field: Field, threads: int) -> Array:
+    pixels = images if field.encoding in (None, "image") else decode_column(images, field)
+    return thumbnails(pixels, field, threads)
+
+
+def _look_at_each(images: Column, field: Field, threads: int) -> list[Any]:
+    """Digests, thumbnails, and which cannot be read. Each thread holds one image at a time."""
+
+    def look(image: Any) -> tuple[Array, Array, list[bool]]:
+        try:
+            loaded = [image() if callable(image) else image]
+        except BadImage:
+            return np.zeros(1, np.uint64), np.zeros((1, SIDE, SIDE), np.uint8), [True]
+        return digest_column(loaded), _thumbnails(loaded, field, 1), [False]
+
+    with ThreadPoolExecutor(threads) as pool:
+        return [np.concatenate(part) for part in zip(*pool.map(look, images), strict=True)]
+
+
+def _picture(schema: Schema, fields: Sequence[str]) -> str | None:
+    """The field in which to look for near copies: the first image, one in colour if possible."""
+    images = [name for name in fields if schema[name].kind == "image" and not schema[name].depth]
+    images = [name for name in images if len(schema[name].shape) in (2, 3)]
+    return min(images, key=lambda name: schema[name].shape[2:] != (3,), default=None)
+
+
+def _sketched(schema: Schema, fields: Sequence[str]) -> list[str]:
+    """The texts in which near copies may differ. Beside an image, one word makes a new question."""
+    names = [name for name in fields if schema[name].dtype == "str" and not schema[name].depth]
+    return [] if _picture(schema, fields) else names[:_MOST_SKETCHED]
