@@ -6,7 +6,9 @@ import shutil
 
 import mlcroissant
 import numpy as np
+import pytest
 
+from datakiln.core.errors import KilnError
 from tests.tools.planted import encoded, photo_crops, write
 
 TARGET = "results/d/croissant.json"
@@ -81,3 +83,15 @@ def test_the_config_gives_licence_and_citation_without_a_rebuild(project):
     assert project.build(TARGET).jobs == ["write_croissant: d/croissant"]
     metadata = mlcroissant.Dataset(project.root / TARGET).metadata
     assert (metadata.license, metadata.cite_as) == (["CC-BY-4.0"], "Fisher, 1936")
+
+
+def test_the_config_gives_creator_address_and_date(project):
+    iris = {"source": "sklearn", "name": "iris", "formats": ["npz"]}
+    iris |= {"creator": "R. A. Fisher", "url": "https://example.org/iris"}
+    for date, expected in [("1936-09-30", (1936, 9, 30)), ("1936", (1936, 1, 1))]:
+        metadata = build(project, **iris, date_published=date).metadata
+        assert metadata.date_published.timetuple()[:3] == expected
+    assert [creator.name for creator in metadata.creators] == ["R. A. Fisher"]
+    assert metadata.url == "https://example.org/iris"
+    with pytest.raises(KilnError, match="date_published: 'May 1936' is no date"):
+        build(project, **iris, date_published="May 1936")

@@ -9,6 +9,7 @@ from selenium.webdriver.common.by import By
 from datakiln.core.options import Folders
 from datakiln.pipeline.job import Job
 from datakiln.reports.html.write import write_report
+from tests.reports.test_tfds_catalog import s3  # noqa: F401
 from tests.tools.browser import ABSENT, chromium, installed
 from tests.tools.planted import altered, encoded, photo_crops, write
 from tests.tools.project import Project, need
@@ -167,3 +168,19 @@ def test_figures_are_embedded_from_a_bucket(project):
     assert 'alt="iris" src="data:image/webp' in page
     assert "not audited" in page and "memory://" not in page
     assert project.build("report").jobs == []
+
+
+def test_a_browser_is_told_that_a_figure_in_a_bucket_is_an_image(project, s3):  # noqa: F811
+    iris = {"source": "sklearn", "name": "iris", "audit": False}
+    project.configure(datasets={"iris": iris}, figures_dir="s3://art").build("all_figures")
+    assert s3.head_object(Bucket="art", Key="iris.png")["ContentType"] == "image/png"
+
+
+def test_the_audit_and_the_report_stay_small_with_many_classes(project):
+    (project.root / "a.csv").write_text("text,label\none,c0\ntwo,c1\n")
+    names = [f"c{k}" for k in range(30_000)]
+    dataset = {"source": "text", "path": "a.csv", "text": "text", "label": "label"}
+    project.configure(datasets={"d": dataset | {"class_names": names}}).build("report")
+    assert (project.results / "d/audit.json").stat().st_size < 30_000
+    page = (project.results / "report.html").read_text()
+    assert "and 29,993 more" in page and len(page) < 400_000

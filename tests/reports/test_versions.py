@@ -30,7 +30,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 GOLDEN = {
     "arrays figure": ("1.1", "14677d6193c09da6"),
     "audio figure": ("1.1", "7bd24533f6192b0a"),
-    "audit": (1, "0818523db74f5c43"),
+    "audit": (1, "e97e109c02e5e622"),
     "boxes figure": ("1.1", "de3643f0034dc5de"),
     "card figure": ("1.1", "b314e73ff17a1fd6"),
     "clrs figure": ("1.1", "0131a3a55515efe3"),
@@ -176,7 +176,8 @@ def test_the_audit(project):
 
 
 def test_croissant():
-    spec = SimpleNamespace(name="d", source_name="s", description=None, license="MIT", citation="c")
+    credits = dict.fromkeys(["description", "creator", "url", "date_published"])
+    spec = SimpleNamespace(name="d", source_name="s", license="MIT", citation="c", **credits)
     folders = ["photos/parquet/train", "photos/npz/train", "clrs/parquet/bfs/train"]
     splits = {folder: Manifest.read(FIXTURES / folder) for folder in folders}
     check("croissant", versions.CROISSANT, croissant.describe(spec, splits, "abc"))

@@ -1,5 +1,6 @@
 """Describes a built dataset in Croissant, the JSON-LD vocabulary of MLCommons."""
 
+import datetime
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -7,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from datakiln.config import DatasetSpec
+from datakiln.core.errors import KilnError
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Field, Json
 from datakiln.core.system import store
@@ -61,7 +63,9 @@ def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str
         "description": known.get("description", f"Built from the {spec.source_name} source."),
         "license": known.get("license"),
         "citeAs": known.get("citation"),
+        "creator": "creator" in known and {"@type": "sc:Organization", "name": known["creator"]},
         "url": known.get("url"),
+        "datePublished": _checked_date(known.get("date_published")),
         "distribution": [
             *(file for folder, manifest in splits.items() for file in _files(folder, manifest)),
             *(_file_set(folder, manifest) for folder, manifest in tables.items()),
@@ -72,6 +76,19 @@ def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str
         ],
     }
     return {key: value for key, value in document.items() if value}
+
+
+def _checked_date(text: str | None) -> str | None:
+    """Readers refuse the whole document for a date in any other form."""
+    if text is None:
+        return None
+    try:
+        datetime.datetime.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
+    except ValueError:
+        raise KilnError(
+            f"date_published: {text!r} is no date. Write it as 2024-05-31, 2024-05 or 2024."
+        ) from None
+    return text
 
 
 def _id(*parts: str | None) -> str:

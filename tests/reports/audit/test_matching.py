@@ -181,3 +181,15 @@ def test_default_fields(schema, expected):
 def test_a_misspelt_field_is_named():
     with pytest.raises(KilnError, match="no field 'txt'; did you mean text"):
         content_fields(TEXTS, ["txt"])
+
+
+@pytest.mark.parametrize("kind", ["text", "audio", "image"])
+def test_samples_that_share_only_an_image_are_no_copies(kind):
+    files = [encoded(photo, "JPEG") for photo in photo_crops(16)]
+    field, values = {
+        "text": (text_field(), [f"what is in the picture's part {k // 4}?" for k in range(12)]),
+        "audio": (Field("audio", "int16", (5,)), np.arange(60, dtype=np.int16).reshape(12, 5)),
+        "image": (IMAGE, files[4:]),
+    }[kind]
+    batch, schema = {"a": files[:4] * 3, "b": values}, {"a": IMAGE, "b": field}
+    assert list(find_copies(sign(batch, schema, content_fields(schema)), {"train": 12})) == []

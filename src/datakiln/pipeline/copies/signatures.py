@@ -11,7 +11,6 @@ from datakiln.core.encodings import decode_column
 from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import (
     LABEL,
-    MEDIA,
     UNLABELLED,
     Array,
     Batch,
@@ -69,7 +68,7 @@ def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) 
             signatures["thumbnail"] = small
         elif name in sketched:
             signatures["sketches"][:, sketched.index(name)] = texts.sketches(list(column))
-        elif field.kind not in MEDIA or not picture:
+        else:
             signatures["rest"] = mix(signatures["rest"], plain)
     return signatures
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError
 from datakiln.core.schema import Json
 from datakiln.pipeline.job import Job
 
@@ -28,19 +28,22 @@ def check_audit(job: Job, path: str) -> None:
         raise KilnError(
             "\n".join(summarize(found, 5))
             + f"\nThe data is built, but audit.fail_on forbids this. {path} lists the samples, and "
-            "`snakemake report` shows them. Fix the data or change fail_on; `dedupe: true` takes "
-            "exact copies out of train."
+            "`snakemake report` shows them. Fix the data, or change fail_on."
         )
 
 
 def summarize(findings: Sequence[Json], most: int) -> list[str]:
-    """A line for each check that found something, with its first few findings."""
+    """A line for each check that found something, with its first few findings and their cure."""
     lines = []
     for check in CHECKS:
-        messages = [finding["message"] for finding in findings if finding["check"] == check]
-        more = [f"and {len(messages) - most:,} more"] if len(messages) > most else []
-        if messages:
-            lines.append(f"{check.replace('_', ' ')}: {'; '.join(messages[:most] + more)}")
+        if not (found := [finding for finding in findings if finding["check"] == check]):
+            continue
+        messages = [finding["message"] for finding in found[:most]]
+        more = [f"and {len(found) - most:,} more"] if len(found) > most else []
+        # Exact findings come first, and the cure of a near one covers them too.
+        cures = {tuple(f["splits"]): f["cure"] for f in found[:most] if "cure" in f}
+        line = f"{check.replace('_', ' ')}: {'; '.join(messages + more)}"
+        lines.append(". ".join([line, *dict.fromkeys(cures.values())]))
     return lines
 
 
@@ -48,7 +51,10 @@ def describe(finding: Json) -> str:
     prefix = f"{finding['config']}/" if finding["config"] else ""
     source, split = (prefix + finding["splits"][end] for end in (0, -1))
     if finding["check"] == "missing_classes":
-        return f"{split} has no sample of {some([repr(name) for name in finding['classes']], 5)}"
+        names = [repr(name) for name in finding["classes"][:5]]
+        more = finding["count"] - len(names)
+        rest = f" and {more:,} more" if more else ""
+        return f"{split} has no sample of {', '.join(names)}{rest}"
     if finding["check"] == "imbalance":
         (largest, smallest), (many, few) = finding["classes"], finding["counts"]
         return f"{split} has {many:,} samples of {largest!r} but {few:,} of {smallest!r}"

@@ -20,6 +20,8 @@ _KEYWORD = "datakiln"
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 """The last bytes of every PNG, which Pillow's `verify` does not check."""
 _PLUGINS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
+_TYPE_ARGUMENTS = {"s3": "ContentType", "gs": "content_type", "gcs": "content_type"}
+"""With no content type, a browser downloads a figure and does not show it."""
 
 
 def in_bucket(path: str) -> bool:
@@ -40,8 +42,9 @@ def save(path: str, data: bytes) -> None:
     if not in_bucket(path):
         write_file(Path(path), data)
         return
+    argument = _TYPE_ARGUMENTS.get(path.partition("://")[0])
     with _bucket(path, "write") as bucket:
-        bucket.pipe_file(path, data)
+        bucket.pipe_file(path, data, **({argument: "image/png"} if argument else {}))
 
 
 def fingerprints(paths: Sequence[str]) -> dict[str, str | None]:

@@ -39,6 +39,10 @@ class Split:
     def class_counts(self) -> list[int]:
         return self.manifest.class_counts
 
+    @functools.cached_property
+    def labelled(self) -> bool:
+        return any(self.class_counts)
+
     def open(self) -> Dataset:
         return Dataset([self.folders[min(self.folders, key=lambda f: get_format(f).read_rank)]])
 

@@ -21,6 +21,7 @@ from datakiln.reports.html.sections import Limits, Section
 
 TEMPLATES = Path(__file__).parent / "templates"
 _MANY_DATASETS = 50
+_MOST_JSON = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,7 @@ def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limit
         "size": human_size,
         "number": "{:,}".format,
         "shape": _shape,
-        "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+        "json": _short_json,
     }
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     return environment.get_template("report.html").render(
@@ -77,6 +78,12 @@ def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limit
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _short_json(value: Json) -> str:
+    """A recipe may list every class."""
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    return text if len(text) <= _MOST_JSON else f"{text[:_MOST_JSON]}\n… The manifest has the rest."
 
 
 def _shape(field: Field) -> str:
