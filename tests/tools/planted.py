@@ -1,10 +1,21 @@
-"""Real images, and copies of them as they come about in practice."""
+"""Real images, and copies of images and texts as they come about in practice."""
 
+import csv
 import io
 from importlib import resources
 
 import numpy as np
 from PIL import Image
+
+import datakiln
+
+CHANGES = ("resized", "re-encoded", "mirrored")
+OPTIONS = {
+    "none": {"holdout": {"test": 0.5}},
+    "together": {"holdout": {"test": 0.5, "copies": "together"}},
+    "dedupe": {"dedupe": "near"},
+}
+"""With a holdout the copies lie among their originals. Without one they are the test split."""
 
 
 def fashion(folder, count=None):
@@ -85,3 +96,53 @@ def edited(text, number):
         [*before, word + word[-1], *after],
     ]
     return " ".join(edits[number % 5])
+
+
+def plant_images(folder, images, count):
+    """Write the images, and `count` copies for each change. Gives each change's pairs of names."""
+    pairs = {how: [] for how in CHANGES}
+    for number, image in enumerate(images):
+        files = {"train": (f"{number:06}.png", encoded(image, compress_level=1))}
+        if number < 3 * count:
+            how = CHANGES[number // count]
+            data, ending = changed(image, how, number)
+            files["test"] = f"{how}-{number}.{ending}", data
+            pairs[how].append((files["train"][0], files["test"][0]))
+        for split, (name, data) in files.items():
+            write(folder / split / name, data)
+            write(folder / "all" / name, data)
+    return pairs
+
+
+def plant_texts(folder, texts, count):
+    """Write the texts, and edited copies of `count` that are chosen at random. Gives the pairs."""
+    chosen = np.random.RandomState(0).choice(len(texts), count, replace=False)
+    pairs = [(texts[row], edited(texts[row], k)) for k, row in enumerate(chosen)]
+    copies = [copy for _, copy in pairs]
+    for name, lines in {"train": texts, "test": copies, "all": texts + copies}.items():
+        table = io.StringIO()
+        csv.writer(table).writerows([line] for line in ["text", *lines])
+        write(folder / f"{name}.csv", table.getvalue().encode())
+    return {"edited": pairs}
+
+
+def planted_dataset(folder, source, option):
+    """The config of what `plant_images` or `plant_texts` wrote, with one of OPTIONS."""
+    ending, keys = (".csv", {"label": "none"}) if source == "text" else ("", {})
+    path = {split: f"{folder}/{split}{ending}" for split in ("train", "test")}
+    if "holdout" in OPTIONS[option]:
+        path = f"{folder}/all{ending}"
+    return {"source": source, "path": path, "formats": ["parquet"]} | keys | OPTIONS[option]
+
+
+def left_across(dataset, pairs):
+    """For each kind of planted pair, how many have a sample in each split of a built dataset."""
+    split_of = {}
+    for split in ("train", "test"):
+        data = datakiln.open(dataset, split=split)
+        name = "path" if "image" in data.schema else "text"
+        split_of |= dict.fromkeys(data.read(range(len(data)), [name])[name], split)
+    return {
+        how: sum({split_of.get(a), split_of.get(b)} == {"train", "test"} for a, b in planted)
+        for how, planted in pairs.items()
+    }

@@ -1,0 +1,152 @@
+"""The matching that the audit, `dedupe` and `holdout` share."""
+
+import functools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from datakiln.core.images.errors import BadImage
+from datakiln.core.schema import Field, text_field
+from datakiln.pipeline.copies import clusters, originals, sign
+from datakiln.pipeline.copies.matching import first_equal, near_pairs
+from datakiln.reports.audit.copies import find_copies
+from tests.tools import planted
+from tests.tools.planted import changed, edited, encoded, fashion, photo_crops
+
+IMAGES = {"image": Field("image", "uint8", (None, None, 3), encoding="image")}
+
+
+def sentences(count, length=16, seed=0):
+    """Of made-up words, a few of which are very common, as in a language."""
+    ranks = np.random.RandomState(seed).zipf(1.15, (count, length)) % 20_000
+    return [" ".join(f"w{rank}" for rank in row) for row in ranks]
+
+
+def of_texts(texts, **more):
+    batch = {"text": texts} | more
+    return sign(batch, dict.fromkeys(batch, text_field()), list(batch))
+
+
+def of_images(images):
+    return sign({"image": images}, IMAGES, ["image"], 2)
+
+
+def frames(count):
+    """Images that differ only by faint noise."""
+    scene = np.array(next(photo_crops(1)).resize((32, 32))).clip(0, 250)
+    return scene + np.random.RandomState(0).randint(3, size=(count, 32, 32, 3), dtype=np.uint8)
+
+
+@pytest.mark.parametrize("how", planted.CHANGES)
+def test_a_changed_photograph_joins_its_original(how):
+    photos = list(photo_crops(40))
+    copies = [changed(photo, how, k)[0] for k, photo in enumerate(photos)]
+    signatures = of_images([np.array(photo) for photo in photos] + copies)
+    for find in (clusters, originals):
+        assert find(signatures, near=False).tolist() == [*range(80)]
+        assert find(signatures, near=True).tolist() == [*range(40)] * 2
+
+
+def test_an_image_may_be_a_function_and_one_that_fails_matches_nothing():
+    def broken():
+        raise BadImage("it is cut short")
+
+    photo = next(photo_crops(1))
+    signatures = of_images(
+        [broken, np.array(photo), broken, functools.partial(np.array, photo), encoded(photo)]
+    )
+    for find in (clusters, originals):
+        assert find(signatures, near=False).tolist() == [0, 1, 2, 1, 4]
+        assert find(signatures, near=True).tolist() == [0, 1, 2, 1, 1]
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_too_few_rows_for_a_pair(count):
+    for signatures in (of_texts(sentences(count)), of_images(frames(count))):
+        assert clusters(signatures, True).tolist() == [*range(count)]
+        assert originals(signatures, True).tolist() == [*range(count)]
+
+
+def test_an_edited_text_joins_its_original():
+    texts = sentences(1000)
+    signatures = of_texts(texts + [edited(text, k) for k, text in enumerate(texts[:100])])
+    assert originals(signatures, near=True).tolist() == [*range(1000), *range(100)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        ("Slow, silly and far too long.", "Review: slow, silly and far too long", True),
+        ("这部电影的节奏太慢了，演员也不好", "评论：这部电影的节奏太慢了，演员也不好", True),
+        ("one two three four five six", "six five four three two one", False),
+        ("sort: 1 2 3 4 5 6 7 8 9", "sort: 1 2 3 4 5 6 7 8 0", False),
+        ("", "...", False),
+    ],
+)
+def test_which_texts_are_near_copies(first, second, same):
+    assert (clusters(of_texts([first, second]), near=True)[1] == 0) == same
+
+
+def test_a_shared_template_or_passage_makes_no_copies():
+    (shared,), own = sentences(1, 40, seed=1), sentences(300)
+    for signatures in (
+        of_texts([f"{shared} {text}" for text in own]),
+        of_texts([shared] * 300, question=own),
+    ):
+        assert clusters(signatures, near=True).tolist() == [*range(300)]
+
+
+def test_a_chain_is_one_cluster_but_an_original_is_a_direct_match():
+    words = [f"w{k}" for k in range(80)]
+    signatures = of_texts([" ".join(words[start : start + 50]) for start in (0, 10, 20, 30)])
+    assert clusters(signatures, near=True).tolist() == [0, 0, 0, 0]
+    assert originals(signatures, near=True).tolist() == [0, 0, 1, 2]
+
+
+@functools.cache
+def mostly_copies(kind):
+    """1,000 near copies of one sample, then 20 other samples."""
+    if kind == "images":
+        return np.concatenate(
+            [of_images(frames(1000)), of_images([*map(np.array, photo_crops(20, 1))])]
+        )
+    (text,) = sentences(1, 30, seed=1)
+    return of_texts([f"{text} x{k}" for k in range(1000)] + sentences(20))
+
+
+@pytest.mark.parametrize("kind", ["images", "texts"])
+def test_many_copies_of_one_give_few_pairs_and_leave_one(kind):
+    signatures = mostly_copies(kind)
+    assert len(near_pairs(signatures, first_equal(signatures))) < 40 * 1000
+    assert clusters(signatures, near=True).tolist() == [0] * 1000 + [*range(1000, 1020)]
+    kept = np.flatnonzero(originals(signatures, near=True) == np.arange(1020))
+    assert kept.tolist() == [0, *range(1000, 1020)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_audit_finds_no_leak_between_clusters_however_they_are_dealt(fashion_mnist, seed):
+    images, random = fashion(fashion_mnist, 1500)[0], np.random.RandomState(seed)
+    noise = random.randint(-25, 25, (1500, 28, 28))  # some copies match, and some just fail to
+    noisy = (images[random.randint(300, size=1500)] + noise).clip(0, 255).astype(np.uint8)
+    signatures = of_images(np.concatenate([images, noisy, noisy[:100]]))
+    cluster = clusters(signatures, near=True)
+    assert 200 < (cluster != np.arange(3100)).sum() < 1500
+    order, held_out = random.permutation(3100), random.rand(3100) < 0.5
+    train, test = (order[held_out[cluster[order]] == side] for side in (False, True))
+    sizes = {"train": len(train), "test": len(test)}
+    found = find_copies(signatures[np.concatenate([train, test])], sizes)
+    assert {finding["check"] for finding in found} == {"duplicates"}
+
+
+def test_only_texts_need_the_minhash_library():
+    code = """if True:
+        import sys, numpy
+        from datakiln.core.schema import Field
+        from datakiln.pipeline import copies
+        signatures = copies.sign({"a": numpy.eye(2)}, {"a": Field("tensor", "float64")}, ["a"])
+        copies.clusters(signatures, True)
+        print([name for name in ("PIL", "datasketch", "scipy") if name in sys.modules])
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
