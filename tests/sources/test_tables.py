@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import json
+import random
 
 import openpyxl
 import pyarrow as pa
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 
 from datakiln.core.errors import KilnError
 from datakiln.core.system import decoding
+from datakiln.sources.tables import files, records, xlsx
 from datakiln.sources.tables.cells import Request
 from datakiln.sources.tables.files import open_table
 
@@ -49,6 +51,10 @@ def workbook(**sheets):
 def parquet(**columns):
     pq.write_table(pa.table(columns), file := io.BytesIO())
     return file.getvalue()
+
+
+def zstd(data):
+    return pa.compress(data, "zstd", asbytes=True)
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +96,9 @@ SAME = {
     "more-columns.csv": written([[1, b, a, ""] for a, b in ROWS], ("", "label", "text", "")),
     "no-last-break.CSV": CLEAN.rstrip(),
     "packed.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
+    "packed.csv.zst": zstd(CLEAN[:30].encode()) + zstd(CLEAN[30:].encode()),
+    "mac.csv": written(lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "doubled-cr.csv": written(lineterminator="\r\r\n"),
     "clean.jsonl": LINES,
     "windows.jsonl": (LINES + "\n").replace("\n", "\r\n").encode("utf-16"),
     "keys.jsonl": LINES.replace('"text"', '"Text "', 2),
@@ -121,8 +130,9 @@ CELLS = st.text(st.sampled_from('ab ,;|\t"\n\\é語\0\x85\u2028')).filter(str.st
 )
 def test_what_the_csv_module_writes_comes_back(read, rows, delimiter, quoting, end, encoding):
     text = written(rows, delimiter=delimiter, quoting=quoting, lineterminator=end)
-    # A few random characters with no byte-order mark are too little for the detector.
-    assert read(text.encode(encoding), encoding="utf-8") == rows
+    padded = len(rows) > 1 and all(row[1].startswith(" ") for row in rows)
+    options = {"delimiter": delimiter} if padded else {}
+    assert read(text.encode(encoding), **options) == rows
 
 
 @pytest.mark.parametrize(
@@ -281,6 +291,9 @@ BROKEN = {
     "cut.xlsx": (SAME["clean.xlsx"][:900], "damaged workbook"),
     "cut.parquet": (SAME["clean.parquet"][:-9], "damaged Parquet"),
     "cut.csv.gz": (SAME["packed.csv.gz"][:-9], "is damaged"),
+    "cut.csv.zst": (zstd(CLEAN.encode() * 99)[:-9], "Truncated"),
+    "random.csv": (random.Random(0).randbytes(9000), "is binary data"),
+    "zeros.csv": (bytes(9000), "is binary data"),
     "cut.json": (SAME["array.json"][:-9], "not valid JSON"),
     "cut-utf16.csv": (SAME["utf16.csv"][:-1], "cannot be decoded"),
     "old.xls": (b"\xd0\xcf\x11\xe0" + bytes(99), "Save it as plain xlsx"),
@@ -292,3 +305,82 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(read, name):
     content, message = BROKEN[name]
     with pytest.raises(KilnError, match=f"{name} .*{message}"):
         read(content, name)
+
+
+@settings(max_examples=300)
+@given(st.text(st.sampled_from("a;é語ßЖ😀€%_1 \u200b"), min_size=1, max_size=8))
+def test_valid_utf8_is_never_taken_for_anything_else(text):
+    for content in (text, f"text,label\n;,{text}", "text,label\n;,é語"):
+        decoded, guess = decoding.decode(io.BytesIO(content.encode()))
+        assert (decoded.read(), guess) == (content, None)
+
+
+def test_a_lone_cr_within_a_text_does_not_cut_it(read):
+    content = "text\tlabel\nThe soup.\rThe bread.\tneg\nAll good\tpos\n"
+    assert read(content, "a.tsv") == [["The soup.\rThe bread.", "neg"], ["All good", "pos"]]
+    assert read("label,text\r\nx,a\rb\rc\r\ny,d") == [["a\rb\rc", "x"], ["d", "y"]]
+    assert read("text\na\rb\nc\n", columns={"text": "text"}) == [["a\rb"], ["c"]]
+    assert read("text,label\na,x\rb,y\rc,z\n") == [["a", "x"], ["b", "y"], ["c", "z"]]
+
+
+def test_cells_in_unnamed_columns_are_refused_or_noted(read, build):
+    content = "v1,v2,,,\nham,Late,,,\nham,At noon, bring keys, and the map,\n"
+    assert read(content, columns={"text": "v2", "label": "v1"}) == [
+        ["Late", "ham"],
+        "too many cells: 5, not 2. Quote a text that holds the delimiter",
+    ]
+    [note] = build("text,label,\na,x,\nb,y,checked\n").manifests[0].warnings
+    assert "beyond its last named column, first in line 3" in note
+
+
+def test_the_space_after_a_delimiter_is_no_part_of_a_text(read, build):
+    assert read('label, text\nx, "a\nb,c"\ny, d\nz,e\nx, f\n')[:2] == [["a\nb,c", "x"], ["d", "y"]]
+    dataset = build('label,text\nx, a\ny, "b, c"\n')
+    assert [record["text"] for record in dataset] == ["a", "b, c"]
+    assert "To keep it, set `delimiter`" in dataset.manifests[0].warnings[0]
+    assert read("label,text\nx, a\ny, b\n", delimiter=",") == [[" a", "x"], [" b", "y"]]
+
+
+def test_a_label_a_space_and_the_text(read):
+    options = {"name": "a.txt", "columns": {"text": 1, "label": 0}, "header": False}
+    fast = '__label__a the soup, "warm"\n__label__b tea\n__label__a __label__b both\n'
+    expected = [['the soup, "warm"', "__label__a"], ["tea", "__label__b"]]
+    assert read(fast, **options) == [*expected, "it has several labels, not one"]
+    assert read(fast, delimiter=" ", **options)[:2] == expected
+    trec = "DESC:def What is it ?\nNUM:date When ?\n"
+    with pytest.raises(KilnError, match='set `delimiter: " "`'):
+        read(trec, **options)
+    assert read(trec, delimiter=" ", **options)[0] == ["What is it ?", "DESC:def"]
+    assert read('x "a b"\ny c\n', delimiter=" ", **options) == [["a b", "x"], ["c", "y"]]
+
+
+def test_single_quotes_around_cells(read):
+    options = {"columns": {"text": 1, "label": 0}, "header": False}
+    content = "Sport;Ein Tor fiel\nWeb;'Neu; aber teuer'\nWeb;'Wie geht''s weiter'\n"
+    texts = ["Ein Tor fiel", "Neu; aber teuer", "Wie geht's weiter"]
+    assert [text for text, _ in read(content, **options)] == texts
+    assert read("x;'a'\ny;b\n", **options)[0] == ["'a'", "x"]
+    assert read("x;'a'\ny;b\n", quotes="'", **options)[0] == ["a", "x"]
+
+
+def test_lines_that_each_open_a_quote_are_read_twice_at_most(monkeypatch):
+    fed, reader = [], csv.reader
+    monkeypatch.setattr(
+        csv, "reader", lambda lines, **rest: reader((fed.append(1) or k for k in lines), **rest)
+    )
+    lines = ['text","label\n'] * 500 + ["fine,x\n"]
+    found = [cells for _, cells, _ in records.records(lines, records.Dialect(","))]
+    assert (len(found), found[-1]) == (501, ["fine", "x"])
+    assert len(fed) <= 2 * len(lines)
+
+
+def test_a_huge_line_or_cell_is_refused_before_it_is_held(read, monkeypatch):
+    monkeypatch.setattr(files, "_LONGEST_LINE", 1000)
+    monkeypatch.setattr(xlsx, "LONGEST_CELL", 1000)
+    assert len(read("text,label\n" + ("a" * 998 + ",x\n") * 9)) == 9
+    monkeypatch.setattr(files, "decode", None)
+    monkeypatch.setattr(openpyxl, "load_workbook", None)
+    with pytest.raises(KilnError, match="has a line of over"):
+        read(gzip.compress(b"text,label\n" + b"a" * 999 + b",x\n"), "a.csv.gz")
+    with pytest.raises(KilnError, match="has a cell of over"):
+        read(workbook(data=[["text", "label"], ["a" * 2000, "x"]]), "a.xlsx")

@@ -1,9 +1,15 @@
 import collections
+import gzip
+import json
+import shutil
 import unicodedata
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from datakiln.core.errors import KilnError
+from datakiln.sources.tables import rows
 
 
 def pairs(dataset):
@@ -184,10 +190,10 @@ def test_rows_sorted_by_label_give_balanced_splits_and_mixed_shards(build, proje
 
 
 def test_a_group_stays_on_one_side(build, project):
-    rows = "".join(
+    lines = "".join(
         f"{n % 10}-{n},{'xy'[n // 50]},writer {n % 10}{' ' * (n % 3)}\n" for n in range(100)
     )
-    build("text,label,Author\n" + rows, holdout={"val": 0.3, "group_by": "author"})
+    build("text,label,Author\n" + lines, holdout={"val": 0.3, "group_by": "author"})
     project.build("d_val")
     authors = [
         collections.Counter(r["text"][0] for r in project.open("d", s)) for s in ("train", "val")
@@ -213,9 +219,13 @@ def test_an_edit_rebuilds_and_a_move_does_not(build, project):
     ("options", "message"),
     [
         ({"path": "absent.csv"}, "no file or folder absent.csv"),
-        ({"path": "."}, "holds no .txt files"),
-        ({"path": {"train": "data.csv", "test": "."}}, "mixes files and folders"),
-        ({"path": ".", "sheet": "a"}, "`sheet` is for tables"),
+        ({"path": "bare"}, "holds no .txt files and no tables, only a.pdf"),
+        ({"path": "*.tsv"}, r"no file matches \*\.tsv"),
+        ({"path": ["data.csv", "*.csv"]}, "data.csv twice"),
+        ({"keep": ["text"]}, "a second 'text'"),
+        ({"keep": ["id"]}, r"no column 'id'.*`keep\.0`"),
+        ({"path": {"train": "data.csv", "test": "docs"}}, "mixes tables and folders"),
+        ({"path": "docs", "sheet": "a"}, "`sheet` is for tables"),
         ({"text": -1}, "counted from 0"),
         ({"text": "label"}, "one column for `text` and `label`"),
         ({"encoding": "utf-9"}, "no encoding"),
@@ -227,6 +237,158 @@ def test_an_edit_rebuilds_and_a_move_does_not(build, project):
         ({}, "no rows below its header"),
     ],
 )
-def test_mistakes_name_their_cure(build, options, message):
+def test_mistakes_name_their_cure(build, project, options, message):
+    lay_out(project.root, {"bare/a.pdf": "%PDF", "docs/x/a.txt": "a"})
     with pytest.raises(KilnError, match=message):
         build("text,label\n", **options)
+
+
+def named_parquet(path, numbers, names):
+    features = {"label": {"names": names, "_type": "ClassLabel"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    texts = [f"t{n}" for n in range(len(numbers))]
+    pq.write_table(pa.table({"text": texts, "label": numbers}, metadata=metadata), path)
+
+
+@pytest.mark.parametrize(
+    ("options", "names", "expected"),
+    [
+        ({"class_names": ["neg", "pos"]}, ["neg", "pos"], ["neg", "pos", None]),
+        ({"label_map": {"pos": "good", "neg": "bad"}}, ["good", "bad"], ["bad", "good", None]),
+        ({"label_map": {-1: None}}, ["pos", "neg"], ["neg", "pos", None]),
+        ({"label_map": {-1: "odd"}}, ["pos", "neg", "odd"], ["neg", "pos", "odd"]),
+        ({"label_map": {0: "good"}}, ["good", "neg"], ["neg", "good", None]),
+        ({"label_map": {0: "good", 1: "bad"}}, ["bad", "good"], ["bad", "good", None]),
+        (
+            {"label_map": {"pos": "a"}, "class_names": ["neg", "a"]},
+            ["neg", "a"],
+            ["neg", "a", None],
+        ),
+    ],
+)
+def test_names_stored_in_parquet_outlive_the_options(build, options, names, expected):
+    named_parquet("hf.parquet", [1, 0, -1], ["pos", "neg"])
+    dataset = build(path="hf.parquet", **options)
+    assert (dataset.class_names, labels(dataset), notes(dataset)) == (names, expected, "")
+
+
+def test_stored_names_that_differ(build):
+    named_parquet("a.parquet", [1, 0], ["pos", "neg"])
+    named_parquet("b.parquet", [1, 0], ["neg", "pos"])
+    assert "'pos' became 'no'" in notes(build(path="a.parquet", class_names=["no", "yes"]))
+    with pytest.raises(KilnError, match="the label 'neg' is not in `class_names`"):
+        build(path="a.parquet", class_names=["bad", "pos"])
+    with pytest.raises(KilnError, match="unlike the file before it"):
+        build(path="*.parquet")
+    both = build(path="*.parquet", class_names=["neg", "pos"])
+    assert labels(both) == ["neg", "pos", "pos", "neg"]
+
+
+@pytest.mark.parametrize(
+    ("values", "note"),
+    [
+        ([0, 1, 2, 0, 1, 2, -1], "`label_map: {-1: null}`"),
+        ([0, 1] * 5 + [-1], "`label_map: {-1: null}`"),
+        (["['rust']", "\"['rust', 'scab']\""], "hold several values"),
+        (["rust", "scab", "rust|scab"], "hold several values"),
+        ([3.8, 4, 2.5], "look like scores"),
+        (["It was not at all good", "We would go there again"], "look like free text"),
+        ([-1, 0, 1] * 2, None),
+        ([-2, -1, 0, 1, 2, 2], None),
+        ([-1, 1, 1, 1, 1], None),
+        (["good", "very good", "[deleted]"], None),
+    ],
+)
+def test_what_is_no_class_is_noted(build, values, note):
+    found = notes(build(table(*values)))
+    assert note in found if note else found == ""
+
+
+def test_class_names_settle_a_doubt(build):
+    assert notes(build(table(0.5, 1.5), class_names=[0.5, 1.5])) == ""
+
+
+def test_other_encodings_give_the_text_or_a_note(build, project):
+    content = "text,label\n今日は晴れです,a\n".encode("iso2022_jp")
+    assert "set `encoding`" in notes(build(content))
+    assert build(encoding="iso2022_jp")[0]["text"] == "今日は晴れです"
+    turkish = "text,label\nKırmızı şapka,a\nYağmur yağıyor,b\n".encode("cp1254")
+    assert "Kýrmýzý" in notes(build(turkish))
+    lay_out(project.root, {"u32/a/a.txt": "plain words\n".encode("utf-32-le")})
+    assert build(path="u32")[0]["text"] == "plain words"
+
+
+def test_files_with_no_ending_a_readme_and_an_empty_class(build, project):
+    lay_out(
+        project.root, {"news/cars/101": "a car", "news/space/102": "a star", "news/README": "."}
+    )
+    assert pairs(build(path="news")) == [("a car", "cars"), ("a star", "space")]
+    lay_out(project.root, {"bbc/README.TXT": ".", "bbc/a/1.txt": "x", "bbc/c/1.txt": "y"})
+    dataset = build(path="bbc")
+    assert (pairs(dataset), notes(dataset)) == ([("x", "a"), ("y", "c")], "")
+    assert dataset.manifests[0].about["ignored"]["not_text"] == 1
+    (project.root / "bbc/b").mkdir()
+    assert "hold no texts, and so give no class: b." in notes(build(path="bbc"))
+
+
+def test_splits_are_not_taken_for_classes(build, project):
+    lay_out(project.root, {f"imdb/{s}/{c}/1.txt": c for s in ("train", "test") for c in "ab"})
+    with pytest.raises(KilnError, match=r"look like splits.*`label: folders`"):
+        build(path="imdb")
+    assert build(path="imdb", label="folders").class_names == ["test", "train"]
+
+
+def test_a_table_edited_after_it_was_hashed_is_not_fresh(build, project, monkeypatch):
+    def edit_first(*arguments):
+        (project.root / "data.csv").write_text(table("y", "x"))
+        return open_table(*arguments)
+
+    open_table = rows.open_table
+    with monkeypatch.context() as patch:
+        patch.setattr(rows, "open_table", edit_first)
+        with pytest.raises(KilnError, match=r"data\.csv changed during the build"):
+            build(table("x", "y"))
+    assert labels(build(table("x", "y"))) == ["x", "y"]
+
+
+def test_many_files_come_in_a_fixed_order(build, project):
+    files = {
+        "parts/b.jsonl.zst": pa.compress(b'{"text": "b", "label": "x"}', "zstd", asbytes=True),
+        "parts/a.csv.gz": gzip.compress(b"label,text\ny,a\n"),
+        "parts/deep/c.tsv": "text\tlabel\nc\tx\n",
+        "parts/d.csv": "",
+    }
+    lay_out(project.root, files)
+    expected = [("a", "y"), ("b", "x"), ("c", "x")]
+    for path in ("parts", "parts/*", "parts/**/*.*"):
+        dataset = build(path=path)
+        assert (pairs(dataset), notes(dataset)) == (expected, "These files have no rows: d.csv.")
+    listed = ["parts/deep", "parts/[ab]*"]
+    assert pairs(build(path=listed)) == [expected[2], *expected[:2]]
+    assert pairs(build(path=listed[::-1])) == expected
+    lay_out(project.root, {"parts/a2.csv": "text,label\nnew,x\nshort\n"})
+    with pytest.raises(KilnError, match=r"a2\.csv line 3: too few"):
+        build(path=listed[::-1])
+
+
+def test_a_glob_leaves_the_output_alone(build, project):
+    named_parquet("a.parquet", [0, 1], ["x", "y"])
+    build(path="**/*.parquet")
+    assert project.build("d_train").jobs == []
+
+
+@pytest.mark.parametrize(("kind", "ending"), [("zip", "zip"), ("gztar", "tar.gz")])
+def test_an_archive_reads_like_its_folder(build, project, kind, ending):
+    lay_out(project.root, {f"set/{s}/{c}/1.txt": s + c for s in ("one", "two") for c in "ab"})
+    shutil.make_archive("packed", kind, ".", "set")
+    for inner in ("one", "two"):
+        expected = list(build(path=f"set/{inner}"))
+        assert list(build(path=f"packed.{ending}/{inner}")) == expected
+    assert project.build("d_train").jobs == []
+
+
+def test_keep_carries_columns_as_they_are(build):
+    lines = ['{"_id": "007", "text": "a", "label": 1, "n": 1.50}', '{"text": "b", "label": 2}']
+    dataset = build("\n".join(lines), "a.jsonl", keep=["_id", "n"])
+    assert [(record["id"], record["n"]) for record in dataset] == [("007", "1.50"), ("", "")]
+    assert dataset.schema["id"].role == "identifier"

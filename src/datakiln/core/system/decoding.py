@@ -1,6 +1,7 @@
 """Turns a file's bytes into text."""
 
 import io
+import math
 import re
 from typing import IO, TextIO
 
@@ -11,6 +12,8 @@ UNDECODED = re.compile("[\ud800-\udfff]")
 
 # Left to choose among all code pages, the detector takes some Western files for others.
 _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be cp1252"
+# Valid UTF-8 is UTF-8 however odd its text, unless it is UTF-16, whose NULs give a chaos of 4.
+_UTF8_CHAOS, _OTHER_CHAOS = 3.5, 0.2
 _HEAD_BYTES = 64 << 20
 _WORD = re.compile("[A-Za-z\x80-\U0010ffff]{1,30}")
 
@@ -23,9 +26,13 @@ def decode(file: IO[bytes], encoding: str | None = None) -> tuple[TextIO, str | 
     import charset_normalizer
 
     # Without `preemptive_behaviour=False`, a text that mentions a charset would choose it.
-    match = charset_normalizer.from_bytes(
-        _head(file), cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
-    ).best()
+    matches = charset_normalizer.from_bytes(
+        _head(file), threshold=math.inf, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
+    )
+    utf8 = (each for each in matches if each.encoding == "utf_8")
+    likely = [each for each in utf8 if each.chaos < _UTF8_CHAOS or each.multi_byte_usage]
+    likely += [each for each in matches if each.bom or each.chaos < _OTHER_CHAOS]
+    match = likely[0] if likely else None
     guessed = False
     if match and (match.bom or not encoding):
         encoding, guessed = match.encoding, not match.bom and match.encoding != "utf_8"

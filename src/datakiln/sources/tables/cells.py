@@ -2,11 +2,13 @@
 
 import dataclasses
 import datetime
+import json
 import math
 import re
+import statistics
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.system.decoding import UNDECODED
@@ -19,10 +21,16 @@ Grid: TypeAlias = Sequence[tuple[int, list[str]]]
 HEAD_ROWS = 200
 """How many rows are looked at to find the header."""
 
+LONGEST_CELL = 64 << 20
+"""In characters."""
+
 GROUP = "holdout.group_by"
 """The option that asks for a column which reaches no record."""
 
+_DISTINCT = ("text", "text_pair", "label")
+"""The options of which no two can mean the same column."""
 _NO_LABELS = " If there are no labels, set `label: none`, or list the split in `unlabelled`."
+_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 _USUAL_NAMES = re.compile("text|sentence|review|content|labels?|class|category|sentiment|target")
 
 
@@ -31,12 +39,16 @@ class Request:
     """The columns to read. Of the other facts, None means that the file has to tell."""
 
     columns: Mapping[str, str | int]
-    """Each column's name or number, by the option that asks for it."""
+    """Each column's name or number, by the option that asks for it. Empty for every column."""
     header: bool | None = None
     encoding: str | None = None
     delimiter: str | None = None
-    quotes: bool | None = None
+    quotes: bool | Literal["'"] | None = None
     sheet: str | None = None
+    optional: frozenset[str] = frozenset()
+    """The options whose key a JSON object may lack, which gives an empty cell."""
+    lists: frozenset[str] = frozenset()
+    """The options whose values may be lists, which come as JSON."""
 
     @property
     def by_name(self) -> bool:
@@ -47,14 +59,34 @@ class Request:
 class Table:
     rows: Iterator[Row]
     """The requested cells of each row, in the request's order. Empty rows are left out."""
+    names: list[str]
+    """What the file calls those columns."""
     unit: str = "line"
     notes: list[str] = dataclasses.field(default_factory=list)
-    class_names: list[str] | None = None
-    """What the file itself calls the numbers in its label column."""
+    """Complete only once the rows are read."""
+    class_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """What the file itself calls the numbers in a column, by the option that asks for it."""
+    delimiter: str | None = None
+    """None in a file whose values have types."""
 
 
 class Unreadable(KilnError):
     """What is wrong with a file, worded to follow its name."""
+
+
+class Empty(Unreadable):
+    """A file that holds nothing, not even a header."""
+
+
+def first_lines(lines: Iterable[str]) -> list[str]:
+    """The lines in which the header is looked for. Fewer of them, if they are huge."""
+    head, size = [], 0
+    for line in lines:
+        head.append(line)
+        size += len(line)
+        if len(head) == HEAD_ROWS or size > LONGEST_CELL // 4:
+            break
+    return head
 
 
 def fold(name: str) -> str:
@@ -80,6 +112,8 @@ def names_found(names: Sequence[str], request: Request) -> int:
 
 def locate(names: Sequence[str], request: Request, where: str = "") -> list[int]:
     """The position of each requested column among these names."""
+    if not request.columns:
+        return list(range(len(names)))
     listed = f"Its columns{where} are {_list(names)}."
     positions: list[int] = []
     for option, column in request.columns.items():
@@ -88,6 +122,8 @@ def locate(names: Sequence[str], request: Request, where: str = "") -> list[int]
             raise Unreadable("has a header that cannot be decoded. Check `encoding`.")
         if not matches:
             otherwise = _NO_LABELS if option == "label" else ""
+            if len(names) == 1 and isinstance(column, int) and " " in names[0]:
+                otherwise = ' If a space divides the label from the text, set `delimiter: " "`.'
             raise Unreadable(
                 f"has no column {column!r}. {listed} Set `{option}` to one of these.{otherwise}"
             )
@@ -96,7 +132,7 @@ def locate(names: Sequence[str], request: Request, where: str = "") -> list[int]
                 f"has {len(matches)} columns called {column!r}. {listed} "
                 f"Set `{option}` to the number of one."
             )
-        if matches[0] in positions and option != GROUP:
+        if matches[0] in positions and option in _DISTINCT:
             other = list(request.columns)[positions.index(matches[0])]
             raise Unreadable(f"has one column for `{other}` and `{option}`. {listed} Choose two.")
         positions += matches
@@ -110,7 +146,9 @@ def _list(names: Sequence[str]) -> str:
 def find_header(grid: Grid, request: Request, unit: str) -> tuple[int, list[str], list[int]]:
     """The header's line (0 for none), the row that sets the width, and the columns' positions."""
     if not grid:
-        raise Unreadable("is empty.")
+        raise Empty("is empty.")
+    if not request.columns:
+        return _header_of_all(grid, request, unit)
     if request.by_name:
         line, cells = max(grid, key=lambda row: names_found(row[1], request))
         if not names_found(cells, request):
@@ -128,18 +166,47 @@ def find_header(grid: Grid, request: Request, unit: str) -> tuple[int, list[str]
     if header is None:
         header = _is_header(first, [cells for at, cells in full if at > line], request)
     if header is None:
-        raise Unreadable(
-            f"may or may not have a header: {unit} {line} is {_list(first)}. "
-            "Set `header: true` if these are the columns' names, and `header: false` if not."
-        )
+        raise _header_in_doubt(f"{unit} {line}", first)
     return (line, first, positions) if header else (0, ["?"] * max(usual, last + 1), positions)
 
 
-def notes_on_title(grid: Grid, header: int, unit: str) -> list[str]:
-    """A few rows above the header are a title. More may be data, and the user should know."""
+def _header_of_all(grid: Grid, request: Request, unit: str) -> tuple[int, list[str], list[int]]:
+    """With no names to look for, the header is the first row that is as full as most."""
+    usual = statistics.median_low(_filled(cells) for _, cells in grid[-100:])
+    # pandas gives its index no name.
+    indexed = bool(grid[-1][1][0].strip())
+    line, names = next(
+        (line, cells)
+        for line, cells in grid
+        if _filled(cells) + (indexed and not cells[0].strip()) >= usual
+    )
+    numbers = sum(bool(_NUMBER.fullmatch(name.strip())) for name in names)
+    if request.header is None and numbers > _filled(names) / 2:
+        raise _header_in_doubt(f"{unit} {line}", names)
+    if request.header is False:
+        return 0, [f"column_{at}" for at in range(len(names))], list(range(len(names)))
+    rows = [cells for at, cells in grid if at >= line]
+    last = max(at for at, name in enumerate(names) if name.strip())
+    used = [at for at in range(last) if any(at < len(row) and row[at].strip() for row in rows)]
+    return line, names, [*used, last]
+
+
+def _header_in_doubt(place: str, cells: list[str]) -> Unreadable:
+    return Unreadable(
+        f"may or may not have a header: {place} is {_list(cells)}. "
+        "Set `header: true` if these are the columns' names, and `header: false` if not."
+    )
+
+
+def names_at(names: Sequence[str], positions: Iterable[int]) -> list[str]:
+    return [names[at].strip() or f"column_{at}" for at in positions]
+
+
+def notes_on_title(grid: Grid, header: int, request: Request, unit: str) -> list[str]:
+    """A few rows above a header of known names are a title. Others may be data."""
     above = sum(number < header for number, _ in grid)
     note = f"has its header in {unit} {header}, and the {above} rows above it were left out."
-    return [note] if above > 3 else []
+    return [note] if above > (3 if request.columns else 0) else []
 
 
 def _filled(cells: Iterable[str]) -> int:
@@ -147,21 +214,27 @@ def _filled(cells: Iterable[str]) -> int:
 
 
 def _is_header(first: list[str], later: list[list[str]], request: Request) -> bool | None:
-    at = request.columns.get("label", request.columns["text"])
-    assert isinstance(at, int)
+    at = request.columns.get("label", request.columns.get("text"))
+    if not isinstance(at, int):
+        return None
     if _USUAL_NAMES.fullmatch(fold(first[at])) and all(row[at] != first[at] for row in later):
         return True
     recurs = any(row[at] == first[at] and row != first for row in later)
     return False if recurs and "label" in request.columns else None
 
 
-def pick(values: Iterable[object], request: Request) -> list[str] | str:
-    """Typed values as cells, or the reason why one is no cell."""
-    cells = []
-    for value, column in zip(values, request.columns.values(), strict=True):
-        if isinstance(value, list | dict):
-            return f"the column {column!r} holds several values, not one"
-        cells.append(value if type(value) is str else as_text(value))
+def pick(values: Iterable[object], names: Sequence[str], request: Request) -> list[str] | str:
+    """The typed values of the columns of these names as cells, or the reason why one is no cell."""
+    cells: list[str] = []
+    for value, name in zip(values, names, strict=True):
+        if type(value) is str:
+            cells.append(value)
+        elif not isinstance(value, list | dict):
+            cells.append(as_text(value))
+        elif request.lists and list(request.columns)[len(cells)] in request.lists:
+            cells.append(json.dumps(value, default=as_text))
+        else:
+            return f"the column {name!r} holds several values, not one"
     return cells
 
 
@@ -171,7 +244,7 @@ def as_text(value: object) -> str:
         return ""
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float) and value.is_integer():
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")

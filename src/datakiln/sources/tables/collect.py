@@ -1,62 +1,67 @@
 """Checks the rows of a text source, and hands them to the scan in batches."""
 
 import collections
-import unicodedata
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
-from datakiln.core.schema import UNLABELLED, Batch, label_field, text_field
-from datakiln.core.system.decoding import UNDECODED
-from datakiln.core.system.walk import walk
+from datakiln.core import columns
+from datakiln.core.errors import some
+from datakiln.core.schema import UNLABELLED, Batch, Schema, label_field, text_field
+from datakiln.core.system.walk import Listing, class_of
 from datakiln.sources.base import Scan
 from datakiln.sources.tables import folder
 from datakiln.sources.tables.cells import GROUP, Request
-from datakiln.sources.tables.files import open_table
 from datakiln.sources.tables.labels import Labels
+from datakiln.sources.tables.paths import TableFile
+from datakiln.sources.tables.rows import NamedRow, Texts, batches, read_tables
 
-_BATCH_ROWS = 10_000
-_BATCH_CHARACTERS = 4 << 20
-
-_Rows = Iterable[tuple[str, list[Any] | str]]
-"""Each row's name, with its cells or the reason why it has none."""
+_REQUIRED = {"text": "text", "text_pair": "text_pair", GROUP: "_group"}
+"""The scanned column of each option whose cells must not be empty."""
 
 
 class Collector:
-    def __init__(self, scan: Scan, fields: list[str], labels: Labels | None, compose: bool) -> None:
-        self._scan, self._fields, self._labels, self._compose = scan, fields, labels, compose
+    def __init__(
+        self,
+        scan: Scan,
+        fields: list[str],
+        kept: Mapping[str, str],
+        labels: Labels | None,
+        compose: bool,
+    ) -> None:
+        """`kept` gives the field of each option in `keep`."""
+        self._scan, self._fields, self._kept, self._labels = scan, fields, kept, labels
+        self._texts = Texts(compose)
         self._name_column = "_where"
-        self._composed: list[str] = []
-        self._unbroken: list[str] = []
         self._ignored: collections.Counter[str] = collections.Counter()
 
-    def read_table(self, split: str, path: str, shown: str, request: Request) -> None:
-        with open_table(path, request) as table:
-            for note in table.notes:
-                self._scan.warn(f"{shown} {note}")
-            if table.class_names and self._labels:
-                self._labels.adopt(table.class_names, shown)
-            prefix = f"{shown} {table.unit} "
-            rows = ((f"{prefix}{number}", cells) for number, cells in table.rows)
-            names = ["_group" if option == GROUP else option for option in request.columns]
-            if not self._add(split, rows, names):
-                raise KilnError(f"{path} has no rows below its header.")
+    def read_tables(self, split: str, files: Sequence[TableFile], request: Request) -> None:
+        for file, table, rows in read_tables(self._scan, files, request):
+            if self._labels and "label" in table.class_names:
+                self._labels.adopt(table.class_names["label"], file.shown)
+            self._add(split, rows, list(request.columns))
 
-    def read_folder(self, split: str, path: str, labelled: bool, encoding: str | None) -> None:
+    def read_folder(
+        self, split: str, listing: Listing, prefix: str, labelled: bool, encoding: str | None
+    ) -> None:
         self._name_column = "path"
-        listing = walk(path, self._scan.folders)
-        others = [name for name in listing.files if not folder.is_text(name)]
-        if len(others) == len(listing.files):
-            found = f", only {some(others, 3)}. For a table, give its own path" if others else ""
-            raise KilnError(f"{path} holds no .txt files{found}.")
+        texts = folder.texts_in(listing, labelled)
+        others = sorted(listing.files.keys() - set(texts))
         guessed: list[str] = []
-        rows = folder.read(listing, labelled, encoding, guessed)
+        rows = (
+            (prefix + n, cells) for n, cells in folder.read(listing, labelled, encoding, guessed)
+        )
         self._add(split, rows, ["text", "label"] if labelled else ["text"])
         self._ignored.update(clutter=len(listing.clutter), not_text=len(others))
-        if others:
+        if others := [name for name in others if not folder.is_about(name)]:
             self._scan.warn(f"Files in {split} that are not .txt were left out: {some(others)}.")
+        used = set(map(class_of, texts))
+        empty = [top for top in listing.top_folders if class_of(f"{top}/") not in used]
+        if labelled and empty:
+            self._scan.warn(
+                f"These folders in {split} hold no texts, and so give no class: {some(empty)}. "
+                "To fix the classes and their numbers, set `class_names`."
+            )
         if guessed:
             self._scan.warn(
                 f"The encoding of these files in {split} was guessed: {some(guessed, 5)}. "
@@ -65,7 +70,7 @@ class Collector:
 
     def finish(self) -> None:
         """Settle the classes, which are the same in every split, and declare the schema."""
-        schema = dict.fromkeys(self._fields, text_field())
+        schema: Schema = dict.fromkeys(self._fields, text_field())
         if self._labels:
             names, classes, notes = self._labels.settle()
             schema["label"] = label_field(names)
@@ -73,76 +78,46 @@ class Collector:
                 self._scan.relabel(split, classes)
             for note in notes:
                 self._scan.warn(note)
+        schema |= dict.fromkeys(self._kept.values(), text_field("identifier"))
         if self._name_column == "path":
             schema["path"] = text_field("identifier")
             self._scan.describe(ignored=dict(self._ignored))
         for split in self._scan.splits:
             self._scan.declare(split, schema)
-        if self._unbroken:
-            self._scan.warn(
-                f"Only no-break spaces divide the words in {some(self._unbroken, 3)}. They are "
-                "kept, and some tokenizers do not take them for spaces."
-            )
-        if self._composed:
-            self._scan.warn(
-                f"Separate accents were joined to their letters in {some(self._composed, 3)}. "
-                "`compose: false` keeps them apart."
-            )
+        for note in self._texts.notes():
+            self._scan.warn(note)
 
-    def _add(self, split: str, rows: _Rows, names: list[str]) -> int:
-        """Add or reject each row, and count them."""
-        label = names.index("label") if "label" in names else None
-        texts = [(at, name) for at, name in enumerate(names) if name != "label"]
-        batch: list[list[Any]] = []
-        seen = characters = 0
-        for where, cells in rows:
-            seen += 1
-            if isinstance(cells, str):
-                self._scan.reject(split, where, cells)
-                continue
-            if fault := self._tidy(where, cells, texts, label):
-                self._scan.reject(split, where, fault)
-                continue
-            characters += len(cells[0]) + len(cells[len(self._fields) - 1])
-            cells.append(where)
-            batch.append(cells)
-            if len(batch) == _BATCH_ROWS or characters > _BATCH_CHARACTERS:
-                self._flush(split, batch, names)
-                batch, characters = [], 0
-        if batch:
-            self._flush(split, batch, names)
-        return seen
+    def _add(self, split: str, rows: Iterable[NamedRow], options: list[str]) -> None:
+        """Add or reject each row."""
+        for where, cells in batches(rows, lambda *bad: self._scan.reject(split, *bad)):
+            found = dict(zip(options, map(list, zip(*cells, strict=True)), strict=True))
+            faults: dict[int, str] = {}
+            batch = self._convert(found, where, faults)
+            for row in sorted(faults):
+                self._scan.reject(split, where[row], faults[row])
+            if faults:
+                batch = columns.take(batch, [k for k in range(len(where)) if k not in faults])
+            if self._labels:
+                self._labels.count(split, np.asarray(batch["label"]).tolist())
+            self._scan.add(split, batch)
 
-    def _tidy(
-        self, where: str, cells: list[Any], texts: list[tuple[int, str]], label: int | None
-    ) -> str:
-        """Put a row's cells in their final form, or say what is wrong with it."""
-        for at, name in texts:
-            text = cells[at]
-            if not text or text.isspace():
-                return f"the {name.lstrip('_')} is empty"
-            if text.isascii():
+    def _convert(
+        self, found: dict[str, list[str]], where: list[str], faults: dict[int, str]
+    ) -> Batch:
+        batch: Batch = {}
+        for option, name in (_REQUIRED | dict(self._kept)).items():
+            if option not in found:
                 continue
-            if UNDECODED.search(text):
-                return f"the {name.lstrip('_')} has bytes that are no characters. Check `encoding`"
-            if " " not in text and text.count("\xa0") > 1:
-                self._unbroken.append(where)
-            if self._compose and not unicodedata.is_normalized("NFC", text):
-                cells[at] = unicodedata.normalize("NFC", text)
-                self._composed.append(where)
-        if self._labels and label is not None:
-            number = cells[label] = self._labels.number(cells[label])
-            if isinstance(number, str):
-                return number
-        return ""
-
-    def _flush(self, split: str, rows: list[list[Any]], names: list[str]) -> None:
-        columns = map(list, zip(*rows, strict=True))
-        batch: Batch = dict(zip([*names, self._name_column], columns, strict=True))
-        if self._labels:
-            numbers = list(batch.get("label", [UNLABELLED] * len(rows)))
-            self._labels.count(split, numbers)
-            batch["label"] = np.array(numbers, np.int64)
+            shown = name.lstrip("_")
+            if option in _REQUIRED:
+                for row, text in enumerate(found[option]):
+                    if not text or text.isspace():
+                        faults.setdefault(row, f"the {shown} is empty")
+            batch[name] = self._texts.tidy(found[option], shown, where, faults)
         if "_group" in batch:
             batch["_group"] = [group.strip() for group in batch["_group"]]
-        self._scan.add(split, batch)
+        if self._labels and "label" in found:
+            batch["label"] = np.array(self._labels.numbers(found["label"], faults), np.int64)
+        elif self._labels:
+            batch["label"] = np.full(len(where), UNLABELLED, np.int64)
+        return batch | {self._name_column: where}

@@ -1,7 +1,7 @@
 """Opens a table of any kind."""
 
 import contextlib
-import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -10,18 +10,33 @@ from typing import IO
 from datakiln.core.errors import KilnError
 from datakiln.core.system.decoding import decode
 from datakiln.sources.tables import delimited, jsonlines
-from datakiln.sources.tables.cells import Request, Table, Unreadable
+from datakiln.sources.tables.cells import LONGEST_CELL, Empty, Request, Table, Unreadable
+from datakiln.sources.tables.unpack import has_long_run, open_unpacked, plain_name
 
 _JSON = (".jsonl", ".ndjson", ".json")
+_LONGEST_LINE = 2 * LONGEST_CELL
+_CONTROL = re.compile("[\0-\x08\x10-\x1a]")
+
+
+class EmptyFile(KilnError):
+    """A table with no header and no rows."""
 
 
 @contextlib.contextmanager
-def open_table(path: str, request: Request) -> Iterator[Table]:
-    """The requested columns of a file. Whatever is wrong with it as a whole is a KilnError."""
-    suffix = PurePath(path.lower().removesuffix(".gz")).suffix
+def open_table(path: str, request: Request, name: str | None = None) -> Iterator[Table]:
+    """The requested columns of a file, which errors call `name`."""
+    suffix = PurePath(plain_name(path)).suffix
+    with explained(name or path), open_unpacked(path) as file:
+        yield _read(file, suffix, request)
+
+
+@contextlib.contextmanager
+def explained(path: str) -> Iterator[None]:
+    """Whatever is wrong with a file as a whole becomes a KilnError."""
     try:
-        with _open_unpacked(path) as file:
-            yield _read(file, suffix, request)
+        yield
+    except Empty as error:
+        raise EmptyFile(f"{path} {error}") from None
     except Unreadable as error:
         raise KilnError(f"{path} {error}") from None
     except UnicodeError as error:
@@ -29,16 +44,7 @@ def open_table(path: str, request: Request) -> Iterator[Table]:
     except (EOFError, zlib.error) as error:
         raise KilnError(f"{path} is damaged ({error}). Copy or export it again.") from None
     except OSError as error:
-        # An error with a number and no name comes from the caller's writing, as to a full disk.
-        if error.errno and error.filename != path:
-            raise
         raise KilnError(f"{path} cannot be read: {error.strerror or error}.") from None
-
-
-def _open_unpacked(path: str) -> IO[bytes]:
-    with open(path, "rb") as file:
-        packed = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if packed else open(path, "rb")  # type: ignore[return-value]
 
 
 def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
@@ -54,7 +60,10 @@ def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
         return xlsx.read(file, request)
     if magic == b"\xd0\xcf\x11\xe0":
         raise Unreadable("is an old or encrypted workbook. Save it as plain xlsx or CSV.")
+    _refuse_long_lines(file, suffix)
     text, guess = decode(file, request.encoding)
+    _refuse_binary(text.read(4096), request)
+    text.seek(0)
     if suffix in _JSON or magic.startswith(b'{"'):
         table = jsonlines.read(text, request)
     else:
@@ -62,3 +71,22 @@ def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
     if guess:
         table.notes.append(f"was {guess}. If that is wrong, set `encoding`.")
     return table
+
+
+def _refuse_long_lines(file: IO[bytes], suffix: str) -> None:
+    whole = suffix in _JSON and jsonlines.is_array(file.read(4096).decode("utf-8-sig", "replace"))
+    limit = jsonlines.LARGEST_ARRAY if whole else _LONGEST_LINE
+    file.seek(0)
+    if has_long_run(file, b"\n\r", limit):
+        raise Unreadable(f"has a line of over {limit >> 20} MB. Give one row a line.")
+    file.seek(0)
+
+
+def _refuse_binary(start: str, request: Request) -> None:
+    found = [each for each in _CONTROL.findall(start) if each != request.delimiter]
+    if len(set(found)) > 4 or len(found) > max(len(start) / 3, 32):
+        raise Unreadable(
+            "is binary data, not a table. Give CSV, TSV, JSON Lines, Parquet or xlsx, plain or as "
+            ".gz or .zst. If it is text, it cannot be decoded: check `encoding`, and that it is "
+            "whole."
+        )

@@ -1,21 +1,30 @@
-"""A folder of .txt files, each one sample."""
+"""A folder of text files, each one sample."""
 
+import os
+import re
 from collections.abc import Iterator
 
-from datakiln.core.options import Folders
 from datakiln.core.system.decoding import decode
-from datakiln.core.system.walk import Listing, class_of, walk
+from datakiln.core.system.walk import Listing, class_of
+from datakiln.sources.tables.paths import tables_in
+
+_ABOUT = re.compile(r"(read_?me|licen[cs]e|copying|copyright|notice|citation)\b[^/]*", re.I)
 
 
-def is_text(name: str) -> bool:
-    return name.lower().endswith(".txt")
+def texts_in(listing: Listing, labelled: bool) -> list[str]:
+    """The .txt files; in a folder with neither those nor tables, the files with no ending."""
+    names = [name for name in listing.files if not _ABOUT.fullmatch(name)]
+    texts = [name for name in names if name.lower().endswith(".txt")]
+    if texts and not labelled:  # with no class folders to tell by, a readme is a text like any
+        return [name for name in listing.files if name.lower().endswith(".txt")]
+    if texts or tables_in(listing):
+        return texts
+    return [name for name in names if "." not in os.path.basename(name)]
 
 
-def inputs(path: str, folders: Folders) -> dict[str, str]:
-    """The files to hash. The others count by name alone, since the manifest lists them."""
-    listing = walk(path, folders)
-    files = {name: file if is_text(name) else "" for name, file in listing.files.items()}
-    return files | dict.fromkeys(listing.problems, "")
+def is_about(name: str) -> bool:
+    """Whether a file beside the class folders describes the dataset."""
+    return bool(_ABOUT.fullmatch(name))
 
 
 def read(
@@ -26,15 +35,13 @@ def read(
     Each file whose encoding was guessed is added to `guessed`.
     """
     yield from listing.problems.items()
-    for name, path in listing.files.items():
-        if not is_text(name):
-            continue
+    for name in texts_in(listing, labelled):
         label = class_of(name)
         if labelled and label is None:
             yield name, "it is in no class folder. Move it into one, or set `label: none`"
             continue
         try:
-            with open(path, "rb") as file:
+            with open(listing.files[name], "rb") as file:
                 decoded, guess = decode(file, encoding)
                 text = decoded.read().rstrip("\r\n")
         except UnicodeError as error:

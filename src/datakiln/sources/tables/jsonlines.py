@@ -6,8 +6,18 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from datakiln.sources.tables import cells as table
-from datakiln.sources.tables.cells import Request, Row, Table, Unreadable
+from datakiln.sources.tables.cells import (
+    HEAD_ROWS,
+    Empty,
+    Request,
+    Row,
+    Table,
+    Unreadable,
+    first_lines,
+    fold,
+    locate,
+    pick,
+)
 
 # Numbers stay as they are spelled. pandas writes NaN for an empty cell.
 _decode = json.JSONDecoder(
@@ -15,31 +25,45 @@ _decode = json.JSONDecoder(
 ).decode
 
 
+LARGEST_ARRAY = 512 << 20
+"""In characters. An array is read whole."""
+
+
+def is_array(start: str) -> bool:
+    return start.lstrip().startswith("[")
+
+
 def read(file: TextIO, request: Request) -> Table:
-    is_array = file.read(4096).lstrip().startswith("[")
+    whole = is_array(file.read(4096))
     file.seek(0)
-    values = _items(file) if is_array else _lines(file)
-    head = list(itertools.islice(values, table.HEAD_ROWS))
+    values: Iterable[tuple[int, Any]]
+    if whole:
+        values = _items(file)
+        head = list(itertools.islice(values, HEAD_ROWS))
+        values = itertools.chain(head, values)
+    else:
+        lines = first_lines(file)
+        head, values = list(_lines(lines)), _lines(itertools.chain(lines, file))
     objects = [value for _, value in head if isinstance(value, dict)]
-    if not objects:
-        raise Unreadable('holds no JSON objects. Give one a line, as in {"text": "Fine."}.')
+    if not any(objects):
+        problem = Unreadable if head else Empty
+        raise problem('holds no JSON objects. Give one a line, as in {"text": "Fine."}.')
     names = _column_names(objects, request)
-    wanted = [names[at] for at in table.locate(names, request)]
-    rows = _select(itertools.chain(head, values), wanted, request)
-    return Table(rows, "item" if is_array else "line")
+    wanted = [names[at] for at in locate(names, request)]
+    return Table(_select(values, wanted, request), wanted, "item" if whole else "line")
 
 
 def _column_names(objects: list[dict[str, Any]], request: Request) -> list[str]:
     """The keys of some objects. Of those that differ only in case or spacing, one is listed."""
     names: dict[str, str] = {}
     for key in dict.fromkeys(itertools.chain.from_iterable(objects)):
-        if table.fold(key) not in names or key in request.columns.values():
-            names[table.fold(key)] = key
+        if fold(key) not in names or key in request.columns.values():
+            names[fold(key)] = key
     return list(names.values())
 
 
-def _lines(file: TextIO) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(file, 1):
+def _lines(lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, 1):
         if not line.isspace():
             try:
                 yield number, _decode(line)
@@ -48,26 +72,34 @@ def _lines(file: TextIO) -> Iterator[tuple[int, Any]]:
 
 
 def _items(file: TextIO) -> Iterator[tuple[int, Any]]:
+    text = file.read(LARGEST_ARRAY + 1)
+    if len(text) > LARGEST_ARRAY:
+        raise Unreadable("is a JSON array of over 512 MB. Give one object a line.")
     try:
-        return enumerate(_decode(file.read()), 1)
+        return enumerate(_decode(text), 1)
     except (ValueError, RecursionError) as error:
         raise Unreadable(f"is not valid JSON ({error}). Give one object a line.") from None
 
 
 def _select(values: Iterable[tuple[int, Any]], keys: list[str], request: Request) -> Iterator[Row]:
-    fold = functools.lru_cache(1024)(table.fold)
+    folded = functools.lru_cache(1024)(fold)
+    options = zip(request.columns, keys, strict=False)
+    required = [key for option, key in options if option not in request.optional]
+    known = set(map(folded, keys))
     for number, value in values:
         if isinstance(value, json.JSONDecodeError):
             yield number, f"not valid JSON: {value.msg.removesuffix(' at')} at column {value.colno}"
         elif not isinstance(value, dict):
             yield number, "not a JSON object"
+        elif not request.columns and (new := [key for key in value if folded(key) not in known]):
+            yield number, f"the first objects have no key {new[0][:60]!r}. Set `columns`"
         else:
             absent = [key for key in keys if key not in value]
             if absent:
-                spelled = {fold(key): key for key in value}
-                value |= {key: value[spelled[fold(key)]] for key in absent if fold(key) in spelled}
-                absent = [key for key in absent if key not in value]
+                spelled = {folded(key): item for key, item in value.items()}
+                value |= {key: spelled[folded(key)] for key in absent if folded(key) in spelled}
+                absent = [key for key in required if key not in value]
             if absent:
-                yield number, f"no key {absent[0]!r}; it has {list(value)}"
+                yield number, f"no key {absent[0]!r}; it has {list(value)[:40]}"
             else:
-                yield number, table.pick([value[key] for key in keys], request)
+                yield number, pick(map(value.get, keys), keys, request)

@@ -10,8 +10,7 @@ import numpy as np
 from datakiln.core.errors import KilnError, some
 from datakiln.core.schema import UNLABELLED, Array
 from datakiln.core.system.decoding import UNDECODED
-
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+from datakiln.sources.tables.doubts import NUMBER, doubts
 
 
 def _tidy(label: str) -> str:
@@ -39,27 +38,82 @@ class _Lookup:
 class Labels:
     """Numbers each spelling as it comes. The classes are settled once all have been seen."""
 
-    def __init__(self, class_names: Sequence[str] | None, label_map: Mapping[str, str | None]):
-        self._class_names = class_names
+    def __init__(
+        self,
+        class_names: Sequence[str] | None,
+        label_map: Mapping[str, str | None],
+        option: str = "label",
+    ) -> None:
+        self._class_names, self._option = class_names, option
         self._classes = _Lookup(class_names or ())
+        self._configured = bool(class_names)
         self._keys, self._targets = list(label_map), list(label_map.values())
         self._map = _Lookup(self._keys)
         self._unused = dict.fromkeys(self._keys)
         self._numbers: dict[str, int | str] = {}
         self._spellings: list[str] = []
         self._counts: dict[str, collections.Counter[int]] = {}
-        self._configured = bool(class_names or label_map)
+        self._stored: Sequence[str] = ()
+        self._meanings: dict[str, str | None] = {}
+        """What each number in a file with stored names stands for, after `label_map`."""
+        self._notes: list[str] = []
 
-    def adopt(self, class_names: Sequence[str], file: str) -> None:
-        """Take the names that a file gives its class numbers, unless the config has its own."""
-        if self._configured or class_names == self._class_names:
+    def adopt(self, stored: Sequence[str], file: str) -> None:
+        """Read the numbers in this file and those after it as the classes that it names."""
+        if stored == self._stored:
             return
-        if self._numbers:
-            raise KilnError(
-                f"{file} names its classes {some(class_names)}, unlike the file before it. "
-                "Export the splits together, or set `class_names`."
-            )
-        self._class_names, self._classes = class_names, _Lookup(class_names)
+        meanings, mapped = self._translate(stored)
+        if self._configured:
+            meanings = self._among_class_names(stored, meanings, mapped, file)
+        elif len(mapped) < len(stored) or not self._maps_numbers(stored):
+            if self._numbers:
+                raise KilnError(
+                    f"{file} names its classes {some(stored)}, unlike the file before it. "
+                    "Export the splits together, or set `class_names`."
+                )
+            names = [name for name in (*meanings, *self._targets) if name is not None]
+            self._class_names = list(dict.fromkeys(names))
+            self._classes = _Lookup(self._class_names)
+        self._stored, self._numbers = stored, {}
+        self._meanings = {str(number): name for number, name in enumerate(meanings)}
+        if self._map.find("-1") is None:
+            self._meanings["-1"] = None
+
+    def _maps_numbers(self, stored: Sequence[str]) -> bool:
+        """Whether `label_map` speaks of a file's numbers, and not of its names for them."""
+        names, numbers = _Lookup(stored), {str(number) for number in range(len(stored))}
+        return any(key in numbers and names.find(key) is None for key in self._keys)
+
+    def _translate(self, stored: Sequence[str]) -> tuple[list[str | None], set[int]]:
+        """Each stored class after `label_map`, and the numbers of those that it mentions."""
+        by_number = self._maps_numbers(stored)
+        meanings: list[str | None] = list(stored)
+        mapped = set()
+        for number, name in enumerate(stored):
+            entry = self._map.find(str(number)) if by_number else None
+            if entry is None and not (by_number and NUMBER.fullmatch(name)):
+                entry = self._map.find(name)
+            if entry is not None:
+                self._unused.pop(self._keys[entry], None)
+                meanings[number] = self._targets[entry]
+                mapped.add(number)
+        return meanings, mapped
+
+    def _among_class_names(
+        self, stored: Sequence[str], meanings: list[str | None], mapped: set[int], file: str
+    ) -> list[str | None]:
+        """Stored names match `class_names` by name. Only if none does, they go by position."""
+        names = self._class_names or ()
+        own = [number for number in range(len(stored)) if number not in mapped]
+        if not own or any(self._classes.find(stored[number]) is not None for number in own):
+            return meanings
+        renamed = {number: names[number] for number in own if number < len(names)}
+        pairs = [f"{stored[number]!r} became {name!r}" for number, name in renamed.items()]
+        self._notes.append(
+            f"{file} has other names than `class_names`, so they were matched in order: "
+            f"{some(pairs)}. Say which is which in `label_map`."
+        )
+        return [renamed.get(number, name) for number, name in enumerate(meanings)]
 
     def number(self, label: str) -> int | str:
         """A label's provisional number, or the reason why it has none."""
@@ -68,12 +122,24 @@ class Labels:
             found = self._numbers[label] = self._admit(label)
         return found
 
+    def numbers(self, labels: Sequence[str], faults: dict[int, str]) -> list[int]:
+        """The provisional number of each label. A bad row's reason is added to `faults`."""
+        numbers = []
+        for row, number in enumerate(map(self.number, labels)):
+            if isinstance(number, str):
+                faults.setdefault(row, number)
+            numbers.append(UNLABELLED if isinstance(number, str) else number)
+        return numbers
+
     def count(self, split: str, numbers: Sequence[int]) -> None:
         self._counts.setdefault(split, collections.Counter()).update(numbers)
 
     def _admit(self, label: str) -> int | str:
         name: str | None = label
-        if (entry := self._map.find(label)) is not None:
+        is_stored = _fold(label) in self._meanings
+        if is_stored:
+            name = self._meanings[_fold(label)]
+        elif (entry := self._map.find(label)) is not None:
             self._unused.pop(self._keys[entry], None)
             name = self._targets[entry]
         if name is None:
@@ -82,7 +148,8 @@ class Labels:
             return "the label is empty"
         if UNDECODED.search(name):
             return "the label has bytes that are no characters. Check `encoding`"
-        if self._class_names and self._find_class(name) is None:
+        find = self._classes.find if is_stored else self._find_class
+        if self._class_names and find(name) is None:
             return (
                 f"the label {name[:60]!r} is not in `class_names` ({some(self._class_names)}). "
                 "Add it there, or translate it in `label_map`"
@@ -96,14 +163,14 @@ class Labels:
         found = self._classes.find(label)
         if found is None and _fold(label) == "-1":
             return UNLABELLED  # `_drop_placeholder` checks that it can mean this
-        if found is not None or any(map(_NUMBER.fullmatch, names)):
+        if found is not None or any(map(NUMBER.fullmatch, names)):
             return found
         position = re.fullmatch(r"\d{1,9}", _fold(label), re.ASCII)
         return int(position[0]) if position and int(position[0]) < len(names) else None
 
     def settle(self) -> tuple[list[str], Array, list[str]]:
         """The class names, the class of each provisional number, and notes for the user."""
-        notes = self._drop_placeholder()
+        notes = self._notes + self._drop_placeholder()
         counts = sum(self._counts.values(), collections.Counter())
         names = list(self._class_names or self._discover(counts))
         find = self._find_class if self._class_names else _Lookup(names).find
@@ -112,8 +179,12 @@ class Labels:
         notes += self._merges(names, classes)
         if self._unused:
             notes.append(f"`label_map` has labels that no row has: {some(list(self._unused))}.")
-        if len(names) > max(50, counts.total() // 2) and not self._class_names:
-            notes.append(f"Most of the {len(names):,} classes have one sample. Check `label`.")
+        if not self._class_names:
+            sizes = dict.fromkeys(names, 0)
+            for spelling, number in enumerate(classes):
+                if number != UNLABELLED:
+                    sizes[names[number]] += counts[spelling]
+            notes += doubts(sizes, self._option)
         by_position = "1" in self._spellings and self._classes.find("1") is None
         if self._class_names and by_position and 0 not in classes:
             notes.append(
@@ -159,4 +230,4 @@ class Labels:
         used = [name for name, count in uses.items() if count]
         by_use = sorted(used, key=lambda name: (uses[name], -len(name), name))
         names = sorted({_fold(name): name for name in by_use}.values())
-        return sorted(names, key=float) if all(map(_NUMBER.fullmatch, names)) else names
+        return sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else names

@@ -1,136 +1,76 @@
-"""Text with or without labels, from a table or from folders of .txt files."""
+"""Text with or without labels, from tables or from folders of text files."""
 
-import codecs
-import os
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import pydantic
 from pydantic import Field
 
-from datakiln.core.errors import KilnError, suggest
-from datakiln.core.options import Estimate, Folders, LocalPath, Name
+from datakiln.core.errors import KilnError, some
+from datakiln.core.options import Folders
 from datakiln.core.schema import Kind
-from datakiln.core.system.walk import printable
-from datakiln.sources.base import Layout, Scan, Source
-from datakiln.sources.tables import folder
-from datakiln.sources.tables.cells import GROUP, Request, as_text
+from datakiln.core.system.walk import Listing
+from datakiln.sources._class_folders import Tree, check_class_folders
+from datakiln.sources.base import Scan
+from datakiln.sources.tables import paths
+from datakiln.sources.tables.cells import GROUP, Request
 from datakiln.sources.tables.collect import Collector
+from datakiln.sources.tables.folder import texts_in
 from datakiln.sources.tables.labels import Labels
+from datakiln.sources.tables.options import (
+    CLASS_NAMES,
+    LABEL_MAP,
+    ClassNames,
+    Column,
+    TableSource,
+    Word,
+    column_of,
+    field_name,
+)
+from datakiln.sources.tables.rows import account_for_others
+
+_TABLE_OPTIONS = ("text", "text_pair", "keep", "header", "delimiter", "quotes", "sheet")
 
 
-def _check_column(value: Any) -> Any:
-    if not ((type(value) is int and value >= 0) or (type(value) is str and value.strip())):
-        raise ValueError("give a column's name, or its number counted from 0")
-    return value
-
-
-def _scalar_as_text(value: Any) -> Any:
-    return as_text(value) if isinstance(value, int | float) else value
-
-
-Column = Annotated[str | int, pydantic.BeforeValidator(_check_column)]
-Word = Annotated[str, pydantic.BeforeValidator(_scalar_as_text)]
-
-_TABLE_OPTIONS = ("text", "text_pair", "header", "delimiter", "quotes", "sheet")
-
-
-class Text(Source):
+class Text(TableSource):
     """Text from CSV, TSV, JSON Lines, Parquet or xlsx, or from class folders of .txt files."""
 
-    path: LocalPath | dict[Name, LocalPath] = Field(
-        description="A table, a folder of class folders, or a mapping of splits to either."
-    )
     text: Column = Field("text", description="The text's column: a name, or a number from 0.")
     text_pair: Column | None = Field(None, description="The column of a pair's second sentence.")
     label: Column | None = Field(
-        "label", description="The label's column, or `none` for text without labels."
+        "label",
+        description="The label's column; `none` for text without labels; or `folders`, to take "
+        "the top folders for the classes whatever they look like.",
     )
-    unlabelled: list[Name] = Field([], description="Splits that have no labels, such as `[test]`.")
-    class_names: list[Word] | None = Field(
-        None,
-        description="The classes in order. A label is one of them, or its position from 0. "
-        "Default: the labels that occur, sorted.",
-    )
-    label_map: dict[Word, Word | None] = Field(
-        {}, description="Labels to rename or merge. One that maps to `null` means unlabelled."
-    )
-    header: bool | None = Field(
-        None, description="Whether a table has a header, where all columns are given by number."
-    )
-    encoding: str | None = Field(
-        None, description="For files that are not UTF-8, UTF-16 or Windows-1252."
-    )
-    delimiter: str | None = Field(
-        None, description="The character between cells. Default: comma, tab, `;` or `|`, as found."
-    )
-    quotes: bool | None = Field(
-        None, description="Whether double quotes wrap cells. Default: yes in CSV, as found in TSV."
-    )
-    sheet: Word | None = Field(
-        None, description="A workbook's sheet. Default: the one that has the columns."
-    )
-    compose: bool = Field(
-        True, description="Join letters and separate accents into single characters (Unicode NFC)."
-    )
+    class_names: ClassNames | None = Field(None, description=CLASS_NAMES)
+    label_map: dict[Word, Word | None] = Field({}, description=LABEL_MAP)
 
     version = 1
-    not_in_recipe = frozenset({"path"})
     holds: ClassVar[frozenset[Kind] | None] = frozenset({"text", "label"})
-
-    @pydantic.field_validator("path", mode="before")
-    @classmethod
-    def _check_path(cls, path: Any) -> Any:
-        if not path or not isinstance(path, str | dict):
-            raise ValueError("give a file or a folder, or splits as in {train: a.csv, test: b.csv}")
-        return path
 
     @pydantic.field_validator("label", mode="before")
     @classmethod
     def _read_none(cls, label: Any) -> Any:
         return None if label in ("none", "None") else label
 
-    @pydantic.field_validator("class_names")
-    @classmethod
-    def _check_class_names(cls, names: list[str] | None) -> list[str] | None:
-        if names is not None and not 0 < len(names) == len({n.strip() for n in names} - {""}):
-            raise ValueError("list each class once, by a name that is not empty")
-        return names
-
-    @pydantic.field_validator("encoding")
-    @classmethod
-    def _check_encoding(cls, name: str | None) -> str | None:
-        try:
-            "a".encode(name or "utf-8")
-        except (LookupError, ValueError):
-            raise ValueError(f"{name!r} is no encoding: give one such as utf-8 or cp1252") from None
-        return codecs.lookup(name).name if name else None
-
-    @pydantic.field_validator("delimiter")
-    @classmethod
-    def _check_delimiter(cls, delimiter: str | None) -> str | None:
-        if delimiter in ("tab", r"\t"):
-            return "\t"
-        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-            raise ValueError('give one character, such as ";", or the word tab')
-        return delimiter
-
     @pydantic.model_validator(mode="after")
-    def _check_together(self) -> "Text":
-        for split in self.unlabelled:
-            if split not in self._paths:
-                raise ValueError(
-                    f"`unlabelled` has no split {split!r}: {suggest(split, self._paths)}"
-                )
+    def _check_together(self) -> Self:
         if self.label is None and (self.class_names or self.label_map):
             raise ValueError("with `label: none`, remove `class_names` and `label_map`")
-        if self.header is False and any(self._request(s).by_name for s in self._paths):
+        if self.header is False and any(self._request(s).by_name for s in self.split_paths):
             raise ValueError("with `header: false`, give `text` and `label` as numbers from 0")
+        names = [*self._fields, "label", *self._kept.values()]
+        if twice := [name for name in self._kept.values() if names.count(name) > 1]:
+            raise ValueError(f"`keep` would give records a second {twice[0]!r}: take it out")
         return self
 
     @property
-    def _paths(self) -> dict[str, str]:
-        return self.path if isinstance(self.path, dict) else {"train": self.path}
+    def _fields(self) -> list[str]:
+        return ["text", "text_pair"] if self.text_pair is not None else ["text"]
+
+    @property
+    def _kept(self) -> dict[str, str]:
+        return {f"keep.{at}": field_name(column) for at, column in enumerate(self.keep)}
 
     def _labelled(self, split: str) -> bool:
         return self.label is not None and split not in self.unlabelled
@@ -140,67 +80,78 @@ class Text(Source):
         named = {"text": self.text, "text_pair": self.text_pair, "label": label}
         columns = {option: column for option, column in named.items() if column is not None}
         if group_by and group_by not in columns:
-            columns[GROUP] = int(group_by) if group_by.isdecimal() else group_by
-        return Request(columns, self.header, self.encoding, self.delimiter, self.quotes, self.sheet)
+            columns[GROUP] = column_of(group_by)
+        columns |= zip(self._kept, self.keep, strict=True)
+        return self.request(columns, optional=frozenset(self._kept))
 
-    def layout(self, folders: Folders) -> Layout:
-        return {None: tuple(self._paths)}
+    def _inputs_of(self, split: str, entries: list[paths.Entry]) -> dict[str, str]:
+        def is_read(listing: Listing) -> list[str]:
+            return texts_in(listing, self._labelled(split)) or paths.tables_in(listing)
+
+        return {name: path for entry in entries for name, path in entry.inputs(is_read).items()}
+
+    def _inputs(self, entries: Mapping[str, list[paths.Entry]]) -> dict[str, str]:
+        return {k: v for s, each in entries.items() for k, v in self._inputs_of(s, each).items()}
+
+    def files_to_read(self, split: str, folders: Folders) -> dict[str, str]:
+        return self._inputs_of(split, paths.find(split, self.split_paths[split], folders))
 
     def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
-        found: dict[str, str] = {}
-        for split, path in self._paths.items():
-            if os.path.isdir(path):
-                found |= {f"{split}/{n}": p for n, p in folder.inputs(path, folders).items()}
-            elif os.path.isfile(path):
-                found[f"{split}/{printable(os.path.basename(path))}"] = path
-            else:
-                raise KilnError(
-                    f"there is no file or folder {path}. Check `path`: a relative one starts at "
-                    f"{os.getcwd()}."
-                )
-        return found
-
-    def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
-        path = self._paths[split]
-        if not os.path.exists(path):
-            return Estimate()
-        if os.path.isdir(path):
-            samples = len(folder.inputs(path, folders))
-            size, seconds = 2000 * samples, samples / 1e4
-        else:
-            packed = path.lower().endswith((".gz", ".xlsx", ".parquet"))
-            size = os.path.getsize(path) * (3 if packed else 1)
-            samples = size // 150
-            seconds = samples / (1e4 if path.lower().endswith(".xlsx") else 2e5)
-        return Estimate(samples, 1 + seconds, samples / 5e5, 300 + samples // 5000, size, size)
+        return self._inputs(self.entries(folders))
 
     def scan(self, scan: Scan) -> None:
-        from_folders = {os.path.isdir(path) for path in self._paths.values()}
-        if len(from_folders) > 1:
-            raise KilnError("`path` mixes files and folders. Give every split in the same way.")
-        fields = ["text", "text_pair"] if self.text_pair is not None else ["text"]
+        entries = self.entries(scan.folders)
         labels = Labels(self.class_names, self.label_map) if self.label is not None else None
-        collector = Collector(scan, fields, labels, self.compose)
-        for split in scan.splits:
-            path = self._paths[split]
-            if os.path.isdir(path):
-                self._refuse_table_options(path)
-                collector.read_folder(split, path, self._labelled(split), self.encoding)
+        collector = Collector(scan, self._fields, self._kept, labels, self.compose)
+        with paths.unchanged(self._inputs(entries), scan.digests):
+            kinds = {self._holds_texts(s, entry) for s, each in entries.items() for entry in each}
+            if len(kinds) > 1:
+                raise KilnError(
+                    "`path` mixes tables and folders of texts. Give every split in the same way."
+                )
+            if kinds.pop():
+                self._read_folders(scan, entries, collector)
             else:
-                request = self._request(split, scan.group_by if split == "train" else None)
-                collector.read_table(split, path, self._shown_name(split), request)
+                for split, files in paths.table_files(entries).items():
+                    account_for_others(scan, split, entries[split])
+                    request = self._request(split, scan.group_by if split == "train" else None)
+                    collector.read_tables(split, files, request)
         collector.finish()
 
-    def _refuse_table_options(self, path: str) -> None:
-        for option in _TABLE_OPTIONS:
-            if option in self.recipe_options():
-                raise KilnError(f"{path} is a folder, and `{option}` is for tables. Remove it.")
+    def _holds_texts(self, split: str, entry: paths.Entry) -> bool:
+        if (listing := entry.listing) is None:
+            return False
+        texts = texts_in(listing, self._labelled(split))
+        if not texts and not paths.tables_in(listing):
+            only = f", only {some(list(listing.files), 3)}" if listing.files else ""
+            raise KilnError(f"{entry.given} holds no .txt files and no tables{only}.")
+        return bool(texts)
 
-    def _shown_name(self, split: str) -> str:
-        """What a manifest calls a split's file. It holds no folder, which a move would change."""
-        names = {each: printable(os.path.basename(path)) for each, path in self._paths.items()}
-        shared = list(names.values()).count(names[split]) > 1
-        return f"{names[split]} ({split})" if shared else names[split]
+    def _read_folders(
+        self, scan: Scan, entries: Mapping[str, list[paths.Entry]], collector: Collector
+    ) -> None:
+        if options := [option for option in _TABLE_OPTIONS if option in self.recipe_options()]:
+            given = entries[scan.splits[0]][0].given
+            raise KilnError(f"{given} is a folder, and `{options[0]}` is for tables. Remove it.")
+        if self.label not in (None, "folders"):
+            trees = {s: list(map(_tree, each)) for s, each in entries.items() if self._labelled(s)}
+            for warning in check_class_folders(trees, "label"):
+                scan.warn(warning)
+        for split, each in entries.items():
+            names = paths.short_names([entry.given for entry in each])
+            if len(set(names)) < len(names):
+                raise KilnError(f"`path` names a folder twice in {split}. Name each once.")
+            for name, entry in zip(names, each, strict=True):
+                assert entry.listing is not None
+                prefix = f"{name}/" if len(each) > 1 else ""
+                labelled = self._labelled(split)
+                collector.read_folder(split, entry.listing, prefix, labelled, self.encoding)
+
+
+def _tree(entry: paths.Entry) -> Tree:
+    assert entry.listing is not None
+    texts = texts_in(entry.listing, labelled=True)
+    return Tree(entry.given, texts, entry.listing.files.keys() - set(texts))
 
 
 SOURCE = Text

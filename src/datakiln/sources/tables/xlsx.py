@@ -12,8 +12,24 @@ import openpyxl
 from openpyxl.utils.escape import unescape
 
 from datakiln.core.errors import some, suggest
-from datakiln.sources.tables import cells as table
-from datakiln.sources.tables.cells import Grid, Request, Row, Table, Unreadable
+from datakiln.sources.tables.cells import (
+    HEAD_ROWS,
+    LONGEST_CELL,
+    Grid,
+    Request,
+    Row,
+    Table,
+    Unreadable,
+    as_text,
+    find_header,
+    names_at,
+    names_found,
+    notes_on_title,
+)
+from datakiln.sources.tables.unpack import has_long_run
+
+_LARGEST_WORKBOOK = 2 << 30
+_HUGE_CELL = "has a cell of over 64 MB. Shorten or remove it."
 
 
 class _Error(str):
@@ -21,6 +37,7 @@ class _Error(str):
 
 
 def read(file: IO[bytes], request: Request) -> Table:
+    _refuse_huge(file)
     with _as_damage(), warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     sheets = {sheet.title: sheet for sheet in book.worksheets}
@@ -29,20 +46,32 @@ def read(file: IO[bytes], request: Request) -> Table:
             raise Unreadable(f"has no sheet {request.sheet!r}: {suggest(request.sheet, sheets)}")
         sheets = {request.sheet: sheets[request.sheet]}
     grids = {
-        title: list(itertools.islice(_cells(sheet), table.HEAD_ROWS))
-        for title, sheet in sheets.items()
+        title: list(itertools.islice(_cells(sheet), HEAD_ROWS)) for title, sheet in sheets.items()
     }
     title = _choose(grids, request)
-    line, names, positions = table.find_header(grids[title], request, "row")
+    line, names, positions = find_header(grids[title], request, "row")
     rows = ((number, cells) for number, cells in _cells(sheets[title]) if number > line)
-    notes = table.notes_on_title(grids[title], line, "row")
-    return Table(_select(rows, names, positions), "row", notes)
+    notes = notes_on_title(grids[title], line, request, "row")
+    return Table(_select(rows, names, positions), names_at(names, positions), "row", notes)
+
+
+def _refuse_huge(file: IO[bytes]) -> None:
+    """openpyxl would take all of a workbook's texts into memory before it gives the first."""
+    with _as_damage(), zipfile.ZipFile(file) as archive:
+        parts = [part for part in archive.infolist() if part.filename.endswith(".xml")]
+        if sum(part.file_size for part in parts) > _LARGEST_WORKBOOK:
+            raise Unreadable("unpacks to over 2 GB. Save it as CSV.")
+        for part in parts:
+            if part.file_size > LONGEST_CELL:
+                with archive.open(part) as content:
+                    if has_long_run(content, b"<", LONGEST_CELL):
+                        raise Unreadable(_HUGE_CELL)
 
 
 def _choose(grids: Mapping[str, Grid], request: Request) -> str:
     """The one sheet that has the columns, or else the nearest, whose columns an error lists."""
     scores = {
-        title: max((table.names_found(cells, request) for _, cells in grid), default=-1)
+        title: max((names_found(cells, request) for _, cells in grid), default=-1)
         for title, grid in grids.items()
     }
     best = [title for title, score in scores.items() if score == max(scores.values())]
@@ -66,8 +95,10 @@ def _cells(sheet: Any) -> Iterator[tuple[int, list[str]]]:
 
 def _text(cell: Any) -> str:
     if isinstance(cell.value, str):
+        if len(cell.value) > LONGEST_CELL:
+            raise Unreadable(_HUGE_CELL)
         return _Error(cell.value) if cell.data_type == "e" else str(unescape(cell.value))
-    text = table.as_text(cell.value)
+    text = as_text(cell.value)
     # A cell that shows 007 holds the number 7.
     padded = text.isdigit() and re.fullmatch("0+", cell.number_format or "")
     return text.zfill(len(padded[0])) if padded else text

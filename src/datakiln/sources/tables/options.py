@@ -1,0 +1,151 @@
+"""The options that `text` and `table` share."""
+
+import abc
+import codecs
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from datakiln.core.errors import suggest
+from datakiln.core.options import Estimate, Folders, LocalPath, Name
+from datakiln.sources.base import Layout, Source
+from datakiln.sources.tables import paths
+from datakiln.sources.tables.cells import Request, as_text
+from datakiln.sources.tables.unpack import PACKED
+
+
+def _check_column(value: Any) -> Any:
+    if not ((type(value) is int and value >= 0) or (type(value) is str and value.strip())):
+        raise ValueError("give a column's name, or its number counted from 0")
+    return value
+
+
+def _scalar_as_text(value: Any) -> Any:
+    return as_text(value) if isinstance(value, int | float) else value
+
+
+def _check_class_names(names: list[str]) -> list[str]:
+    if not 0 < len(names) == len({name.strip() for name in names} - {""}):
+        raise ValueError("list each class once, by a name that is not empty")
+    return names
+
+
+Column = Annotated[str | int, pydantic.BeforeValidator(_check_column)]
+Word = Annotated[str, pydantic.BeforeValidator(_scalar_as_text)]
+ClassNames = Annotated[list[Word], pydantic.AfterValidator(_check_class_names)]
+
+CLASS_NAMES = (
+    "The classes in order. A label is one of them, or its position from 0. "
+    "Default: the labels that occur, sorted."
+)
+LABEL_MAP = "Labels to rename or merge. One that maps to `null` means unlabelled."
+
+
+def field_name(column: str | int) -> str:
+    """What records call a column. A leading `_` would hide it from the output."""
+    return f"column_{column}" if isinstance(column, int) else column.strip().lstrip("_") or "column"
+
+
+def column_of(text: str) -> str | int:
+    """The column that an option of another part of the config names, such as the holdout's."""
+    return int(text) if text.isdecimal() else text
+
+
+class TableSource(Source, abc.ABC):
+    path: LocalPath | list[LocalPath] | dict[Name, LocalPath | list[LocalPath]] = Field(
+        description="A file, a glob, a folder, a zip or tar archive, or a list of those; or a "
+        "mapping of splits to any of these."
+    )
+    keep: list[Column] = Field([], description="Further columns to carry along, as text.")
+    unlabelled: list[Name] = Field([], description="Splits that have no labels, such as `[test]`.")
+    header: bool | None = Field(
+        None, description="Whether a table has a header, where no column is given by name."
+    )
+    encoding: str | None = Field(
+        None, description="For files that are not UTF-8, UTF-16 or Windows-1252."
+    )
+    delimiter: str | None = Field(
+        None, description="The character between cells. Default: comma, tab, `;` or `|`, as found."
+    )
+    quotes: bool | Literal["'"] | None = Field(
+        None,
+        description='Whether double quotes wrap cells, or `"\'"` if single ones do. '
+        "Default: yes in CSV, as found in TSV.",
+    )
+    sheet: Word | None = Field(
+        None, description="A workbook's sheet. Default: the one that has the columns."
+    )
+    compose: bool = Field(
+        True, description="Join letters and separate accents into single characters (Unicode NFC)."
+    )
+
+    not_in_recipe = frozenset({"path"})
+
+    @pydantic.field_validator("path", mode="before")
+    @classmethod
+    def _check_path(cls, path: Any) -> Any:
+        each = path.values() if isinstance(path, dict) else [path]
+        if not path or not all(value and isinstance(value, str | list) for value in each):
+            raise ValueError(
+                "give a file, a glob, a folder or a list, or splits as in "
+                "{train: a.csv, test: b.csv}"
+            )
+        return path
+
+    @pydantic.field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is no encoding: give one such as utf-8 or cp1252") from None
+        return codecs.lookup(name).name if name else None
+
+    @pydantic.field_validator("delimiter")
+    @classmethod
+    def _check_delimiter(cls, delimiter: str | None) -> str | None:
+        if delimiter in ("tab", r"\t"):
+            return "\t"
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+            raise ValueError('give one character, such as ";", or the word tab')
+        return delimiter
+
+    @pydantic.model_validator(mode="after")
+    def _check_unlabelled(self) -> Self:
+        for split in self.unlabelled:
+            if split not in self.split_paths:
+                raise ValueError(
+                    f"`unlabelled` has no split {split!r}: {suggest(split, self.split_paths)}"
+                )
+        return self
+
+    @property
+    def split_paths(self) -> dict[str, str | list[str]]:
+        return self.path if isinstance(self.path, dict) else {"train": self.path}
+
+    def layout(self, folders: Folders) -> Layout:
+        return {None: tuple(self.split_paths)}
+
+    def entries(self, folders: Folders) -> dict[str, list[paths.Entry]]:
+        return {name: paths.find(name, path, folders) for name, path in self.split_paths.items()}
+
+    def request(self, columns: Mapping[str, str | int], **more: frozenset[str]) -> Request:
+        saved = (self.header, self.encoding, self.delimiter, self.quotes, self.sheet)
+        return Request(columns, *saved, **more)
+
+    def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
+        size, seconds = 0, 1.0
+        for path in filter(os.path.isfile, self.files_to_read(split, folders).values()):
+            packed = path.lower().endswith((*PACKED, ".xlsx", ".parquet", ".zip", ".tgz"))
+            unpacked = max(os.path.getsize(path) * (3 if packed else 1), 150)
+            size += unpacked
+            seconds += 3e-4 + unpacked / (1.5e6 if path.lower().endswith(".xlsx") else 3e7)
+        samples = size // 150
+        return Estimate(samples, seconds, samples / 5e5, 300 + samples // 5000, size, size)
+
+    @abc.abstractmethod
+    def files_to_read(self, split: str, folders: Folders) -> dict[str, str]:
+        """The part of `inputs` that a split's `path` names."""
