@@ -1,16 +1,21 @@
 """One file at a time: however it was saved, and however it was damaged."""
 
+import io
 import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
+from datakiln.core.encodings import decode_column
 from datakiln.core.images import photo
 from datakiln.core.images.errors import BadImage
+from datakiln.core.images.form import Form
 from datakiln.sources.images.survey import survey
 from tests.tools.pictures import distance, encoded, noise, picture, pixels, save
 
@@ -22,22 +27,38 @@ IMAGE = Image.fromarray(RGB)
 GREY = np.asarray(IMAGE.convert("L"))
 GREY_AS_RGB = GREY[..., None].repeat(3, axis=2)
 DEEP = GREY.astype(np.uint16) * 257
+HUGE = zlib.compress(b" " * (2 << 20))
 FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "JPEG2000"]
 
 
 def deep_rgb_png(values):
     """Pillow cannot write 16-bit colour."""
-
-    def chunk(kind, data):
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
-
-    header = struct.pack(">IIBBBBB", values.shape[1], values.shape[0], 16, 2, 0, 0, 0)
+    kind = {2: 4, 3: 2, 4: 6}[values.shape[2]]
+    header = struct.pack(">IIBBBBB", values.shape[1], values.shape[0], 16, kind, 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
-    return (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
-    )
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + chunks
+
+
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def with_chunk(kind, data, at=33):
+    plain = encoded(RGB)
+    return plain[:at] + chunk(kind, data) + plain[at:]
+
+
+def deep_tiff(values, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, values, photometric="rgb", **options)
+    return file.getvalue()
+
+
+def heic(image, **options):
+    file = io.BytesIO()
+    pillow_heif.from_pillow(image).save(file, quality=95, **options)
+    return file.getvalue()
 
 
 def exif(orientation):
@@ -46,12 +67,14 @@ def exif(orientation):
     return notes
 
 
-def read(data, tmp_path, background=WHITE):
+def read(data, tmp_path, background=WHITE, **options):
     """The pixels, which must be the same with and without `resize`."""
-    survey(str(save(tmp_path / "file", data)), 10**6)
-    decoded = photo.decode(data, background)
-    assert decoded.dtype == np.uint8
-    np.testing.assert_array_equal(pixels(photo.pack(data, background)), decoded)
+    form = Form(**options)
+    survey(str(save(tmp_path / "file", data)), 10**6, form)
+    decoded, packed = photo.decode(data, background, form), photo.pack(data, background, form)
+    assert (decoded.dtype, decoded.shape[2]) == (form.dtype, form.channels)
+    np.testing.assert_array_equal(decode_column([packed], form.field(background))[0], decoded)
+    assert Image.open(io.BytesIO(packed)).getexif().get(0x0112, 1) not in range(2, 9)
     return decoded
 
 
@@ -80,18 +103,86 @@ SAVED_AS = {
     "JPEG with damaged EXIF": (encoded(RGB, "JPEG", exif=b"Exif\0\0nonsense"), RGB),
     "JPEG of a future version": (encoded(RGB, "JPEG").replace(b"JFIF\0\1", b"JFIF\0\3"), RGB),
     "JPEG with a long header": (encoded(RGB, "JPEG", icc_profile=bytes(200_000)), RGB),
+    "16-bit colour TIFF": (deep_tiff(RGB.astype(np.uint16) * 257), RGB),
+    "HEIC": (heic(IMAGE), RGB),
+    "huge profile": (encoded(RGB, icc_profile=bytes(2 << 20)), RGB),
+    "huge XMP": (with_chunk(b"iTXt", b"XML:com.adobe.xmp\0\1\0\0\0" + HUGE), RGB),
+    "huge note at the end": (with_chunk(b"zTXt", b"note\0\0" + HUGE, -12), RGB),
+    "garbled EXIF in a PNG": (with_chunk(b"eXIf", b"nonsense"), RGB),
+    "garbled EXIF in a JPEG": (encoded(RGB, "JPEG", dpi=(72, 72), exif=b"Exif\0\0nonsense"), RGB),
 }
 
 
+@pytest.mark.parametrize("trusted", [False, True])
 @pytest.mark.parametrize("name", SAVED_AS)
-def test_every_way_of_saving_gives_the_same_rgb(name, tmp_path):
+def test_every_way_of_saving_gives_the_same_rgb(name, trusted, tmp_path):
     data, expected = SAVED_AS[name]
-    assert distance(read(data, tmp_path), expected) < 7
+    assert distance(read(data, tmp_path, trusted=trusted), expected) < 7
 
 
-def test_only_upright_rgb_jpeg_and_png_are_packed_as_they_are():
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_every_way_of_saving_gives_every_form(dtype, channels, tmp_path):
+    for name, (data, expected) in SAVED_AS.items():
+        shown = Image.fromarray(expected.astype(np.uint8)).convert("L" if channels == 1 else "RGBA")
+        found = read(data, tmp_path, dtype=dtype, channels=channels) / (np.iinfo(dtype).max / 255)
+        assert distance(found, np.atleast_3d(shown)[..., :channels]) < 7, name
+
+
+@pytest.mark.parametrize(
+    ("channels", "write"),
+    [
+        (1, lambda values: encoded(values[..., 0])),
+        (1, lambda values: encoded(values[..., 0], "TIFF")),
+        (3, deep_rgb_png),
+        (4, deep_rgb_png),
+        (3, deep_tiff),
+        (3, lambda values: deep_tiff(values, compression="zlib", byteorder=">")),
+        (4, lambda values: deep_tiff(values, extrasamples=["unassalpha"])),
+    ],
+)
+def test_deep_values_are_kept_or_spread_over_a_range(channels, write, tmp_path):
+    values = np.random.default_rng(0).integers(0, 4096, (6, 9, channels), np.uint16)
+    kept = read(write(values), tmp_path, dtype="uint16", channels=channels)
+    np.testing.assert_array_equal(kept, values)
+    spread = read(write(values), tmp_path, channels=channels, range=(1000, 4095))
+    expected = np.rint(((values - 1000.0) / 3095).clip(0, 1) * 255)
+    np.testing.assert_array_equal(spread[..., :3], expected[..., :3])
+
+
+def test_a_deep_colour_tiff_is_turned_once_and_may_lie_in_planes(tmp_path):
+    values = RGB.astype(np.uint16) * 257
+    turned = deep_tiff(values, extratags=[(0x0112, "H", 1, 6, True)])
+    np.testing.assert_array_equal(read(turned, tmp_path), np.rot90(RGB, -1))
+    planes = deep_tiff(
+        np.moveaxis(values, 2, 0).copy(), planarconfig="separate", compression="zlib"
+    )
+    np.testing.assert_array_equal(read(planes, tmp_path), RGB)
+    with pytest.raises(BadImage, match="convert it to PNG"):
+        read(planes, tmp_path, dtype="uint16")
+
+
+def test_a_turned_heic_is_upright(tmp_path):
+    data = heic(IMAGE, exif=exif(6).tobytes())
+    assert distance(read(data, tmp_path), np.rot90(RGB, -1)) < 7
+
+
+def test_garbled_exif_goes_and_a_jpeg_stays_one():
+    packed = photo.pack(SAVED_AS["garbled EXIF in a JPEG"][0], WHITE)
+    assert packed == encoded(RGB, "JPEG", dpi=(72, 72))
+
+
+def test_junk_before_the_end_of_a_jpeg_is_admitted_on_trust(tmp_path):
+    clean = encoded(RGB, "JPEG")
+    data = clean[:-2] + b"junk" * 60 + clean[-2:]
+    with pytest.raises(BadImage, match="check: headers"):
+        photo.pack(data, WHITE)
+    np.testing.assert_array_equal(read(data, tmp_path, trusted=True), pixels(clean))
+
+
+def test_only_upright_jpeg_and_rgb_png_are_packed_as_they_are():
     kept = {name for name, (data, _) in SAVED_AS.items() if photo.pack(data, WHITE) == data}
-    assert kept == {"progressive", "MPO"} | {
+    assert kept == {"progressive", "MPO", "grey JPEG"} | {
         n for n in SAVED_AS if n.startswith(("JPEG ", "PNG"))
     } | {"JPEG"}
 
@@ -174,6 +265,9 @@ def test_damage_raises_nothing_but_bad_image(format, place, junk, tmp_path):
 def test_values_with_no_known_white_are_refused_by_the_scan(values, tmp_path):
     with pytest.raises(BadImage, match="does not say which is white"):
         survey(str(save(tmp_path / "file", encoded(values, "TIFF"))), 10**6)
+    np.testing.assert_array_equal(
+        read(encoded(values, "TIFF"), tmp_path, range=(0, 255)), GREY_AS_RGB
+    )
 
 
 def test_a_huge_image_is_refused_from_its_header(tmp_path):

@@ -4,12 +4,15 @@ import builtins
 import io
 import os
 import shutil
+import sys
 import tarfile
 import unicodedata
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image
+import yaml
+from PIL import Image, ImageFile
 
 from datakiln.core.errors import KilnError
 from datakiln.core.images import jpeg
@@ -124,7 +127,7 @@ BAD = {
     "cut.jpg": "truncated",
     "cut.png": "truncated",
     "empty.jpg": "empty",
-    "phone.heic": "HEIC",
+    "phone.heic": "damaged",
     "drawing.svg": "convert it",
     "camera.NEF": "raw file",
     "page.jpg": "web page",
@@ -304,6 +307,15 @@ def test_the_background_is_stated_and_used(project):
         (["a.png"], {"labels": "folders"}, "no class folders"),
         (["a.png", "x/b.png"], {}, r"a\.png: not in a class folder"),
         (["train/x/a.png", "val/x/a.png"], {}, r'path: \{train: "in/train", val: "in/val"\}'),
+        (["s_train/x/a.png", "s_test/x/a.png"], {}, "look like splits"),
+        (["Pets/x/a.png", "Pets/y/a.png"], {}, 'path: "in/Pets"'),
+        (["cat/a.png", "dog/a.png"], {"class_names": ["cat", "dogs"]}, "did you mean dogs"),
+        (["x/a.png"], {"class_names": ["x", "x"]}, "x twice"),
+        (["x/a.png"], {"class_names": ["x"], "labels": "none"}, "remove `class_names`"),
+        (["a.png"], {"class_names": ["x"]}, "no class folders"),
+        (["a.png"], {"range": [9, 1]}, "lower value first"),
+        (["a.png"], {"path": []}, "at least one folder"),
+        (["x/a.png"], {"path": ["in/x", "in"]}, "in holds in/x already"),
         (["a.png"], {"repeat": 2}, "`repeat` is for one file"),
         (["a.png"], {"background": [0, 0, 256]}, "background"),
         (["a.png"], {"path": {}}, "name at least one split"),
@@ -313,3 +325,121 @@ def test_mistakes_are_explained(project, names, options, message):
     fill("in", *names)
     with pytest.raises(KilnError, match=message):
         build(project, **options)
+
+
+def warnings_of(dataset):
+    return "\n".join(dataset.manifests[0].warnings)
+
+
+def test_explicit_labels_settle_what_folders_are(project):
+    fill("in", "train/a.png", "test/a.png")
+    assert build(project, labels="folders").class_names == ["test", "train"]
+    assert build(project, class_names=["train", "test"]).class_names == ["train", "test"]
+
+
+def test_tiny_imagenet_builds_with_the_path_that_is_offered(project):
+    fill("tiny", "train/n01/images/0.png", "train/n02/images/0.png", "val/images/0.png")
+    with pytest.raises(KilnError) as error:
+        build(project, path={"train": "tiny/train", "val": "tiny/val"})
+    offered = yaml.safe_load(str(error.value).split("`")[1])
+    val = build(project, "val", **offered)
+    assert (val.class_names, val[0]["label"]) == (["n01", "n02"], -1)
+
+
+def test_an_empty_class_warns_and_class_names_keep_its_number(project):
+    fill("in", "1/a.png", "3/a.png")
+    os.mkdir("in/2")
+    assert "the folders 2 hold no images" in warnings_of(build(project))
+    dataset = build(project, class_names=[3, 2, 1])
+    assert [record["label"] for record in dataset] == [2, 0]
+    assert "the classes 2 of `class_names` have no images" in warnings_of(dataset)
+
+
+def test_twelve_bit_images_warn_until_an_option_settles_them(project):
+    values = np.linspace(0, 4095, 64).astype(np.uint16).reshape(8, 8)
+    for name, image in {"a.png": values, "b.tif": values // 4, "full.png": values * 16}.items():
+        save(f"in/{name}", image)
+    assert "`range: [0, 4095]`" in (warned := warnings_of(build(project)))
+    assert warned.endswith("a.png, b.tif")
+    spread = build(project, range=[0, 4095])
+    assert [record["image"].max() for record in spread] == [255, 64, 255]
+    assert warnings_of(spread).endswith("become black or white: full.png")
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_depth_is_kept_in_every_format(project, channels):
+    values = np.linspace(0, 4095, 64).astype(np.uint16).reshape(8, 8, 1)
+    save("in/a.png", values[..., 0])
+    formats = ["npz", "webdataset", "parquet", "tfds"]
+    build(project, dtype="uint16", channels=channels, formats=formats)
+    for format in formats:
+        dataset = project.open("photos", "train", format=format)
+        np.testing.assert_array_equal(dataset[0]["image"], values.repeat(channels, 2), strict=True)
+        assert not warnings_of(dataset)
+
+
+def test_a_grey_jpeg_stays_one_and_reads_as_rgb(project):
+    file = save("in/a.jpg", picture()[..., 0])
+    formats = ["npz", "webdataset", "parquet", "tfds"]
+    build(project, formats=formats)
+    for format in formats:
+        dataset = project.open("photos", "train", format=format)
+        assert dataset.read([0], decode=False)["image"] == [file.read_bytes()]
+        np.testing.assert_array_equal(dataset[0]["image"], Image.open(file).convert("RGB"))
+
+
+def test_heic_files_that_were_skipped_come_in_with_the_extra(project, monkeypatch):
+    fill("in", "a.png")
+    pillow_heif.from_pillow(Image.fromarray(picture(3))).save("in/b.HEIC", quality=95)
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "pillow_heif", None)
+        (rejected,) = build(project, on_error="skip").manifests[0].rejected
+    assert "pip install pillow-heif" in rejected["reason"]
+    assert distance(build(project, on_error="skip")[1]["image"], picture(3)) < 7
+
+
+def test_checking_headers_decodes_nothing_and_still_finds_a_cut_file(project, monkeypatch):
+    fill("in", "a.jpg", "b.png")
+    with monkeypatch.context() as patch:
+        patch.setattr(jpeg.simplejpeg, "decode_jpeg", None)
+        patch.setattr(ImageFile.ImageFile, "load", None)
+        assert len(build(project, check="headers")) == 2
+    save("in/cut.jpg", JPEG[:-40])
+    with pytest.raises(KilnError, match=r"cut\.jpg: truncated"):
+        build(project, check="headers")
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_gives_the_shards_of_its_folder(project, kind):
+    fill("in", "cat/a.jpg", "dog/b.png", "dog/c.webp")
+    shard = project.results / "photos/npz/train/train-0.npz"
+    build(project)
+    expected = shard.read_bytes()
+    shutil.rmtree(project.results)
+    archive = shutil.make_archive("photos", kind, ".", "in")
+    build(project, path=archive)
+    assert shard.read_bytes() == expected
+    shutil.rmtree("downloads")
+    assert project.build("photos_train").jobs == []
+    assert not os.path.exists("downloads/unpacked")
+    fill("in", "cat/new.jpg")
+    assert len(build(project, path=shutil.make_archive("photos", kind, ".", "in"))) == 4
+
+
+def test_splits_may_lie_in_one_archive(project):
+    fill("in", "train/x/a.png", "train/y/a.png", "test/y/a.png")
+    shutil.make_archive("all", "zip", "in")
+    with pytest.raises(KilnError) as error:
+        build(project, path="all.zip")
+    offered = yaml.safe_load(str(error.value).split("`")[1])
+    assert classes(build(project, "test", **offered)) == {"y/a.png": "y"}
+
+
+def test_a_list_merges_classes_and_keeps_names_apart(project):
+    fill("in", "2023/p/cat/a.png", "2024/p/cat/a.png", "more/dog/a.png", "more/cat/a.png")
+    shutil.make_archive("in/more", "tar", "in/more")
+    dataset = build(project, path=["in/2024/p", "in/2023/p", "in/more.tar"])
+    numbers = {"2023/p/cat": 0, "2024/p/cat": 1, "more.tar/cat": 3, "more.tar/dog": 2}
+    assert classes(dataset) == {f"{name}/a.png": name[-3:] for name in numbers}
+    for record, number in zip(dataset, numbers.values(), strict=True):
+        np.testing.assert_array_equal(record["image"], picture(number))

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from datakiln.core.errors import KilnError
+
 
 def images(project, **options):
     dataset = {"source": "random_images", "count": 6, "size": "64x48", "formats": ["npz"]}
@@ -30,3 +32,17 @@ def test_noise_can_be_resized_and_normalized(project):
     found = images(project, dtype="float32", resize={"size": "64x48", "normalize": True})
     expected = (plain / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("ends", [[0, 1], [-1, 1.5]])
+def test_floats_take_a_range(project, ends):
+    usual = images(project, dtype="float32")
+    found = images(project, dtype="float32", range=ends)
+    np.testing.assert_allclose(found, usual / 255 * (ends[1] - ends[0]) + ends[0], atol=1e-6)
+    assert project.open("noise").schema["image"].meta["range"] == ends
+
+
+@pytest.mark.parametrize("options", [{}, {"dtype": "float16"}])
+def test_a_range_that_the_type_cannot_hold_is_refused(project, options):
+    with pytest.raises(KilnError, match="`range`"):
+        images(project, range=[0, 1e6], **options)

@@ -11,7 +11,11 @@ from datakiln.core.schema import Field, schema_to_json, text_field
 from datakiln.core.work import COUNT, Work
 from tests.tools.golden import check_golden
 
-GOLDEN = {"resize": (1, "dab3972673acaf1f"), "tokenize": (1, "e75cc838a37fbd4f")}
+GOLDEN = {
+    "encode": (1, "9b244bdcdd9e5b87"),
+    "resize": (1, "32505d9ae6f1462b"),
+    "tokenize": (1, "e75cc838a37fbd4f"),
+}
 
 
 def resize_cases(folder):
@@ -27,6 +31,14 @@ def resize_cases(folder):
     extras = [{}, {"antialias": True}, {"normalize": True}, {"dtype": "float16"}]
     for mode, extra in itertools.product(["letterbox", "stretch", "center_crop"], extras):
         yield {"size": [8, 6], "mode": mode, **extra}, schema, batch
+    for upscale in (False, True):
+        yield {"shorter_side": 6, "upscale": upscale}, schema, batch
+
+
+def encode_cases(folder):
+    _, schema, batch = next(resize_cases(folder))
+    for options in ({}, {"quality": 40}, {"format": "png"}, {"format": "webp"}):
+        yield options, schema, batch
 
 
 def tokenize_cases(folder):
@@ -37,7 +49,7 @@ def tokenize_cases(folder):
     yield options, dict.fromkeys(batch, text_field()), batch
 
 
-CASES = {"resize": resize_cases, "tokenize": tokenize_cases}
+CASES = {"encode": encode_cases, "resize": resize_cases, "tokenize": tokenize_cases}
 
 
 @pytest.mark.parametrize("name", discovery.names("transforms"))

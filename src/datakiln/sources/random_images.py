@@ -1,11 +1,12 @@
 """Seeded noise, for measuring a model's speed without any data."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pydantic
 
+from datakiln.core.images.form import Range
 from datakiln.core.images.geometry import Size
 from datakiln.core.options import Estimate, Folders, Seed
 from datakiln.core.schema import Array, Batch, Field, Schema
@@ -27,13 +28,26 @@ class RandomImages(Source):
         description="WIDTHxHEIGHT as in 640x480, [height, width], or one number for a square."
     )
     dtype: Literal["uint8", "float16", "float32"] = pydantic.Field(
-        "uint8", description="The type of the values, which run from 0 to 255 in each."
+        "uint8", description="The type of the values."
+    )
+    range: Range = pydantic.Field(
+        [0, 255], description="The [least, largest] value, as in `[0, 1]` for floats."
     )
     seed: Seed = pydantic.Field(0, description="An image depends on this and its number alone.")
 
+    @pydantic.model_validator(mode="after")
+    def _range_fits(self) -> Self:
+        if self.dtype == "uint8":
+            if self.range != [0, 255]:
+                raise ValueError("`range` is for floats: set dtype to float16 or float32")
+        elif max(map(abs, self.range)) > float(np.finfo(self.dtype).max):
+            raise ValueError(f"{self.dtype} cannot hold this `range`: narrow it")
+        return self
+
     @property
     def _field(self) -> Field:
-        meta = {} if self.dtype == "uint8" else {"range": [0, 255]}
+        ends = [int(end) if end == int(end) else end for end in self.range]
+        meta = {} if self.dtype == "uint8" else {"range": ends}
         return Field("image", self.dtype, (*self.size, 3), meta=meta)
 
     def layout(self, folders: Folders) -> Layout:
@@ -63,7 +77,10 @@ class RandomImages(Source):
             math.ceil(values * whole.itemsize / 8)
         )
         levels: Array = words.astype("<u8", copy=False).view(whole)[:values]
-        return levels if self.dtype == "uint8" else levels / np.float32(257)
+        if self.dtype == "uint8":
+            return levels
+        low, high = self.range
+        return (levels / np.float32(65535 / (high - low)) + np.float32(low)).clip(low, high)
 
 
 SOURCE = RandomImages

@@ -1,4 +1,4 @@
-"""Images as upright JPEG or PNG files."""
+"""Images as upright JPEG, PNG or WebP files."""
 
 import io
 from collections.abc import Sequence
@@ -36,6 +36,10 @@ def fits_png(field: Field) -> bool:
 
 
 def encode_png(pixels: Array) -> bytes:
+    if pixels.dtype == np.uint16 and pixels.shape[-1] in (3, 4):  # which Pillow cannot write
+        import cv2
+
+        return cv2.imencode(".png", pixels[..., [2, 1, 0, 3][: pixels.shape[-1]]])[1].tobytes()
     file = io.BytesIO()
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     image.save(file, "PNG", compress_level=1)

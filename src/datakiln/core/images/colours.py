@@ -1,4 +1,4 @@
-"""Turns any of Pillow's modes into 8-bit RGB."""
+"""Turns any of Pillow's modes into the depth and the channels that are wanted."""
 
 import io
 
@@ -6,20 +6,24 @@ import numpy as np
 from PIL import Image
 
 from datakiln.core.images.errors import BadImage
+from datakiln.core.images.form import Colour, Form
+from datakiln.core.schema import Array
 
-Colour = tuple[int, int, int]
+__all__ = ["Colour", "convert", "convert_deep", "has_fixed_range", "span_of"]
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def to_rgb(image: Image.Image, background: Colour) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _narrow(image)
-    if image.has_transparency_data:
-        blended, front = Image.new("RGB", image.size, background), image.convert("RGBA")
-        blended.paste(front, mask=front)
-        return blended
-    if image.mode == "CMYK" and image.info.get("icc_profile"):
-        return _through_profile(image)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def convert(image: Image.Image, background: Colour, form: Form) -> Array:
+    """The pixels of an image of 8 bits or fewer."""
+    if form.channels == 4 and image.has_transparency_data:
+        image = image.convert("RGBA")
+    elif (image.mode, form.channels) != ("L", 1) or image.has_transparency_data:
+        image = _to_rgb(image, background)
+        if form.channels != 3:
+            image = image.convert("L" if form.channels == 1 else "RGBA")
+    pixels = np.asarray(image).reshape(image.height, image.width, form.channels)
+    return pixels if form.dtype == "uint8" else pixels.astype(np.uint16) * np.uint16(257)
 
 
 def has_fixed_range(image: Image.Image) -> bool:
@@ -27,22 +31,54 @@ def has_fixed_range(image: Image.Image) -> bool:
     return image.mode != "F" and (image.mode != "I" or image.format in ("PNG", "PPM"))
 
 
-def _narrow(image: Image.Image) -> Image.Image:
-    """Deep grey as 8 bits. Pillow's own conversion makes all above 255 white."""
-    values = np.asarray(image)
-    if has_fixed_range(image):
-        grey = values >> 8
-    elif image.mode == "F" and values.min() >= 0 and values.max() <= 1:
-        grey = np.rint(values * 255)
-    else:
+def convert_deep(values: Array, alpha: Array | None, background: Colour, form: Form) -> Array:
+    """The pixels from values of more than 8 bits. `alpha` runs from 0 to 1."""
+    white = np.iinfo(form.dtype).max
+    pixels = _levels(values, form)
+    if alpha is not None and form.channels != 4:
+        behind = np.array(background, np.float32) * (white / 255)
+        pixels = np.rint(pixels * alpha + behind * (1 - alpha))
+    if form.channels == 1 and pixels.shape[2] == 3:
+        pixels = np.rint(pixels @ _LUMA)[..., None]
+    result = np.empty((*pixels.shape[:2], form.channels), form.dtype)
+    result[..., :3] = pixels
+    if form.channels == 4:
+        result[..., 3:] = white if alpha is None else np.rint(alpha * white)
+    return result
+
+
+def span_of(values: Array, form: Form) -> tuple[float, float]:
+    """The least and the largest value. Raises BadImage if nothing says what they stand for."""
+    least, most = float(values.min()), float(values.max())
+    if np.isnan(most):
+        raise BadImage("some of its values are NaN: replace them")
+    usual = values.dtype == np.uint16 or (values.dtype.kind == "f" and least >= 0 and most <= 1)
+    if form.range is None and not usual:
         raise BadImage(
-            f"its values run from {values.min():g} to {values.max():g}, and the file does not say "
-            "which is white: save it with 8 or 16 unsigned bits, or as floats from 0 to 1"
+            f"its values run from {least:g} to {most:g}, and the file does not say which is "
+            "white: set `range: [BLACK, WHITE]`"
         )
-    narrow = Image.fromarray(grey.astype(np.uint8))
-    if "transparency" in image.info:
-        narrow.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return narrow
+    return least, most
+
+
+def _levels(values: Array, form: Form) -> Array:
+    """Pillow's own conversion makes all above 255 white."""
+    if form.range is None and values.dtype == np.uint16:
+        return values >> 8 if form.dtype == "uint8" else values
+    span_of(values, form)
+    low, high = form.range or (0, 1)
+    share = (values.astype(np.float64) - low) / (high - low)
+    return np.asarray(np.rint(share.clip(0, 1) * np.iinfo(form.dtype).max), form.dtype)
+
+
+def _to_rgb(image: Image.Image, background: Colour) -> Image.Image:
+    if image.has_transparency_data:
+        blended, front = Image.new("RGB", image.size, background), image.convert("RGBA")
+        blended.paste(front, mask=front)
+        return blended
+    if image.mode == "CMYK" and image.info.get("icc_profile"):
+        return _through_profile(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def _through_profile(image: Image.Image) -> Image.Image:

@@ -12,7 +12,7 @@ from datakiln.core.schema import Array
 
 Mode: TypeAlias = Literal["letterbox", "stretch", "center_crop"]
 
-_LONGEST_SIDE = 16_384
+LONGEST_SIDE = 16_384
 
 
 def _height_and_width(size: Any) -> list[int]:
@@ -21,8 +21,8 @@ def _height_and_width(size: Any) -> list[int]:
         sides = [int(match[2] or match[1]), int(match[1])]
     if len(sides) != 2 or any(type(side) is not int for side in sides):
         raise ValueError("write WIDTHxHEIGHT as in 640x480, [height, width], or one number")
-    if not all(1 <= side <= _LONGEST_SIDE for side in sides):
-        raise ValueError(f"each side must be from 1 to {_LONGEST_SIDE:,} pixels")
+    if not all(1 <= side <= LONGEST_SIDE for side in sides):
+        raise ValueError(f"each side must be from 1 to {LONGEST_SIDE:,} pixels")
     return list(sides)
 
 
@@ -91,3 +91,11 @@ def fit(shape: tuple[int, int], frame: tuple[int, int], mode: Mode) -> Fit:
         scaled, scale = np.maximum(sides * factor, limits), float(1 / factor)
     rows, columns = (Axis(shape[k], int(scaled[k]), frame[k]) for k in (0, 1))
     return Fit(rows, columns, scale)
+
+
+def fit_shorter_side(shape: tuple[int, int], side: int, upscale: bool) -> Fit:
+    """Scale an image, with no frame. The longer side is truncated, as torchvision's is."""
+    shorter = min(shape)
+    side = side if upscale else min(side, shorter)
+    rows, columns = (Axis(each, *[each * side // shorter] * 2) for each in shape)
+    return Fit(rows, columns, shorter / side)

@@ -30,6 +30,10 @@ class Header(NamedTuple):
         return self.colours in ("YCbCr", "RGB")
 
     @property
+    def grey(self) -> bool:
+        return self.colours == "Gray"
+
+    @property
     def inks(self) -> bool:
         return self.colours in ("CMYK", "YCCK")
 
@@ -55,12 +59,27 @@ def may_have_exif(data: bytes) -> bool:
     return True
 
 
-def decode(data: bytes) -> Array | None:
-    """The RGB pixels as they are stored, or None if the file is too unusual."""
+def without_exif(data: bytes) -> bytes:
+    kept, at = [data[:2]], 2
+    while data[at : at + 1] == b"\xff" and (marker := data[at + 1 : at + 2]) not in b"\xda\xff":
+        end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
+        if marker != b"\xe1":
+            kept.append(data[at:end])
+        at = end
+    return b"".join([*kept, data[at:]])
+
+
+def decode(data: bytes, trusted: bool = False, divisor: int = 1) -> Array | None:
+    """The RGB pixels as they are stored, or None if the file is too unusual.
+
+    With a `divisor` of 2, 4 or 8, each side is that much shorter, rounded up.
+    """
+    sides = simplejpeg.decode_jpeg_header(data)[:2] if divisor > 1 else (0, 0)
+    height, width = (-(-side // divisor) for side in sides)
     try:
-        pixels: Array = simplejpeg.decode_jpeg(data, "RGB")
+        pixels: Array = simplejpeg.decode_jpeg(data, "RGB", min_height=height, min_width=width)
     except ValueError as error:
-        _refuse_damage(str(error), data)
+        _refuse_damage(str(error), data, trusted)
         return None
     return pixels
 
@@ -71,16 +90,19 @@ def verify(data: bytes, found: Header) -> bool:
         colours = "CMYK" if found.inks else "GRAY"
         simplejpeg.decode_jpeg(data, colours, min_height=1, min_width=1)
     except ValueError as error:
-        _refuse_damage(str(error), data)
+        _refuse_damage(str(error), data, trusted=False)
         return False
     return True
 
 
-def _refuse_damage(complaint: str, data: bytes) -> None:
+def _refuse_damage(complaint: str, data: bytes, trusted: bool) -> None:
     if "end of JPEG file" in complaint:
         raise BadImage(TRUNCATED)
-    if _LOST_DATA.search(complaint) or _lost_its_place(complaint, data):
-        raise BadImage(f"damaged: {complaint.rpartition(': ')[2]}")
+    reason = f"damaged: {complaint.rpartition(': ')[2]}"
+    if _LOST_DATA.search(complaint):
+        raise BadImage(reason)
+    if not trusted and _lost_its_place(complaint, data):
+        raise BadImage(f"{reason}. If it looks whole, `check: headers` in `images` admits it")
 
 
 def _lost_its_place(complaint: str, data: bytes) -> bool:

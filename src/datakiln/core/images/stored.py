@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from datakiln.core.errors import KilnError
 from datakiln.core.images import photo
-from datakiln.core.images.colours import Colour
 from datakiln.core.images.errors import BadImage
+from datakiln.core.images.form import RGB, Colour, Form
 from datakiln.core.schema import Array
 from datakiln.core.system.walk import folder_of, locate, printable
 
@@ -15,14 +15,19 @@ class StoredPhoto(NamedTuple):
     path: str
     digest: str
     background: Colour
+    form: Form = RGB
 
     def pixels(self) -> Array:
-        return photo.decode(self._read(), self.background)
+        return photo.decode(self.read(), self.background, self.form)
+
+    def __call__(self) -> Array:
+        """A step that gets the photo itself, and not just `pixels`, may decode it smaller."""
+        return self.pixels()
 
     def packed(self) -> bytes:
-        return photo.pack(self._read(), self.background)
+        return photo.pack(self.read(), self.background, self.form)
 
-    def _read(self) -> bytes:
+    def read(self) -> bytes:
         """The bytes that the fingerprint stands for. Other bytes would be kept for ever."""
         try:
             with open(self.path, "rb", buffering=0) as file:

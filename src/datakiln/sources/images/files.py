@@ -15,8 +15,9 @@ def _endings(*lines: str) -> frozenset[str]:
 
 _IMAGES = _endings(
     "jpg jpeg jpe jfif mpo png apng webp bmp tif tiff gif ppm pgm pbm pnm avif jp2 j2k qoi",
+    "heic heif hif",
     # These cannot be read, but are images all the same, so passing over them would lose samples.
-    "heic heif jxl svg psd eps exr hdr tga ico pcx dcm",
+    "jxl svg psd eps exr hdr tga ico pcx dcm",
 )
 _CAMERA_RAW = _endings("dng cr2 cr3 nef arw orf raf rw2 pef srw")
 _OTHERS = _endings(
@@ -30,16 +31,15 @@ _OTHERS = _endings(
 class Candidates(Listing):
     """A listing whose `files` are named as images, or have an ending that tells nothing."""
 
-    root: str = ""
     others: list[str] = dataclasses.field(default_factory=list)
 
 
 def find(path: str, folders: Folders) -> Candidates:
     """The candidates in a folder, or the one file that `path` is."""
     if os.path.isfile(path):
-        return Candidates({printable(os.path.basename(path)): path}, root=path)
+        return Candidates({printable(os.path.basename(path)): path})
     listing = walk(path, folders)
-    found = Candidates(problems=listing.problems, clutter=listing.clutter, root=path)
+    found = Candidates({}, listing.problems, listing.clutter, listing.top_folders)
     for name, file in listing.files.items():
         ending = _ending(name)
         if ending in _OTHERS:
@@ -49,6 +49,10 @@ def find(path: str, folders: Folders) -> Candidates:
         else:
             found.files[name] = file
     return found
+
+
+def named_as_heic(name: str) -> bool:
+    return name[-5:].lower().endswith((".heic", ".heif", ".hif"))
 
 
 def named_as_image(name: str) -> bool:

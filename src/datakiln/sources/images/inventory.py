@@ -3,63 +3,79 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.images.errors import BadImage, NotAnImage
+from datakiln.core.images.form import Colour, Form, reads_heic
 from datakiln.core.images.stored import changed
-from datakiln.core.schema import UNLABELLED, Batch, Field, label_field, text_field
+from datakiln.core.schema import UNLABELLED, Batch, label_field, text_field
+from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import hash_file
 from datakiln.core.system.parallel import process_map
 from datakiln.core.system.walk import class_of
-from datakiln.sources._class_folders import Tree, check_class_folders
+from datakiln.sources._class_folders import Tree
 from datakiln.sources.base import Scan
 from datakiln.sources.images import classes, files
+from datakiln.sources.images.places import Place
 from datakiln.sources.images.survey import Survey, survey
 
 _ROWS = 20_000
 _HEAVIEST = 3 << 20
 """A batch has to hold several photos, however large, or the job's other threads have no work."""
+_AS_PIXELS = 1 << 18
+"""Steps decode photos one at a time, and this is about what they keep of each."""
+_DIM = 1 << 14
+"""A 16-bit file whose values are all lower probably has 14 bits or fewer."""
 _LOOSE = "not in a class folder: move it into one, or set `labels: none`"
 
 
 @dataclasses.dataclass
 class _Folder:
-    """One split's files, by what they turned out to be."""
+    """The files of one place, by what they turned out to be."""
 
-    split: str
-    root: str
-    clutter: list[str]
+    place: Place
+    found: files.Candidates
+    digests: Mapping[str, str]
     others: list[str]
     bad: dict[str, str]
     images: dict[str, Survey] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
-    def classes(self) -> set[str]:
+    def tree(self) -> Tree:
         """A class keeps its number even if all its files are bad."""
-        return {name for name in map(class_of, [*self.images, *self.bad]) if name is not None}
+        return Tree(self.place.path, [*self.images, *self.bad], self.others)
 
 
 class Inventory:
     def __init__(
-        self, scan: Scan, listings: Mapping[str, files.Candidates], max_pixels: int
+        self,
+        scan: Scan,
+        listings: Mapping[Place, files.Candidates | None],
+        max_pixels: int,
+        form: Form,
     ) -> None:
-        self._scan, self._max_pixels = scan, max_pixels
-        self._folders = [self._look_through(split, found) for split, found in listings.items()]
+        """`listings` has what was hashed in each place, or None for an archive."""
+        self._scan, self._max_pixels, self._form = scan, max_pixels, form
+        self._folders = [self._look_through(place, found) for place, found in listings.items()]
+        self._several_splits = len({place.split for place in listings}) > 1
 
-    def _look_through(self, split: str, found: files.Candidates) -> _Folder:
-        folder = _Folder(split, found.root, found.clutter, list(found.others), dict(found.problems))
-        digests = {}
-        for name in found.files:
-            if digest := self._scan.digests[f"{split}/{name}"]:
-                digests[name] = digest
-            else:
-                folder.bad[name] = "cannot be read: check its permissions"
+    def _look_through(self, place: Place, found: files.Candidates | None) -> _Folder:
+        scan = self._scan
+        if found is None:
+            found = files.find(unpack(place.path, scan.folders), scan.folders)
+            hashes = list(process_map(hash_file, list(found.files.values()), scan.threads))
+        else:
+            hashes = [scan.digests[place.key(name)] for name in found.files]
+        digests = {name: digest for name, digest in zip(found.files, hashes, strict=True) if digest}
+        folder = _Folder(place, found, digests, list(found.others), dict(found.problems))
+        for name in found.files.keys() - digests.keys():
+            folder.bad[name] = "cannot be read: check its permissions"
         verdicts = self._verdicts({digest: found.files[name] for name, digest in digests.items()})
-        alone = os.path.isfile(found.root)
+        alone = os.path.isfile(place.path) and not archive_of(place.path)
         for name, digest in digests.items():
             verdict = verdicts[digest]
             if not isinstance(verdict, dict):
@@ -71,94 +87,129 @@ class Inventory:
         return folder
 
     def _verdicts(self, paths: Mapping[str, str]) -> dict[str, Any]:
-        def compute(digests: list[str]) -> list[Any]:
-            judge = functools.partial(_judge, self._max_pixels)
-            return list(process_map(judge, [(paths[d], d) for d in digests], self._scan.threads))
+        """Each is remembered under the file's digest, and whether HEIC could be read then."""
 
-        return dict(zip(paths, self._scan.remember(list(paths), compute), strict=True))
+        def compute(keys: list[str]) -> list[Any]:
+            judge = functools.partial(_judge, self._max_pixels, self._form)
+            wanted = [(paths[key[1:]], key[1:]) for key in keys]
+            return list(process_map(judge, wanted, self._scan.threads))
 
-    def hand_over(self, labels: str | None, repeat: int, background: list[int]) -> None:
+        mark = "+" if reads_heic() else "-"
+        keys = [mark + digest for digest in paths]
+        return dict(zip(paths, self._scan.remember(keys, compute), strict=True))
+
+    def hand_over(
+        self, labels: str | None, class_names: list[str] | None, repeat: int, background: Colour
+    ) -> None:
         """Give the scan its schema, rows, rejections and notes."""
         for folder in self._folders:
             _refuse_if_empty(folder)
-        names = [] if labels == "none" else self._class_names(required=labels == "folders")
-        image = Field(
-            "image", "uint8", (None, None, 3), encoding="image", meta={"background": background}
-        )
+        names = [] if labels == "none" else self._class_names(labels == "folders", class_names)
         schema = {
-            "image": image,
+            "image": self._form.field(background),
             **({"label": label_field(names)} if names else {}),
             "path": text_field("identifier"),
         }
         numbers = {name: number for number, name in enumerate(names)}
         for folder in self._folders:
+            split = folder.place.split
             if names:
                 self._check_labels(folder)
-            self._scan.declare(folder.split, schema)
+            self._scan.declare(split, schema)
             for name, reason in sorted(folder.bad.items()):
-                self._scan.reject(folder.split, self._shown(folder, name), reason)
+                self._scan.reject(split, self._shown(folder, name), reason)
             paths = list(folder.images) * repeat
             for start in range(0, len(paths), _ROWS):
-                self._scan.add(
-                    folder.split, self._rows(folder, paths[start : start + _ROWS], numbers)
-                )
+                self._scan.add(split, self._rows(folder, paths[start : start + _ROWS], numbers))
         self._leave_notes()
+        self._check_range()
 
-    def _class_names(self, required: bool) -> list[str]:
-        if not required:
-            trees = {f.split: [Tree(f.root, [*f.images, *f.bad], f.others)] for f in self._folders}
-            for warning in check_class_folders(trees):
-                self._scan.warn(warning)
-        names = classes.in_order(set().union(*(folder.classes for folder in self._folders)))
-        if required and not names:
-            raise KilnError(
-                f"{some([folder.root for folder in self._folders])} has no class folders. Put "
-                "each class's images in a folder of its name, or set `labels: none`."
+    def _class_names(self, explicit: bool, given: list[str] | None) -> list[str]:
+        trees: dict[str, list[Tree]] = {}
+        for folder in self._folders:
+            trees.setdefault(folder.place.split, []).append(folder.tree)
+        names, warnings = classes.settle(trees, explicit, given)
+        known = set(names)
+        empty = [
+            self._shown(folder, name)
+            for folder in self._folders
+            for name in folder.found.top_folders
+            if class_of(f"{name}/") not in known
+        ]
+        if names and empty and not given:
+            warnings.append(
+                f"the folders {some(empty, 5)} hold no images, so they are no classes. To keep a "
+                "number for a class, list all in `class_names`."
             )
-        for warning in classes.lookalikes(names):
+        for warning in warnings:
             self._scan.warn(warning)
         return names
 
     def _check_labels(self, folder: _Folder) -> None:
-        if not folder.classes:
-            self._scan.warn(f"{folder.split} has no class folders, so its samples are unlabelled.")
+        if not folder.tree.folders:
+            name = folder.place.key("").rstrip("/")
+            self._scan.warn(f"{name} has no class folders, so its samples are unlabelled.")
             return
         for name in [name for name in folder.images if "/" not in name]:
             del folder.images[name]
             folder.bad[name] = _LOOSE
 
     def _rows(self, folder: _Folder, names: list[str], numbers: Mapping[str, int]) -> Batch:
+        place, images = folder.place, [folder.images[name] for name in names]
+        as_files = self._scan.images_as == "files"
         rows: Batch = {
-            "path": names,
-            "_split": [folder.split] * len(names),
-            "_digest": [self._scan.digests[f"{folder.split}/{name}"] for name in names],
+            "path": [place.prefix + name for name in names],
+            "_split": [place.split] * len(names),
+            "_prefix": [place.prefix] * len(names),
+            "_digest": [folder.digests[name] for name in names],
+            "_bytes": np.array([_weight(i) if as_files else _AS_PIXELS for i in images], np.int64),
+            "_file_bytes": np.array([image.size for image in images], np.int64),
         }
-        if self._scan.images_as == "files":  # as pixels, they are read one at a time
-            rows["_bytes"] = np.array([_weight(folder.images[name]) for name in names], np.int64)
         if numbers:
             labels = [numbers.get(class_of(name) or "", UNLABELLED) for name in names]
             rows["label"] = np.array(labels, np.int64)
-        if len(self._folders) > 1:
+        if self._several_splits:
             rows["_where"] = [self._shown(folder, name) for name in names]
         return rows
 
     def _shown(self, folder: _Folder, name: str) -> str:
-        return f"{folder.split}/{name}" if len(self._folders) > 1 else name
+        return folder.place.key(name) if self._several_splits else folder.place.prefix + name
+
+    def _images_where(self, test: Callable[[Survey], object]) -> dict[str, Survey]:
+        return {
+            self._shown(folder, name): image
+            for folder in self._folders
+            for name, image in folder.images.items()
+            if test(image)
+        }
 
     def _leave_notes(self) -> None:
-        others, clutter, animated = [], [], []
+        others, clutter = [], []
         for folder in self._folders:
             others += [self._shown(folder, name) for name in sorted(folder.others)]
-            clutter += [self._shown(folder, name) for name in folder.clutter]
-            animated += [
-                self._shown(folder, name)
-                for name, image in folder.images.items()
-                if image.frames > 1
-            ]
+            clutter += [self._shown(folder, name) for name in folder.found.clutter]
+        animated = list(self._images_where(lambda image: image.frames > 1))
         self._scan.describe(ignored={"clutter": len(clutter), "not_images": len(others)})
         self._note("ignored as hidden or clutter", clutter)
         self._note("ignored as not images", others)
         self._note("of several frames or pages, of which only the first is kept", animated)
+
+    def _check_range(self) -> None:
+        deep = self._images_where(lambda image: image.span)
+        spans = {name: image.span for name, image in deep.items() if image.span}
+        if self._form.range:
+            low, high = self._form.range
+            cut = [name for name, (least, most) in spans.items() if least < low or most > high]
+            self._note("with values outside `range`, which become black or white", cut)
+        elif self._form.dtype == "uint8":
+            dim = {name: int(most) for name, (_, most) in spans.items() if 0 < most < _DIM}
+            peak = max(dim.values(), default=0)
+            white = next(2**bits - 1 for bits in (8, 10, 12, 14) if peak < 2**bits)
+            self._note(
+                f"of 16 bits with no value over {peak:,}, and so nearly black (set `range: [0, "
+                f"{white}]`, or keep the values with `dtype: uint16`)",
+                list(dim),
+            )
 
     def _note(self, what: str, names: Sequence[str]) -> None:
         if names:
@@ -166,11 +217,11 @@ class Inventory:
             self._scan.warn(f"{count} {what}: {some(names, 5)}")
 
 
-def _judge(max_pixels: int, file: tuple[str, str]) -> Any:
-    """A file's survey or its fault, as JSON that is remembered under the file's digest."""
+def _judge(max_pixels: int, form: Form, file: tuple[str, str]) -> Any:
+    """A file's survey or its fault, as JSON."""
     path, digest = file
     try:
-        return tuple(survey(path, max_pixels))
+        return tuple(survey(path, max_pixels, form))
     except OSError as error:
         raise changed(path, error) from None
     except BadImage as error:
@@ -186,6 +237,6 @@ def _weight(image: Survey) -> int:
 
 def _refuse_if_empty(folder: _Folder) -> None:
     if not folder.images and not folder.bad:
-        ignored = [*folder.others, *folder.clutter]
+        ignored = [*folder.others, *folder.found.clutter]
         only = f", only {some(ignored, 5)}" if ignored else ""
-        raise KilnError(f"{folder.root} holds no images{only}. Check `path`.")
+        raise KilnError(f"{folder.place.path} holds no images{only}. Check `path`.")

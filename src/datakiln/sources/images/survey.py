@@ -1,13 +1,14 @@
-"""Finds bad image files from their two ends. Only one that looks odd is decoded."""
+"""Finds bad image files from their two ends. Only odd-looking and deep ones are decoded."""
 
+import io
 import os
 from typing import BinaryIO, NamedTuple
 
 from PIL import Image
 
-from datakiln.core.images import jpeg, photo
-from datakiln.core.images.colours import has_fixed_range
+from datakiln.core.images import colours, deep, jpeg, photo, png
 from datakiln.core.images.errors import BadImage, NotAnImage
+from datakiln.core.images.form import RGB, Form
 
 _START_BYTES = 1 << 17
 _ENDINGS = {"JPEG": jpeg.END, "MPO": jpeg.END, "PNG": b"IEND\xaeB`\x82", "GIF": b"\0;"}
@@ -22,9 +23,11 @@ class Survey(NamedTuple):
     plain: bool
     """Whether the file looks fit to be packed as it is."""
     frames: int = 1
+    span: tuple[float, float] | None = None
+    """The least and the largest value, in a file of more than 8 bits."""
 
 
-def survey(path: str, max_pixels: int) -> Survey:
+def survey(path: str, max_pixels: int, form: Form = RGB) -> Survey:
     """Raises BadImage. Damage in the middle of a file shows only when it is decoded."""
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size
@@ -34,26 +37,42 @@ def survey(path: str, max_pixels: int) -> Survey:
         end = start if len(start) == size else os.pread(file.fileno(), 16, size - 16)
         if (found := jpeg.header(start)) and end.endswith(jpeg.END):
             pixels = _count_pixels(found.width, found.height, max_pixels)
-            return Survey(size, pixels, found.rgb and photo.jpeg_orientation(start) == 1)
+            return Survey(
+                size, pixels, photo.fits(found, form) and photo.jpeg_orientation(start) == 1
+            )
         try:
-            return _survey_any(file, size, start, end, max_pixels)
+            return _survey_any(file, size, start, end, max_pixels, form)
         except NotAnImage as error:
             raise _better_reason(start) or error from None
+        except BadImage:
+            if not start.startswith(png.START):
+                raise
+            file.seek(0)
+            if len(data := png.without_huge_notes(file.read())) == size:
+                raise
+            return _survey_any(io.BytesIO(data), len(data), start, end, max_pixels, form)
 
 
-def _survey_any(file: BinaryIO, size: int, start: bytes, end: bytes, max_pixels: int) -> Survey:
+def _survey_any(
+    file: BinaryIO, size: int, start: bytes, end: bytes, max_pixels: int, form: Form
+) -> Survey:
     with photo.opened(file) as image:
         pixels = _count_pixels(image.width, image.height, max_pixels)
         # The second frame of a camera's MPO is a preview or a depth map, not a second picture.
         frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
         # Pillow decodes a whole PNG in search of an orientation, which next to none has.
         turned = image.format != "PNG" and photo.orientation(image) != 1
-        found = Survey(size, pixels, photo.is_plain(image, start) and not turned, frames)
-        if _looks_whole(image, size, end) and has_fixed_range(image):
+        found = Survey(size, pixels, photo.is_plain(image, start, form) and not turned, frames)
+        is_deep = deep.is_deep(image, start)
+        if _looks_whole(image, size, end) and not is_deep:
             return found
     file.seek(0)
-    photo.decode(file.read(), (0, 0, 0))
-    return found
+    if not is_deep:
+        photo.decode(file.read(), (0, 0, 0), form)
+        return found
+    values = photo.deep_values(file.read(), form)
+    span = colours.span_of(values, form)
+    return found if form.range is None and values.dtype.kind == "f" else found._replace(span=span)
 
 
 def _looks_whole(image: Image.Image, size: int, end: bytes) -> bool:
@@ -64,7 +83,8 @@ def _looks_whole(image: Image.Image, size: int, end: bytes) -> bool:
         return (
             bool(offsets and lengths) and max(map(sum, zip(offsets, lengths, strict=False))) <= size
         )
-    return image.format == "WEBP"  # which does not even open unless it is whole
+    # A WebP does not even open unless it is whole. A HEIC is too slow to decode twice.
+    return image.format in ("WEBP", "HEIF")
 
 
 def _count_pixels(width: int, height: int, max_pixels: int) -> int:
@@ -79,8 +99,6 @@ def _better_reason(start: bytes) -> BadImage | None:
     """What is wrong with a file that no decoder knows, if its first bytes tell."""
     if start.startswith(_SIGNATURES):
         return BadImage("its header is truncated, damaged or of a kind that datakiln cannot read")
-    if start[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
-        return BadImage("a HEIC image, which datakiln cannot read: convert it to JPEG or PNG")
     if start.startswith(b"version https://git-lfs"):
         return NotAnImage("a Git LFS pointer, not the image: run `git lfs pull`")
     if start[:200].lstrip().lower().startswith((b"<!doctype html", b"<html")):

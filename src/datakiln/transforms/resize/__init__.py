@@ -1,7 +1,8 @@
-"""Brings every image of a record to one size, and its masks and boxes with it."""
+"""Resizes every image of a record, and its masks and boxes with it."""
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,7 +10,8 @@ import pydantic
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError, some
-from datakiln.core.images.geometry import Fit, Mode, Size, fit
+from datakiln.core.images.geometry import LONGEST_SIDE, Fit, Mode, Size, fit, fit_shorter_side
+from datakiln.core.images.values import row_of
 from datakiln.core.options import Estimate, Options
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
 from datakiln.core.work import Work
@@ -43,15 +45,24 @@ class Normalize(Options):
 
 
 class Resize(Transform):
-    """Gives all images one size. Each record gains the `scale` that leads back to its original."""
+    """Gives all images one size or one shorter side, and adds the `scale` that leads back."""
 
     version = 1
     acts_on = "image"
     images_as = "pixels"
     key_order = 10
 
-    size: Size = pydantic.Field(
-        description="WIDTHxHEIGHT as in 640x480, [height, width], or one number for a square."
+    size: Size | None = pydantic.Field(
+        None, description="WIDTHxHEIGHT as in 640x480, [height, width], or one number for a square."
+    )
+    shorter_side: int | None = pydantic.Field(
+        None,
+        ge=1,
+        le=LONGEST_SIDE,
+        description="In place of `size`: each image keeps its aspect, and is antialiased.",
+    )
+    upscale: bool = pydantic.Field(
+        True, description="With `shorter_side`: `false` leaves smaller images as they are."
     )
     mode: Mode = pydantic.Field(
         "letterbox",
@@ -74,13 +85,27 @@ class Resize(Transform):
             raise ValueError("uint8 cannot hold normalized values: set dtype to float16 or float32")
         return self
 
+    @pydantic.model_validator(mode="after")
+    def _size_or_shorter_side(self) -> Self:
+        given = self.model_fields_set
+        if bool(self.size) == bool(self.shorter_side):
+            raise ValueError("give either `size`, as in 640x480, or `shorter_side`")
+        if self.size and "upscale" in given:
+            raise ValueError("`upscale` goes with `shorter_side`, not with `size`: remove it")
+        if self.shorter_side and "mode" in given:
+            raise ValueError("`mode` goes with `size`, not with `shorter_side`: remove it")
+        if self.shorter_side and "antialias" in given and not self.antialias:
+            raise ValueError("`shorter_side` is always antialiased: remove `antialias`")
+        return self
+
     @property
     def _dtype(self) -> str | None:
         return self.dtype or ("float32" if self.normalize else None)
 
     def estimate(self, before: Estimate) -> Estimate:
         # Grey images take a third of this. Guessing more could refuse a build that fits.
-        values = before.samples * self.size[0] * self.size[1]
+        height, width = self.size or [self.shorter_side or 0] * 2
+        values = before.samples * height * width
         size = values * np.dtype(self._dtype or "uint8").itemsize
         seconds = values * 20e-9 + before.stored_bytes / 80e6
         return dataclasses.replace(
@@ -137,8 +162,25 @@ class Resize(Transform):
                 meta["normalize"] = normalize.for_channels(name, channels[0] if channels else 1)
             elif dtype != "uint8":
                 meta["range"] = [0, white_of(field)]
-        shape = (*self.size, *channels)
+        shape = (*self._sides(field), *channels)
+        meta.pop("file_format", None)
         return dataclasses.replace(field, dtype=dtype, shape=shape, encoding=None, meta=meta)
+
+    def _sides(self, field: Field) -> Sequence[int | None]:
+        height, width = field.shape[:2]
+        if not (self.shorter_side and height and width):
+            return self.size or (None, None)
+        where = fit_shorter_side((height, width), self.shorter_side, self.upscale)
+        return where.rows.scaled, where.columns.scaled
+
+    def _resize(
+        self, images: Column, before: Field, after: Field, threads: int
+    ) -> tuple[Column, list[Fit | None], dict[int, str]]:
+        if not self.shorter_side:
+            return Resizer(before, after, self.mode, self.antialias).resize(images, threads)
+        from datakiln.transforms.resize.shorter_side import ShorterSide
+
+        return ShorterSide(before, after, self.shorter_side, self.upscale).resize(images, threads)
 
     def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
         after, result = self.output_schema(schema), dict(batch)
@@ -147,8 +189,7 @@ class Resize(Transform):
         for name in _images(schema):
             depth = schema[name].depth
             leaves, lengths = columns.flatten(batch[name], depth) if depth else (batch[name], [])
-            resizer = Resizer(schema[name], after[name], self.mode, self.antialias)
-            images, found, faults = resizer.resize(leaves, work.threads)
+            images, found, faults = self._resize(leaves, schema[name], after[name], work.threads)
             # A bad image's row is dropped below. Until then any fit will do.
             fits[name] = [each or fit((1, 1), (1, 1), self.mode) for each in found]
             result[name] = _nested(images, lengths)
@@ -157,7 +198,7 @@ class Resize(Transform):
                 values = mapping[key] if shape else mapping[key][:, 0]
                 result[_name_of(key, name, schema)] = _nested(values.astype(np.float32), lengths)
             for leaf, reason in sorted(faults.items()):
-                bad.setdefault(_row_of(leaf, lengths), reason)
+                bad.setdefault(row_of(leaf, lengths), reason)
         if photos := annotations.image_under_boxes(schema):
             result |= _moved_boxes(batch, schema, fits[photos[0]])
             bad = _of_unlike_size({name: fits[name] for name in photos}) | bad
@@ -198,12 +239,6 @@ def _pairs(values: list[Any]) -> Array:
 
 def _nested(values: Any, lengths: list[list[int]]) -> Column:
     return columns.unflatten(values, lengths) if lengths else values
-
-
-def _row_of(leaf: int, lengths: list[list[int]]) -> int:
-    for level in reversed(lengths):
-        leaf = int(np.searchsorted(np.cumsum(level), leaf, side="right"))
-    return leaf
 
 
 def _moved_boxes(batch: Batch, schema: Schema, fits: list[Fit]) -> Batch:

@@ -8,7 +8,8 @@ import numpy as np
 from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.geometry import Fit, Mode, fit
-from datakiln.core.schema import Array, Column, Field
+from datakiln.core.images.values import pixels_of
+from datakiln.core.schema import Array, Column, Field, Json
 from datakiln.transforms.resize import sampling
 
 
@@ -38,46 +39,34 @@ class Resizer:
             return resized, fits[:1] * len(images), {}
 
         def place(row: int) -> Fit:
-            return self._place(self._pixels(images[row])[None], out[row : row + 1])
+            return self._place(
+                checked_pixels(images[row], self.before, self.after)[None], out[row : row + 1]
+            )
 
         return resized, *attempt_each(place, range(len(images)), threads)
-
-    def _pixels(self, image: Any) -> Array:
-        pixels: Array = image() if callable(image) else image
-        if isinstance(pixels, bytes):
-            pixels = self._decode(pixels)
-        if not pixels.size:
-            raise BadImage("the image has no pixels")
-        channels = self.after.shape[2:]
-        if pixels.shape[2:] not in ((), (1,), channels):
-            raise BadImage(
-                f"the image has {pixels.shape[2]} channels, and the others {channels[0]}"
-            )
-        return pixels
-
-    def _decode(self, data: bytes) -> Array:
-        """As a reader of the source would, since that is what its boxes and masks describe."""
-        from datakiln.core.images import photo
-
-        shape = (None, None, *self.after.shape[2:])
-        return photo.decode_as_stored(data, dataclasses.replace(self.before, shape=shape, depth=0))
 
     def _place(self, images: Array, out: Array) -> Fit:
         images = images if images.ndim == 4 else images[..., None]
         if images.shape[3] == 1:
             images = np.broadcast_to(images, (*images.shape[:3], out.shape[3]))
         where = fit(images.shape[1:3], out.shape[1:3], self.mode)
-        normalize = None if "normalize" in self.before.meta else self.after.meta.get("normalize")
-        direct = out.dtype == images.dtype and not normalize
+        direct = out.dtype == images.dtype and not _normalization(self.before, self.after)
         frame = out if direct else np.zeros(out.shape, images.dtype)
         smooth = sampling.antialiased if self.antialias else sampling.bilinear
         sample = sampling.nearest if self.after.role == "mask" else smooth
         sample(images, where, frame[:, : where.rows.kept, : where.columns.kept])
-        if normalize:
-            out[...] = _normalized(frame, white_of(self.before) or 255, normalize)
-        elif not direct:
-            out[...] = frame
+        if not direct:
+            out[...] = normalized(frame, self.before, self.after)
         return where
+
+
+def checked_pixels(image: Any, before: Field, after: Field) -> Array:
+    """An image's pixels, with one channel or with those of the result."""
+    pixels = pixels_of(image, dataclasses.replace(before, shape=after.shape))
+    channels = after.shape[2:]
+    if pixels.shape[2:] not in ((), (1,), channels):
+        raise BadImage(f"the image has {pixels.shape[2]} channels, and the others {channels[0]}")
+    return pixels
 
 
 def white_of(field: Field) -> int | None:
@@ -89,10 +78,17 @@ def white_of(field: Field) -> int | None:
     return None
 
 
-def _normalized(images: Array, white: int, normalize: dict[str, list[float]]) -> Array:
+def _normalization(before: Field, after: Field) -> Json | None:
+    return None if "normalize" in before.meta else after.meta.get("normalize")
+
+
+def normalized(images: Array, before: Field, after: Field) -> Array:
+    """A stack of images, normalized if this step is to do that."""
+    if not (normalize := _normalization(before, after)):
+        return images
     width = images.shape[2]
     lines = images.reshape(*images.shape[:2], -1).astype(np.float32)
-    lines /= np.float32(white)
+    lines /= np.float32(white_of(before) or 255)
     lines -= np.tile(np.array(normalize["mean"], np.float32), width)
     lines /= np.tile(np.array(normalize["std"], np.float32), width)
     return lines.reshape(images.shape)

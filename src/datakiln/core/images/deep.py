@@ -1,0 +1,56 @@
+"""The values of files with more than 8 bits for each channel."""
+
+import numpy as np
+from PIL import Image
+
+from datakiln.core.encodings import wide_png
+from datakiln.core.images.colours import has_fixed_range
+from datakiln.core.images.errors import BadImage
+from datakiln.core.images.form import Form
+from datakiln.core.schema import Array, Field
+
+_PNG_BITS, _PNG_COLOURS = 24, 25
+"""Where a PNG file gives its bits for each channel, and which channels it has."""
+_PNG_CHANNELS = {2: 3, 4: 2, 6: 4}
+_TIFF_BITS, _TIFF_PLANES = 258, 284
+_UNUSUAL_TIFF = "a kind of 16-bit TIFF that datakiln cannot read: convert it to PNG"
+
+
+def is_deep(image: Image.Image, start: bytes) -> bool:
+    if image.mode.startswith(("I", "F")):
+        return True
+    if image.format == "TIFF" and image.mode in ("RGB", "RGBA"):
+        return 16 in image.tag_v2.get(_TIFF_BITS, ())  # type: ignore[attr-defined]
+    return image.format == "PNG" and start[_PNG_BITS] == 16
+
+
+def read(image: Image.Image, data: bytes, form: Form) -> tuple[Array, Array | None]:
+    """One or three channels of a loaded image, and any alpha, from 0 to 1."""
+    if image.mode.startswith(("I", "F")):
+        values = np.asarray(image)[..., None]
+        values = values.astype(np.uint16) if has_fixed_range(image) else values
+    elif image.format == "PNG":  # of colour, Pillow gives only the upper 8 bits
+        shape = (None, None, _PNG_CHANNELS[data[_PNG_COLOURS]])
+        values = wide_png.decode([data], Field("image", "uint16", shape))[0]
+    elif image.tag_v2.get(_TIFF_PLANES) == 2:  # type: ignore[attr-defined]
+        # OpenCV garbles these. Pillow gives their upper 8 bits, if they are compressed.
+        if form.range or form.dtype != "uint8" or image.info["compression"] == "raw":
+            raise BadImage(_UNUSUAL_TIFF)
+        values = np.asarray(image).astype(np.uint16) * np.uint16(257)
+    else:
+        values = _colour_tiff(data)[..., : len(image.mode)]
+    if values.shape[2] in (2, 4):
+        return values[..., :-1], values[..., -1:] / np.float32(65535)
+    if "transparency" in image.info:
+        return values, (values != image.info["transparency"]).any(2, keepdims=True).astype("f4")
+    return values, None
+
+
+def _colour_tiff(data: bytes) -> Array:
+    """Upright, as Pillow gives a TIFF."""
+    import cv2
+
+    values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None or values.dtype != np.uint16 or values.ndim != 3:
+        raise BadImage(_UNUSUAL_TIFF)
+    return np.asarray(values[..., [2, 1, 0, 3][: values.shape[2]]])

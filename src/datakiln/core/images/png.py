@@ -1,0 +1,45 @@
+"""The notes that a PNG file holds beside its pixels."""
+
+import zlib
+from collections.abc import Iterator
+
+START = b"\x89PNG\r\n\x1a\n"
+
+_LARGEST_NOTE = 1 << 20
+"""Pillow, and so most readers, refuse a file with a note that inflates to more."""
+_COMPRESSED = (b"iCCP", b"zTXt", b"iTXt")
+
+
+def without_huge_notes(data: bytes) -> bytes:
+    """The file less any huge colour profile or text. Other kinds of file pass through."""
+    kept, start = [], 0
+    for kind, at, end in _chunks(data):
+        if kind in _COMPRESSED and _is_huge(kind, data[at + 8 : end - 4]):
+            kept.append(data[start:at])
+            start = end
+    return b"".join([*kept, data[start:]]) if kept else data
+
+
+def may_have_exif(data: bytes) -> bool:
+    """Pillow would decode the whole image to find out."""
+    return any(kind in (b"eXIf", b"tEXt", b"zTXt", b"iTXt") for kind, _, _ in _chunks(data))
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Each chunk's kind, start and end."""
+    at = len(START) if data.startswith(START) else len(data)
+    while at + 12 <= len(data):
+        kind, end = data[at + 4 : at + 8], at + 12 + int.from_bytes(data[at : at + 4])
+        if kind == b"IEND" or not kind.isalpha():
+            return
+        yield kind, at, end
+        at = end
+
+
+def _is_huge(kind: bytes, content: bytes) -> bool:
+    rest = content.partition(b"\0")[2]
+    stream = rest[2:].split(b"\0", 2)[-1] if kind == b"iTXt" else rest[1:]
+    try:
+        return len(zlib.decompressobj().decompress(stream, _LARGEST_NOTE)) == _LARGEST_NOTE
+    except zlib.error:
+        return False
