@@ -24,13 +24,13 @@ resource_scopes:
 rule all:
     """Every dataset that is not on demand, and the catalogue's figures."""
     input:
-        ready("all"),
+        kiln.each_dataset("all"),
 
 
 rule all_figures:
     """Their figures, and only the splits that those need."""
     input:
-        ready("all_figures"),
+        kiln.each_dataset("all_figures"),
 
 
 include: "rules/common.smk"

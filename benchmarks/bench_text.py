@@ -118,7 +118,9 @@ def _classify(folder: Path, path: Path) -> Iterator[Result]:
     splits = [datakiln.open(folder / "results/text", split) for split in ("train", "val")]
     train, val = (split.read(range(len(split))) for split in splits)
     manifests = [split.manifests[0] for split in splits]
-    largest = max(max(s.class_counts) / s.samples for each in manifests for s in each.shards)
+    largest = max(
+        max(s.class_counts.values()) / s.samples for each in manifests for s in each.shards
+    )
     counts = " and ".join(" : ".join(f"{n:,}" for n in each.class_counts) for each in manifests)
     yield Result(f"{path.name}: class counts in train and val", counts)
     yield Result(f"{path.name}: the largest share of one class in any shard", f"{largest:.0%}")

@@ -7,7 +7,13 @@ dependencies:
   - numpy>=2.0
   - pydantic>=2.10
   - pyyaml>=6
-  - pillow>=11
+  - pillow>=11.3
+  - charset-normalizer>=3.4
+  - humanize>=4.10
+  - tenacity>=9
+  - tqdm>=4.66
+  - networkx>=3.3
+  - scipy>=1.13
   - requests>=2.32
   - fsspec>=2024.6
   - gcsfs
@@ -20,7 +26,7 @@ dependencies:
   - libparquet
   - s3fs
   - scikit-learn>=1.5
-  - tokenizers>=0.21
+  - tokenizers>=0.21,<1
   - pip
   - pip:
       - simplejpeg>=1.8  # not on conda-forge

@@ -119,6 +119,35 @@ rule write_kubeflow:
     shell:
         "{params.script:q} --recipe {input.recipe:q} --output {output:q} --log {log:q} --threads {threads}"
 
+elsewhere = kiln.jobs("write_kubeflow_elsewhere")
+
+
+rule write_kubeflow_elsewhere:
+    """The same, at the path that a dataset's `kubeflow` gives."""
+    input:
+        recipe=elsewhere.recipe,
+        splits=elsewhere.input("splits"),
+    output:
+        update("{metadata}"),
+    log:
+        LOGS / "write_kubeflow_elsewhere/at-{metadata}.log",
+    wildcard_constraints:
+        metadata=kiln.paths.kubeflow_files,
+    localrule: True
+    conda:
+        elsewhere.environment
+    threads: elsewhere.threads
+    resources:
+        mem_mb=elsewhere.mem_mb,
+        runtime=elsewhere.runtime,
+    params:
+        script=elsewhere.script,
+        title=elsewhere.title,
+    message:
+        "{rule}: {params.title}"
+    shell:
+        "{params.script:q} --recipe {input.recipe:q} --output {output:q} --log {log:q} --threads {threads}"
+
 
 reporting = kiln.jobs("write_report")
 

@@ -9,6 +9,7 @@ rule scan_source:
     input:
         recipe=scanning.recipe,
         source=scanning.input("source"),
+        datasets=scanning.input("datasets"),
         downloads=scanning.input("downloads"),
     output:
         touch(RESULTS / "{dataset}/.work/scan_source/{scan}.done"),
@@ -44,6 +45,7 @@ rule write_shards:
         source=sharding.input("source"),
         downloads=sharding.input("downloads"),
         scan=sharding.input("scan"),
+        first_format=sharding.input("first_format"),
     output:
         RESULTS / "{dataset}/.work/write_shards/{split}.{format}.{range}.done",
     log:
@@ -74,9 +76,11 @@ rule build_split:
     input:
         recipe=building.recipe,
         source=building.input("source"),
+        datasets=building.input("datasets"),
         downloads=building.input("downloads"),
         scan=building.input("scan"),
         shards=building.input("shards"),
+        first_format=building.input("first_format"),
     output:
         update(RESULTS / "{dataset}/splits/{split}.{format}.json"),
     log:

@@ -38,3 +38,7 @@ rule path_target:
         "{path}",
     wildcard_constraints:
         path=kiln.other_targets(),
+    params:
+        path=kiln.check_path,
+    message:
+        "{rule}: {params.path}"

@@ -4,10 +4,11 @@ import argparse
 import os
 import sys
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from datakiln.core.errors import KilnError
+from datakiln.core.errors import KilnError, without_controls
 from datakiln.core.packaged import SNAKEFILE, WORKFLOW
 
 _CONFIG = Path("config.yaml")
@@ -21,7 +22,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         code: int = arguments.run(arguments)
     except KilnError as error:
-        print(error, file=sys.stderr)
+        print(without_controls(str(error)), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
@@ -36,6 +37,7 @@ def main(argv: list[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="datakiln", description="make for ML datasets")
+    parser.add_argument("--version", action="version", version=f"datakiln {version('datakiln')}")
     commands = parser.add_subparsers(required=True, metavar="command")
     commands.add_parser("init", help="write a starter config.yaml").set_defaults(run=_init)
     build = commands.add_parser(
@@ -99,7 +101,7 @@ def _status(arguments: argparse.Namespace) -> int:
 
     rows = list(status_rows(load_config([arguments.configfile]), arguments.targets))
     for state, output, reason in rows:
-        print(f"{state:8}{output}" + (f"  ({reason})" if reason else ""))
+        print(without_controls(f"{state:8}{output}" + (f"  ({reason})" if reason else "")))
     counts = Counter(state for state, _, _ in rows)
     print(", ".join(f"{count:,} {state}" for state, count in counts.items()) or "Nothing declared.")
     return 0

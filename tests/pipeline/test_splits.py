@@ -45,7 +45,7 @@ def test_shards_sorted_by_class_warn_and_shuffle_mixes_them(project, build):
     (project.root / "notes.csv").write_text("\n".join(["text,label", *rows]))
     assert "shuffle: true" in build(shard_size=10).output
     assert "warning" not in build(shard_size=10, shuffle=True).output
-    assert all(all(shard.class_counts) for shard in project.open("notes").manifests[0].shards)
+    assert all(len(shard.class_counts) == 2 for shard in project.open("notes").manifests[0].shards)
 
 
 @pytest.mark.parametrize("method", ["random", "hash"])
@@ -110,11 +110,16 @@ def test_what_the_config_no_longer_declares_goes_and_a_user_s_files_stay(project
     build(shards=2)
     files = {str(p.relative_to(folder)) for p in folder.rglob("*") if p.is_file()}
     assert {name for name in files if "train.kept" not in name} == {
+        ".written/configs-default.json",
+        ".written/figures-notes.png",
+        ".written/notes-croissant.json",
+        ".written/project",
         "configs/default.json",
         "croissant.json",
         "splits/train.npz.json",
         "npz/train/README",
         "npz/train/__meta__/manifest.json",
+        "npz/train/__meta__/samples.npz",
         "npz/train/train-0.npz",
         "npz/train/train-1.npz",
         "npz/val/README",

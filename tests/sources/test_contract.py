@@ -16,8 +16,9 @@ FORMATS = list(discovery.names("formats"))
 
 def build(folder, source, cores):
     project = Project(folder)
-    options = importlib.import_module(f"tests.examples.{source}").example(project.root)
-    project.configure(datasets={"data": options | {"formats": FORMATS}}).build(cores=cores)
+    example = importlib.import_module(f"tests.examples.{source}")
+    options, others = example.example(project.root), getattr(example, "OTHERS", {})
+    project.configure(datasets=others | {"data": options | {"formats": FORMATS}}).build(cores=cores)
     return project
 
 

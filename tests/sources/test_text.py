@@ -186,7 +186,9 @@ def test_rows_sorted_by_label_give_balanced_splits_and_mixed_shards(build, proje
     for split, each in (("train", 160), ("val", 40)):
         manifest = project.open("d", split).manifests[0]
         assert manifest.class_counts == [each, each]
-        assert all(min(shard.class_counts) >= 10 for shard in manifest.shards)
+        assert all(
+            min(shard.class_counts[0], shard.class_counts[1]) >= 10 for shard in manifest.shards
+        )
 
 
 def test_a_group_stays_on_one_side(build, project):

@@ -13,6 +13,7 @@ from datakiln.reading.search import find_splits
 
 GOLDEN = {
     "clrs": (1, "c5acc9bdf3d99caa"),
+    "datasets": (1, "e607721393c5d102"),
     "images": (1, "11a0d9899d190278"),
     "random_images": (1, "903aff19ac471cb9"),
     "sklearn": (1, "5061d47df09de244"),
@@ -40,8 +41,9 @@ def plain(value):
 
 def digest_of_records(project, source):
     """Whatever their order, which is the pipeline's work and not the source's."""
-    options = importlib.import_module(f"tests.examples.{source}").example(project.root)
-    project.configure(datasets={"data": options | {"formats": ["parquet"]}}).build()
+    example = importlib.import_module(f"tests.examples.{source}")
+    options, others = example.example(project.root), getattr(example, "OTHERS", {})
+    project.configure(datasets=others | {"data": options | {"formats": ["parquet"]}}).build()
     found = {}
     for manifest in find_splits(project.results / "data").values():
         place = manifest.place

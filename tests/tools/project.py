@@ -139,7 +139,7 @@ class Project:
 
 def _call(recipe, output):
     if isinstance(output, AwaitSplits):
-        return {**recipe, "notes": [], "warnings": [], "error": None}
+        return {**recipe, "notes": [], "changes": [], "warnings": [], "error": None}
     function = _function(output.rule)
     writes = "path" in inspect.signature(function).parameters and "path" not in recipe["arguments"]
     recipe = json.loads(json.dumps(recipe))

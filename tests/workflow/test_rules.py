@@ -72,6 +72,25 @@ def test_one_run_writes_the_input_builds_the_split_and_trains(host, jobs):
     assert "Nothing to be done" in host.succeed("model.txt").output
 
 
+def test_a_rule_s_output_is_found_in_a_folder_and_under_another_spelling(project):
+    host = Host(project.root, "module")
+    with (host.root / "Snakefile").open("a") as file:
+        file.write(
+            '\nrule late:\n    output: "texts/b/late.txt"\n    shell: "echo late > {output}"\n'
+            '\nrule count:\n    input: lambda w: data.ready(f"{w.name}_train")\n'
+            '    output: "{name}.count"\n    shell: "cat {input} > {output}"\n'
+        )
+    for name in ("a", "b"):
+        (host.root / "texts" / name).mkdir(parents=True)
+        (host.root / "texts" / name / "early.txt").write_text(name)
+    write_notes(host.root / "raw.csv")
+    datasets = {"notes": notes(path=str(host.root / "clean.csv"))}
+    host.configure(datasets=datasets | {"texts": {"source": "text", "path": "texts"}})
+    host.succeed("model.txt", "texts.count")
+    assert host.trained_on() == 40
+    assert json.loads((host.root / "texts.count").read_text())["samples"] == 3
+
+
 def test_a_figure_and_a_split_s_folder_are_inputs_that_follow_the_data(host):
     options = notes(shard_size=10, resources={"jobs": 2})
     host.configure(datasets={"notes": options}).succeed("poster.png", "model.txt")

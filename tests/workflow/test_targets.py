@@ -28,6 +28,22 @@ def test_absolute_paths_and_parent_folders_are_targets(built):
     assert outcome.output.endswith("did you mean results/notes/npz/train?\n")
 
 
+def test_a_file_that_a_split_lacks_is_no_target(built):
+    write_notes(built.root / "notes.csv", word="new")
+    outcome = built.snakemake("results/notes/npz/train/train-7.npz")
+    assert not outcome.ok and "has no such file" in outcome.output, outcome.output
+    assert "Traceback" not in outcome.output
+    assert not (built.results / "notes/npz/train/train-7.npz").exists()
+
+
+def test_kubeflow_s_metadata_goes_where_the_config_says(built, tmp_path):
+    path = tmp_path / "outputs/ui.json"
+    outcome = built.configure(datasets={"notes": notes(kubeflow=str(path))}).snakemake()
+    assert outcome.ok, outcome.output
+    assert str(path) in json.loads(path.read_text())["outputs"][0]["source"]
+    assert not list(built.results.glob("notes/mlpipeline*"))
+
+
 def test_a_script_runs_by_hand_and_jobs_run_without_the_warm_start(built):
     figure = built.results / "figures/notes.png"
     before = figure.read_bytes()
@@ -50,6 +66,7 @@ def test_a_dry_run_says_why_and_builds_nothing(built):
 def test_forcing_writes_fresh_shards_again(built):
     shard = built.results / "notes/npz/val/val-0.npz"
     before = shard.stat().st_mtime_ns, shard.read_bytes()
+    (built.results / "notes/splits/val.npz.json").unlink()
     assert built.snakemake("notes_val", "--forceall").ok
     assert shard.stat().st_mtime_ns > before[0]
     assert shard.read_bytes() == before[1]

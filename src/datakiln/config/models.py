@@ -19,17 +19,17 @@ from datakiln.sources.base import Source
 from datakiln.transforms.base import Transform
 
 
-def _fraction(value: float) -> float:
-    if not 0 < value < 1:
-        raise ValueError("give a fraction of train between 0 and 1, as in 0.2")
+def _size(value: float) -> float:
+    if value <= 0 or (value >= 1 and not isinstance(value, int)):
+        raise ValueError("give a fraction of train between 0 and 1, as in 0.2, or a count")
     return value
 
 
 class Holdout(Options):
-    """Splits to carve out of `train`: each other key is a split's name, with its fraction."""
+    """Splits to carve out of `train`: each other key names one, with its fraction or count."""
 
     model_config = pydantic.ConfigDict(extra="allow")
-    __pydantic_extra__: dict[Name, Annotated[float, pydantic.AfterValidator(_fraction)]]
+    __pydantic_extra__: dict[Name, Annotated[int | float, pydantic.AfterValidator(_size)]]
 
     seed: Seed = Field(0, description="Seeds the choice of samples.")
     method: Literal["random", "hash"] = Field(
@@ -42,22 +42,39 @@ class Holdout(Options):
         description="A column, or a regular expression on the path. Samples with the same value, "
         "or the same match of the pattern's groups, stay in one split.",
     )
+    by: str | None = Field(
+        None,
+        description="A column of numbers or ISO dates. The latest samples are held out, the very "
+        "latest as `test`.",
+    )
+    copies: Literal["together"] | None = Field(
+        None, description="`together` keeps each cluster of exact and near copies in one split."
+    )
 
     @property
-    def fractions(self) -> dict[str, float]:
-        """By name, so that the order of the keys changes nothing."""
+    def sizes(self) -> dict[str, float]:
+        """Fractions below one, and counts. By name, so that the keys' order changes nothing."""
         return dict(sorted((self.model_extra or {}).items()))
+
+    @property
+    def depends_on_all(self) -> bool:
+        """Whether a sample's split cannot follow from the sample alone."""
+        return bool(self.by) or max(self.sizes.values()) >= 1
 
     @pydantic.model_validator(mode="after")
     def _leaves_training_data(self) -> Self:
-        if not self.fractions:
+        if not self.sizes:
             raise ValueError("name a split and its fraction, as in {val: 0.2}")
-        if "train" in (name.lower() for name in self.fractions):
+        if "train" in (name.lower() for name in self.sizes):
             raise ValueError("train keeps what the other splits leave: remove its fraction")
-        if (total := math.fsum(self.fractions.values())) > 1 - 1e-9:
+        if (total := math.fsum(size for size in self.sizes.values() if size < 1)) > 1 - 1e-9:
             raise ValueError(
                 f"the fractions add up to {total:g}, which leaves no training data: lower them"
             )
+        if self.method == "hash" and self.depends_on_all:
+            raise ValueError("`method: hash` takes fractions, and no count or `by`")
+        if self.by and (self.group_by or self.copies):
+            raise ValueError("`by` cuts at a time, so it cannot keep groups or copies together")
         return self
 
 
@@ -68,7 +85,7 @@ class Resources(Options):
     mem_mb: PositiveInt | None = Field(default=None, description="Memory for each job, in MB.")
     runtime: PositiveInt | None = Field(default=None, description="Time for each job, in minutes.")
     jobs: PositiveInt | None = Field(
-        default=None, description="How many jobs share a split's shards."
+        default=None, le=1000, description="How many jobs share a split's shards."
     )
 
 
@@ -99,10 +116,16 @@ class DatasetOptions(Options):
         description="Shuffle each split before it is written: `true`, or a seed. A holdout "
         "shuffles the splits that it makes in any case.",
     )
-    dedupe: bool = Field(
+    dedupe: bool | Literal["near"] = Field(
         False,
         description="Remove from `train` each exact copy of an earlier sample, or of a sample in "
-        "another split. The manifest lists them.",
+        "another split; with `near`, near copies too. The manifest lists them.",
+    )
+    exclude: LocalPath | None = Field(
+        None, description="A file of samples to leave out: one path or row name on each line."
+    )
+    limit: PositiveInt | None = Field(
+        None, description="Keep so many of each of the source's splits, seeded and stratified."
     )
     steps: list[Any] = Field(
         [],
@@ -115,6 +138,11 @@ class DatasetOptions(Options):
     shards: PositiveInt | None = Field(
         None, description="Shards in each split, with sizes that differ by one at most."
     )
+    stable: bool = Field(
+        False,
+        description="A sample's split, shard, place and key follow from its content alone, so "
+        "that new data moves nothing. There are 32 shards, unless `shards` says.",
+    )
     on_error: Literal["fail", "skip"] = Field(
         "fail", description="Whether bad inputs stop the build, or are left out and listed."
     )
@@ -122,7 +150,10 @@ class DatasetOptions(Options):
         False,
         description="Build the dataset only when it is named, not for `all` or `all_figures`.",
     )
-    kubeflow: bool = Field(False, description="Write `mlpipeline-ui-metadata.json`.")
+    kubeflow: bool | LocalPath = Field(
+        False,
+        description="Write `mlpipeline-ui-metadata.json`, in the dataset's folder or at this path.",
+    )
     audit: AuditOptions | None = Field(
         default_factory=AuditOptions, description="The audit's options, or `false` for no audit."
     )
@@ -158,6 +189,30 @@ class DatasetOptions(Options):
             raise ValueError("give shard_size or shards, not both")
         return shards
 
+    @pydantic.field_validator("stable")
+    @classmethod
+    def _can_be_stable(cls, stable: bool, info: pydantic.ValidationInfo) -> bool:
+        holdout = info.data.get("holdout")
+        if stable and info.data.get("shard_size"):
+            raise ValueError("needs a fixed number of shards: give `shards` for `shard_size`")
+        if stable and holdout and holdout.depends_on_all:
+            raise ValueError("needs a holdout of fractions, with no count or `by`")
+        if stable and holdout and "method" in holdout.model_fields_set and holdout.method != "hash":
+            raise ValueError("splits by hash: remove `holdout.method`")
+        return stable
+
+    @property
+    def shuffle_seed(self) -> int | None:
+        return None if self.shuffle is False else 0 if self.shuffle is True else self.shuffle
+
+    @property
+    def compared_fields(self) -> list[str] | None:
+        return self.audit.fields if self.audit else None
+
+    @property
+    def looks_for_copies(self) -> bool:
+        return bool(self.dedupe or (self.holdout and self.holdout.copies))
+
 
 class DatasetSpec(DatasetOptions):
     """One checked dataset. It is put together from checked parts, never validated itself."""
@@ -181,7 +236,7 @@ class DatasetSpec(DatasetOptions):
     @functools.cached_property
     def input_paths(self) -> list[str]:
         """The paths that its own options, its source and its steps name."""
-        return list(dict.fromkeys(self.paths()))
+        return [path for path in dict.fromkeys(self.paths()) if path != self.kubeflow]
 
     @property
     def images_as(self) -> ImageForm:

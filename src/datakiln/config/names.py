@@ -1,11 +1,15 @@
 """Checks that the names of datasets and splits give distinct, safe paths and targets."""
 
+import graphlib
+import os
 from collections.abc import Iterator, Mapping
 
 from datakiln.config.models import DatasetSpec
 from datakiln.config.problems import Problem
-from datakiln.core.errors import KilnError, some
+from datakiln.core import discovery
+from datakiln.core.errors import KilnError, some, suggest
 from datakiln.core.options import Folders, safe_name
+from datakiln.core.system.store import WORK
 from datakiln.sources.base import Layout
 
 GENERAL_TARGETS = ("all", "all_figures", "fetch", "report", "verify")
@@ -26,6 +30,7 @@ RULES = (
     "verify_dataset",
     "write_croissant",
     "write_kubeflow",
+    "write_kubeflow_elsewhere",
     "write_report",
     "write_shards",
 )
@@ -44,7 +49,7 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
             yield Problem(at, str(error))
             continue
         layout = _layout(spec, folders) if spec else {}
-        held = list(spec.holdout.fractions) if spec and spec.holdout else []
+        held = list(spec.holdout.sizes) if spec and spec.holdout else []
         if held:
             yield from _check_holdout(name, held, layout)
         splits = {split for splits in layout.values() for split in splits}.union(held)
@@ -60,6 +65,38 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
                 yield Problem(at, f"{figure}.png is also a figure of {other}: choose another name")
         if folders.downloads.resolve().is_relative_to((folders.output / name).resolve()):
             yield Problem(at, "its folder would hold downloads_dir: choose another name")
+        if spec:
+            yield from _check_overlap(spec, folders)
+    yield from _check_upstream(specs)
+
+
+def _check_overlap(spec: DatasetSpec, folders: Folders) -> Iterator[Problem]:
+    """A source skips output_dir where it lies inside, and a build leaves other files alone."""
+    output = os.path.realpath(folders.output)
+    own = os.path.realpath(folders.output / spec.name)
+    rewritten = (*discovery.names("formats"), "splits", "configs", WORK)
+    for path in spec.input_paths:
+        real = os.path.realpath(path)
+        if real in (output, own, os.path.realpath(folders.figures)):
+            cure = "would read its own output as samples: give output_dir a folder of its own"
+        elif any(f"{real}/".startswith(f"{own}/{name}/") for name in rewritten):
+            cure = "lies where its build writes: move it, or give the dataset another name"
+        else:
+            continue
+        yield Problem(("datasets", spec.name), f"{path} {cure}")
+
+
+def _check_upstream(specs: Mapping[str, DatasetSpec | None]) -> Iterator[Problem]:
+    reads = {name: spec.source.datasets() for name, spec in specs.items() if spec}
+    for name, others in reads.items():
+        for other in others:
+            if other not in specs:
+                yield Problem(("datasets", name), f"no dataset {other}: {suggest(other, specs)}")
+    try:
+        graphlib.TopologicalSorter(reads).prepare()
+    except graphlib.CycleError as error:
+        circle = error.args[1][::-1]
+        yield Problem(("datasets", circle[0]), f"is made from itself: {' from '.join(circle)}")
 
 
 def _layout(spec: DatasetSpec, folders: Folders) -> Layout:

@@ -11,6 +11,11 @@ class KilnError(Exception):
     """A problem with a config, an input or an output. It is shown without a traceback."""
 
 
+def without_controls(text: str) -> str:
+    """File names and cells can hold characters that a terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
 def closest(word: object, choices: Iterable[str]) -> str | None:
     """The choice that `word` may have meant."""
     by_lower = {choice.lower(): choice for choice in choices}

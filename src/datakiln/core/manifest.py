@@ -41,10 +41,20 @@ class Shard:
     sha256: str
     fingerprint: str
     """Of all that went into the shard. A rebuild keeps a shard whose fingerprint is the same."""
-    class_counts: list[int] = dataclasses.field(default_factory=list)
+    class_counts: dict[int, int] = dataclasses.field(default_factory=dict)
+    """The samples of each class that has any."""
     counts: dict[str, int] = dataclasses.field(default_factory=dict)
-    rejected: list[Json] = dataclasses.field(default_factory=list)
-    """The inputs that failed only when this shard loaded them."""
+
+    def to_json(self) -> Json:
+        return {
+            key: value for key, value in vars(self).items() if value or key in ("samples", "size")
+        }
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Shard":
+        counts = {int(number): count for number, count in data.get("class_counts", {}).items()}
+        values: Json = data | {"class_counts": counts}
+        return cls(**values)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,8 +91,11 @@ class Manifest:
     @property
     def class_counts(self) -> list[int]:
         """The samples of each class, in the order of `class_names`."""
-        counts = (shard.class_counts for shard in self.shards)
-        return [sum(column) for column in zip(*counts, strict=True)]
+        counts = [0] * len(self.class_names or ())
+        for shard in self.shards:
+            for number, count in shard.class_counts.items():
+                counts[number] += count
+        return counts
 
     @property
     def labelled(self) -> bool:
@@ -105,7 +118,7 @@ class Manifest:
             "class_counts": self.class_counts,
             "schema": schema_to_json(self.schema),
             **{name: getattr(self, name) for name in _PLAIN},
-            "shards": [{k: v for k, v in vars(shard).items() if v} for shard in self.shards],
+            "shards": [shard.to_json() for shard in self.shards],
         }
         return (json.dumps(data | {"checksum": _checksum(data)}, indent=1) + "\n").encode()
 
@@ -135,7 +148,7 @@ class Manifest:
             place=Place(**{field.name: data[field.name] for field in dataclasses.fields(Place)}),
             format=data["format"],
             schema=schema_from_json(data["schema"]),
-            shards=[Shard(**shard) for shard in data["shards"]],
+            shards=[Shard.from_json(shard) for shard in data["shards"]],
             **{name: data[name] for name in _PLAIN},
         )
         for name in manifest.files:
@@ -148,9 +161,11 @@ _PLAIN = ("fingerprint", "recipe", "about", "statistics", "warnings", "rejected"
 
 
 def _from_version_1(data: Json) -> Json:
-    """Its fields have no roles, and it calls a shard's fingerprint `key`."""
+    """Its fields have no roles. Its shards count every class, and call their fingerprint `key`."""
     for shard in data["shards"]:
         shard["fingerprint"] = shard.pop("key")
+        shard["class_counts"] = {k: n for k, n in enumerate(shard.get("class_counts", ())) if n}
+        shard.pop("rejected", None)  # the manifest's own list has them too
     return data | {"schema": schema_to_json(guess_roles(schema_from_json(data["schema"])))}
 
 

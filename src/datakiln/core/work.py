@@ -15,14 +15,15 @@ function that gives one, so that only a few are in memory at a time."""
 COUNT = "_count/"
 """A column of whole numbers whose name starts so is summed over the split, for a step's `report`.
 It is a column because a rebuild takes over samples one by one."""
+ROW = "_row"
+"""The column with each record's place in the scan."""
 
 
 class Dropped(NamedTuple):
+    row: int
     name: str
     reason: str
     is_error: bool
-    fingerprint: bytes | None
-    """The row's `_fingerprint`, by which a rebuild knows it."""
 
 
 @dataclasses.dataclass
@@ -52,8 +53,8 @@ class Work:
         if not reasons:
             return batch
         for row in sorted(reasons):
-            fingerprint = bytes(batch["_fingerprint"][row]) if "_fingerprint" in batch else None
-            self.dropped.append(Dropped(name_of(batch, row), reasons[row], is_error, fingerprint))
+            scanned = int(batch[ROW][row]) if ROW in batch else row
+            self.dropped.append(Dropped(scanned, name_of(batch, row), reasons[row], is_error))
         return columns.take(batch, [k for k in range(columns.count(batch)) if k not in reasons])
 
 

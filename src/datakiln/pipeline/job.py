@@ -20,6 +20,8 @@ class Job:
     """Whether the user asked to redo even what is fresh."""
     state: Path = STATE
     notes: list[str] = dataclasses.field(default_factory=list)
+    changes: list[str] = dataclasses.field(default_factory=list)
+    """How the samples differ from those of the build before."""
     warnings: list[str] = dataclasses.field(default_factory=list)
 
     @property

@@ -1,24 +1,23 @@
-"""The last step: give a split's shards their manifest, and swap them in."""
+"""The last step: swap a pool's splits in, and say what changed."""
 
-import collections
 import contextlib
 import dataclasses
-import hashlib
 import os
-import shutil
 from pathlib import Path
 
 from datakiln.core.errors import KilnError, human_size
 from datakiln.core.fingerprint import digest
-from datakiln.core.manifest import MANIFEST, Manifest, Shard
+from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
-from datakiln.core.system.store import link_or_copy, remove_tree, restore, swap_in, write_file
-from datakiln.formats import get_format
+from datakiln.core.system.store import remove_tree, restore, swap_in, write_file
+from datakiln.pipeline.changes import Changes, compare, renumbering
 from datakiln.pipeline.describing import describe_split
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.samples import read_samples
 from datakiln.pipeline.scanning import scan_source
-from datakiln.pipeline.sharding import SplitBuilder, builder_of
+from datakiln.pipeline.sharding import SplitBuilder
+from datakiln.pipeline.staging import Staged, stage
 from datakiln.reading import integrity
 
 _LISTED = 10
@@ -45,7 +44,7 @@ def build_split(
     if not only_describe:
         others = [dataclasses.replace(recipe, split=name) for name in pool]
         for each in (recipe, *others):
-            with job.locks.hold(each.lock):
+            with job.locks.hold(each.lock, quiet=True):
                 restore(each.dataset_folder, only=each.folder)
         built = [(unforced, other) for other in others if other.folder.exists()]
         _publish_together([(job, recipe), *built])
@@ -61,112 +60,73 @@ def _publish_together(splits: list[tuple[Job, SplitRecipe]]) -> None:
     with contextlib.ExitStack() as locks:
         locks.enter_context(job.locks.hold(own.scan.lock, shared=True))
         for lock in sorted(recipe.lock for _, recipe in splits):
-            locks.enter_context(job.locks.hold(lock))
+            locks.enter_context(job.locks.hold(lock, quiet=True))
         staged = []
         for its_job, recipe in splits:
-            builder, manifest = builder_of(its_job, recipe), integrity.read_intact(recipe.folder)
+            builder, manifest = SplitBuilder(its_job, recipe), integrity.read_intact(recipe.folder)
             if its_job.force or manifest is None or manifest.fingerprint != digest(builder.recipe):
-                staged.append((recipe, _stage(job, recipe, builder)))
-        for recipe, _ in staged:
+                staged.append(stage(recipe, builder))
+        before = [(each, integrity.read_or_none(each.recipe.folder)) for each in staged]
+        replaced = [(each, manifest) for each, manifest in before if manifest]
+        _refuse_a_great_loss(job, replaced)
+        changes = _changes(replaced, staged)
+        for each in staged:
             # Once published, shards can be damaged, so no later build may find them waiting.
-            for record in recipe.work_folder.glob("*.json"):
+            for record in each.recipe.work_folder.glob("*.npz"):
                 record.unlink()
-        for recipe, _ in staged:
-            swap_in(recipe.work_folder / "new", recipe.folder, recipe.dataset_folder)
-        for recipe, manifest in staged:
-            if recipe is not own:
-                write_file(recipe.file, describe_split(manifest))
-            for parent in recipe.folder.relative_to(job.folders.output).parents:
+        for each in staged:
+            swap_in(each.folder, each.recipe.folder, own.dataset_folder)
+        for each in staged:
+            if each.recipe is not own:
+                write_file(each.recipe.file, describe_split(each.manifest))
+            for parent in each.recipe.folder.relative_to(job.folders.output).parents:
                 with contextlib.suppress(PermissionError):  # for rules that take it as an input
                     os.utime(job.folders.output / parent)
-            remove_tree(recipe.work_folder)
-            _tell(job, manifest, recipe)
+            remove_tree(each.recipe.work_folder)
+            _tell(job, each.manifest, each.recipe)
+        _tell_changes(job, own, changes)
 
 
-def _stage(job: Job, recipe: SplitRecipe, builder: SplitBuilder) -> Manifest:
-    """Put the whole of a split into its work folder's `new`."""
-    written = builder.shards(range(len(builder.bounds)))
-    builder.refuse_bad_inputs([shard for shard, _ in written])
-    files = [(shard, path) for shard, path in written if shard.samples]
-    if not files:
-        first = written[0][0].rejected[0]
-        raise KilnError(f"no input could be used. The first: {first['input']}: {first['reason']}")
-    format_, place = get_format(recipe.format), recipe.place
-    shards = [
-        dataclasses.replace(shard, name=format_.shard_name(place, number, len(files)))
-        for number, (shard, _) in enumerate(files)
+def _refuse_a_great_loss(job: Job, replaced: list[tuple[Staged, Manifest]]) -> None:
+    """Under `on_error: skip`, a disk that is not mounted would else replace good data."""
+    same_options = [
+        (old.samples, new.manifest.samples)
+        for new, old in replaced
+        if digest({key: old.recipe.get(key) for key in new.recipe.options})
+        == digest(new.recipe.options)
     ]
-    statistics, warnings = _measure(job, shards)
-    manifest = Manifest(
-        place,
-        recipe.format,
-        builder.schema,
-        shards,
-        builder.recipe,
-        digest(builder.recipe),
-        rejected=builder.scanned["rejected"] + [r for shard, _ in written for r in shard.rejected],
-        warnings=builder.scanned["warnings"] + warnings,
-        about=builder.about,
-        statistics=statistics,
-    )
-    extras = format_.extras(manifest)
-    vouched = {
-        name: {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
-        for name, content in extras.items()
+    had, has = sum(old for old, _ in same_options), sum(new for _, new in same_options)
+    if job.dataset.on_error == "skip" and not job.force and 2 * has < had:
+        raise KilnError(
+            f"only {has:,} of its {had:,} samples are left, so the last build is kept. Check that "
+            f"its input is all there. If that is right, run `datakiln clean {job.dataset.name}`, "
+            "and build again."
+        )
+
+
+def _changes(replaced: list[tuple[Staged, Manifest]], staged: list[Staged]) -> Changes:
+    old = {
+        new.recipe.split: (manifest, samples)
+        for new, manifest in replaced
+        if (samples := read_samples(new.recipe.folder, manifest))
     }
-    manifest = dataclasses.replace(manifest, extras=vouched)
-
-    new = recipe.work_folder / "new"
-    remove_tree(new)
-    new.mkdir()
-    for shard, (_, path) in zip(shards, files, strict=True):
-        link_or_copy(path, new / shard.name)
-    for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
-        write_file(new / name, content)
-    _keep_foreign_files(recipe, new)
-    return manifest
+    new = {each.recipe.split: (each.manifest, each.samples) for each in staged}
+    return compare(old, new if old else {})
 
 
-def _keep_foreign_files(recipe: SplitRecipe, new: Path) -> None:
-    """What a user put into the split's folder moves on into the new one."""
-    if not recipe.folder.exists():
-        return
-    ours = integrity.own_names(recipe.folder)
-    owns = get_format(recipe.format).owns
-    for path in recipe.folder.iterdir():
-        target = new / path.name
-        if path.name in ours or owns(recipe.place, path.name) or target.exists():
-            continue
-        if path.is_symlink():
-            target.symlink_to(os.readlink(path))
-        elif path.is_dir():
-            shutil.copytree(path, target, symlinks=True)
-        else:
-            link_or_copy(path, target)
-
-
-def _measure(job: Job, shards: list[Shard]) -> tuple[Json, list[str]]:
-    spec, samples = job.dataset, sum(shard.samples for shard in shards)
-    counts: collections.Counter[str] = collections.Counter()
-    for shard in shards:
-        counts.update(shard.counts)
-    statistics: Json = {}
-    warnings: list[str] = []
-    for transform in spec.transforms.values():
-        measured, noticed = transform.report(counts, samples)
-        statistics |= measured
-        warnings += noticed
-    if spec.shards and spec.shards > len(shards):
-        warnings.append(f"{samples:,} samples fill only {len(shards):,} of {spec.shards:,} shards")
-    if _sorted_by_class(shards):
-        warnings.append("most shards hold a single class: set `shuffle: true` to mix them")
-    return statistics, warnings
-
-
-def _sorted_by_class(shards: list[Shard]) -> bool:
-    classes = [{k for k, count in enumerate(shard.class_counts) if count} for shard in shards]
-    alone = [found for found in classes if len(found) == 1]
-    return 2 * len(alone) > len(shards) and len(set().union(*alone)) > 1
+def _tell_changes(job: Job, recipe: SplitRecipe, changes: Changes) -> None:
+    name = "/".join(filter(None, (job.dataset.name, recipe.scan.config)))
+    if changes.by_kind:
+        job.changes.append(f"changed in {name}: {changes}")
+    if changes.renumbered:
+        job.warn(f"{name}: {renumbering(changes)}. `class_names` keeps them as they are.")
+    if changes.into_train:
+        cure = "" if job.dataset.stable else " Under `stable: true`, new data moves no sample."
+        job.warn(
+            f"{name}: {changes.into_train:,} held-out samples moved into train. A model trained "
+            f"from now on cannot be scored on the old held-out splits, nor an older model on the "
+            f"new ones.{cure}"
+        )
 
 
 def _tell(job: Job, manifest: Manifest, recipe: SplitRecipe) -> None:

@@ -5,12 +5,14 @@ import functools
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from datakiln.config.models import DatasetSpec
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Place
 from datakiln.core.options import Folders
-from datakiln.core.schema import Json
-from datakiln.core.system.inputs import InputFiles
+from datakiln.core.schema import Array, Json
+from datakiln.core.system.inputs import InputFiles, hash_file
 from datakiln.core.system.store import WORK
 from datakiln.formats import get_format
 from datakiln.pipeline.job import STATE
@@ -37,9 +39,20 @@ class ScanRecipe:
             options["holdout"] = spec.holdout.model_dump(mode="json", exclude_none=True)
         if spec.dedupe and in_train:
             options["dedupe"] = sorted(self.origins)
-        if spec.shuffle is not False:
-            options["shuffle"] = 0 if spec.shuffle is True else spec.shuffle
+        if spec.dedupe == "near" and in_train:
+            options["near_copies"] = True
+        if spec.compared_fields and in_train and spec.looks_for_copies:
+            options["compared"] = sorted(spec.compared_fields)
+        if spec.shuffle_seed is not None:
+            options["shuffle"] = spec.shuffle_seed
+        if spec.exclude:
+            options["exclude"] = self._excluded
+        options |= {key: value for key in ("limit", "stable") if (value := getattr(spec, key))}
         return options
+
+    @functools.cached_property
+    def _excluded(self) -> str:
+        return hash_file(self.spec.exclude or "")
 
     def reading(self, origin: str) -> Json:
         options = self.spec.source.recipe(self.config, origin)
@@ -55,6 +68,24 @@ class ScanRecipe:
         parts = {origin: [self.reading(origin), self.splitting(origin)] for origin in self.origins}
         key = digest([parts, self.spec.images_as, self.versions])
         return self.folders.output / self.spec.name / WORK / "scans" / key[:20]
+
+    def order(self, split: str) -> Array:
+        """Of a finished scan: the scanned rows of one of the dataset's splits."""
+        return np.fromfile(self.order_file(split), "<i8")
+
+    def orders_from(self, origin: str) -> list[Array]:
+        held = self.spec.holdout.sizes if self.spec.holdout and origin == "train" else ()
+        return [self.order(split) for split in (origin, *held)]
+
+    def order_file(self, split: str) -> Path:
+        return self.folder / f"order-{digest(split)[:12]}"
+
+    def contents(self, origin: str) -> Array:
+        """Of a finished scan: the digest of each scanned row's content."""
+        return np.fromfile(self.contents_file(origin), "S16")
+
+    def contents_file(self, origin: str) -> Path:
+        return self.folder / f"contents-{digest(origin)[:12]}"
 
     @property
     def lock(self) -> str:

@@ -1,7 +1,7 @@
 """What can be told of scanned rows without loading them."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from datakiln.pipeline.spool import Spool
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 4096
+_NO_PART_OF_A_ROW = ("_where", "_group")
+LISTED = ("label", "path")
+"""The fields that scanned rows hold as their records do. See `Source`."""
 
 
 def runs(weights: Array) -> Iterator[slice]:
@@ -27,11 +30,18 @@ def stored_sizes(spool: Spool, rows: Array) -> Array:
     return sum((spool.sizes(name, rows) for name in spool.names), np.zeros(len(rows), np.int64))
 
 
+def loaded_sizes(spool: Spool, rows: Array, schemas: Sequence[Schema]) -> Array:
+    """The memory that each row takes at most, on its way through these schemas."""
+    decoded = max(sum(field.nbytes for field in schema.values()) for schema in schemas)
+    sizes: Array = np.maximum(stored_sizes(spool, rows), decoded)
+    return sizes + spool.column("_bytes", rows) if "_bytes" in spool.names else sizes
+
+
 def digest_rows(spool: Spool, rows: Array) -> str:
     """One digest of these rows in this order. Where a row stood in its file is no part of it."""
     found = hashlib.sha256()
     for name in spool.names:
-        if name not in ("_where", "_group"):
+        if name not in _NO_PART_OF_A_ROW:
             sizes = spool.sizes(name, rows)
             found.update(name.encode() + sizes.astype("<i8").tobytes())
             for run in runs(sizes):
@@ -39,17 +49,36 @@ def digest_rows(spool: Spool, rows: Array) -> str:
     return found.hexdigest()
 
 
-def content_keys(spool: Spool, schema: Schema) -> list[bytes]:
-    """For each row, bytes that are equal where the content is, whatever its name or label."""
-    names = ["_digest"] if "_digest" in spool.names else content_fields(schema)
-    if not set(names) <= set(spool.names):  # `load` makes the content out of other columns
-        names = [n for n in spool.names if n not in ("label", "path", "_where", "_group")]
-    rows, keys = np.arange(spool.rows), []
+def row_digests(spool: Spool, rows: Array, names: Sequence[str]) -> list[bytes]:
+    """Sixteen bytes for each row, which are equal where these columns are."""
+    digests = []
     for run in runs(stored_sizes(spool, rows)):
         for values in zip(*(spool.raw(name, rows[run]) for name in names), strict=True):
             framed = b"".join([len(value).to_bytes(8) + value for value in values])
-            keys.append(hashlib.sha256(framed).digest()[:16])
-    return keys
+            digests.append(hashlib.sha256(framed).digest()[:16])
+    return digests
+
+
+def row_fingerprints(spool: Spool, rows: Array, but: Collection[str]) -> Array:
+    """Of all that decides each row's record, apart from these columns."""
+    names = [name for name in spool.names if name not in (*_NO_PART_OF_A_ROW, *but)]
+    return np.array(row_digests(spool, rows, names or spool.names), "S16")
+
+
+def holds_values(spool: Spool, schema: Schema, name: str) -> bool:
+    """Whether the rows hold a field itself, and not the name of a file or nothing at all."""
+    return name in spool.names and (schema[name].dtype == "str" or not spool.holds_text(name))
+
+
+def content_digests(spool: Spool, schema: Schema) -> list[bytes]:
+    """For each row, bytes that are equal where the content is, whatever its name or label."""
+    content = content_fields(schema)
+    names = [name for name in content if holds_values(spool, schema, name)]
+    if "_digest" in spool.names:
+        names = ["_digest", *names]
+    elif names != content:  # `load` makes the content out of other columns
+        names = [name for name in spool.names if name not in (*_NO_PART_OF_A_ROW, *LISTED)]
+    return row_digests(spool, np.arange(spool.rows), names)
 
 
 def names_of(spool: Spool, split: str, rows: Array) -> list[str]:

@@ -25,21 +25,35 @@ def split_randomly(
     rest = np.flatnonzero(~stays)
     total, splits = len(rest), {}
     for name, fraction in fractions.items():
-        held = min(math.ceil(fraction * total), len(rest))
-        kept, taken = _stratify(labels[rest], held, seed)
+        held = min(_count(fraction, total), len(rest))
+        kept, taken = stratify(labels[rest], held, seed)
         rest, splits[name] = rest[kept], rest[taken]
     return {"train": np.concatenate([rest, np.flatnonzero(stays)]), **splits}, too_small
+
+
+def _count(size: float, total: int) -> int:
+    """A size below one is a fraction."""
+    return int(size) if size >= 1 else math.ceil(size * total)
+
+
+def split_latest(times: Array, sizes: Mapping[str, float], seed: int) -> Splits:
+    """`test` gets the latest samples, and the other splits those before, in their names' order."""
+    sides, rest = np.full(len(times), len(sizes)), np.argsort(times, kind="stable")[::-1]
+    for side, name in sorted(enumerate(sizes), key=lambda each: each[1] != "test"):
+        taken, rest = np.split(rest, [_count(sizes[name], len(times))])
+        sides[taken] = side
+    return _shuffled(sides, sizes, seed)
 
 
 def split_unlabelled(count: int, fractions: Mapping[str, float], seed: int) -> Splits:
     """Like `train_test_split` without `stratify`."""
     order, splits = np.random.RandomState(seed).permutation(count), {}
     for name, fraction in fractions.items():
-        splits[name], order = np.split(order, [math.ceil(fraction * count)])
+        splits[name], order = np.split(order, [_count(fraction, count)])
     return {"train": order, **splits}
 
 
-def _stratify(labels: Array, held: int, seed: int) -> tuple[Array, Array]:
+def stratify(labels: Array, held: int, seed: int) -> tuple[Array, Array]:
     """The positions that stay, and the `held` that are taken."""
     from sklearn.model_selection import train_test_split
 

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError
-from datakiln.core.schema import UNLABELLED, Array, Batch, Json, Schema, schema_to_json
+from datakiln.core.errors import KilnError, some
+from datakiln.core.schema import LABEL, UNLABELLED, Array, Batch, Json, Schema, schema_to_json
+from datakiln.core.system.decoding import decode
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import remove_tree, write_file
+from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import ScanRecipe
-from datakiln.pipeline.splitting import divide
+from datakiln.pipeline.splitting import Origin, divide
 from datakiln.pipeline.spool import Spool, SpoolWriter
 
 _RESULT = "scan.json"
@@ -35,7 +37,7 @@ def scan_source(job: Job, config: str | None, origins: list[str]) -> None:
     """Scan a source, and divide its rows into splits."""
     recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
     # Splits that are being built from this scan share `recipe.lock`, and must not hold up a look.
-    with job.locks.hold(f"making {recipe.lock}"), contextlib.ExitStack() as stack:
+    with job.locks.hold(f"making {recipe.lock}", quiet=True), contextlib.ExitStack() as stack:
         files = recipe.input_files(threads=job.threads)
         earlier = read_scan(recipe)
         if earlier and not job.force and files.match(earlier["inputs"]):
@@ -51,14 +53,6 @@ def scan_source(job: Job, config: str | None, origins: list[str]) -> None:
         except Exception:
             remove_tree(recipe.folder)
             raise
-
-
-def refusal(rejected: Sequence[Json]) -> KilnError:
-    """The one error that names every bad input."""
-    count = "1 input" if len(rejected) == 1 else f"{len(rejected):,} inputs"
-    lines = [f"  {entry['input']}: {entry['reason']}" for entry in rejected]
-    head = f"{count} cannot be used. Fix or remove them, or set `on_error: skip` to go without."
-    return KilnError("\n".join([head, *lines]))
 
 
 class _Scan:
@@ -92,7 +86,7 @@ class _Scan:
 
     def relabel(self, split: str, new_labels: Array) -> None:
         table = np.append(new_labels, UNLABELLED)  # so that -1 indexes to itself
-        self._writers[split].replace("label", lambda labels: table[labels])
+        self._writers[split].replace(LABEL, lambda labels: table[labels])
 
     def reject(self, split: str, name: str, reason: str) -> None:
         self._rejected[split].append({"input": name, "reason": reason})
@@ -122,29 +116,39 @@ class _Scan:
         return [known[key] for key in keys]
 
     def finish(self) -> Json:
+        recipe, spec, excluded = self._recipe, self._spec, self._excluded()
         rejected = [entry for split in self.splits for entry in self._rejected[split]]
-        if rejected and self._spec.on_error == "fail":
-            raise refusal(rejected)
+        bad = [entry for entry in rejected if entry["input"] not in excluded]
+        if bad and spec.on_error == "fail":
+            raise refusal(spec.name, bad)
         written = {split: writer.close() for split, writer in self._writers.items()}
-        spools = {split: Spool(self._spool_folder(split), written[split]) for split in self.splits}
+        origins = {}
+        for name in self.splits:
+            if not written[name]["rows"]:
+                reasons = [f"\n  {r['input']}: {r['reason']}" for r in self._rejected[name][:20]]
+                raise KilnError(f"{name} has no usable samples: check its input.{''.join(reasons)}")
+            spool = Spool(self._spool_folder(name), written[name])
+            origins[name] = Origin(name, spool, self._schemas[name])
+        found = divide(recipe, origins, excluded, self.threads)
+        unknown = sorted(excluded - found - {entry["input"] for entry in rejected})
+        if unknown and not spec.source.independent_splits:
+            self.warn(f"{spec.exclude} lists names that no sample has: {some(unknown, 5)}")
         splits: Json = {}
-        for origin, spool in spools.items():
-            if not spool.rows:
-                reasons = [f"\n  {r['input']}: {r['reason']}" for r in self._rejected[origin][:20]]
-                raise KilnError(
-                    f"{origin} has no usable samples: check its input.{''.join(reasons)}"
-                )
-            division = divide(self._spec, origin, spools, self._schemas[origin])
-            for split, rows in division.splits.items():
-                order = f"order-{len(splits)}"
-                write_file(self._recipe.folder / order, rows.astype("<i8").tobytes())
-                own = split == origin
+        for name, origin in origins.items():
+            write_file(recipe.contents_file(name), origin.contents.tobytes())
+            for split, rows in origin.splits.items():
+                write_file(recipe.order_file(split), rows.astype("<i8").tobytes())
                 splits[split] = {
-                    "folder": self._spool_folder(origin).name,
-                    "spool": written[origin],
-                    "order": order,
-                    "schema": schema_to_json(self._schemas[origin]),
-                    "rejected": self._rejected[origin] + division.removed if own else [],
-                    "warnings": self._warnings + (division.warnings if own else []),
+                    "folder": self._spool_folder(name).name,
+                    "spool": written[name],
+                    "schema": schema_to_json(origin.schema),
+                    "rejected": self._rejected[name] + origin.removed if split == name else [],
+                    "warnings": self._warnings + (origin.warnings if split == name else []),
                 }
         return {"splits": splits, "about": self._about}
+
+    def _excluded(self) -> set[str]:
+        if self._spec.exclude is None:
+            return set()
+        with open(self._spec.exclude, "rb") as file:
+            return {line.strip() for line in decode(file)[0]} - {""}

@@ -1,69 +1,77 @@
 """The second step: turn ranges of a split's rows into shards."""
 
 import dataclasses
+import functools
 import hashlib
 import io
 import itertools
 import json
 import os
-from collections import Counter
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from datakiln.core import columns
-from datakiln.core.conform import conform
 from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Shard
-from datakiln.core.schema import (
-    Array,
-    Batch,
-    Json,
-    class_names_of,
-    schema_from_json,
-    schema_to_json,
-)
+from datakiln.core.schema import Array, Batch, Json, schema_to_json
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_file
-from datakiln.core.work import COUNT, Work
-from datakiln.formats import get_format
+from datakiln.formats import KEY, get_format
+from datakiln.pipeline import stable
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
-from datakiln.pipeline.rows import digest_rows, runs, stored_sizes
-from datakiln.pipeline.scanning import read_scan, refusal
-from datakiln.pipeline.spool import Spool
-from datakiln.reading.integrity import intact_shards
+from datakiln.pipeline.records import Records
+from datakiln.pipeline.rows import digest_rows, names_of
+from datakiln.pipeline.samples import Results, Samples, pack_names, read_samples, to_npz
+from datakiln.pipeline.scanning import read_scan
+from datakiln.reading import integrity
 
-_SHARD_BYTES = 256 << 20
-"""Caps the default number of samples in a shard, where the schema gives their size."""
+SHARD_BYTES = 256 << 20
+"""Caps the default number of samples in a shard, where the schema or the files give their size."""
+
+
+@dataclasses.dataclass
+class Written:
+    shard: Shard
+    path: Path
+    results: Results
 
 
 class SplitBuilder:
     """Makes the shards of one split in one format. Any job can make any of them."""
 
-    def __init__(self, job: Job, recipe: SplitRecipe, scanned: Json) -> None:
+    def __init__(self, job: Job, recipe: SplitRecipe) -> None:
+        """Call this with a share of the scan's lock, so that no other job replaces the scan."""
+        scanned = read_scan(recipe.scan)
+        if scanned is None:
+            raise KilnError("its scan has gone, or datakiln changed during the run. Run it again.")
         self._job, self._recipe, self._spec = job, recipe, job.dataset
         self._format = get_format(recipe.format)
         self.scanned, self.about = scanned["splits"][recipe.split], scanned["about"]
-        self._spool = Spool(recipe.scan.folder / self.scanned["folder"], self.scanned["spool"])
-        self._order = np.fromfile(recipe.scan.folder / self.scanned["order"], "<i8")
-        self._schemas = [schema_from_json(self.scanned["schema"])]
-        for transform in self._spec.transforms.values():
-            self._schemas.append(transform.output_schema(self._schemas[-1]))
-        self.schema = self._schemas[-1]
-        fetched = {name: recipe.scan.input_files(name).summary for name in self._spec.transforms}
-        self.recipe = recipe.complete({"source": scanned["inputs"], **fetched})
-        shaping = {key: self.recipe[key] for key in ("options", "steps", "format", "versions")}
-        self._shared = digest([shaping, fetched, [schema_to_json(each) for each in self._schemas]])
-        self.bounds = self._shard_bounds()
-        self._published = {} if job.force else intact_shards(recipe.folder)
+        self._inputs = {
+            name: recipe.scan.input_files(name).summary for name in self._spec.transforms
+        }
+        self.recipe = recipe.complete({"source": scanned["inputs"], **self._inputs})
+        self._order = recipe.scan.order(recipe.split)
 
-    def _shard_bounds(self) -> list[tuple[int, int]]:
+    @functools.cached_property
+    def records(self) -> Records:
+        return Records(self._job, self._recipe, self.scanned, self._inputs)
+
+    @functools.cached_property
+    def _contents(self) -> Array:
+        return np.asarray(self._recipe.scan.contents(self._recipe.origin)[self._order])
+
+    @functools.cached_property
+    def bounds(self) -> list[tuple[int, int]]:
         total = len(self._order)
-        if self._spec.shards:
+        if self._spec.stable:
+            starts = stable.shard_starts(self._contents, self._spec)
+        elif self._spec.shards:
             count = min(self._spec.shards, total)
             size, larger = divmod(total, count)
             starts = [number * size + min(number, larger) for number in range(count)]
@@ -73,133 +81,130 @@ class SplitBuilder:
 
     def _default_shard_size(self) -> int:
         usual = self._format.shard_samples or self._spec.source.shard_samples
-        compact = self._format.keeps_encodings
-        row = sum(f.nbytes for f in self.schema.values() if not (f.encoding and compact))
-        return max(1, min(usual, _SHARD_BYTES // max(row, 1)))
+        compact, spool = self._format.keeps_encodings, self.records.spool
+        row = sum(f.nbytes for f in self.records.schema.values() if not (f.encoding and compact))
+        if "_file_bytes" in spool.names and self._spec.images_as == "files":
+            # Rounded up to a power of two, so that an edited file does not move every boundary.
+            mean = int(np.mean(spool.column("_file_bytes", self._order)))
+            row = max(row, 1 << mean.bit_length())
+        return max(1, min(usual, SHARD_BYTES // max(row, 1)))
 
-    def shards(self, numbers: range) -> list[tuple[Shard, Path]]:
-        """These shards and their files. Only those that exist nowhere yet are written."""
-        folder = self._recipe.work_folder
-        folder.mkdir(parents=True, exist_ok=True)
-        spans = [self.bounds[number] for number in numbers]
-        label = f"{self._recipe.place} as {self._recipe.format}"
-        progress = Progress(label, sum(stop - start for start, stop in spans))
-        found = []
-        for start, stop in spans:
-            rows = self._order[start:stop]
-            fingerprint = digest([self._shared, start, digest_rows(self._spool, rows)])[:32]
-            if fingerprint in self._published:
-                shard = self._published[fingerprint]
-                found.append((shard, self._recipe.folder / shard.name))
-                progress.advance(len(rows))
-                continue
-            with self._job.locks.hold(f"the shard {fingerprint} of {label}"):
-                path = folder / fingerprint
-                found.append((_waiting(path) or self._write(path, rows, start, progress), path))
+    @functools.cached_property
+    def _published(self) -> dict[str, Written]:
+        """The split's shards that a rebuild can keep, by fingerprint."""
+        folder = self._recipe.folder
+        manifest = None if self._job.force else integrity.read_or_none(folder)
+        if manifest is None or (samples := read_samples(folder, manifest)) is None:
+            return {}
+        found, spans = {}, samples.facts["shards"]
+        for fingerprint, shard in integrity.intact_shards(folder).items():
+            rows = np.arange(*spans[fingerprint])
+            results = Results.none_yet(len(rows))
+            results.copy_from(samples.results, rows, np.arange(len(rows)))
+            found[fingerprint] = Written(shard, folder / shard.name, results)
         return found
 
-    def _write(self, path: Path, rows: Array, first: int, progress: Progress) -> Shard:
-        spec = self._spec
-        work = Work(
-            self._job.folders,
-            self._recipe.scan.config,
-            self._job.threads,
-            spec.images_as,
-        )
-        tally = _Tally(len(class_names_of(self.schema) or ()))
-        counted = map(tally.add, self._batches(rows, work, progress))
-        batches: Iterator[Batch] = ({name: b[name] for name in self.schema} for b in counted)
+    def shards(self, numbers: range) -> list[Written]:
+        """Only those that exist nowhere yet are written."""
+        folder = self._recipe.work_folder
+        folder.mkdir(parents=True, exist_ok=True)
+        schemas = [schema_to_json(schema) for schema in self.records.schemas]
+        shared = [self.records.recipe, self._recipe.format, self._format.version, schemas]
+        common, spans = digest(shared), [self.bounds[number] for number in numbers]
+        progress = Progress(self._recipe.lock, sum(stop - start for start, stop in spans))
+        found = []
+        for start, stop in spans:
+            rows, keys = self._order[start:stop], None
+            if self._spec.stable:
+                keys = stable.keys(self._contents[start:stop])
+            fingerprint = digest([common, keys or start, digest_rows(self.records.spool, rows)])[
+                :32
+            ]
+            path = folder / fingerprint
+            with self._job.locks.hold(f"the shard {fingerprint} of {self._recipe.lock}"):
+                if written := self._published.get(fingerprint) or _waiting(path):
+                    progress.advance(len(rows))
+                found.append(written or self._write(path, rows, start, keys, progress))
+        return found
+
+    def _write(
+        self, path: Path, rows: Array, first: int, keys: list[str] | None, progress: Progress
+    ) -> Written:
+        results = Results.none_yet(len(rows))
+
+        def made() -> Iterator[Batch]:
+            for batch, places in self.records.batches(rows, results):
+                progress.advance(len(places))
+                yield batch | {KEY: [keys[place] for place in places]} if keys else batch
+
+        batches = made()
         path.unlink(missing_ok=True)  # it may be a link to a published shard
         try:
             with path.open("wb") as file:
-                hashing = _HashingWriter(file)
+                hashing: Any = _HashingWriter(file)
                 if (head := next(batches, None)) is not None:
-                    stream: Any = hashing
-                    batches = itertools.chain([head], batches)
-                    self._format.write(stream, self.schema, batches, first, path.parent)
+                    everything = itertools.chain([head], batches)
+                    self._format.write(hashing, self.records.schema, everything, first, path.parent)
                 file.flush()
                 os.fsync(file.fileno())
         except Exception:
             path.unlink(missing_ok=True)
             raise
+        classes, sizes = np.unique(results.labels[results.labels >= 0], return_counts=True)
         shard = Shard(
             name=path.name,
-            samples=tally.samples,
+            samples=int(results.kept.sum()),
             size=hashing.size,
             sha256=hashing.sha256.hexdigest(),
             fingerprint=path.name,
-            class_counts=tally.classes.tolist(),
-            counts={name: int(count) for name, count in sorted(tally.counts.items())},
-            rejected=work.rejected,
+            class_counts=dict(zip(classes.tolist(), sizes.tolist(), strict=True)),
+            counts={n: int(each.sum()) for n, each in sorted(results.counts.items()) if each.any()},
         )
-        write_file(path.with_suffix(".json"), json.dumps(dataclasses.asdict(shard)).encode())
-        return shard
+        # A failure may pass, as a network's does in the user's code. The next job tries again.
+        if self._spec.on_error == "skip" or not any(error for _, error in results.dropped.values()):
+            record = np.frombuffer(json.dumps(shard.to_json()).encode(), np.uint8)
+            write_file(path.with_suffix(".npz"), to_npz(results.to_arrays() | {"shard": record}))
+        return Written(shard, path, results)
 
-    def _batches(self, rows: Array, work: Work, progress: Progress) -> Iterator[Batch]:
-        decoded = max(sum(field.nbytes for field in each.values()) for each in self._schemas)
-        weights = np.maximum(stored_sizes(self._spool, rows), decoded)
-        if "_bytes" in self._spool.names:
-            weights = weights + self._spool.column("_bytes", rows)
-        steps = self._spec.transforms
-        for run in runs(weights):
-            batch = self._spec.source.load(self._spool.batch(rows[run]), self._schemas[0], work)
-            batch = conform(batch, self._schemas[0], f"the source {self._spec.source_name}")
-            schemas = itertools.pairwise(self._schemas)
-            for (name, step), (before, after) in zip(steps.items(), schemas, strict=True):
-                if columns.count(batch):
-                    work.after = after
-                    batch = conform(step.apply(batch, before, work), after, f"the step {name}")
-            progress.advance(len(rows[run]))
-            if columns.count(batch):
-                yield batch
-
-    def refuse_bad_inputs(self, shards: list[Shard]) -> None:
-        rejected = [entry for shard in shards for entry in shard.rejected]
-        if rejected and self._spec.on_error == "fail":
-            raise refusal(rejected)
-
-
-def builder_of(job: Job, recipe: SplitRecipe) -> SplitBuilder:
-    """Call this with a share of the scan's lock, so that no other job replaces the scan."""
-    scanned = read_scan(recipe.scan)
-    if scanned is None:
-        raise KilnError("its scan has gone, or datakiln changed during the run. Run it again.")
-    return SplitBuilder(job, recipe, scanned)
+    def samples(self, written: list[Written]) -> tuple[Samples, list[Json], list[Json]]:
+        """Given all shards: the split's list of samples, its bad rows, and those left out."""
+        results, spans = Results.none_yet(len(self._order)), {}
+        for each, (start, stop) in zip(written, self.bounds, strict=True):
+            results.copy_from(each.results, np.arange(stop - start), np.arange(start, stop))
+            spans[each.shard.fingerprint] = [start, stop]
+        records = self.records
+        names = names_of(records.spool, self._recipe.origin, self._order)
+        facts = {"recipe": records.recipe, "learnt": records.learnt, "shards": spans}
+        contents = np.frombuffer(self._contents.tobytes(), "<u8")[::2]
+        samples = Samples(
+            results, pack_names(names), contents, records.fingerprints(self._order), facts
+        )
+        bad: list[Json] = []
+        unwanted: list[Json] = []
+        for row, (reason, is_error) in sorted(results.dropped.items()):
+            (bad if is_error else unwanted).append({"input": names[row], "reason": reason})
+        return samples, bad, unwanted
 
 
 def write_shards(job: Job, path: str, split: Json, part: int, parts: int) -> None:
     """Write one of several ranges of a split's shards."""
     recipe = SplitRecipe.from_json(job.dataset, job.folders, split)
     with job.locks.hold(recipe.scan.lock, shared=True), job.locks.hold(recipe.lock, shared=True):
-        builder = builder_of(job, recipe)
+        builder = SplitBuilder(job, recipe)
         total = len(builder.bounds)
         builder.shards(range(total * part // parts, total * (part + 1) // parts))
         write_file(Path(path), digest(builder.recipe).encode())
 
 
-def _waiting(path: Path) -> Shard | None:
+def _waiting(path: Path) -> Written | None:
     """A shard that an earlier job finished."""
     try:
-        shard = Shard(**json.loads(path.with_suffix(".json").read_bytes()))
-        return shard if path.stat().st_size == shard.size else None
-    except (OSError, ValueError):
+        with np.load(path.with_suffix(".npz")) as arrays:
+            shard = Shard.from_json(json.loads(arrays["shard"].tobytes()))
+            written = Written(shard, path, Results.from_arrays(arrays))
+        return written if path.stat().st_size == shard.size else None
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
         return None
-
-
-class _Tally:
-    def __init__(self, classes: int) -> None:
-        self.samples, self.classes = 0, np.zeros(classes, np.int64)
-        self.counts: Counter[str] = Counter()
-
-    def add(self, batch: Batch) -> Batch:
-        self.samples += columns.count(batch)
-        for name in batch:
-            if name.startswith(COUNT):
-                self.counts[name.removeprefix(COUNT)] += int(np.sum(batch[name]))
-        if len(self.classes):
-            labels = np.asarray(batch["label"], np.int64)
-            self.classes += np.bincount(labels[labels >= 0], minlength=len(self.classes))
-        return batch
 
 
 class _HashingWriter(io.RawIOBase):

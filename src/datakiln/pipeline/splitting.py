@@ -1,117 +1,165 @@
 """Decides which scanned rows go into which split, and in what order."""
 
 import dataclasses
-import re
-from collections.abc import Mapping
+import functools
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from datakiln.config.models import DatasetSpec, Holdout
-from datakiln.core.errors import KilnError, some, suggest
-from datakiln.core.schema import UNLABELLED, Array, Json, Schema, class_names_of
-from datakiln.pipeline import sampling
-from datakiln.pipeline.rows import content_keys, names_of
+from datakiln.core.content import content_fields
+from datakiln.core.errors import KilnError
+from datakiln.core.schema import LABEL, UNLABELLED, Array, Json, Schema, class_names_of
+from datakiln.pipeline import sampling, stable
+from datakiln.pipeline.holdout import Candidates, hold_out
+from datakiln.pipeline.recipes import ScanRecipe
+from datakiln.pipeline.rows import (
+    content_digests,
+    holds_values,
+    names_of,
+    row_digests,
+    row_fingerprints,
+)
 from datakiln.pipeline.spool import Spool
 
 
 @dataclasses.dataclass
-class Division:
-    """What became of one of the source's splits."""
+class Origin:
+    """One of the source's splits, and what becomes of it."""
 
-    splits: sampling.Splits
+    name: str
+    spool: Spool
+    schema: Schema
+    splits: sampling.Splits = dataclasses.field(default_factory=dict)
     removed: list[Json] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
 
+    @functools.cached_property
+    def contents(self) -> Array:
+        return np.array(content_digests(self.spool, self.schema), "S16")
 
-def divide(spec: DatasetSpec, origin: str, spools: Mapping[str, Spool], schema: Schema) -> Division:
-    spool = spools[origin]
-    division = Division({origin: np.arange(spool.rows)})
-    if origin == "train" and spec.dedupe:
-        _dedupe(division, spools, schema)
-    if origin == "train" and spec.holdout:
-        _hold_out(division, spec.holdout, spool, schema)
-    if spec.shuffle is not False:
-        seed = 0 if spec.shuffle is True else spec.shuffle
-        for name, rows in division.splits.items():
-            division.splits[name] = np.random.RandomState(seed).permutation(rows)
-    return division
+    @property
+    def rows(self) -> Array:
+        return self.splits[self.name]
 
+    def labels(self) -> Array:
+        if class_names_of(self.schema) and LABEL in self.spool.names:
+            return np.asarray(self.spool.column(LABEL, self.rows))
+        return np.full(len(self.rows), UNLABELLED)
 
-def _dedupe(division: Division, spools: Mapping[str, Spool], schema: Schema) -> None:
-    """Done before the holdout, which would otherwise put copies on both sides."""
-    first: dict[bytes, tuple[str, int]] = {}
-    for split, spool in spools.items():
-        if split != "train":
-            for row, key in enumerate(content_keys(spool, schema)):
-                first.setdefault(key, (split, row))
-    train, kept = spools["train"], []
-    for row, key in enumerate(content_keys(train, schema)):
-        split, twin = first.setdefault(key, ("train", row))
-        if (split, twin) == ("train", row):
-            kept.append(row)
-            continue
-        (name,) = names_of(train, "train", np.array([row]))
-        (other,) = names_of(spools[split], split, np.array([twin]))
-        where = "" if split == "train" else f", which is in {split}"
-        division.removed.append({"input": name, "reason": f"an exact copy of {other}{where}"})
-    if not kept:
-        raise KilnError("dedupe leaves nothing: every sample of train is also in another split.")
-    division.splits["train"] = np.array(kept)
+    def remove(self, reasons: Mapping[int, str]) -> None:
+        rows = np.array(sorted(reasons), np.int64)
+        for row, name in zip(rows.tolist(), names_of(self.spool, self.name, rows), strict=True):
+            self.removed.append({"input": name, "reason": reasons[row]})
+        self.splits[self.name] = self.rows[~np.isin(self.rows, rows)]
 
 
-def _hold_out(division: Division, holdout: Holdout, spool: Spool, schema: Schema) -> None:
-    rows, fractions, seed = division.splits["train"], holdout.fractions, holdout.seed
-    class_names = class_names_of(schema)
-    labels = np.full(len(rows), UNLABELLED)
-    if class_names and "label" in spool.names:
-        labels = np.asarray(spool.column("label", rows))
-    groups = _groups(holdout.group_by, spool, rows) if holdout.group_by else None
-    if holdout.method == "hash":
-        everyone = content_keys(spool, schema) if groups is None else []
-        keys = groups or [everyone[row] for row in rows.tolist()]
-        chosen = sampling.split_by_hash(keys, fractions, seed)
-    elif groups:
-        numbers = {group: number for number, group in enumerate(sorted(set(groups)))}
-        numbered = np.array([numbers[group] for group in groups])
-        chosen = sampling.split_groups(numbered, labels, fractions, seed)
-    elif class_names and (labels != UNLABELLED).any():
-        chosen, too_small = sampling.split_randomly(labels, fractions, seed)
-        if names := [repr(class_names[label]) for label in too_small if label != UNLABELLED]:
-            division.warnings.append(
-                f"too few samples to stratify, so kept whole in train: {some(names, 50)}"
-            )
+def divide(
+    recipe: ScanRecipe, origins: Mapping[str, Origin], excluded: Collection[str], threads: int
+) -> set[str]:
+    """Fill in each origin's splits. Gives those of the excluded names that were found."""
+    spec, found = recipe.spec, set()
+    for origin in origins.values():
+        origin.splits = {origin.name: np.arange(origin.spool.rows)}
+        found |= _exclude(origin, excluded) if excluded else set()
+        if spec.limit and len(origin.rows) > spec.limit:
+            _limit(origin, spec.limit, spec.stable)
+    if "train" in origins and spec.dedupe:
+        _dedupe(recipe, origins, threads)
+    if "train" in origins and spec.holdout:
+        train = origins["train"]
+        together = _clusters(recipe, train, threads) if spec.holdout.copies == "together" else None
+        candidates = Candidates(train.spool, train.schema, train.rows, train.labels(), together)
+        train.splits = hold_out(spec, candidates, train.contents, train.warnings)
+    for origin in origins.values():
+        for name, rows in origin.splits.items():
+            if spec.stable:
+                fingerprints = row_fingerprints(origin.spool, rows, ())
+                origin.splits[name] = rows[stable.order(origin.contents[rows], fingerprints, spec)]
+            elif spec.shuffle_seed is not None:
+                origin.splits[name] = np.random.RandomState(spec.shuffle_seed).permutation(rows)
+    return found
+
+
+def _exclude(origin: Origin, excluded: Collection[str]) -> set[str]:
+    spellings = [names_of(origin.spool, origin.name, origin.rows)]
+    if "path" in origin.spool.names:
+        spellings.append(list(origin.spool.column("path", origin.rows)))
+    found = {(row, name) for each in spellings for row, name in enumerate(each) if name in excluded}
+    origin.remove({row: "listed in `exclude`" for row, _ in found})
+    if not len(origin.rows):
+        raise KilnError(f"`exclude` lists every sample of {origin.name}. Shorten that list.")
+    return {name for _, name in found}
+
+
+def _limit(origin: Origin, limit: int, is_stable: bool) -> None:
+    origin.warnings.append(
+        f"`limit` keeps {limit:,} of the {len(origin.rows):,} samples of {origin.name}"
+    )
+    if is_stable:
+        kept = np.argsort(origin.contents[origin.rows], kind="stable")[:limit]
     else:
-        chosen = sampling.split_unlabelled(len(rows), fractions, seed)
-    if empty := [name for name, members in chosen.items() if not len(members)]:
-        units = f"{len(set(groups)):,} groups" if groups else f"{len(rows):,} samples"
-        raise KilnError(
-            f"holdout leaves {some(empty)} empty, since train has only {units} to share out. "
-            "Add data, or change the fractions."
-        )
-    division.splits = {name: rows[members] for name, members in chosen.items()}
+        kept = sampling.stratify(origin.labels(), limit, seed=0)[1]
+    origin.splits[origin.name] = origin.rows[np.sort(kept)]
 
 
-def _groups(group_by: str, spool: Spool, rows: Array) -> list[bytes]:
-    for name in ("_group", group_by):
-        if name in spool.names:
-            return spool.raw(name, rows)
-    if "path" not in spool.names:
-        fields = [name for name in spool.names if not name.startswith("_")]
-        advice = suggest(group_by, fields) if fields else "this source has none to group by."
-        raise KilnError(f"holdout.group_by: there is no column {group_by!r}: {advice}")
-    try:
-        pattern = re.compile(group_by)
-    except re.error as error:
-        raise KilnError(
-            f"holdout.group_by: {group_by} is no column and no regular expression ({error}). "
-            r"A pattern looks like 'patient(\d+)'."
-        ) from None
-    paths = spool.column("path", rows)
-    matches = [pattern.search(path) for path in paths]
-    if missed := [path for path, match in zip(paths, matches, strict=True) if not match]:
-        raise KilnError(
-            f"holdout.group_by: the pattern {group_by} does not match {some(missed)}. "
-            "Widen the pattern, or rename these files."
-        )
-    parts = (match.groups("") or (match[0],) for match in matches if match)
-    return ["\0".join(part).encode(errors="surrogatepass") for part in parts]
+def _dedupe(recipe: ScanRecipe, origins: Mapping[str, Origin], threads: int) -> None:
+    """Done before the holdout, which would otherwise put copies on both sides."""
+    spec, train = recipe.spec, origins["train"]
+    ordered = sorted(origins.values(), key=lambda origin: origin is train)
+    fields = content_fields(train.schema, spec.compared_fields)
+    in_rows = all(
+        holds_values(each.spool, train.schema, name) for each in ordered for name in fields
+    )
+    if spec.dedupe == "near" or (spec.compared_fields and not in_rows):
+        from datakiln.pipeline import copies
+
+        signed = [_signatures(recipe, origin, threads) for origin in ordered]
+        rows, signatures = [each for each, _ in signed], np.concatenate([s for _, s in signed])
+        originals = copies.originals(signatures, near=spec.dedupe == "near")
+    else:
+        rows = [origin.rows for origin in ordered]
+        digests = [
+            np.array(row_digests(each.spool, each.rows, fields), "S16")
+            if spec.compared_fields
+            else each.contents[each.rows]
+            for each in ordered
+        ]
+        _, first, same = np.unique(np.concatenate(digests), return_index=True, return_inverse=True)
+        originals = first[same]
+    everyone = [
+        (origin, row) for origin, own in zip(ordered, rows, strict=True) for row in own.tolist()
+    ]
+    reasons = {}
+    for place in np.flatnonzero(originals != np.arange(len(originals))).tolist():
+        (origin, row), (home, twin) = everyone[place], everyone[originals[place]]
+        if origin is train:
+            (other,) = names_of(home.spool, home.name, np.array([twin]))
+            match = (
+                "an exact"
+                if train.contents[row] == home.contents[twin] or spec.dedupe is True
+                else "a near"
+            )
+            where = "" if home is train else f", which is in {home.name}"
+            reasons[row] = f"{match} copy of {other}{where}"
+    train.remove(reasons)
+    if not len(train.rows):
+        raise KilnError("dedupe leaves nothing: every sample of train is also in another split.")
+
+
+def _clusters(recipe: ScanRecipe, train: Origin, threads: int) -> Array:
+    """For each of train's rows, the place among them of the first of its copies."""
+    from datakiln.pipeline import copies
+
+    rows, signatures = _signatures(recipe, train, threads)
+    clusters, places = np.arange(len(train.rows)), np.searchsorted(train.rows, rows)
+    if len(rows):
+        clusters[places] = places[copies.clusters(signatures, near=True)]
+    return clusters
+
+
+def _signatures(recipe: ScanRecipe, origin: Origin, threads: int) -> tuple[Array, Array]:
+    from datakiln.pipeline.matching import signatures
+
+    rows, found = signatures(recipe, origin.name, origin.spool, origin.schema, threads)
+    left = np.isin(rows, origin.rows)
+    return rows[left], found[left]

@@ -20,7 +20,7 @@ _IN_MEMORY = 16 << 20
 class SpoolWriter:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True)
-        self._folder = folder
+        self.folder = folder
         self._columns: dict[str, Json] = {}
         self._files: dict[str, BinaryIO] = {}
         self.rows = 0
@@ -49,7 +49,7 @@ class SpoolWriter:
 
     def _write(self, name: str, data: bytes) -> None:
         if name not in self._files:
-            self._files[name] = (self._folder / name).open("w+b")
+            self._files[name] = (self.folder / name).open("w+b")
         self._files[name].write(data)
 
     def replace(self, name: str, change: Any) -> None:
@@ -80,6 +80,9 @@ class Spool:
     @property
     def names(self) -> list[str]:
         return list(self._columns)
+
+    def holds_text(self, name: str) -> bool:
+        return bool(self._columns[name]["type"] == "str")
 
     def batch(self, rows: Array) -> Batch:
         return {name: self.column(name, rows) for name in self._columns}

@@ -1,8 +1,9 @@
 """What a source is."""
 
 import abc
+import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from datakiln.core.options import Estimate, Folders, Provider
 from datakiln.core.schema import Array, Batch, Json, Kind, Schema
@@ -10,6 +11,15 @@ from datakiln.core.work import ImageForm, Work
 
 Layout = dict[str | None, tuple[str, ...]]
 """Each config's splits. A source with one unnamed config has the single key None."""
+
+
+class UpstreamSplit(NamedTuple):
+    """A built split of another dataset of the config."""
+
+    dataset: str
+    config: str | None
+    split: str
+    folder: str
 
 
 class Scan(Protocol):
@@ -64,6 +74,7 @@ class Source(Provider, abc.ABC):
 
     - `_digest`: text that is equal where the samples' content is. Required if `load` reads files.
     - `_bytes`: the memory that a loaded row takes, where the schema cannot tell.
+    - `_file_bytes`: the size of the file that a record will hold, which caps the shards.
     - `_where`: the row's name in messages, where it has no `path`, as in `reviews.csv line 7`.
     - `_group`: see `Scan.group_by`.
     """
@@ -78,6 +89,15 @@ class Source(Provider, abc.ABC):
     """Whether each split is scanned alone, may have its own shapes, and is enough for a figure."""
     catalogue_name: ClassVar[str | None] = None
     """The name by which other tools know this data, whatever the config calls it."""
+
+    def datasets(self) -> list[str]:
+        """The config's other datasets that it reads. They are built first."""
+        return []
+
+    @functools.cached_property
+    def upstream(self) -> list[UpstreamSplit]:
+        """The splits of `datasets`, which the workflow fills in before it asks for the layout."""
+        return []
 
     @abc.abstractmethod
     def layout(self, folders: Folders) -> Layout | None:

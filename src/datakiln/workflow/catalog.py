@@ -1,5 +1,7 @@
 """The figures of the datasets that TFDS has prepared."""
 
+import os
+
 from datakiln.config import Config
 from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
@@ -11,10 +13,12 @@ from datakiln.reports.figures import files
 from datakiln.reports.tfds_catalog.selection import description_digest, select
 from datakiln.workflow.derived import figures_folder
 from datakiln.workflow.output import MISSING, Cost, Output
+from datakiln.workflow.ownership import record_of
 
 
 class DrawCatalog(Output):
     rule = "draw_catalog"
+    replaces_a_file = True
 
     def __init__(self, prepared: Prepared, folders: Folders) -> None:
         self.name, self.dataset, self.prepared = prepared.full_name, "", prepared
@@ -29,6 +33,9 @@ class DrawCatalog(Output):
     @property
     def destination(self) -> str:
         return str(self.path)
+
+    def looks_like_ours(self) -> bool:
+        return self.stored is not None or self.destination != self.file
 
     def why_stale(self) -> str | None:
         if self.stored in (self.fingerprint, files.FOREIGN):
@@ -54,6 +61,9 @@ def catalog_figures(config: Config) -> list[DrawCatalog]:
     for figure in figures:
         try:
             figure.stored = stored[figure.destination]
+            unrecorded = not record_of(figure.file, config.folders.output).exists()
+            if unrecorded and not figure.looks_like_ours() and os.path.exists(figure.file):
+                figure.stored = files.FOREIGN  # as TFDS's own script skips a figure that exists
             figure.fingerprint = digest([figure.name, description_digest(figure.prepared.folder)])
             if figure.why_stale():
                 _check_loads(figure.prepared)

@@ -11,7 +11,14 @@ from datakiln.pipeline.describing import description_files
 from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
-from datakiln.workflow.derived import CheckAudit, figure_name, fingerprint_in
+from datakiln.workflow import ownership
+from datakiln.workflow.derived import (
+    CheckAudit,
+    figure_name,
+    fingerprint_in,
+    is_a_fingerprint,
+    is_kubeflow_of,
+)
 
 
 def clean(config: Config, name: str) -> str:
@@ -22,6 +29,7 @@ def clean(config: Config, name: str) -> str:
         raise KilnError(
             f"There is no dataset {name}: {suggest(name, [*config.datasets, *present])}"
         )
+    ownership.check_project(output / name)
     folder, held = output / name, locks.Locks(output)
     if not (held.try_acquire(locks.RUN) and held.try_acquire(name)):
         raise KilnError(f"A run is building in {output}. Wait for it to finish.")
@@ -33,7 +41,8 @@ def clean(config: Config, name: str) -> str:
             remove_file(file, output)
         for split in splits:
             remove_split(split, folder)
-        remove_tree(folder / WORK)
+        for name_in_folder in (WORK, ownership.WRITTEN):
+            remove_tree(folder / name_in_folder)
         remove_empty(folder, output)
     finally:
         held.release(name)
@@ -45,12 +54,20 @@ def clean(config: Config, name: str) -> str:
 def _made_from(splits: list[Path], folder: Path, config: Config) -> list[Path]:
     """Figures in a bucket stay."""
     configs = {Manifest.read(split).place.config for split in splits}
-    drawn = [f"{config.folders.figures}/{figure_name(folder.name, each)}.png" for each in configs]
-    found = [Path(p) for p in drawn if not files.in_bucket(p) and files.fingerprints([p])[p]]
-    keys = {
-        "audit.json": "fingerprint",
-        "croissant.json": "identifier",
-        kubeflow.FILE_NAME: "outputs",
+    names = [f"{figure_name(folder.name, each)}.png" for each in configs]
+    known = {
+        folder / "audit.json": is_a_fingerprint(fingerprint_in(folder / "audit.json")),
+        folder / "croissant.json": is_a_fingerprint(
+            fingerprint_in(folder / "croissant.json", "identifier")
+        ),
+        folder / kubeflow.FILE_NAME: is_kubeflow_of(folder / kubeflow.FILE_NAME, folder),
+        folder / CheckAudit.FILE_NAME: True,
     }
-    found += [folder / name for name, key in keys.items() if fingerprint_in(folder / name, key)]
-    return found + list(folder.glob(CheckAudit.FILE_NAME))
+    if not files.in_bucket(config.folders.figures):
+        drawn = files.fingerprints([f"{config.folders.figures}/{name}" for name in names])
+        known |= {Path(path): fingerprint is not None for path, fingerprint in drawn.items()}
+    return [
+        file
+        for file, recognised in known.items()
+        if file.exists() and (recognised or ownership.record_of(file, folder).exists())
+    ]

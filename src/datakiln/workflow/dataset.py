@@ -1,11 +1,14 @@
 """One declared dataset: its configs and splits, and what they wait for."""
 
 import functools
+from collections.abc import Sequence
 
 from datakiln.config import DatasetSpec
+from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Folders
+from datakiln.pipeline.loading import loads_nothing
 from datakiln.pipeline.recipes import ScanRecipe
-from datakiln.sources.base import Layout
+from datakiln.sources.base import Layout, UpstreamSplit
 from datakiln.workflow.needs import FetchInput, PrepareInput
 from datakiln.workflow.scans import ScanSource
 from datakiln.workflow.sizes import Machine
@@ -16,22 +19,53 @@ class DatasetPlan:
     """Looks at the disk once, when first asked. Anything here may raise KilnError."""
 
     def __init__(
-        self, spec: DatasetSpec, folders: Folders, machine: Machine, rewritten: bool = False
+        self,
+        spec: DatasetSpec,
+        folders: Folders,
+        machine: Machine,
+        upstream: Sequence["DatasetPlan"],
+        rewritten: bool,
     ) -> None:
         """`rewritten` says that a rule of the user's may write an input during this run."""
         self.spec, self.folders, self._machine, self._rewritten = spec, folders, machine, rewritten
         self.name, self.folder = spec.name, folders.output / spec.name
+        self._upstream = upstream
         self._scans: dict[tuple[str | None, tuple[str, ...]], ScanSource] = {}
         self._splits: dict[tuple[str | None, str], dict[str, BuildSplit]] = {}
 
     @functools.cached_property
     def _source_layout(self) -> Layout:
+        for other in self._upstream:
+            if not other.layout:
+                raise KilnError(
+                    f"the splits of {other.name} are not known until it is prepared. Build it "
+                    "first, or give it `splits`."
+                )
+        self.spec.source.upstream[:] = [
+            UpstreamSplit(each.dataset, each.place.config, each.place.split, str(each.folder))
+            for each in self._upstream_splits
+        ]
         return self.spec.source.layout(self.folders) or {}
+
+    @functools.cached_property
+    def _upstream_splits(self) -> list[BuildSplit]:
+        return [
+            split
+            for other in self._upstream
+            for config in other.layout
+            for split in other.splits_of(config, other.spec.formats[0]).values()
+        ]
 
     @functools.cached_property
     def layout(self) -> Layout:
         """Each config's splits, with those of the holdout. Empty until `needs` show them."""
-        held = self.spec.holdout.fractions if self.spec.holdout else {}
+        held = self.spec.holdout.sizes if self.spec.holdout else {}
+        for splits in self._source_layout.values():  # the config's check may not have known them
+            if held and ("train" not in splits or held.keys() & set(splits)):
+                raise KilnError(
+                    f"a holdout needs a split named train and new names for its own, and the "
+                    f"source has {some(splits)}. Change `holdout`."
+                )
         return {config: (*splits, *held) for config, splits in self._source_layout.items()}
 
     @functools.cached_property
@@ -54,6 +88,9 @@ class DatasetPlan:
                 splits[split] = BuildSplit(
                     self._scan(config, split), split, format, self._machine, splits.values()
                 )
+            if format != (first := self.spec.formats[0]) and not loads_nothing(self.spec):
+                for split, each in splits.items():
+                    each.first_format = self.splits_of(config, first)[split]
         return self._splits[config, format]
 
     def splits(self, only: str | None = None) -> list[BuildSplit]:
@@ -73,5 +110,8 @@ class DatasetPlan:
             name = f"{name}/{origins[0]}"
         if (config, origins) not in self._scans:
             recipe = ScanRecipe(self.spec, self.folders, config, origins)
-            self._scans[config, origins] = ScanSource(recipe, name, self.needs, self._rewritten)
+            upstream = [each for each in self._upstream_splits if each.place.config == config]
+            self._scans[config, origins] = ScanSource(
+                recipe, name, self.needs, upstream, self._rewritten
+            )
         return self._scans[config, origins]

@@ -2,6 +2,8 @@
 
 import functools
 import json
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,10 @@ def fingerprint_in(path: str | Path, key: str = "fingerprint") -> str | None:
         return None
 
 
+def is_a_fingerprint(text: str | None) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", text or ""))
+
+
 def figure_name(dataset: str, config: str | None) -> str:
     return "-".join(filter(None, (dataset, config))).replace("/", "-")
 
@@ -46,16 +52,21 @@ def figures_folder(folders: Folders) -> Path:
 class Derived(Output):
     """Holds the fingerprint of its options and its splits, which its job is given."""
 
+    replaces_a_file = True
+
     def __init__(
         self, dataset: str, name: str, file: Path, splits: Sequence[BuildSplit], options: Any
     ) -> None:
         self.dataset, self.name, self.wildcards = dataset, name, {"dataset": dataset}
         self.file = self.path = str(file)
-        self.splits, self._options = splits, options
+        self.splits, self.options = splits, options
 
     @functools.cached_property
     def stored(self) -> str | None:
         return fingerprint_in(self.file)
+
+    def looks_like_ours(self) -> bool:
+        return is_a_fingerprint(self.stored)
 
     def why_stale(self) -> str | None:
         if self.stored is None:
@@ -63,14 +74,14 @@ class Derived(Output):
         if any(split.why_data_is_stale for split in self.splits):
             return "its data is stale"
         built = [split.manifest.fingerprint for split in self.splits if split.manifest]
-        same = self.stored == digest([self._options, built])
+        same = self.stored == digest([self.options, built])
         return None if same else "its data, options or version changed"
 
     def inputs(self) -> Inputs:
         return {"splits": self.splits}
 
     def arguments(self) -> Json:
-        return {"folders": [str(split.folder) for split in self.splits], "options": self._options}
+        return {"folders": [str(split.folder) for split in self.splits]}
 
 
 class DescribeConfig(Derived):
@@ -113,6 +124,9 @@ class DrawFigure(Derived):
 
     def why_stale(self) -> str | None:
         return None if self.stored == files.FOREIGN else super().why_stale()
+
+    def looks_like_ours(self) -> bool:
+        return self.stored is not None or self.destination != self.file
 
     def inputs(self) -> Inputs:
         return {} if self.stored == files.FOREIGN else super().inputs()
@@ -197,6 +211,7 @@ class WriteCroissant(Derived):
 
 class WriteKubeflow(Output):
     rule = "write_kubeflow"
+    replaces_a_file = True
 
     def __init__(self, dataset: DatasetPlan) -> None:
         self.name = self.dataset = dataset.name
@@ -206,6 +221,9 @@ class WriteKubeflow(Output):
         self._data_folder = str(dataset.folder / first)
         splits = [split for split in dataset.splits() if split.recipe.format == first]
         self._training = [split for split in splits if split.recipe.origin == "train"] or splits
+
+    def looks_like_ours(self) -> bool:
+        return is_kubeflow_of(Path(self.file), Path(self._data_folder).parent)
 
     def why_stale(self) -> str | None:
         path = Path(self.file)
@@ -223,3 +241,16 @@ class WriteKubeflow(Output):
     def arguments(self) -> Json:
         folders = [str(split.folder) for split in self._training]
         return {"data_folder": self._data_folder, "folders": folders}
+
+
+class WriteKubeflowElsewhere(WriteKubeflow):
+    rule = "write_kubeflow_elsewhere"
+
+    def __init__(self, dataset: DatasetPlan, path: str) -> None:
+        super().__init__(dataset)
+        self.file = self.path = os.path.normpath(path)
+        self.wildcards = {"metadata": self.file}
+
+
+def is_kubeflow_of(file: Path, dataset: Path) -> bool:
+    return f'dataset_download_path": "{dataset}/' in (fingerprint_in(file, "outputs") or "")

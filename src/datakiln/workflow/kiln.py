@@ -6,20 +6,23 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from datakiln.config import Config, check_config, load_config
 from datakiln.core.errors import KilnError
+from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
 from datakiln.core.system import machine
 from datakiln.core.system.store import remove_empty
-from datakiln.reports.figures.files import in_bucket
+from datakiln.pipeline.job import STATE
+from datakiln.workflow.host import Host
 from datakiln.workflow.jobs import Jobs
 from datakiln.workflow.launching import SCRIPTS, Launcher
 from datakiln.workflow.needs import AwaitSplits
 from datakiln.workflow.output import Output
-from datakiln.workflow.paths import Paths
+from datakiln.workflow.paths import Outline, Paths
 from datakiln.workflow.plan import Plan, Verdict
 from datakiln.workflow.recipes import RecipeFiles, date_in_the_past
 from datakiln.workflow.run import Run, summary
@@ -45,17 +48,23 @@ class Kiln:
         self._is_module = not self._workflow.modifier.is_main_snakefile()
         self._plans = bool(self._workflow.is_main_process)
         self._terminal = self._calm_terminal(snakefile["logger"])
-        try:
-            self._config = self._read_config(snakefile["config"])
-            self.paths = Paths(self._config)
-        except (KilnError, OSError) as error:
-            if self._terminal:
-                self._terminal.fatal = str(error)
-            raise snakefile["WorkflowError"](str(error)) from None
+        self._error, self._host = snakefile["WorkflowError"], Host(self._workflow)
         self._is_alone = not self._is_module and len(self._workflow.included_stack) == 1
-        self._is_large = self._is_alone and len(self._config.datasets) > _MANY_DATASETS
-        self.figures_in_bucket = in_bucket(self._config.folders.figures)
-        self._names, self._run = Targets(self._config), Run(self._config.folders.output)
+        settings = self._workflow.config_settings
+        given = snakefile["config"] if self._is_module else dict(settings.config)
+        which = digest(repr([given, [os.path.abspath(each) for each in settings.configfiles]]))
+        self._outline_file = STATE / "outlines" / f"{which[:12]}.json"
+        try:
+            if self._plans or not self._outline_file.exists():
+                self._config = self._read_config(given)
+                self._outline, self._names = Outline.of(self._config), Targets(self._config)
+            else:  # the config may have been edited while the job was waiting
+                self._outline = Outline.read(self._outline_file)
+            self.paths = Paths(self._outline)
+        except (KilnError, OSError) as error:
+            self._stop(str(error))
+        self._is_large = self._is_alone and len(self._outline.datasets) > _MANY_DATASETS
+        self._run = Run(self._outline.folders.output)
         self._files = RecipeFiles(self.paths.recipes, self._run.folder.name)
         methods = self._workflow.deployment_settings.deployment_method
         self._launcher = Launcher(conda=any(method.name == "CONDA" for method in methods))
@@ -66,6 +75,11 @@ class Kiln:
         if self._plans:
             # A module has no `onsuccess`, and a run with nothing to do does not call it.
             atexit.register(self._finish, os.getcwd())
+
+    def _stop(self, message: str) -> NoReturn:
+        if self._terminal:
+            self._terminal.fatal = message
+        raise self._error(message) from None
 
     def _calm_terminal(self, logger: Any) -> Terminal | None:
         """A workflow that uses this one as a module keeps its own output."""
@@ -83,37 +97,29 @@ class Kiln:
             return check_config(given, "The module's config") if given else load_config()
         settings = self._workflow.config_settings
         files = [Path(os.path.relpath(path)) for path in settings.configfiles]
-        return load_config(files or [Path("config.yaml")], dict(settings.config))
+        return load_config(files or [Path("config.yaml")], given)
 
     # Snakemake knows its executor, its targets and the user's rules only after the Snakefile.
 
     @functools.cached_property
     def _machine(self) -> Machine:
         cores = min(self._workflow.resource_settings.cores or 1, machine.cores())
+        if self._workflow.non_local_exec and self._executes:
+            self._outline.save(self._outline_file)
         return Machine(cores, cluster=self._workflow.non_local_exec)
 
     @functools.cached_property
     def _targets(self) -> Targets:
-        return Targets(self._config, self._machine, self._made_by_a_rule)
+        return Targets(self._config, self._machine, self._host.makes)
 
     @functools.cached_property
     def _plan(self) -> Plan:
-        return Plan(self._config, self._machine, self._is_forced, self._made_by_a_rule)
+        return Plan(self._config, self._machine, self._is_forced, self._host.makes)
 
     @functools.cached_property
     def _executes(self) -> bool:
         workflow = self._workflow
         return workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
-
-    @functools.cached_property
-    def _rules_with_outputs(self) -> list[Any]:
-        return [rule for rule in self._workflow.rules if rule.output]
-
-    def _made_by_a_rule(self, path: str) -> bool:
-        plain = os.path.normpath(path)
-        return "{" not in path and any(
-            pattern.match(plain) for rule in self._rules_with_outputs for pattern in rule.output
-        )
 
     def _is_forced(self, output: Output) -> bool:
         dag, file = self._workflow.dag, self.paths.declared(output.file)
@@ -133,36 +139,63 @@ class Kiln:
     def other_targets(self) -> str:
         return self.paths.others(self._names.with_unknown_splits() if self._plans else [])
 
-    def ready(self, target: str) -> list[Callable[[Any], list[str]]]:
+    def ready(self, target: str) -> Callable[[Any], list[str]]:
         """The files of any target, as the input of a rule."""
-        if target not in ("all", "all_figures"):
-            return [lambda _: self._target_files(target, None)]
-        # A dataset that waits for its checkpoint must not hold back the others.
-        shares = [*self._names.regular, ""]
-        return [lambda _, only=only: self._target_files(target, only) for only in shares]  # type: ignore[misc]
+        if self._plans and not self._names.is_name(target) and not self._names.outputs(target):
+            self._stop(self._names.unknown(target))
+        # A rule with no input at all would count as a job.
+        return lambda _: self._files_of(lambda: self._targets.outputs(target)) or self._nothing
 
-    def path_target(self, wildcards: Any) -> list[str]:
-        files = self._target_files(wildcards.path, None)
-        if files != [_NOT_OURS] and not os.path.lexists(wildcards.path):
-            self._not_there.append(Path(wildcards.path))
+    def each_dataset(self, target: str) -> list[Callable[[Any], list[str]]]:
+        """The input of `all` or `all_figures`. A dataset at its checkpoint holds back no other."""
+        names = [*self._names.regular, ""] if self._plans else []
+        return [self._share(target, name) for name in names]
+
+    def _share(self, target: str, name: str) -> Callable[[Any], list[str]]:
+        def files(_: Any) -> list[str]:
+            lean = self._is_large and self._workflow.executor_plugin is not None
+            found = self._files_of(lambda: self._targets.share(target, name), lean)
+            return found if found or name else self._nothing
+
         return files
 
-    def _target_files(self, target: str, only: str | None) -> list[str]:
+    @property
+    def _nothing(self) -> list[str]:
+        return [self._ancient(str(SCRIPTS))]
+
+    def path_target(self, wildcards: Any) -> list[str]:
+        path = wildcards.path
         if not self._plans:
             return []
-        outputs = self._once_prepared(lambda: self._targets.outputs(target, only))
-        if not outputs and not self._targets.is_name(target):
-            return [_NOT_OURS]
+        files = self._files_of(lambda: self._targets.outputs(path))
+        if files and not os.path.lexists(path):
+            self._not_there.append(Path(path))
+        return files or [_NOT_OURS]
+
+    def check_path(self, wildcards: Any, input: Any) -> str:
+        """Snakemake asks this as the job starts. It would create an empty file that is absent."""
+        path = wildcards.path
+        if (
+            self._plans
+            and self._executes
+            and self._targets.is_in_a_split(path)
+            and not os.path.exists(path)
+        ):
+            self._stop(f"There is no target {path}: its split is built, and has no such file.")
+        return str(path)
+
+    def _files_of(
+        self, outputs: Callable[[], list[Output]], only_if_stale: bool = False
+    ) -> list[str]:
+        if not self._plans:
+            return []
+        found = self._once_prepared(outputs)
+        files = [self.paths.declared(output.file) for output in found]
         if self._workflow.dag_settings.forcetargets and not self._is_module:
-            self._forced |= {self.paths.declared(output.file) for output in outputs}
-        verdicts = self._plan.add(outputs)
-        self._asked_for |= {output.dataset for output in outputs}
-        if only and self._is_large and self._workflow.executor_plugin:
-            verdicts = verdicts if any(verdict.may_run for verdict in verdicts) else []
-        files = [self.paths.declared(verdict.output.file) for verdict in verdicts]
-        if files or only:
-            return files
-        return [self._ancient(str(SCRIPTS))]  # a rule with no input at all would count as a job
+            self._forced.update(files)
+        self._asked_for |= {output.dataset for output in found}
+        verdicts = self._plan.add(found)
+        return files if not only_if_stale or any(each.may_run for each in verdicts) else []
 
     def _once_prepared(self, outputs: Callable[[], list[Output]]) -> list[Output]:
         """Snakemake's `get` raises until a checkpoint has run, and it then asks again."""
@@ -231,7 +264,7 @@ class Kiln:
             name: [self.paths.declared(other.output.file) for other in others]
             for name, others in verdict.inputs.items()
         }
-        named |= {"recipe": [path], "source": [*map(os.path.normpath, verdict.sources)]}
+        named |= {"recipe": [path], "source": list(verdict.sources)}
         if not verdict.reason:
             self._forget_other_inputs(path, file, named)
         if not verdict.may_run:
@@ -278,7 +311,7 @@ class Kiln:
         """A module has no profile, so a job would run again for no longer needing its scan."""
         if any(trigger.name == "INPUT" for trigger in self._workflow.rerun_triggers):
             before = self._files.read(path).get("inputs", inputs)
-            if sorted(filter(None, before.values())) != sorted(filter(None, inputs.values())):
+            if set(chain(*before.values())) != set(chain(*inputs.values())):
                 self._workflow.persistence.cleanup_metadata(file)
 
     def _finish(self, working_directory: str) -> None:

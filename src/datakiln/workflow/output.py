@@ -50,6 +50,15 @@ class Output(abc.ABC):
     environment: str = "base"
     """The file in envs/ that the job runs in."""
 
+    forced: bool = False
+    """Whether the user asked for its job. The plan sets this before it asks anything."""
+    replaces_a_file: ClassVar[bool] = False
+    """Whether a user may have a file of their own in its place. See `ownership`."""
+
+    def looks_like_ours(self) -> bool:
+        """Whether a file in its place, of which there is no record, is from an older datakiln."""
+        return False
+
     @property
     def destination(self) -> str:
         """Where the job writes: `file`, unless that stands in for an object in a bucket."""
@@ -66,6 +75,10 @@ class Output(abc.ABC):
     def preparation(self) -> Inputs:
         """What has to be done first, but only if the job runs."""
         return {}
+
+    def better_after(self) -> Sequence["Output"]:
+        """Outputs whose work it can take over, if this run makes them anyway."""
+        return ()
 
     def sources(self) -> Sequence[str]:
         """The user's own paths that it is made from. A rule of the user's may write them."""

@@ -1,6 +1,8 @@
 """How paths are spelt for Snakemake, which takes anything in braces for a wildcard."""
 
 import contextlib
+import dataclasses
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -9,25 +11,53 @@ from pathlib import Path
 from datakiln.config import Config
 from datakiln.core import discovery
 from datakiln.core.fingerprint import digest
+from datakiln.core.options import Folders
+from datakiln.core.system.store import write_file
 from datakiln.pipeline.job import STATE
+from datakiln.reports.figures.files import in_bucket
 from datakiln.workflow.derived import figures_folder
 
 _MOST_NAMES = 100
 """A longer list makes slow patterns. A file that is not ours is then declined by its rule."""
 
 
+@dataclasses.dataclass(frozen=True)
+class Outline:
+    """All of a config that the rules' patterns depend on."""
+
+    folders: Folders
+    datasets: list[str]
+    kubeflow_files: list[str]
+
+    @classmethod
+    def of(cls, config: Config) -> "Outline":
+        given = [spec.kubeflow for spec in config.datasets.values()]
+        files = [os.path.normpath(path) for path in given if isinstance(path, str)]
+        return cls(config.folders, list(config.datasets), files)
+
+    def save(self, path: Path) -> None:
+        folders = [str(each) for each in dataclasses.astuple(self.folders)]
+        write_file(path, json.dumps([folders, self.datasets, self.kubeflow_files]).encode())
+
+    @classmethod
+    def read(cls, path: Path) -> "Outline":
+        (output, downloads, figures), datasets, files = json.loads(path.read_bytes())
+        return cls(Folders(Path(output), Path(downloads), figures), datasets, files)
+
+
 class Paths:
-    def __init__(self, config: Config) -> None:
-        self._folders = config.folders
+    def __init__(self, outline: Outline) -> None:
+        self._folders = outline.folders
         self._links: dict[str, Path] = {}
-        self.results = self._plain(config.folders.output)
-        self.figures = Path(self.declared(str(figures_folder(config.folders))))
-        self.figures = self._plain(self.figures)
-        self.logs = STATE / "logs" / digest(str(config.folders.output))[:8]
+        self.results = self._plain(self._folders.output)
+        self.figures = self._plain(Path(self.declared(str(figures_folder(self._folders)))))
+        self.figures_in_bucket = in_bucket(self._folders.figures)
+        self.logs = STATE / "logs" / digest(str(self._folders.output))[:8]
         self.recipes = STATE / "recipes" / self.logs.name
-        many = len(config.datasets) > _MOST_NAMES
-        self.datasets = r"[\w-]+" if many else any_of(config.datasets)
+        many = len(outline.datasets) > _MOST_NAMES
+        self.datasets = r"[\w-]+" if many else any_of(outline.datasets)
         self.formats = any_of(discovery.names("formats"))
+        self.kubeflow_files = any_of(outline.kubeflow_files)
 
     def _plain(self, folder: Path) -> Path:
         """A folder with braces in its path is declared through a link."""
@@ -51,11 +81,13 @@ class Paths:
         """Matches the targets that are neither a rule's name nor a rule's output."""
         output, drawn = str(self._folders.output), os.path.normpath(self._folders.figures)
         below = f"{self.datasets}(?:/(?:splits|configs|{self.formats}(?:/.*)?))?"
+        # As in results/digits/npz/train, results/figures, and a split of an unprepared dataset.
         patterns = [
             _escape(os.path.join(output, "").removeprefix("./")) + below,
             f"{any_of([output, drawn, f'{drawn}/tfds'])}",
             f"{any_of(with_unknown_splits)}_[^/.]+",
         ]
+        # Anything in these folders under another spelling, such as an absolute one.
         for folder, declared in ((output, self.results), (drawn, self.figures)):
             spellings = {folder, os.path.abspath(folder), os.path.relpath(folder)}
             outside = spellings - {str(declared)}

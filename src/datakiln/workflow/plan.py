@@ -2,13 +2,16 @@
 
 import collections
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 from datakiln.config import Config
 from datakiln.config.models import Resources
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Json
-from datakiln.workflow import sizes
+from datakiln.workflow import ownership, sizes
+from datakiln.workflow.derived import Derived
 from datakiln.workflow.needs import FetchInput
 from datakiln.workflow.output import Output
 from datakiln.workflow.upkeep import RefuseDataset
@@ -25,7 +28,6 @@ class Verdict:
     """Why its job has to run."""
     may_run: bool = False
     """Whether it is stale, or is made from something that a job may write during this run."""
-    forced: bool = False
     inputs: Mapping[str, Sequence["Verdict"]] = dataclasses.field(default_factory=dict)
     sources: Sequence[str] = ()
     """Those of the user's paths that a rule makes."""
@@ -45,10 +47,10 @@ class Plan:
         config: Config,
         machine: sizes.Machine,
         is_forced: Callable[[Output], bool] = lambda _: False,
-        made_by_a_rule: Callable[[str], bool] = lambda _: False,
+        made_by_rules: Callable[[str], list[str]] = lambda _: [],
     ) -> None:
         self._config, self._machine = config, machine
-        self._is_forced, self._made = is_forced, made_by_a_rule
+        self._is_forced, self._made = is_forced, made_by_rules
         self._verdicts: dict[tuple[str, ...], Verdict] = {}
         self._new: list[Verdict] = []
         self._grouped_seconds: collections.Counter[str] = collections.Counter()
@@ -97,15 +99,22 @@ class Plan:
     def _examine(self, verdict: Verdict) -> None:
         output = verdict.output
         inputs = {name: [*map(self._judge, each)] for name, each in output.inputs().items()}
-        verdict.forced = self._is_forced(output)
-        verdict.sources = [path for path in output.sources() if self._made(path)]
-        verdict.reason = output.why_stale() or (FORCED if verdict.forced else None)
-        if output.is_temporary and verdict.sources and not verdict.forced:
+        output.forced = self._is_forced(output)
+        verdict.sources = [made for path in output.sources() for made in self._made(path)]
+        verdict.reason = output.why_stale() or (FORCED if output.forced else None)
+        if output.is_temporary and verdict.sources and not output.forced:
             verdict.reason = None  # it runs if the user's rule does, or if a stale split needs it
         upstream = any(other.may_run for each in inputs.values() for other in each)
         verdict.may_run = bool(verdict.reason or verdict.sources or upstream)
         if verdict.may_run:
             inputs |= {n: [*map(self._judge, each)] for n, each in output.preparation().items()}
+            self._check_ownership(output)
+            planned = (self.find(each.rule, each.wildcards) for each in output.better_after())
+            inputs["first_format"] = [
+                each
+                for each in planned
+                if each and each.reason and verdict.reason and not each.refusal
+            ]
             before = [other for each in inputs.values() for other in each]
             refusals = [other.refusal for other in before if other.refusal]
             if refusals:
@@ -114,22 +123,45 @@ class Plan:
             output.cost()  # an input that cannot even be measured is refused here
         verdict.inputs = inputs
 
+    def _record(self, output: Output) -> Path | None:
+        folder = self._config.folders.output / output.dataset
+        return ownership.record_of(output.file, folder) if output.replaces_a_file else None
+
+    def _check_ownership(self, output: Output) -> None:
+        if output.dataset and not isinstance(output, RefuseDataset):
+            ownership.check_project(self._config.folders.output / output.dataset)
+        record = self._record(output)
+        if (
+            record
+            and os.path.exists(output.file)
+            and not (record.exists() or output.looks_like_ours())
+        ):
+            raise KilnError(
+                f"{output.file} is in the way, and no build wrote it. Move or delete it."
+            )
+
     def _given(self, dataset: str) -> Resources:
         return self._config.datasets[dataset].resources if dataset else Resources()
 
     def recipe(self, verdict: Verdict) -> Json:
         """All that a job's process, and Snakemake on a cluster's node, need to know. Ask once."""
         output, folders = verdict.output, self._config.folders
-        given, group = self._given(output.dataset), self._group(output)
+        given, record = self._given(output.dataset), self._record(output)
+        spec = self._config.datasets.get(output.dataset)
+        group = None if verdict.inputs.get("first_format") else self._group(output)
         return {
             "rule": output.rule,
             "name": output.name,
             "title": verdict.title,
             "dataset": output.dataset,
-            "config": self._config.datasets[output.dataset].raw if output.dataset else None,
+            "config": spec.raw if spec else None,
+            "upstream": spec.source.upstream if spec else [],
+            "record": str(record) if record else None,
+            "claims": not output.is_temporary,
             "folders": [str(folders.output), str(folders.downloads), folders.figures],
-            "force": verdict.forced,
+            "force": output.forced,
             "arguments": output.arguments(),
+            **({"made_with": output.options} if isinstance(output, Derived) else {}),
             "environment": output.environment,
             "group": group,
             **sizes.resources(output, given, self._machine, grouped=bool(group)),

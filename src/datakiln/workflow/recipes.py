@@ -40,7 +40,7 @@ class RecipeFiles:
 
     def is_fresh(self, path: str) -> bool:
         try:
-            return os.stat(path).st_size == len(FRESH)
+            return Path(path).read_bytes() == FRESH
         except FileNotFoundError:
             _write(path, FRESH)
             return True
@@ -67,7 +67,6 @@ def _write(path: str, data: bytes) -> None:
 
 def date_in_the_past(file: str) -> None:
     """A copy or another machine's clock can leave a file of ours dated after a new recipe."""
-    earlier = time.time() - 2
     with contextlib.suppress(OSError):
-        if os.stat(file).st_mtime > earlier + 2:
-            os.utime(file, (earlier, earlier))
+        if os.stat(file).st_mtime > (now := time.time()):
+            os.utime(file, (now - 2, now - 2))

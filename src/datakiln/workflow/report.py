@@ -13,6 +13,7 @@ from datakiln.workflow.output import MISSING, Cost, Inputs, Output
 
 class WriteReport(Output):
     rule = "write_report"
+    replaces_a_file = True
 
     def __init__(
         self, folder: Path, datasets: Sequence[DatasetPlan], figures: Sequence[Output]
@@ -26,6 +27,12 @@ class WriteReport(Output):
         }
         self._figures = [{"scope": figure.dataset, "path": figure.path} for figure in figures]
         self._datasets = [_entry(dataset) for dataset in datasets]
+
+    def looks_like_ours(self) -> bool:
+        return (
+            stored_fingerprint(Path(self.file)) is not None
+            or b"<!-- stamp " in Path(self.file).read_bytes()[-100:]
+        )
 
     def why_stale(self) -> str | None:
         stored = stored_fingerprint(Path(self.file))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from datakiln.core.errors import KilnError
+from datakiln.core.errors import KilnError, without_controls
 from datakiln.core.schema import Json
 from datakiln.core.system import locks
 from datakiln.core.system.store import WORK, remove_empty, remove_tree, restore
@@ -91,8 +91,9 @@ def summary(outcomes: list[Json]) -> str:
             text = f"error: {job['dataset'] or job['name']}: {job['error']}\n  log: {job['log']}"
             errors.setdefault((job["dataset"], job["error"]), text)
     notes = [line for key in sorted(made) for line in _abridged(sorted(made[key]))]
+    notes += _abridged(sorted({line for job in outcomes for line in job["changes"]}))
     warnings = [f"warning: {line}" for job in outcomes for line in job["warnings"]]
-    return "\n".join([*notes, *dict.fromkeys(warnings), *errors.values()])
+    return without_controls("\n".join([*notes, *dict.fromkeys(warnings), *errors.values()]))
 
 
 def _abridged(lines: list[str]) -> list[str]:

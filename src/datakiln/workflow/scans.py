@@ -24,10 +24,16 @@ class ScanSource(Output):
     sized_by_user = True
 
     def __init__(
-        self, recipe: ScanRecipe, name: str, needs: Sequence[FetchInput], rewritten: bool
+        self,
+        recipe: ScanRecipe,
+        name: str,
+        needs: Sequence[FetchInput],
+        upstream: Sequence[Output],
+        rewritten: bool,
     ) -> None:
         """`rewritten` says that a rule of the user's may write the input during this run."""
         self.recipe, self.needs, self.rewritten = recipe, needs, rewritten
+        self.upstream = upstream
         self.name, self.dataset = name, recipe.spec.name
         self.wildcards = {"dataset": self.dataset, "scan": name.replace("/", "-")}
         folder = recipe.folders.output / self.dataset
@@ -43,9 +49,13 @@ class ScanSource(Output):
         return self._files[step]
 
     @functools.cached_property
+    def upstream_is_stale(self) -> bool:
+        return any(each.why_stale() for each in self.upstream)
+
+    @functools.cached_property
     def input_is_there(self) -> bool:
         """Raises KilnError if it is absent, and nothing is going to make it."""
-        if self._own_needs:
+        if self._own_needs or self.upstream_is_stale:
             return False
         try:
             self.files()
@@ -60,6 +70,9 @@ class ScanSource(Output):
             return "its input is not ready"
         scanned = read_scan(self.recipe)
         return None if scanned and self.files().match(scanned["inputs"]) else "not scanned"
+
+    def inputs(self) -> Inputs:
+        return {"datasets": self.upstream}
 
     def preparation(self) -> Inputs:
         return {"downloads": self._own_needs}

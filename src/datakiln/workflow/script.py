@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from datakiln.config.check import parse_dataset
-from datakiln.core.errors import KilnError
+from datakiln.core.errors import KilnError, without_controls
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Manifest
 from datakiln.core.options import Folders
@@ -21,6 +21,8 @@ from datakiln.core.system import progress
 from datakiln.core.system.store import link_or_copy
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
+from datakiln.sources.base import UpstreamSplit
+from datakiln.workflow.ownership import claim
 
 FRESH = b'{"fresh": true}\n'
 """The recipe of a job that has nothing to do."""
@@ -45,14 +47,19 @@ def main(function: Callable[..., None]) -> None:
     kept = Path(recipe["run"], recipe["rule"], arguments.recipe.name)
     if arguments.log:
         progress.log_to(arguments.log, kept.with_suffix(".progress") if recipe["bars"] else None)
-        _keep(kept, arguments.log, _outcome(recipe, [], [], _KILLED))
+        _keep(kept, arguments.log, _outcome(recipe, None, _KILLED))
     try:
         outcome = run(function, recipe, arguments.output, arguments.threads)
     except KeyboardInterrupt:
         sys.exit(130)
     with contextlib.suppress(OSError):
-        for line in (*outcome["notes"], *outcome["warnings"], outcome["error"] or "done"):
-            print(line, flush=True)
+        for line in (
+            *outcome["notes"],
+            *outcome["changes"],
+            *outcome["warnings"],
+            outcome["error"] or "done",
+        ):
+            print(without_controls(line), flush=True)
     if arguments.log and not _keep(kept, arguments.log, outcome) and outcome["error"]:
         progress.say(f"error: {recipe['name']}: {outcome['error']}")
     sys.exit(1 if outcome["error"] else 0)
@@ -94,27 +101,31 @@ def run(function: Callable[..., None], recipe: Json, output: str | None, threads
         print(task, flush=True)
         if recipe["dataset"]:
             job.spec = parse_dataset(recipe["dataset"], recipe["config"])
+            job.spec.source.upstream[:] = [UpstreamSplit(*each) for each in recipe["upstream"]]
+        if recipe["claims"]:
+            claim(job.folders.output / recipe["dataset"], recipe["record"], job.spec is not None)
         # The shared lock keeps another run from tidying the dataset's work folder away.
         with job.locks.hold(recipe["dataset"], shared=True), job.locks.hold(task):
             function(job, **_arguments(recipe, output))
     except Exception as error:
-        return _outcome(recipe, job.notes, job.warnings, _cause(error))
-    return _outcome(recipe, job.notes, job.warnings, None)
+        return _outcome(recipe, job, _cause(error))
+    return _outcome(recipe, job, None)
 
 
 def _arguments(recipe: Json, output: str | None) -> Json:
     arguments = dict(recipe["arguments"])
     if output:
         arguments["path"] = recipe.get("path", output)
-    if "options" in arguments:  # see `derived.Derived`
+    if "made_with" in recipe:  # see `derived.Derived`
         built = [Manifest.read(Path(folder)).fingerprint for folder in arguments["folders"]]
-        arguments["fingerprint"] = digest([arguments.pop("options"), built])
+        arguments["fingerprint"] = digest([recipe["made_with"], built])
     return arguments
 
 
-def _outcome(recipe: Json, notes: list[str], warnings: list[str], error: str | None) -> Json:
+def _outcome(recipe: Json, job: Job | None, error: str | None) -> Json:
     known = {key: recipe[key] for key in ("rule", "name", "dataset")}
-    return known | {"notes": notes, "warnings": warnings, "error": error, "ended": error != _KILLED}
+    said = {key: getattr(job, key, []) for key in ("notes", "changes", "warnings")}
+    return known | said | {"error": error, "ended": job is not None}
 
 
 def _cause(error: Exception) -> str:

@@ -14,13 +14,12 @@ from datakiln.core.schema import Json
 from datakiln.formats import get_format
 from datakiln.pipeline.describing import describe_split
 from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.stable import SHARDS
 from datakiln.reading import integrity
 from datakiln.workflow.needs import work_file
 from datakiln.workflow.output import MISSING, Cost, Inputs, Output
 from datakiln.workflow.scans import BYTES_A_SECOND, ScanSource
 from datakiln.workflow.sizes import Machine
-
-_INPUT_CHANGED = "input changed"
 
 
 class BuildSplit(Output):
@@ -37,6 +36,8 @@ class BuildSplit(Output):
     ) -> None:
         """`siblings` are the splits of its config in its format, this one included."""
         self.scan, self.machine, self._siblings = scan, machine, siblings
+        self.first_format: BuildSplit | None = None
+        """The same split in the format whose samples this one can take over."""
         self.recipe = SplitRecipe(scan.recipe, split, format)
         self.place, self.folder = self.recipe.place, self.recipe.folder
         self.name, self.dataset = f"{self.place} as {format}", scan.dataset
@@ -69,12 +70,19 @@ class BuildSplit(Output):
             return f"new version of: {', '.join(newer)}"
         if damage := integrity.known_damage(self.folder, self.manifest):
             return " ".join(min(damage.items()))
-        if not all(self._same_input(step, files) for step, files in built["inputs"].items()):
-            return _INPUT_CHANGED
+        if self._input_changed:
+            return "input changed"
         root = self.recipe.dataset_folder / self.recipe.format
         if integrity.outdated_index(root, (each.folder for each in self._siblings)):
             return "its format's index is out of date"
         return None
+
+    @functools.cached_property
+    def _input_changed(self) -> bool:
+        inputs = self.manifest.recipe["inputs"] if self.manifest else {}
+        steps = self.scan.recipe.spec.providers
+        same = (step in steps and self._same_input(step, files) for step, files in inputs.items())
+        return self.scan.upstream_is_stale or not all(same)
 
     def _same_input(self, step: str, summary: Json) -> bool:
         needs = [need for need in self.scan.needs if need.step == step]
@@ -90,7 +98,8 @@ class BuildSplit(Output):
     @property
     def _only_described(self) -> bool:
         """Whether the job has nothing to write but the split's small file."""
-        return bool(self.why_stale()) and not self.why_data_is_stale and not self.scan.rewritten
+        may_change = self.forced or self.scan.rewritten or self.why_data_is_stale
+        return bool(self.why_stale()) and not may_change
 
     @functools.cached_property
     def _pool(self) -> list["BuildSplit"]:
@@ -112,6 +121,12 @@ class BuildSplit(Output):
         ):
             return False
         return not any(each.ranges for each in self._together)
+
+    def inputs(self) -> Inputs:
+        return self.scan.inputs()
+
+    def better_after(self) -> Sequence[Output]:
+        return [self.first_format] if self.first_format else []
 
     def preparation(self) -> Inputs:
         if self._only_described:
@@ -142,12 +157,17 @@ class BuildSplit(Output):
             estimate = transform.estimate(estimate)
         share = 1.0
         if spec.holdout and self.recipe.origin == "train":
-            fractions = spec.holdout.fractions
-            share = fractions.get(self.place.split, 1 - sum(fractions.values()))
+            sizes, total = spec.holdout.sizes.items(), max(estimate.samples, 1)
+            fractions = {name: size if size < 1 else min(size / total, 1) for name, size in sizes}
+            share = fractions.get(self.place.split, max(1 - sum(fractions.values()), 0))
         size = estimate.stored_bytes if format.keeps_encodings else estimate.decoded_bytes
         size = size or estimate.stored_bytes
         per_shard = spec.shard_size or format.shard_samples or spec.source.shard_samples
-        shards = spec.shards or math.ceil(estimate.samples * share / per_shard)
+        if spec.limit and estimate.samples > spec.limit:
+            share *= spec.limit / estimate.samples
+        shards = spec.shards or (
+            SHARDS if spec.stable else math.ceil(estimate.samples * share / per_shard)
+        )
         share *= self._share_to_rewrite(shards)
         seconds = (estimate.load_seconds + size / BYTES_A_SECOND + estimate.samples / 1e5) * share
         threads = 1 + int(estimate.load_seconds * share)
@@ -155,8 +175,7 @@ class BuildSplit(Output):
 
     def _share_to_rewrite(self, shards: int) -> float:
         """Where a few files of many were edited, most shards will be kept."""
-        edited = self.why_data_is_stale is _INPUT_CHANGED and self.scan.input_is_there
-        if not edited or self.manifest is None:
+        if self.manifest is None or not (self.scan.input_is_there and self._input_changed):
             return 1.0
         files = self.scan.files()
         same_names = len(files) == self.manifest.recipe["inputs"]["source"]["files"]
@@ -210,6 +229,9 @@ class WriteShards(Output):
         file = Path(self.file)
         done = file.exists() and file.read_text() == self._split.coming_fingerprint
         return None if done else "not written"
+
+    def better_after(self) -> Sequence[Output]:
+        return self._split.better_after()
 
     def preparation(self) -> Inputs:
         return {"downloads": self._split.scan.needs, "scan": [self._split.scan]}

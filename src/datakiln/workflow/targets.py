@@ -26,9 +26,9 @@ class Targets:
         self,
         config: Config,
         machine: Machine | None = None,
-        made_by_a_rule: Callable[[str], bool] | None = None,
+        made_by_rules: Callable[[str], list[str]] | None = None,
     ) -> None:
-        self.config, self._machine, self._made = config, machine or Machine(), made_by_a_rule
+        self.config, self._machine, self._made = config, machine or Machine(), made_by_rules
         self.regular = [name for name, spec in config.datasets.items() if not spec.on_demand]
         self._datasets: dict[str, DatasetPlan] = {}
         self._prepared: set[str] = set()
@@ -36,8 +36,11 @@ class Targets:
     def dataset(self, name: str) -> DatasetPlan:
         if name not in self._datasets:
             spec = self.config.datasets[name]
+            upstream = [self.dataset(other) for other in spec.source.datasets()]
             rewritten = self._made is not None and any(map(self._made, spec.input_paths))
-            self._datasets[name] = DatasetPlan(spec, self.config.folders, self._machine, rewritten)
+            self._datasets[name] = DatasetPlan(
+                spec, self.config.folders, self._machine, upstream, rewritten
+            )
         return self._datasets[name]
 
     def look_again(self, name: str) -> None:
@@ -74,6 +77,12 @@ class Targets:
         is_fetch = target.removeprefix("fetch_") in self.config.datasets
         return is_fetch or target in GENERAL_TARGETS or target in self._named
 
+    def is_in_a_split(self, path: str) -> bool:
+        parents = Path(os.path.abspath(path)).parents
+        return any(
+            Path(os.path.abspath(each.path or each.file)) in parents for each in self._at(path)
+        )
+
     def with_unknown_splits(self) -> list[str]:
         return [name for name, splits in self._splits.items() if not splits]
 
@@ -85,13 +94,16 @@ class Targets:
             choices = [output.path for output in outputs if output.path] or choices
         return f"There is no target {target}: {suggest(target, choices)}"
 
-    def outputs(self, target: str, only: str | None = None) -> list[Output]:
-        """Empty for an unknown target. `only` is one dataset's share; "" is what none has."""
-        names = self.regular if only is None else [only] if only else []
-        catalog = only in (None, "")
+    def share(self, target: str, name: str) -> list[Output]:
+        """One dataset's part of `all` or `all_figures`. The catalogue is the part of ""."""
+        if not name:
+            return self._catalog
+        return self._select(target, [name], everything if target == "all" else figures)
+
+    def outputs(self, target: str) -> list[Output]:
+        """Empty for an unknown target."""
         if target in ("all", "all_figures"):
-            selected = self._select(target, names, everything if target == "all" else figures)
-            return selected + (self._catalog if catalog else [])
+            return [each for name in (*self.regular, "") for each in self.share(target, name)]
         if target == "report":
             return self._report()
         if target == "verify":
@@ -99,7 +111,7 @@ class Targets:
             folders = sorted(output.iterdir()) if output.is_dir() else []
             return [VerifyDataset(folder) for folder in folders if find_split_folders(folder)]
         if target == "fetch":
-            return self._downloads(names)
+            return self._downloads(self.regular)
         if target in self._named:
             name, selector = self._named[target]
             return self._select(target, [name], selector)
@@ -114,6 +126,9 @@ class Targets:
         """The outputs among which the one of this rule and these wildcards is, if there is one."""
         if rule == WriteReport.rule:
             return self._report()
+        if "metadata" in wildcards:
+            names = [name for name, spec in self.config.datasets.items() if spec.kubeflow]
+            return self._select(rule, names, everything)
         if "figure" in wildcards:
             return self._select(rule, self._drawn_as(wildcards["figure"]), figures)
         if wildcards.get("dataset") in self.config.datasets:
@@ -200,7 +215,9 @@ def everything(dataset: DatasetPlan) -> list[Output]:
         outputs.append(derived.Audit(dataset))
     if spec.audit and spec.audit.fail_on:
         outputs.append(derived.CheckAudit(dataset, spec.audit.fail_on))
-    if spec.kubeflow:
+    if isinstance(spec.kubeflow, str):
+        outputs.append(derived.WriteKubeflowElsewhere(dataset, spec.kubeflow))
+    elif spec.kubeflow:
         outputs.append(derived.WriteKubeflow(dataset))
     return [*outputs, derived.WriteCroissant(dataset, PruneDataset(dataset))]
 

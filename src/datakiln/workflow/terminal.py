@@ -12,6 +12,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from datakiln.core.errors import without_controls
 from datakiln.workflow.launching import SCRIPTS
 
 _CHATTER = re.compile(
@@ -92,7 +93,7 @@ class Terminal(logging.Filter):
         self._folder = folder.absolute()
 
     def _say(self, line: str) -> None:
-        tqdm.write(line, self._stream)
+        tqdm.write(without_controls(line), self._stream)
 
     def _begin(self, jobs: dict[str, int]) -> bool:
         if self._workflow.dryrun:
@@ -143,9 +144,13 @@ class Terminal(logging.Filter):
                     if path not in bars or bars[path].desc != label:
                         if path in bars:
                             bars[path].close()
-                        bars[path] = tqdm(
-                            None, label, total, False, self._stream, unit=f" {unit}", initial=done
-                        )
+                        shown: Any = {
+                            "desc": label,
+                            "total": total,
+                            "initial": done,
+                            "unit": f" {unit}",
+                        }
+                        bars[path] = tqdm(file=self._stream, leave=False, **shown)
                     bars[path].update(done - bars[path].n)
             self._jobs.refresh()
         for bar in (*bars.values(), self._jobs):

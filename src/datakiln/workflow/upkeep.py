@@ -1,7 +1,6 @@
 """The jobs that look after what is built, and the one that stands for what cannot be."""
 
 import functools
-import os
 from pathlib import Path
 
 from datakiln.core.fingerprint import digest
@@ -13,9 +12,10 @@ from datakiln.pipeline.pruning import built_splits
 from datakiln.reading import integrity
 from datakiln.reports import kubeflow
 from datakiln.workflow.dataset import DatasetPlan
-from datakiln.workflow.derived import CheckAudit
+from datakiln.workflow.derived import CheckAudit, is_kubeflow_of
 from datakiln.workflow.needs import work_file
 from datakiln.workflow.output import Cost, Inputs, Output
+from datakiln.workflow.ownership import record_of
 
 
 class PruneDataset(Output):
@@ -36,13 +36,16 @@ class PruneDataset(Output):
         declared = {split.folder for split in splits} | {split.recipe.file for split in splits}
         declared |= {config_file(folder, config) for config in self._dataset.layout}
         files = description_files(folder, declared)
-        if not spec.kubeflow:
-            files.append(folder / kubeflow.FILE_NAME)
+        metadata = folder / kubeflow.FILE_NAME
+        recorded = record_of(metadata, folder).exists() and spec.kubeflow is False
+        if spec.kubeflow is not True and (recorded or is_kubeflow_of(metadata, folder)):
+            files.append(metadata)
         if not (spec.audit and spec.audit.fail_on):
             files.append(folder / CheckAudit.FILE_NAME)
+        files = [each for each in files if each.exists()]
         return {
             "folders": [str(each) for each in built_splits(folder, declared)],
-            "files": [str(each) for each in files if os.path.exists(each)],
+            "files": [str(each) for file in files for each in (file, record_of(file, folder))],
         }
 
     def why_stale(self) -> str | None:

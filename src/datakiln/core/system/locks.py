@@ -38,12 +38,16 @@ class Locks:
         self._apply(name, fcntl.LOCK_UN)
 
     @contextlib.contextmanager
-    def hold(self, name: str, shared: bool = False) -> Iterator[None]:
-        """Wait for a lock. A job of a run that was killed may still have it."""
+    def hold(self, name: str, shared: bool = False, quiet: bool = False) -> Iterator[None]:
+        """Wait for a lock. A job of a run that was killed may still have it.
+
+        `quiet` is for a lock that the jobs of one run wait for as a matter of course.
+        """
         worth_saying = time.monotonic() + 2
         while not self.try_acquire(name, shared):
             if time.monotonic() > worth_saying:
-                say(f"waiting for another job to finish with {name}")
+                if not quiet:
+                    say(f"waiting for another job to finish with {name}")
                 self._apply(name, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
                 break
             time.sleep(0.02)

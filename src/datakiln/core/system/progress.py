@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from datakiln.core.errors import without_controls
+
 _LINE_INTERVAL = 5.0
 _BAR_INTERVAL = 0.5
 _terminal: int | None = None
@@ -29,6 +31,7 @@ def log_to(path: str, bar_file: Path | None) -> None:
 
 
 def say(message: str) -> None:
+    message = without_controls(message)
     # Neither a full disk nor a terminal that has gone is a reason to stop.
     with contextlib.suppress(OSError):
         print(message, file=sys.stderr, flush=True)

@@ -51,21 +51,30 @@ def remove_empty(folder: Path, up_to: Path) -> None:
 
 
 def swap_in(new: Path, target: Path, dataset: Path) -> None:
-    """Make `new` the folder `target`, and delete what was there."""
+    """Make `new` the folder `target`, or the one that it links to, and delete what was there."""
+    aside, target = (
+        dataset / _SET_ASIDE / target.relative_to(dataset),
+        Path(os.path.realpath(target)),
+    )
     target.parent.mkdir(parents=True, exist_ok=True)
+    if target.parent.stat().st_dev != new.stat().st_dev:
+        beside = target.with_name(f".{target.name}.new")
+        remove_tree(beside)
+        new = shutil.copytree(new, beside, symlinks=True)
     if not target.exists():
-        new.rename(target)
+        shutil.move(new, target)
     elif _exchange(new, target):
         remove_tree(new)
     else:
         # Two steps, as on NFS. Between them, `find_split_folders` looks where the old one went.
-        aside = dataset / _SET_ASIDE / target.relative_to(dataset)
-        remove_tree(aside)
+        # `move` copies what cannot be renamed, such as a folder in a container's lower layer.
+        discarded = aside.with_name(f".{aside.name}.old")
+        for leftover in (aside, discarded):
+            remove_tree(leftover)
         aside.parent.mkdir(parents=True, exist_ok=True)
-        target.rename(aside)
-        new.rename(target)
-        aside.rename(new)
-        remove_tree(new)
+        shutil.move(target, aside)
+        shutil.move(new, target)
+        remove_tree(aside.rename(discarded))
 
 
 def _exchange(first: Path, second: Path) -> bool:
@@ -80,7 +89,7 @@ def _exchange(first: Path, second: Path) -> bool:
     else:
         return False
     code = ctypes.get_errno()
-    if failed and code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+    if failed and code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EXDEV):
         raise OSError(code, os.strerror(code), str(second))
     return not failed
 
@@ -95,7 +104,7 @@ def restore(dataset: Path, only: Path | None = None) -> None:
     for aside, target in _set_aside(dataset).items():
         if only in (None, target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            aside.rename(target)
+            shutil.move(aside, os.path.realpath(target))
 
 
 def _set_aside(dataset: Path) -> dict[Path, Path]:

@@ -125,8 +125,10 @@ class Subject:
         found: dict[int, list[int]] = {label: [] for label in classes}
         runs = [(shard.samples, shard.class_counts) for shard in self.shards if self.balance]
         start = 0
-        for size, counts in runs or [(min(self.readable, SAMPLE), self.class_counts.tolist())]:
-            short = [label for label in classes if counts[label] and len(found[label]) < each]
+        for size, counts in runs or [
+            (min(self.readable, SAMPLE), dict(enumerate(self.class_counts)))
+        ]:
+            short = [label for label in classes if counts.get(label) and len(found[label]) < each]
             if short and self.label:
                 labels = np.asarray(self.read(range(start, start + size), [self.label])[self.label])
                 for label in short:

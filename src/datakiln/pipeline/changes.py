@@ -1,0 +1,112 @@
+"""What changed between two builds of a config. A sample is known by its content."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from datakiln.core.errors import some
+from datakiln.core.manifest import Manifest
+from datakiln.pipeline.samples import Samples
+
+Build = Mapping[str, tuple[Manifest, Samples]]
+"""By split."""
+
+
+class _Sample(NamedTuple):
+    split: str
+    label: str | None
+    position: int
+
+
+@dataclasses.dataclass
+class Changes:
+    by_kind: dict[str, list[tuple[_Sample | None, _Sample | None]]]
+    """The samples as they were and as they are, under words such as `moved from val to train`."""
+    into_train: int
+    """How many held-out samples are now in train."""
+    renumbered: list[str]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{len(found):,} {kind}" for kind, found in sorted(self.by_kind.items()))
+
+    def lines(self, old: Build, new: Build) -> list[str]:
+        """One for each sample that changed, with its name."""
+        before, after = ({split: each[1].names for split, each in b.items()} for b in (old, new))
+        lines = []
+        for kind, pairs in sorted(self.by_kind.items()):
+            for was, now in pairs:
+                sample, names = (now, after) if now else (was, before)
+                assert sample is not None
+                labels = (
+                    f" ({was.label} to {now.label})"
+                    if was and now and was.label != now.label
+                    else ""
+                )
+                lines.append(f"{kind}: {names[sample.split][sample.position]}{labels}")
+        return lines
+
+
+def compare(old: Build, new: Build) -> Changes:
+    before, after = _by_content(old), _by_content(new)
+    changes = Changes(collections.defaultdict(list), 0, _renumbered(old, new))
+    for content in sorted(before.keys() | after.keys()):
+        were, are = before.get(content, []), after.get(content, [])
+        if len(were) == len(are) == 1 and were[0][:2] == are[0][:2]:
+            continue
+        for was, now in _pairs(were, are):
+            if now and not was:
+                changes.by_kind[f"added to {now.split}"].append((was, now))
+            if was and not now:
+                changes.by_kind[f"removed from {was.split}"].append((was, now))
+            if was and now and was.label != now.label:
+                changes.by_kind["relabelled"].append((was, now))
+            if was and now and was.split != now.split:
+                changes.by_kind[f"moved from {was.split} to {now.split}"].append((was, now))
+                changes.into_train += now.split == "train"
+    return changes
+
+
+def _by_content(build: Build) -> dict[int, list[_Sample]]:
+    found = collections.defaultdict(list)
+    for split, (manifest, samples) in build.items():
+        kept, names = samples.results.kept, [*(manifest.class_names or ()), None]
+        rows = zip(
+            samples.contents[kept].tolist(), samples.results.labels[kept].tolist(), strict=True
+        )
+        for position, (content, label) in enumerate(rows):
+            found[content].append(_Sample(split, names[label], position))
+    return found
+
+
+def _pairs(were: list[_Sample], are: list[_Sample]) -> list[tuple[_Sample | None, _Sample | None]]:
+    """Match up copies: first those that are the same, then those in the same split, then any."""
+    pairs: list[tuple[_Sample | None, _Sample | None]] = []
+    for compared in (2, 1, 0):
+        waiting = collections.defaultdict(list)
+        for sample in were:
+            waiting[sample[:compared]].append(sample)
+        unmatched = []
+        for sample in are:
+            if twins := waiting[sample[:compared]]:
+                pairs.append((twins.pop(), sample))
+            else:
+                unmatched.append(sample)
+        were, are = [sample for twins in waiting.values() for sample in twins], unmatched
+    return [*pairs, *((sample, None) for sample in were), *((None, sample) for sample in are)]
+
+
+def _renumbered(old: Build, new: Build) -> list[str]:
+    if not old or not new:
+        return []
+    before, after = (next(iter(build.values()))[0].class_names or () for build in (old, new))
+    numbers = {name: number for number, name in enumerate(after)}
+    return [
+        f"{name!r} from {number} to {numbers[name]}"
+        for number, name in enumerate(before)
+        if numbers.get(name, number) != number
+    ]
+
+
+def renumbering(changes: Changes) -> str:
+    return f"class numbers changed: {some(changes.renumbered)}"

@@ -1,0 +1,181 @@
+"""The records of one split. Each is made once: a rebuild reads back those that it has."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.conform import conform
+from datakiln.core.errors import KilnError
+from datakiln.core.fingerprint import digest
+from datakiln.core.schema import LABEL, Array, Batch, Json, class_names_of, schema_from_json
+from datakiln.core.system.store import remove_tree, write_file
+from datakiln.core.work import COUNT, ROW, Work
+from datakiln.pipeline import loading
+from datakiln.pipeline.job import Job
+from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.reuse import Earlier, earlier_builds
+from datakiln.pipeline.rows import LISTED, loaded_sizes, names_of, row_fingerprints, runs
+from datakiln.pipeline.samples import Results, to_npz
+from datakiln.pipeline.spool import Spool, SpoolWriter
+
+_FIRST_ROWS = 64
+"""How many rows at a time show the schema of a step that has to learn it."""
+
+
+class Records:
+    def __init__(self, job: Job, recipe: SplitRecipe, scanned: Json, step_inputs: Json) -> None:
+        self._job, self._recipe, self._spec = job, recipe, job.dataset
+        self.spool = Spool(recipe.scan.folder / scanned["folder"], scanned["spool"])
+        self._source_schema = schema_from_json(scanned["schema"])
+        self.reuses = not loading.loads_nothing(self._spec)
+        # Unless the user's code can see them, a new name or label is no reason to load a sample.
+        sees_all = any(step.acts_on is None for step in self._spec.transforms.values())
+        self._listed = [] if sees_all else [name for name in LISTED if name in self.spool.names]
+        versions = {k: v for k, v in recipe.versions.items() if k != f"format {recipe.format}"}
+        bare = loading.without_classes_and_shapes(self._source_schema)
+        shaping = [recipe.options[key] for key in ("source", "options", "steps")]
+        self.recipe = digest([shaping, versions, step_inputs, bare])
+        """Of all that the samples share, whatever their split and format."""
+        self.learnt: Json = {}
+        if any(step.learns_schema for step in self._spec.transforms.values()):
+            self.learnt = self._earlier[0].learnt if self._earlier else self._learn()
+        self.schemas = loading.schemas_of(self._spec, self._source_schema, self.learnt)
+        self.schema = self.schemas[-1]
+
+    @functools.cached_property
+    def _earlier(self) -> list[Earlier]:
+        if self._job.force or not self.reuses:
+            return []
+        return list(earlier_builds(self._recipe.dataset_folder, self._recipe.place, self.recipe))
+
+    def fingerprints(self, rows: Array) -> Array:
+        return (
+            row_fingerprints(self.spool, rows, self._listed) if self.reuses else np.zeros(0, "S16")
+        )
+
+    def batches(self, rows: Array, results: Results) -> Iterator[tuple[Batch, Array]]:
+        """The records of these rows, and their places among them. Fills in `results` as it goes."""
+        places = np.arange(len(rows))
+        for run in runs(loaded_sizes(self.spool, rows, self.schemas)):
+            parts, missing = self._take_over(rows, places[run], results)
+            if len(missing):
+                work = self._work()
+                batch = loading.load(
+                    self._spec, self.spool, rows[missing], self._source_schema, work
+                )
+                batch = loading.apply_steps(self._spec, batch, self.schemas, work)
+                parts.append(self._record(batch, work, rows[missing], missing, results))
+            parts = [(batch, found) for batch, found in parts if len(found)]
+            if len(parts) == 1:
+                yield parts[0]
+            elif parts:
+                found = np.concatenate([each for _, each in parts])
+                batch = columns.concat([each for each, _ in parts])
+                yield columns.take(batch, np.argsort(found)), np.sort(found)
+
+    def _work(self) -> Work:
+        job = self._job
+        return Work(job.folders, self._recipe.scan.config, job.threads, self._spec.images_as)
+
+    def _record(
+        self, batch: Batch, work: Work, rows: Array, places: Array, results: Results
+    ) -> tuple[Batch, Array]:
+        """Put into `results` what became of the `rows` at these `places`."""
+        place_of = dict(zip(rows.tolist(), places.tolist(), strict=True))
+        results.dropped |= {
+            place_of[each.row]: (each.reason, each.is_error) for each in work.dropped
+        }
+        kept = np.array([place_of[row] for row in np.asarray(batch[ROW]).tolist()], np.int64)
+        if len(kept) + len(work.dropped) != len(rows):
+            raise KilnError("a source or a step lost rows without `work.reject` or `leave_out`.")
+        if not len(kept):
+            return {}, kept
+        results.kept[kept] = True
+        for name in batch:
+            if name.startswith(COUNT):
+                results.count(name.removeprefix(COUNT))[kept] = batch[name]
+        if self.reuses:
+            results.checksums[kept] = loading.checksums(batch, self._made)
+        return self._labelled(batch, kept, results), kept
+
+    def _labelled(self, batch: Batch, places: Array, results: Results) -> Batch:
+        if class_names_of(self.schema):
+            results.labels[places] = batch[LABEL]
+        return {name: batch[name] for name in self.schema}
+
+    @property
+    def _made(self) -> list[str]:
+        return [name for name in self.schema if name not in self._listed]
+
+    def _take_over(
+        self, rows: Array, places: Array, results: Results
+    ) -> tuple[list[tuple[Batch, Array]], Array]:
+        """The records that earlier builds have, and the places of the rows that they lack."""
+        parts: list[tuple[Batch, Array]] = []
+        if not self._earlier:
+            return parts, places
+        fingerprints = self.fingerprints(rows[places])
+        for earlier in self._earlier:
+            found, theirs = earlier.find(fingerprints)
+            kept = earlier.results.kept[theirs]
+            ours = places[found[kept]]
+            if len(ours):
+                batch = self._read_back(earlier, theirs[kept], rows[ours])
+                if batch is None:
+                    continue
+            results.copy_from(earlier.results, theirs, places[found])
+            if len(ours):
+                parts.append((self._labelled(batch or {}, ours, results), ours))
+            places, fingerprints = np.delete(places, found), np.delete(fingerprints, found)
+        return parts, places
+
+    def _read_back(self, earlier: Earlier, theirs: Array, rows: Array) -> Batch | None:
+        """None if the shards are damaged or have gone: the samples are then made again."""
+        with contextlib.suppress(Exception):  # damage shows as any error of a format's library
+            batch = earlier.read(theirs, self._made)
+            batch |= {name: self.spool.column(name, rows) for name in self._listed}
+            batch = conform(batch, self.schema, "an earlier build")
+            if (loading.checksums(batch, self._made) == earlier.results.checksums[theirs]).all():
+                return batch
+        return None
+
+    def _learn(self) -> Json:
+        """Make the first rows, once for all splits and formats, and keep them for their shards."""
+        folder = self._recipe.scan.folder / f"first-rows-{self.recipe[:20]}"
+        with self._job.locks.hold(f"the first rows of {self._recipe.scan.lock}", quiet=True):
+            if not (folder / "learnt.json").exists():
+                remove_tree(folder)
+                self._make_first_rows(SpoolWriter(folder))
+        learnt, description = json.loads((folder / "learnt.json").read_bytes())
+        made = Spool(folder, description)
+        with np.load(folder / "results.npz") as arrays:
+            fingerprints, results = arrays["fingerprints"], Results.from_arrays(arrays)
+        self._earlier.append(Earlier(fingerprints, results, learnt, lambda at, _: made.batch(at)))
+        return dict(learnt)
+
+    def _make_first_rows(self, writer: SpoolWriter) -> None:
+        steps = [name for name, step in self._spec.transforms.items() if step.learns_schema]
+        usable = np.sort(np.concatenate(self._recipe.scan.orders_from(self._recipe.origin)))
+        work = self._work()
+        for start in range(0, len(usable), _FIRST_ROWS):
+            rows = usable[start : start + _FIRST_ROWS]
+            batch = loading.load(self._spec, self.spool, rows, self._source_schema, work)
+            batch, learnt = loading.learn_steps(self._spec, batch, self._source_schema, work)
+            if columns.count(batch) and all(name in learnt for name in steps):
+                self.schema = loading.schemas_of(self._spec, self._source_schema, learnt)[-1]
+                rows = usable[: start + _FIRST_ROWS]
+                results = Results.none_yet(len(rows))
+                writer.add(self._record(batch, work, rows, np.arange(len(rows)), results)[0])
+                arrays = results.to_arrays() | {"fingerprints": self.fingerprints(rows)}
+                write_file(writer.folder / "results.npz", to_npz(arrays))
+                write_file(
+                    writer.folder / "learnt.json", json.dumps([learnt, writer.close()]).encode()
+                )
+                return
+        first = work.dropped[0]
+        (name,) = names_of(self.spool, self._recipe.origin, np.array([first.row]))
+        raise KilnError(f"no input could be used. The first: {name}: {first.reason}")

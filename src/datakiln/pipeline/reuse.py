@@ -1,0 +1,72 @@
+"""Samples that were built before, from which a rebuild takes all that it can."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from datakiln.core.manifest import Manifest, Place
+from datakiln.core.schema import Array, Batch, Json
+from datakiln.core.system.store import find_split_folders
+from datakiln.formats import as_written, get_format
+from datakiln.pipeline.samples import Results, read_samples
+from datakiln.reading import integrity
+from datakiln.reading.dataset import Dataset
+
+
+@dataclasses.dataclass
+class Earlier:
+    """Scanned rows by their fingerprints, with what became of them."""
+
+    fingerprints: Array
+    results: Results
+    learnt: Json
+    read_samples: Callable[[Array, Sequence[str]], Batch]
+    """The named fields, by position among the rows that were kept."""
+
+    @functools.cached_property
+    def _order(self) -> Array:
+        """A row that failed gets another try."""
+        failed = [row for row, (_, is_error) in self.results.dropped.items() if is_error]
+        order = np.argsort(self.fingerprints)
+        usable: Array = order[~np.isin(order, failed)]
+        return usable
+
+    @functools.cached_property
+    def _sorted(self) -> Array:
+        return np.asarray(self.fingerprints[self._order])
+
+    @functools.cached_property
+    def _positions(self) -> Array:
+        return np.asarray(np.cumsum(self.results.kept) - 1)
+
+    def find(self, fingerprints: Array) -> tuple[Array, Array]:
+        """Which of these it has, and in which of its own rows."""
+        if not len(self._order):
+            return np.arange(0), np.arange(0)
+        places = np.searchsorted(self._sorted, fingerprints).clip(max=len(self._order) - 1)
+        found = np.flatnonzero(self._sorted[places] == fingerprints)
+        return found, self._order[places[found]]
+
+    def read(self, rows: Array, fields: Sequence[str]) -> Batch:
+        return self.read_samples(self._positions[rows], fields)
+
+
+def earlier_builds(dataset: Path, place: Place, recipe: str) -> Iterator[Earlier]:
+    """The config's built splits whose samples have this recipe, the quickest to read first."""
+    manifests = {folder: integrity.read_or_none(folder) for folder in find_split_folders(dataset)}
+    built = [(f, m) for f, m in manifests.items() if m and m.place.config == place.config]
+    built.sort(key=lambda each: (each[1].place != place, get_format(each[1].format).read_rank))
+    for folder, manifest in built:
+        samples = read_samples(folder, manifest)
+        whole = all(map(get_format(manifest.format).gives_back, manifest.schema.values()))
+        if whole and samples and samples.facts["recipe"] == recipe and len(samples.fingerprints):
+            read = _reader(folder, manifest)
+            yield Earlier(samples.fingerprints, samples.results, samples.facts["learnt"], read)
+
+
+def _reader(folder: Path, manifest: Manifest) -> Callable[[Array, Sequence[str]], Batch]:
+    opened = functools.cache(lambda: Dataset([folder]))
+    return lambda rows, names: as_written(opened().read(rows, names, decode=False), manifest.schema)

@@ -1,0 +1,129 @@
+"""The list of samples that each built split keeps beside its manifest."""
+
+import contextlib
+import dataclasses
+import hashlib
+import io
+import json
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from datakiln.core.errors import KilnError
+from datakiln.core.manifest import META, Manifest
+from datakiln.core.schema import UNLABELLED, Array, Json
+
+SAMPLES = f"{META}/samples.npz"
+_COUNT = "count "
+
+
+@dataclasses.dataclass
+class Results:
+    """What became of some scanned rows."""
+
+    kept: Array
+    labels: Array
+    checksums: Array
+    """Of each built record, by which a rebuild knows that it has read it back whole."""
+    counts: dict[str, Array] = dataclasses.field(default_factory=dict)
+    """The steps' `COUNT` columns."""
+    dropped: dict[int, tuple[str, bool]] = dataclasses.field(default_factory=dict)
+    """For each row that is not kept: why, and whether that is an error."""
+
+    @classmethod
+    def none_yet(cls, rows: int) -> "Results":
+        labels = np.full(rows, UNLABELLED, np.int32)
+        return cls(np.zeros(rows, bool), labels, np.zeros(rows, np.uint32))
+
+    def count(self, name: str) -> Array:
+        return self.counts.setdefault(name, np.zeros(len(self.kept), np.int64))
+
+    def copy_from(self, other: "Results", theirs: Array, ours: Array) -> None:
+        self.kept[ours], self.labels[ours] = other.kept[theirs], other.labels[theirs]
+        self.checksums[ours] = other.checksums[theirs]
+        for name, counts in other.counts.items():
+            self.count(name)[ours] = counts[theirs]
+        for row in np.flatnonzero(~other.kept[theirs]):
+            self.dropped[int(ours[row])] = other.dropped[int(theirs[row])]
+
+    def to_arrays(self) -> dict[str, Array]:
+        dropped = _packed([[row, *self.dropped[row]] for row in sorted(self.dropped)])
+        counts = {_COUNT + name: each for name, each in sorted(self.counts.items()) if each.any()}
+        plain = {"kept": self.kept, "labels": self.labels, "checksums": self.checksums}
+        return plain | counts | {"dropped": dropped}
+
+    @classmethod
+    def from_arrays(cls, arrays: np.lib.npyio.NpzFile) -> "Results":
+        counts = {n.removeprefix(_COUNT): arrays[n] for n in arrays.files if n.startswith(_COUNT)}
+        dropped = {
+            row: (why, error) for row, why, error in json.loads(_unpacked(arrays["dropped"]))
+        }
+        return cls(arrays["kept"], arrays["labels"], arrays["checksums"], counts, dropped)
+
+
+@dataclasses.dataclass
+class Samples:
+    """Every scanned row of a split, in order. Those that `results` keeps are its samples."""
+
+    results: Results
+    packed_names: Array
+    contents: Array
+    """Numbers that are equal where the samples' content is."""
+    fingerprints: Array
+    """Of what each row was made from. Empty if making it again is as quick as reading it back."""
+    facts: Json
+    """`recipe`, the digest of what all rows share; `learnt`, the fields that steps showed; and
+    `shards`, each shard's fingerprint with its first row and the row after its last."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of the samples."""
+        names = json.loads(_unpacked(self.packed_names))
+        return [names[row] for row in np.flatnonzero(self.results.kept).tolist()]
+
+    def to_bytes(self) -> bytes:
+        own = {"names": self.packed_names, "contents": self.contents, "facts": _packed(self.facts)}
+        return to_npz(self.results.to_arrays() | own | {"fingerprints": self.fingerprints})
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Samples":
+        with np.load(io.BytesIO(data)) as arrays:
+            facts = json.loads(_unpacked(arrays["facts"]))
+            own = arrays["names"], arrays["contents"], arrays["fingerprints"]
+            return cls(Results.from_arrays(arrays), *own, facts)
+
+
+def read_samples(folder: Path, manifest: Manifest) -> Samples | None:
+    """None if the list is damaged, or the split was built before there were any."""
+    with contextlib.suppress(OSError, KeyError):
+        data = (folder / SAMPLES).read_bytes()
+        if hashlib.sha256(data).hexdigest() == manifest.extras[SAMPLES]["sha256"]:
+            return Samples.parse(data)
+    return None
+
+
+def sample_names(split_folder: Path | str) -> list[str]:
+    """What `exclude` calls each sample of a built split."""
+    folder = Path(split_folder)
+    if samples := read_samples(folder, Manifest.read(folder)):
+        return samples.names
+    raise KilnError(f"{folder / SAMPLES} is missing or damaged. Run `datakiln verify`, and build.")
+
+
+def pack_names(names: list[str]) -> Array:
+    return _packed(names)
+
+
+def to_npz(arrays: dict[str, Array]) -> bytes:
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **arrays)
+    return file.getvalue()
+
+
+def _packed(value: object) -> Array:
+    return np.frombuffer(zlib.compress(json.dumps(value).encode(), 1), np.uint8)
+
+
+def _unpacked(array: Array) -> bytes:
+    return zlib.decompress(array.tobytes())

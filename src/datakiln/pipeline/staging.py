@@ -1,0 +1,127 @@
+"""Puts the whole of a split together in its work folder, with its manifest."""
+
+import collections
+import dataclasses
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+from datakiln.config import DatasetSpec
+from datakiln.core.errors import KilnError, human_size
+from datakiln.core.fingerprint import digest
+from datakiln.core.manifest import MANIFEST, META, Manifest, Shard
+from datakiln.core.schema import Json
+from datakiln.core.system.store import link_or_copy, remove_tree, write_file
+from datakiln.formats import get_format
+from datakiln.pipeline.bad_inputs import refusal
+from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.samples import SAMPLES, Samples
+from datakiln.pipeline.sharding import SHARD_BYTES, SplitBuilder
+from datakiln.reading import integrity
+
+
+@dataclasses.dataclass(frozen=True)
+class Staged:
+    recipe: SplitRecipe
+    folder: Path
+    manifest: Manifest
+    samples: Samples
+
+
+def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
+    spec, format_, place = recipe.scan.spec, get_format(recipe.format), recipe.place
+    written = builder.shards(range(len(builder.bounds)))
+    samples, bad, unwanted = builder.samples(written)
+    if bad and spec.on_error == "fail":
+        raise refusal(spec.name, bad)
+    filled = [each for each in written if each.shard.samples]
+    if not filled:
+        first = [*bad, *unwanted][0]
+        raise KilnError(f"no input could be used. The first: {first['input']}: {first['reason']}")
+    shards = [
+        dataclasses.replace(each.shard, name=format_.shard_name(place, number, len(filled)))
+        for number, each in enumerate(filled)
+    ]
+    statistics, warnings = _measure(spec, shards)
+    manifest = Manifest(
+        place,
+        recipe.format,
+        builder.records.schema,
+        shards,
+        builder.recipe,
+        digest(builder.recipe),
+        rejected=builder.scanned["rejected"] + bad + unwanted,
+        warnings=builder.scanned["warnings"] + warnings,
+        about=builder.about,
+        statistics=statistics,
+    )
+    extras = format_.extras(manifest) | {SAMPLES: samples.to_bytes()}
+    vouched = {
+        name: {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+        for name, content in extras.items()
+    }
+    manifest = dataclasses.replace(manifest, extras=vouched)
+
+    new = recipe.work_folder / "new"
+    remove_tree(new)
+    new.mkdir()
+    for shard, each in zip(shards, filled, strict=True):
+        link_or_copy(each.path, new / shard.name)
+    for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
+        write_file(new / name, content)
+    _keep_foreign_files(recipe, new)
+    return Staged(recipe, new, manifest, samples)
+
+
+def _keep_foreign_files(recipe: SplitRecipe, new: Path) -> None:
+    """What a user put into the split's folder moves on into the new one."""
+    folder = recipe.folder
+    if not folder.exists():
+        return
+    ours = integrity.own_names(folder)
+    if (folder / META).exists() and integrity.read_or_none(folder) is None:
+        # The manifest is damaged, so only their names tell which files a build wrote.
+        owns = get_format(recipe.format).owns
+        ours |= {name for name in os.listdir(folder) if owns(recipe.place, name)}
+        ours |= set(os.listdir(new))
+    for path in folder.iterdir():
+        target = new / path.name
+        if path.name in ours:
+            continue
+        if target.exists():
+            raise KilnError(f"{path} is in the way, and no build wrote it. Move or delete it.")
+        if path.is_symlink():
+            target.symlink_to(os.readlink(path))
+        elif path.is_dir():
+            shutil.copytree(path, target, symlinks=True)
+        else:
+            link_or_copy(path, target)
+
+
+def _measure(spec: DatasetSpec, shards: list[Shard]) -> tuple[Json, list[str]]:
+    samples = sum(shard.samples for shard in shards)
+    counts: collections.Counter[str] = collections.Counter()
+    for shard in shards:
+        counts.update(shard.counts)
+    statistics: Json = {}
+    warnings: list[str] = []
+    for transform in spec.transforms.values():
+        measured, noticed = transform.report(counts, samples)
+        statistics |= measured
+        warnings += noticed
+    largest = max(shard.size for shard in shards)
+    if spec.stable and largest > 4 * SHARD_BYTES:
+        warnings.append(
+            f"a shard has {human_size(largest)}: raise `shards`, which rewrites them once"
+        )
+    if not spec.stable and spec.shards and spec.shards > len(shards):
+        warnings.append(f"{samples:,} samples fill only {len(shards):,} of {spec.shards:,} shards")
+    if not spec.stable and _sorted_by_class(shards):
+        warnings.append("most shards hold a single class: set `shuffle: true` to mix them")
+    return statistics, warnings
+
+
+def _sorted_by_class(shards: list[Shard]) -> bool:
+    alone = [set(shard.class_counts) for shard in shards if len(shard.class_counts) == 1]
+    return 2 * len(alone) > len(shards) and len(set().union(*alone)) > 1

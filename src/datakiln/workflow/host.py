@@ -1,0 +1,49 @@
+"""What the user's own rules, beside ours, have to do with the datasets."""
+
+import functools
+import os
+from typing import Any
+
+from datakiln.core.packaged import WORKFLOW
+from datakiln.core.system import progress
+
+
+class Host:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+        self._known: dict[str, list[str]] = {}
+
+    @functools.cached_property
+    def _outputs(self) -> list[tuple[str, Any]]:
+        """Ask only once Snakemake has read all rules."""
+        rules = self._workflow.rules
+        theirs = (rule for rule in rules if not rule.snakefile.startswith(f"{WORKFLOW}/rules/"))
+        return [(rule.name, pattern) for rule in theirs for pattern in rule.output]
+
+    def makes(self, path: str) -> list[str]:
+        """The outputs that are this path, lie in it or hold it, as their rules spell them."""
+        if path not in self._known:
+            self._known[path] = self._find(path) if self._outputs and "{" not in path else []
+        return self._known[path]
+
+    def _find(self, path: str) -> list[str]:
+        whole = os.path.abspath(path)
+        folder = os.path.dirname(whole.split("*")[0]) if "*" in path else whole
+        found = []
+        for rule, pattern in self._outputs:
+            spellings = (os.path.normpath(path), os.path.relpath(path), whole)
+            output = os.path.abspath(pattern)
+            if "*" not in path and (
+                matching := [each for each in spellings if pattern.match(each)]
+            ):
+                found.append(matching[0])
+            elif not (output.startswith(f"{folder}/") or f"{folder}/".startswith(f"{output}/")):
+                continue
+            elif pattern.contains_wildcard():
+                progress.say(
+                    f"warning: the rule {rule} writes into {path}, and its wildcards hide which "
+                    "files. Let one rule declare the folder as a directory(), or run it first."
+                )
+            else:
+                found.append(str(pattern))
+        return list(dict.fromkeys(found))

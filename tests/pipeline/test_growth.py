@@ -1,0 +1,134 @@
+"""Datasets that grow: what a rebuild takes over, what stays in place, and what it says."""
+
+import random
+import shutil
+
+import pytest
+
+from datakiln import KilnError
+from datakiln.core.images.stored import StoredPhoto
+from datakiln.pipeline.samples import sample_names
+from tests.tools.pictures import picture, save
+from tests.tools.project import Project, tree
+from tests.tools.samples import notes, texts, write_notes
+
+FORMATS = ["npz", "webdataset", "parquet", "tfds"]
+SPLITS = ["photos_train", "photos_val"]
+
+
+def photos(project, **options):
+    base = {"source": "images", "path": "photos", "holdout": {"val": 0.3}, "audit": False}
+    return project.configure(datasets={"photos": base | options})
+
+
+def add(project, numbers):
+    for k in numbers:
+        save(project.root / f"photos/{['cat', 'dog'][k % 2]}/{k}.jpg", picture(k))
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The name of each photo that a build reads to make a record."""
+    names, original = [], StoredPhoto._read
+    monkeypatch.setattr(StoredPhoto, "_read", lambda p: names.append(p.path) or original(p))
+    return names
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"shard_size": 5, "resize": {"size": 8}},
+        {"shard_size": 4},
+        {"stable": True, "shards": 3, "resize": {"size": 8, "dtype": "float32"}},
+    ],
+)
+def test_any_history_gives_the_bytes_of_a_build_from_nothing(project, tmp_path, options):
+    draw = random.Random(0)
+    add(project, range(20))
+    photos(project, formats=FORMATS, **options).build(*SPLITS)
+    for step in range(4):
+        removed, edited, renamed = draw.sample(sorted(project.root.glob("photos/*/*")), 3)
+        removed.unlink()
+        save(edited, picture(100 + step, 20 + step, 30))
+        moved = project.root / f"photos/{draw.choice(['ant', 'cat', 'dog'])}/moved{step}.jpg"
+        moved.parent.mkdir(exist_ok=True)
+        renamed.rename(moved)
+        add(project, [draw.randrange(200, 1000) for _ in range(draw.randrange(3))])
+        project.build(*SPLITS)
+        anew = Project(tmp_path / f"anew{step}")
+        shutil.copytree(project.root / "photos", anew.root / "photos")
+        photos(anew, formats=FORMATS, **options).build(*SPLITS)
+        assert tree(project.results) == tree(anew.results)
+
+
+@pytest.mark.parametrize("formats", [FORMATS, *([name] for name in FORMATS)])
+def test_only_new_photos_are_read_and_only_once_for_all_formats(project, read, formats):
+    add(project, range(20))
+    photos(project, formats=formats, resize={"size": 8}, shard_size=4).build(*SPLITS)
+    assert len(read) == 20
+    add(project, [20, 21])
+    (project.root / "photos/ant").mkdir()
+    (project.root / "photos/cat/0.jpg").rename(project.root / "photos/ant/renamed.jpg")
+    project.build(*SPLITS)
+    assert sorted(read[20:]) == ["photos/cat/20.jpg", "photos/dog/21.jpg"]
+
+
+def test_a_flipped_bit_is_not_taken_over(project, tmp_path):
+    add(project, range(10))
+    photos(project, resize={"size": 8}, formats=["webdataset"], holdout=None).build("photos_train")
+    shard = project.results / "photos/webdataset/train/train-0.tar"
+    data = bytearray(shard.read_bytes())
+    data[data.index(b"P6") + 50] ^= 1
+    shard.write_bytes(data)
+    add(project, [10])
+    project.build("photos_train")
+    rebuilt = tree(project.results)
+    shutil.rmtree(project.results / "photos")
+    project.build("photos_train")
+    assert tree(project.results) == rebuilt
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_under_stable_one_sample_changes_one_shard(project, format):
+    options = notes(stable=True, shards=4, holdout={"val": 0.3}, formats=[format])
+    project.configure(datasets={"notes": options})
+
+    def shards(rows):
+        write_notes(project.root / "notes.csv", rows)
+        output = project.build("notes_train", "notes_val").output
+        opened = project.open("notes", ["train", "val"]).manifests
+        return [shard for manifest in opened for shard in manifest.shards], output
+
+    before, _ = shards(400)
+    assert all(50 < shard.samples < 95 and len(shard.class_counts) == 2 for shard in before[:4])
+    after, output = shards(401)
+    assert sum(old.sha256 != new.sha256 for old, new in zip(before, after, strict=True)) == 1
+    assert "changed in notes: 1 added to " in output and "moved" not in output
+
+
+def test_a_rebuild_says_what_changed(project):
+    add(project, range(30))
+    photos(project).build()
+    held = set(sample_names(project.results / "photos/npz/val"))
+    add(project, range(30, 35))
+    (project.root / "photos/cat/2.jpg").unlink()
+    (project.root / "photos/ant").mkdir()
+    (project.root / "photos/cat/0.jpg").rename(project.root / "photos/ant/0.jpg")
+    output = project.build().output
+    train = {
+        name.replace("ant", "cat") for name in sample_names(project.results / "photos/npz/train")
+    }
+    assert f"{len(held & train)} moved from val to train" in output
+    assert f"{len(held & train)} held-out samples moved into train" in output
+    assert "`stable: true`" in output and "1 relabelled, 1 removed from" in output
+    assert "class numbers changed: 'cat' from 0 to 1, 'dog' from 1 to 2" in output
+
+
+def test_under_skip_a_rebuild_that_loses_most_samples_keeps_the_old_output(project):
+    write_notes(project.root / "notes.csv")
+    project.configure(datasets={"notes": notes(on_error="skip")}).build()
+    before = texts(project.open("notes"))
+    write_notes(project.root / "notes.csv", 10)
+    with pytest.raises(KilnError, match="only 10 of its 40 samples are left"):
+        project.build()
+    assert texts(project.open("notes")) == before

@@ -1,0 +1,56 @@
+import pytest
+
+from datakiln import KilnError
+from tests.tools.pictures import picture, save
+from tests.tools.samples import notes, write_notes
+
+FORMATS = ["npz", "webdataset", "parquet", "tfds"]
+
+
+def labelled(dataset, field):
+    return [(record[field], dataset.class_names[record["label"]]) for record in dataset]
+
+
+def test_classes_merge_by_name_and_an_edit_flows_through_snakemake(project):
+    (project.root / "a.csv").write_text("text,label\none,cat\ntwo,dog\n")
+    (project.root / "b.csv").write_text("text,label\nthree,ant\nfour,dog\n")
+    merged = {"source": "datasets", "from": ["a", "b"], "formats": FORMATS}
+    sources = {"a": notes(path="a.csv"), "b": notes(path={"train": "b.csv", "test": "a.csv"})}
+    project.configure(datasets={"both": merged} | sources).build("both_train", "both_test")
+    expected = [("one", "cat"), ("two", "dog"), ("three", "ant"), ("four", "dog")]
+    for format in FORMATS:
+        assert labelled(project.open("both", format=format), "text") == expected
+    assert labelled(project.open("both", "test"), "text") == expected[:2]
+    (project.root / "a.csv").write_text("text,label\nfive,cat\nsix,dog\n")
+    outcome = project.snakemake("both_train")
+    assert outcome.ok, outcome.output
+    assert project.open("both")[0]["text"] == "five"
+    assert project.build("both_train").jobs == []
+
+
+def test_photos_of_other_sizes_stay_their_files_and_take_steps(project):
+    save(project.root / "a/cat/1.jpg", picture(1))
+    save(project.root / "b/ant/2.png", picture(2, 10, 12))
+    datasets = {name: {"source": "images", "path": name, "labels": "folders"} for name in "ab"}
+    datasets["both"] = {"source": "datasets", "from": ["a", "b"]}
+    datasets["small"] = {"source": "datasets", "from": "both", "resize": {"size": 4}}
+    project.configure(datasets=datasets).build("small_train")
+    files = project.open("both").read([0, 1], decode=False)["image"]
+    assert files == [(project.root / name).read_bytes() for name in ("a/cat/1.jpg", "b/ant/2.png")]
+    assert labelled(project.open("small"), "path") == [("cat/1.jpg", "cat"), ("ant/2.png", "ant")]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ({"x": "y", "y": "x"}, "is made from itself: . from . from ."),
+        ({"x": "notse"}, "did you mean notes"),
+        ({"x": ["notes", "noise"]}, "only one has image, label, text"),
+    ],
+)
+def test_what_cannot_be_merged_is_refused(project, names, message):
+    write_notes(project.root / "notes.csv")
+    datasets = {"notes": notes(), "noise": {"source": "random_images", "count": 2, "size": 4}}
+    datasets |= {name: {"source": "datasets", "from": others} for name, others in names.items()}
+    with pytest.raises(KilnError, match=message):
+        project.configure(datasets=datasets).build("x")
