@@ -1,10 +1,14 @@
-"""A folder of photos (500x375 crops of real ones) into shards, on two cores, by the wall clock.
-The peers are installed in a virtual environment of their own and get two workers. litdata writes
-its own chunks, since it cannot write WebDataset, and does not look inside a file that it only
-packs; datakiln and img2dataset write WebDataset. When resizing, datakiln stores the pixels as they
-are, and the peers their default, JPEG. Each output's samples are counted.
+"""A folder of photos into shards, as whole runs on two cores, compared by CPU time with start-up
+included. The small photos are 500x375 crops of real ones; the large ones are copies of the twelve
+in Debian's mate-backgrounds. The peers are installed in a virtual environment of their own and get
+two workers. litdata writes its own chunks, since it cannot write WebDataset; it does not look
+inside a file that it only packs, and resizes with Pillow's bilinear filter. img2dataset resizes
+with its default, OpenCV's area filter. All write JPEG of quality 90. Each output's samples are
+counted. PSNR is against Pillow's bilinear result before it is encoded. The sizes are 20,000 small
+photos as they are, and 6,000 small and 480 large ones resized.
 """
 
+import io
 import json
 import os
 import shutil
@@ -13,6 +17,9 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
+from PIL import Image
 
 import datakiln
 from benchmarks import photos
@@ -26,14 +33,15 @@ _SIZE = 256
 
 _LITDATA = """
 import io, pathlib, sys
-from PIL import Image, ImageOps
+from PIL import Image
 
 def sample(path):
     data, size = pathlib.Path(path).read_bytes(), int(sys.argv[3])
     if size:
         image = Image.open(io.BytesIO(data)).convert("RGB")
         file = io.BytesIO()
-        ImageOps.pad(image, (size, size), Image.BILINEAR).save(file, "JPEG", quality=95)
+        sides = [side * size // min(image.size) for side in image.size]
+        image.resize(sides, Image.BILINEAR).save(file, "JPEG", quality=90)
         data = file.getvalue()
     return {"image": data, "label": int(pathlib.Path(path).parent.name[-1]), "path": path}
 
@@ -55,28 +63,72 @@ if __name__ == "__main__":
     img2dataset.download(
         "list.csv", input_format="csv", caption_col="caption", output_folder=sys.argv[2],
         output_format="webdataset", number_sample_per_shard=1000, processes_count=2,
-        thread_count=2, extract_exif=False, image_size=size, disable_all_reencoding=not size,
-        downscale_interpolation="linear", upscale_interpolation="linear",
+        thread_count=2, extract_exif=False, image_size=size, resize_mode="keep_ratio",
+        encode_quality=90,
     )
 """
 
 
 def run(scratch: Path, quick: bool) -> Iterator[Result]:
-    count = 2000 if quick else 20_000
-    python = _install_peers(scratch / "peers")
-    images = photos.fill(scratch / "in", photos.crops(500, 375), count)
-    for size, task in ((0, "as they are"), (_SIZE, f"letterboxed to {_SIZE}x{_SIZE}")):
-        ours = _datakiln(scratch / "work", images, size, count)
-        peers = {
-            name: _peer(python, script, scratch / "work", images, size, count)
-            for name, script in (("litdata", _LITDATA), ("img2dataset", _IMG2DATASET))
-        }
-        gain = min(usage.wall for usage in peers.values()) / ours.wall
-        times = [
-            f"{name} {usage.wall:.1f} s" for name, usage in {"datakiln": ours, **peers}.items()
-        ]
-        text = f"{gain:.2f}x as fast as the faster ({', '.join(times)})"
-        yield Result(f"{count:,} photos, {task}", text, "over 1x", gain > 1)
+    python, share = _install_peers(scratch / "peers"), 10 if quick else 1
+    small = photos.crops(500, 375)
+    yield _as_they_are(python, scratch, small, 20_000 // share)
+    yield from _resized(python, scratch, small, 6000 // share, "0.2", 1.3)
+    yield from _resized(python, scratch, photos.originals(), 480 // share, "1 to 5", 2.5)
+
+
+def _as_they_are(python: Path, scratch: Path, jpegs: list[bytes], count: int) -> Result:
+    images, work = photos.fill(scratch / "in", jpegs, count), scratch / "work"
+    ours = _datakiln(work, images, check="headers")
+    _check_and_clear(work, len(datakiln.open(work / "results/photos")), count)
+    gain, text = _compare(ours, {"litdata": _peer(python, _LITDATA, work, images, 0, count)})
+    shutil.rmtree(images)
+    what = f"{count:,} photos as they are, with `check: headers`"
+    return Result(what, text, "over 1x", gain > 1)
+
+
+def _resized(
+    python: Path, scratch: Path, jpegs: list[bytes], count: int, megapixels: str, target: float
+) -> Iterator[Result]:
+    images, work = photos.fill(scratch / "in", jpegs, count), scratch / "work"
+    steps = {"resize": {"shorter_side": _SIZE}, "encode": {"format": "jpeg", "quality": 90}}
+    ours = _datakiln(work, images, **steps)
+    built = datakiln.open(work / "results/photos")
+    quality = _quality(built, images)
+    _check_and_clear(work, len(built), count)
+    peers = {
+        name: _peer(python, script, work, images, _SIZE, count)
+        for name, script in (("litdata", _LITDATA), ("img2dataset", _IMG2DATASET))
+    }
+    shutil.rmtree(images)
+    gain, text = _compare(ours, peers)
+    what = f"{count:,} photos of {megapixels} megapixels to a shorter side of {_SIZE}, as JPEG"
+    yield Result(what, text, f"{target}x", gain >= target)
+    yield quality
+
+
+def _compare(ours: Usage, peers: dict[str, Usage]) -> tuple[float, str]:
+    gain = min(usage.cpu for usage in peers.values()) / ours.cpu
+    times = [f"{name} {usage.cpu:.1f} s" for name, usage in {"datakiln": ours, **peers}.items()]
+    return gain, f"{gain:.2f}x as fast ({', '.join(times)})"
+
+
+def _quality(built: datakiln.Dataset, images: Path) -> Result:
+    batch = built.read(np.arange(40), decode=False)
+    sizes, losses = np.zeros(2), []
+    for name, ours in zip(batch["path"], batch["image"], strict=True):
+        image, file = Image.open(images / name).convert("RGB"), io.BytesIO()
+        sides = [side * _SIZE // min(image.size) for side in image.size]
+        ideal = image.resize(sides, Image.Resampling.BILINEAR)
+        ideal.save(file, "JPEG", quality=90)
+        both = ours, file.getvalue()
+        sizes += [len(data) for data in both]
+        errors = [np.asarray(Image.open(io.BytesIO(data)), float) - ideal for data in both]
+        losses.append(10 * np.log10(np.mean(errors[0] ** 2) / np.mean(errors[1] ** 2)))
+    ratio, worst = sizes[0] / sizes[1], max(losses)
+    text = f"{ratio:.2f}x the size; PSNR {np.mean(losses):.1f} dB lower, {worst:.1f} at worst"
+    met = bool(abs(ratio - 1) <= 0.1 and worst <= 2)
+    return Result("40 of those against Pillow's own JPEGs", text, "within 10% and 2 dB", met)
 
 
 def _install_peers(folder: Path) -> Path:
@@ -88,14 +140,9 @@ def _install_peers(folder: Path) -> Path:
     return folder / "bin/python"
 
 
-def _datakiln(folder: Path, images: Path, size: int, count: int) -> Usage:
-    options = {"resize": {"size": size}} if size else {}
+def _datakiln(folder: Path, images: Path, **options: object) -> Usage:
     os.sync()
-    usage = snakemake(
-        photos.photos_project(folder, images, "webdataset", **options), "photos_train"
-    )
-    _check_and_clear(folder, len(datakiln.open(folder / "results/photos")), count)
-    return usage
+    return snakemake(photos.photos_project(folder, images, "webdataset", **options), "photos_train")
 
 
 def _peer(python: Path, script: str, folder: Path, images: Path, size: int, count: int) -> Usage:
