@@ -16,3 +16,13 @@ def assert_same(ours, theirs):
     for name, value in ours.items():
         expected = np.asarray(theirs[name]).astype(value.dtype)
         np.testing.assert_array_equal(value, expected, err_msg=name, strict=True)
+
+
+def as_theirs(reference, batch):
+    """One of our batches in dm-clrs's own classes."""
+    (inputs, hints, lengths), outputs = batch
+    inputs, hints, outputs = (
+        [reference.DataPoint(p.name, p.location, p.type_, p.data) for p in points]
+        for points in (inputs, hints, outputs)
+    )
+    return reference.Feedback(reference.Features(inputs, hints, lengths), outputs)

@@ -1,9 +1,7 @@
 import itertools
-import re
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,8 +10,7 @@ import yaml
 from datakiln import clrs
 from datakiln.core.errors import KilnError
 from tests.clrs.compare import arrays, assert_same
-
-MANUAL = (Path(__file__).parents[2] / "docs/clrs.md").read_text()
+from tests.clrs.manual import example
 
 
 def build(project, algorithm, formats=("npz",), **train):
@@ -48,6 +45,29 @@ def test_mixed_sizes_take_turns(project, format):
         ]
     chunks, _ = clrs.create_chunked_dataset(folder, "bridges", "train", 2, 5)
     assert [nodes(chunk) for chunk in itertools.islice(chunks, 4)] == [4, 6, 4, 6]
+
+
+def test_each_shuffled_pass_has_every_sample_once_in_a_new_order(project):
+    folder = build(project, "minimum", samples=24, length=[4, 5])
+    rows = {r["input_key"].tobytes(): row for row, r in enumerate(project.open("clrs"))}
+
+    def order(**options):
+        batches = clrs.create_dataset(folder, "minimum", "train", 8, **options)[0]
+        keys = [arrays(batch)["input_key"] for batch in itertools.islice(batches, 1, 6, 2)]
+        return [rows[key.tobytes()] for key in np.concatenate(keys)]
+
+    plain, shuffled = order(), order(shuffle=True)
+    assert sorted(shuffled[:12]) == sorted(shuffled[12:]) == plain[:12] == [*range(1, 24, 2)]
+    assert plain[:12] != shuffled[:12] != shuffled[12:]
+    assert shuffled == order(shuffle=True) != order(shuffle=True, seed=1)
+
+
+def test_shuffled_chunks_are_those_of_the_shuffled_batches(project):
+    arguments = build(project, "quicksort", samples=7, length=5), "quicksort", "train", 3
+    chunks, _ = clrs.create_chunked_dataset(*arguments, 6, shuffle=True, seed=4)
+    expected = clrs.chunkify(clrs.create_dataset(*arguments, shuffle=True, seed=4)[0], 6)
+    for _ in range(12):
+        assert_same(arrays(next(chunks)), arrays(next(expected)))
 
 
 def test_chunks_take_no_more_memory_as_lanes_drift_apart(project):
@@ -122,8 +142,7 @@ assert not heavy & set(sys.modules), heavy & set(sys.modules)
 
 
 def test_the_manuals_config_builds(project):
-    (config,) = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
-    project.configure(**yaml.safe_load(config))
+    project.configure(**yaml.safe_load(example("yaml", "source: clrs\n")))
     project.build("clrs")
     large = project.open("clrs", config="quicksort", split="large")
     assert large[0]["input_key"].shape == (128,)
@@ -133,9 +152,7 @@ def test_the_manuals_config_builds(project):
 def test_the_manuals_examples_run(project, monkeypatch):
     build(project, "bfs", ["npz", "tfds"], samples=40)
     monkeypatch.chdir(project.root)
-    examples = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-    assert len(examples) == 3
-    for example in examples:
+    for library in "torch", "jax", "tensorflow_datasets":
         scope = {}
-        exec(example, scope)
+        exec(example("python", f"import {library}"), scope)
         assert set(scope["hints"]) == {"pi_h", "reach_h"}

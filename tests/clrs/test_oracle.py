@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from datakiln import clrs
 from datakiln.clrs.specs import PROBLEMS
 from datakiln.clrs.task import make_sampler
-from tests.clrs.compare import arrays, assert_same
+from tests.clrs.compare import arrays, as_theirs, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")  # in dm-clrs
 
@@ -71,15 +71,7 @@ def test_chunks_match(reference, algorithm, lanes, chunk_length):
     def batches():
         return clrs.sample_batches(algorithm, lanes, 8, seed=chunk_length)
 
-    def as_theirs(points):
-        return [reference.DataPoint(p.name, p.location, p.type_, p.data) for p in points]
-
-    converted = (
-        reference.Feedback(
-            reference.Features(as_theirs(inputs), as_theirs(hints), lengths), as_theirs(outputs)
-        )
-        for (inputs, hints, lengths), outputs in batches()
-    )
+    converted = (as_theirs(reference, batch) for batch in batches())
     ours, theirs = (
         clrs.chunkify(batches(), chunk_length),
         reference.chunkify(converted, chunk_length),
@@ -117,10 +109,11 @@ def test_loaders_match_the_references_on_our_files(reference, built, algorithm):
 def test_the_baseline_model_trains_from_either_loader(reference, built):
     import jax
 
-    theirs, _, spec = reference.create_dataset(built / "tfds", "bfs", "train", 4)
-    ours, _, _ = clrs.create_dataset(built / "npz", "bfs", "train", 4)
     losses = []
-    for batch in next(theirs.as_numpy_iterator()), next(ours):
+    for library, format in (reference, "tfds"), (clrs, "npz"):
+        batches, _, spec = library.create_dataset(built / format, "quicksort", "train", 4)
+        spec, batches = library.process_permutations(spec, batches.as_numpy_iterator(), True)
+        batch = next(batches)
         model = reference.models.BaselineModel(
             [spec],
             [batch],

@@ -13,6 +13,7 @@ from datakiln.reading.search import find_splits
 
 GOLDEN = {
     "clrs": (1, "c5acc9bdf3d99caa"),
+    "clrs_text": (1, "e829e2d3b9ffa3b2"),
     "datasets": (1, "e607721393c5d102"),
     "images": (1, "11a0d9899d190278"),
     "random_images": (1, "903aff19ac471cb9"),

@@ -4,6 +4,8 @@ from datakiln.clrs.chunking import chunkify
 from datakiln.clrs.feedback import DataPoint, Features, FeaturesChunked, Feedback
 from datakiln.clrs.fresh import sample_batches
 from datakiln.clrs.loading import create_chunked_dataset, create_dataset
+from datakiln.clrs.own import algorithm
+from datakiln.clrs.processing import process_permutations, process_pred_as_input, process_random_pos
 from datakiln.clrs.specs import SPECS
 
 __all__ = [
@@ -12,8 +14,12 @@ __all__ = [
     "Features",
     "FeaturesChunked",
     "Feedback",
+    "algorithm",
     "chunkify",
     "create_chunked_dataset",
     "create_dataset",
+    "process_permutations",
+    "process_pred_as_input",
+    "process_random_pos",
     "sample_batches",
 ]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from datakiln.clrs.specs import SPECS
+from datakiln.clrs.specs import Spec
 from datakiln.core.schema import Array, Batch
 
 
@@ -55,13 +55,13 @@ class Feedback(NamedTuple):
     outputs: tuple[DataPoint, ...]
 
 
-def to_feedback(algorithm: str, batch: Batch) -> Feedback:
+def to_feedback(spec: Spec, batch: Batch) -> Feedback:
     """Arrange decoded records that have one size. Hints become time-major."""
     points: dict[str, list[DataPoint]] = {"input": [], "hint": [], "output": []}
-    for field in sorted(batch.keys() - {"lengths"}):
-        stage, name = field.split("_", 1)
-        _, location, type_ = SPECS[algorithm][name]
-        data = np.asarray(batch[field])
+    for name, (stage, location, type_) in sorted(spec.items()):
+        if stage == "hint" and f"hint_{name}" not in batch:
+            continue
+        data = np.asarray(batch[f"{stage}_{name}"])
         points[stage].append(
             DataPoint(name, location, type_, data.swapaxes(0, 1) if stage == "hint" else data)
         )

@@ -3,21 +3,22 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from datakiln.clrs.feedback import Feedback, to_feedback
+from datakiln.clrs.own import own_task
 from datakiln.clrs.samplers import as_list
-from datakiln.clrs.task import Task, make_sampler
+from datakiln.clrs.task import Task, make_sampler, spec_of
 from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import human_size
 from datakiln.reading.arguments import check_count
 
 
 def sample_batches(
-    algorithm: str,
+    algorithm: str | Callable[..., Any],
     batch_size: int,
     length: int | Sequence[int] = 16,
     *,
@@ -27,6 +28,7 @@ def sample_batches(
 ) -> Iterator[Feedback]:
     """Endless batches of new samples. `options` are the sampler's, such as `p`.
 
+    `algorithm` is a name from the benchmark, or a function that `clrs.algorithm` has marked.
     With several lengths, the batches take them in turn. Hints are padded to the longest trace seen
     so far at that length, so that shapes soon stop changing under a compiled function.
     """
@@ -34,12 +36,15 @@ def sample_batches(
     lengths = as_list(length)
     for size in lengths or [length]:
         check_count("length", size)
-    task = Task(algorithm, make_sampler(algorithm, options), lengths, hints)
+    if callable(algorithm):
+        task = own_task(algorithm.__name__, algorithm, options, lengths, hints)
+    else:
+        task = Task(algorithm, make_sampler(algorithm, options), lengths, hints)
     needed = task.memory_bytes(batch_size)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > memory:
         raise ValueError(
-            f"batches of {batch_size} runs of {algorithm} at length {max(lengths)} need about "
+            f"batches of {batch_size} runs of {task.algorithm} at length {max(lengths)} need about "
             f"{human_size(needed)} of memory, and this machine has {human_size(memory)}: "
             "use a smaller length or batch_size, or hints=False"
         )
@@ -54,5 +59,6 @@ def _sample(task: Task, batch_size: int, rng: np.random.RandomState) -> Iterator
         one_size = dataclasses.replace(task, lengths=[length])
         runs = [generate.run(one_size, rng, length) for _ in range(batch_size)]
         longest[length] = max(longest[length], *(run.steps for run in runs))
-        batch = decode_batch(generate.pack(one_size, runs), one_size.schema(longest[length]))
-        yield to_feedback(task.algorithm, batch)
+        schema = one_size.schema(longest[length])
+        batch = decode_batch(generate.pack(one_size, runs), schema)
+        yield to_feedback(spec_of(None if task.own else task.algorithm, schema), batch)

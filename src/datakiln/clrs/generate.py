@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,17 +27,23 @@ class Run(NamedTuple):
     """By field name, as the algorithm gave them: one-hot rows are still indices."""
 
 
-def run(task: Task, rng: np.random.RandomState, length: int) -> Run:
-    """Draw one input, and run the algorithm on it."""
+def run(
+    task: Task, rng: np.random.RandomState, length: int, hints: Collection[str] | None = None
+) -> Run:
+    """Draw one input, and run the algorithm on it. `hints` names those to keep, if not all."""
     problem, sampler = task.problem, task.sampler
-    arguments = sampler.draw(rng, length)
-    trace = Trace() if task.hints else StepCounter()
-    outputs = named(task.algorithm)(trace, *arguments)
+    if task.decimals:
+        arguments = sampler.draw_truncated(rng, length, task.decimals)
+    else:
+        arguments = sampler.draw(rng, length)
+    if hints is None:
+        hints = problem.hints if task.hints else ()
+    trace = Trace(hints) if hints else StepCounter()
+    outputs = (problem.solve or named(task.algorithm))(trace, *arguments)
     inputs = zip(problem.inputs, sampler.inputs(*arguments), strict=True)
     values = {f"input_{name}": value for name, value in inputs}
     values |= {f"output_{name}": outputs[name] for name in problem.outputs}
-    if task.hints:
-        values |= {f"hint_{name}": trace.history(name) for name in problem.hints}
+    values |= {f"hint_{name}": trace.history(name) for name in hints}
     return Run(length, trace.length, values)
 
 

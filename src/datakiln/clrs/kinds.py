@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from datakiln.clrs.samplers import Sampler
 
@@ -64,6 +65,8 @@ class Problem:
     """Working memory that grows faster than the inputs and outputs do."""
     multiplier: int = 1
     """CLRS-30 has this many times the usual validation and test samples."""
+    solve: Callable[..., dict[str, Any]] | None = None
+    """A user's algorithm. The benchmark's are found by name, so that planning imports none."""
 
     def features(self, hints: bool = True) -> Iterator[tuple[str, str, Kind]]:
         """The stage, name and kind of each feature."""

@@ -1,6 +1,7 @@
 """Endless batches and chunks from a built split."""
 
 import collections
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -9,8 +10,9 @@ import numpy as np
 
 from datakiln.clrs.chunking import Sample, cut
 from datakiln.clrs.feedback import Feedback, to_feedback
-from datakiln.clrs.specs import SPECS, Spec
-from datakiln.clrs.task import problem_of
+from datakiln.clrs.specs import Spec
+from datakiln.clrs.task import spec_of
+from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array
 from datakiln.reading.arguments import check_count
 
@@ -35,26 +37,40 @@ class Batches(Iterator[Feedback]):
 
 
 def create_dataset(
-    folder: Folder, algorithm: str, split: str, batch_size: int
+    folder: Folder,
+    algorithm: str,
+    split: str,
+    batch_size: int,
+    *,
+    shuffle: bool = False,
+    seed: int = 0,
 ) -> tuple[Batches, int, Spec]:
-    """Endless batches in generation order, the split's number of samples, and the spec.
+    """Endless batches, the split's number of samples, and the spec.
 
     `folder` is a built dataset, such as results/clrs, or one format's folder in it. Where the
-    split mixes sizes, each batch has one size and the sizes take turns.
+    split mixes sizes, each batch has one size and the sizes take turns. With `shuffle`, each pass
+    over the samples has a new order, which `seed` decides.
     """
     check_count("batch_size", batch_size)
-    stored = _Stored(folder, algorithm, split)
+    stored = _Stored(folder, algorithm, split, seed if shuffle else None)
 
     def start() -> Iterator[Feedback]:
         for first in itertools.count(step=batch_size):
-            for rows in stored.rows_by_size:
+            for rows in stored.sizes:
                 yield stored.read(rows, first + np.arange(batch_size))
 
-    return Batches(start), len(stored.dataset), SPECS[algorithm]
+    return Batches(start), len(stored.dataset), stored.spec
 
 
 def create_chunked_dataset(
-    folder: Folder, algorithm: str, split: str, batch_size: int, chunk_length: int
+    folder: Folder,
+    algorithm: str,
+    split: str,
+    batch_size: int,
+    chunk_length: int,
+    *,
+    shuffle: bool = False,
+    seed: int = 0,
 ) -> tuple[Iterator[Feedback], Spec]:
     """What `chunkify` makes of `create_dataset`'s batches, and the spec.
 
@@ -62,24 +78,44 @@ def create_chunked_dataset(
     """
     check_count("batch_size", batch_size)
     check_count("chunk_length", chunk_length)
-    stored = _Stored(folder, algorithm, split)
+    stored = _Stored(folder, algorithm, split, seed if shuffle else None)
     # Lanes read for themselves. Fed from shared batches, a lane of long samples would fall ever
     # further behind the others, and all the batches between would have to stay in memory.
     streams = [
         cut([stored.lane(rows, lane, batch_size) for lane in range(batch_size)], chunk_length)
-        for rows in stored.rows_by_size
+        for rows in stored.sizes
     ]
-    return map(next, itertools.cycle(streams)), SPECS[algorithm]
+    return map(next, itertools.cycle(streams)), stored.spec
+
+
+class _Passes:
+    """Some rows over and over: in their order, or with a seed, in a new one at each pass."""
+
+    def __init__(self, rows: range | list[int], seed: int | None) -> None:
+        self._rows, self._seed = rows, seed
+        self._order = functools.lru_cache(maxsize=4)(self._shuffle)
+
+    def _shuffle(self, number: int) -> Array:
+        assert self._seed is not None
+        rng = np.random.RandomState([self._seed, self._rows[0], number])
+        return rng.permutation(len(self._rows))
+
+    def at(self, turns: Array) -> list[int]:
+        passes, places = (part.tolist() for part in np.divmod(turns, len(self._rows)))
+        if self._seed is not None:
+            places = [self._order(one)[place] for one, place in zip(passes, places, strict=True)]
+        return [self._rows[place] for place in places]
 
 
 class _Stored:
-    def __init__(self, folder: Folder, algorithm: str, split: str) -> None:
+    def __init__(self, folder: Folder, algorithm: str, split: str, seed: int | None) -> None:
         from datakiln.reading import dataset  # which a job that generates samples does not need
 
-        problem_of(algorithm)
-        self.algorithm = algorithm
         self.dataset = dataset.open(folder, split=split, config=algorithm)
-        self.rows_by_size = self._group_by_size()
+        self.spec = spec_of(algorithm, self.dataset.schema)
+        if not self.spec:
+            raise KilnError(f"{folder} was not built by `source: clrs`. Use datakiln.open.")
+        self.sizes = [_Passes(rows, seed) for rows in self._group_by_size()]
 
     def _group_by_size(self) -> list[range | list[int]]:
         rows = range(len(self.dataset))
@@ -93,12 +129,10 @@ class _Stored:
                 groups[len(position)].append(row)
         return list(groups.values())
 
-    def read(self, rows: range | list[int], turns: Array) -> Feedback:
-        """The samples at these places in an endless repetition of `rows`."""
-        chosen = [rows[turn] for turn in (turns % len(rows)).tolist()]
-        return to_feedback(self.algorithm, self.dataset.read(chosen))
+    def read(self, rows: _Passes, turns: Array) -> Feedback:
+        return to_feedback(self.spec, self.dataset.read(rows.at(turns)))
 
-    def lane(self, rows: range | list[int], lane: int, lanes: int) -> Iterator[Sample]:
+    def lane(self, rows: _Passes, lane: int, lanes: int) -> Iterator[Sample]:
         """The samples that have one place in successive batches."""
         turn, count = lane, 1
         while True:
@@ -107,5 +141,5 @@ class _Stored:
             turn += lanes * count
             points = *block.features.inputs, *block.features.hints, *block.outputs
             size = sum(point.data.nbytes for point in points) // count
-            size *= lanes * len(self.rows_by_size)
+            size *= lanes * len(self.sizes)
             count = max(1, min(2 * count, _READ_AHEAD_BYTES // size, _READ_AHEAD_SAMPLES))

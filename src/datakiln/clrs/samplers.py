@@ -48,11 +48,23 @@ def adjacency(graph: Array) -> Array:
     return edges
 
 
+def truncate(value: Any, decimals: int) -> Any:
+    """Cut reals off after so many decimals. An array, a list or a number stays one."""
+    numbers = np.asarray(value)
+    if numbers.dtype.kind != "f":
+        return value
+    cut = np.trunc(numbers.astype(float) * 10**decimals) / 10**decimals
+    return cut if isinstance(value, np.ndarray) else cut.tolist()
+
+
 class Sampler(Options, abc.ABC):
     """Draws the arguments of an algorithm."""
 
     @abc.abstractmethod
     def draw(self, rng: RandomState, length: int) -> Arguments: ...
+
+    def draw_truncated(self, rng: RandomState, length: int, decimals: int) -> Arguments:
+        return tuple(truncate(value, decimals) for value in self.draw(rng, length))
 
     def inputs(self, *arguments: Any) -> Arguments:
         """The arguments as the input features of the spec, in its order."""
@@ -321,16 +333,26 @@ class Points(Sampler):
     attempts: ClassVar[int] = 1000
 
     def draw(self, rng: RandomState, length: int) -> Arguments:
+        return self._place(rng, length, None)
+
+    def draw_truncated(self, rng: RandomState, length: int, decimals: int) -> Arguments:
+        # The benchmark truncates points twice, and in binary the second time can take a unit off.
+        return tuple(truncate(axis, decimals) for axis in self._place(rng, length, decimals))
+
+    def _place(self, rng: RandomState, length: int, decimals: int | None) -> Arguments:
         for _ in range(self.attempts):
             angles = rng.uniform(0, 2 * np.pi, length)
             distances = self.radius * np.sqrt(rng.uniform(size=length))
             x = distances * np.cos(angles) + self.origin_x
             y = distances * np.sin(angles) + self.origin_y
+            if decimals:
+                x, y = truncate(x, decimals), truncate(y, decimals)
             if not _three_in_line(x, y):
                 return x.tolist(), y.tolist()
         raise KilnError(
             f"cannot place {length} points in a disc of radius {self.radius:g} with no three in "
-            "a line: give the sampler a larger radius, or use a smaller length"
+            f"a line: give the sampler a larger radius{' or more decimals' if decimals else ''}, "
+            "or use a smaller length"
         )
 
     def shortest(self) -> int:

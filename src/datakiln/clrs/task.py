@@ -9,9 +9,19 @@ import pydantic
 
 from datakiln.clrs.kinds import Kind, Problem
 from datakiln.clrs.samplers import Sampler
-from datakiln.clrs.specs import PROBLEMS
+from datakiln.clrs.specs import PROBLEMS, SPECS, Spec
 from datakiln.core.errors import suggest
 from datakiln.core.schema import Field, Role, Schema
+
+_SPEC = "clrs_spec"
+
+
+def spec_of(algorithm: str | None, schema: Schema) -> Spec:
+    """Of a stored split. It is empty if the records are no runs of an algorithm."""
+    if algorithm in SPECS:
+        return SPECS[algorithm] if "input_pos" in schema else {}
+    marked = {name: field.meta[_SPEC] for name, field in schema.items() if _SPEC in field.meta}
+    return {name.partition("_")[2]: tuple(entry) for name, entry in marked.items()}
 
 
 def problem_of(algorithm: str) -> Problem:
@@ -49,6 +59,10 @@ class Task:
     lengths: Sequence[int]
     """Samples take these in turn."""
     hints: bool
+    decimals: int | None = None
+    """If given, the reals of the input are cut off after so many."""
+    own: Problem | None = None
+    """Given for a user's algorithm."""
 
     def __post_init__(self) -> None:
         if min(self.lengths) < self.sampler.shortest():
@@ -59,7 +73,7 @@ class Task:
 
     @property
     def problem(self) -> Problem:
-        return PROBLEMS[self.algorithm]
+        return self.own or PROBLEMS[self.algorithm]
 
     def schema(self, steps: int) -> Schema:
         """The fields of records whose hints are padded to `steps`."""
@@ -70,7 +84,11 @@ class Task:
             shape = tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in axes)
             shape = (steps, *shape) if stage == "hint" else shape
             role: Role = "content" if stage == "input" else "target"
-            schema[f"{stage}_{name}"] = _field(kind.dtype, shape, role, is_packed(stage, kind))
+            field = _field(kind.dtype, shape, role, is_packed(stage, kind))
+            if self.own:  # so that reading needs none of the user's code
+                meta = {**field.meta, _SPEC: [stage, kind.location, kind.type_]}
+                field = dataclasses.replace(field, meta=meta)
+            schema[f"{stage}_{name}"] = field
         return dict(sorted(schema.items()))
 
     def steps(self, length: int) -> int:

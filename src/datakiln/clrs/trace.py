@@ -1,6 +1,7 @@
 """Records the hints of one run of an algorithm."""
 
 import array
+from collections.abc import Collection
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,20 +41,21 @@ class Trace:
 
     A hint with a value for each node or edge is an array that the algorithm changes in place,
     and is named once, to `watch`. Any other hint is one number, an index if it is one-hot, and
-    keeps its value until `set` or `step` gives another. Names that are not in the spec are ignored.
+    keeps its value until `set` or `step` gives another. Names that are not `wanted` are ignored.
     """
 
-    def __init__(self) -> None:
-        self.length = 0
+    def __init__(self, wanted: Collection[str] = ()) -> None:
+        self.length, self._wanted = 0, wanted
         self._arrays: dict[str, tuple[bytearray, Any]] = {}
         self._numbers: dict[str, float] = {}
         self._rows: list[dict[str, float]] = []
 
-    def watch(self, **arrays: "Integers | Reals | bytearray | Array") -> None:
+    def watch(self, /, **arrays: "Integers | Reals | bytearray | Array") -> None:
         """Copy these contiguous arrays at each step from now on."""
         for name, state in arrays.items():
-            copies = self._arrays[name][0] if name in self._arrays else bytearray()
-            self._arrays[name] = copies, state
+            if name in self._wanted:
+                copies = self._arrays[name][0] if name in self._arrays else bytearray()
+                self._arrays[name] = copies, state
 
     def set(self, **numbers: float) -> None:
         self._numbers = self._numbers | numbers

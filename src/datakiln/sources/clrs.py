@@ -1,17 +1,19 @@
 """The CLRS algorithmic reasoning benchmark, generated on the spot."""
 
-from typing import Annotated, Any, ClassVar, Self
+import functools
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 import pydantic
 
-from datakiln.clrs.samplers import Sampler, as_list
 from datakiln.clrs.specs import PROBLEMS
-from datakiln.clrs.task import Task, make_sampler, problem_of
-from datakiln.core.errors import some, suggest
+from datakiln.clrs.task import Task
+from datakiln.core.errors import some
 from datakiln.core.options import Estimate, Folders, Name, Options, Seed
-from datakiln.core.schema import Json, Kind
-from datakiln.sources.base import Layout, Scan, Source
+from datakiln.core.schema import Batch, Json, Kind, Schema
+from datakiln.sources._clrs import URL, Algorithms, Lengths, SamplerOptions, Samples
+from datakiln.sources.base import Scan
 
 CLRS_30 = {
     "train": {"samples": 1000, "length": [16], "seed": 1},
@@ -24,16 +26,9 @@ CITATION = (
     "The CLRS Algorithmic Reasoning Benchmark. arXiv:2205.15659, 2022."
 )
 
-Lengths = Annotated[
-    list[Annotated[int, pydantic.Field(ge=1, le=10**9)]],
-    pydantic.Field(min_length=1),
-    pydantic.BeforeValidator(as_list, json_schema_input_type=int | list[int]),
-]
-SamplerOptions = dict[str, dict[str, Any]]
-
 
 class Split(Options):
-    samples: Annotated[int, pydantic.Field(ge=1, le=10**15)] | None = pydantic.Field(
+    samples: Samples | None = pydantic.Field(
         default=None, description="How many samples each algorithm gets."
     )
     length: Lengths | None = pydantic.Field(
@@ -48,13 +43,9 @@ class Split(Options):
     )
 
 
-class Clrs(Source):
+class Clrs(Algorithms):
     """Runs of 30 textbook algorithms, with their inputs, outputs and intermediate states."""
 
-    algorithms: list[str] = pydantic.Field(
-        default=list(PROBLEMS),
-        description="`all`, or a list. Each algorithm is a config of the dataset.",
-    )
     splits: dict[Name, Split] = pydantic.Field(
         default_factory=lambda: {name: Split() for name in CLRS_30},
         min_length=1,
@@ -64,30 +55,10 @@ class Clrs(Source):
     hints: bool = pydantic.Field(
         default=True, description="Whether to record the state at each step."
     )
-    sampler: SamplerOptions = pydantic.Field(
-        default={},
-        description="Sampler options by algorithm, as in `{bfs: {p: [0.1, 0.5]}}`. "
-        "Those under `all` go to every algorithm that takes them.",
-    )
 
     version = 1
     holds: ClassVar[frozenset[Kind] | None] = frozenset({"tensor"})
-    independent_splits: ClassVar[bool] = True
     catalogue_name: ClassVar[str | None] = "clrs_dataset"
-
-    @pydantic.field_validator("algorithms", mode="before", json_schema_input_type=str | list[str])
-    @classmethod
-    def _list_algorithms(cls, names: Any) -> Any:
-        return list(PROBLEMS) if names in ("all", ["all"]) else as_list(names)
-
-    @pydantic.field_validator("algorithms")
-    @classmethod
-    def _check_algorithms(cls, names: list[str]) -> list[str]:
-        if not names:
-            raise ValueError("list at least one algorithm, or write `all`")
-        for name in names:
-            problem_of(name)
-        return list(dict.fromkeys(names))
 
     @pydantic.field_validator(
         "splits", mode="before", json_schema_input_type=dict[str, Split | None] | list[str]
@@ -101,70 +72,25 @@ class Clrs(Source):
             return {name: {} if split is None else split for name, split in splits.items()}
         return splits
 
-    @pydantic.model_validator(mode="after")
-    def _check_settings(self) -> Self:
-        self._check_sampler("sampler", self.sampler)
-        for name, split in self.splits.items():
-            self._check_sampler(f"splits.{name}.sampler", split.sampler)
-            missing = [key for key in CLRS_30["train"] if getattr(split, key) is None]
-            if missing and name not in CLRS_30:
-                raise ValueError(
-                    f"splits.{name}: give {some(missing)}. Only train, val and test have defaults"
-                )
-            faults = []
-            for algorithm in self.algorithms:
-                try:
-                    self._task(algorithm, name)
-                except ValueError as error:
-                    faults.append(str(error))
-            if faults:
-                raise ValueError(f"splits.{name}: {some(faults, 5)}")
-        return self
-
-    def _check_sampler(self, place: str, options: SamplerOptions) -> None:
-        if unknown := options.keys() - {"all", *PROBLEMS}:
-            name = min(unknown)
+    def _check_split(self, split: str) -> None:
+        missing = [key for key in CLRS_30["train"] if getattr(self.splits[split], key) is None]
+        if missing and split not in CLRS_30:
             raise ValueError(
-                f"{place}.{name}: options go under an algorithm's name, or under `all`: "
-                f"{suggest(name, ['all', *PROBLEMS])}"
+                f"splits.{split}: give {some(missing)}. Only train, val and test have defaults"
             )
-        known = {key for name in self.algorithms for key in PROBLEMS[name].sampler.model_fields}
-        if unknown := options.get("all", {}).keys() - known:
-            key = min(unknown)
-            cure = suggest(key, known) if known else "remove it"
-            raise ValueError(f"{place}.all: none of the algorithms takes {key!r}: {cure}")
-
-    def _sampler(self, algorithm: str, split: str) -> Sampler:
-        known = PROBLEMS[algorithm].sampler.model_fields
-        options: Json = {}
-        for level in self.sampler, self.splits[split].sampler:
-            options |= {key: value for key, value in level.get("all", {}).items() if key in known}
-            options |= level.get(algorithm, {})
-        return make_sampler(algorithm, options)
 
     def _settings(self, algorithm: str, split: str) -> Json:
-        """A split's `samples`, `length` and `seed`."""
         settings: Json = dict(CLRS_30.get(split, {}))
-        if split in ("val", "test"):
+        if split in ("val", "test") and algorithm in PROBLEMS:
             settings["samples"] *= PROBLEMS[algorithm].multiplier
         return settings | self.splits[split].model_dump(exclude={"sampler"}, exclude_none=True)
 
-    def _task(self, algorithm: str, split: str) -> Task:
-        lengths = self._settings(algorithm, split)["length"]
-        return Task(algorithm, self._sampler(algorithm, split), lengths, self.hints)
-
-    def layout(self, folders: Folders) -> Layout:
-        return dict.fromkeys(self.algorithms, tuple(self.splits))
-
-    def recipe(self, config: str | None, split: str) -> Json:
-        assert config is not None
-        sampler = self._sampler(config, split).recipe_options()
-        own = {"algorithm": config, "hints": self.hints, "sampler": sampler}
-        return own | self._settings(config, split)
-
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         assert config is not None
-        task, samples = self._task(config, split), self._settings(config, split)["samples"]
+        samples = self._settings(config, split)["samples"]
+        if config not in PROBLEMS:
+            return Estimate(samples=samples, scan_seconds=0.01 * samples)
+        task = self._task(config, split)
         lengths, steps = task.lengths, task.steps(max(task.lengths))
         stored = samples * sum(map(task.stored_bytes, lengths)) // len(lengths)
         decoded = samples * sum(task.decoded_bytes(n, steps) for n in lengths) // len(lengths)
@@ -177,22 +103,28 @@ class Clrs(Source):
         )
 
     def scan(self, scan: Scan) -> None:
-        from datakiln.clrs.generate import batches, pack
-
         assert scan.config is not None
-        scan.describe(citation=CITATION, url="https://github.com/google-deepmind/clrs")
+        scan.describe(citation=CITATION, url=URL)
         for split in scan.splits:
-            task, settings = self._task(scan.config, split), self._settings(scan.config, split)
-            longest = 0
-            for runs in batches(task, settings["samples"], settings["seed"]):
-                longest = max(longest, *(run.steps for run in runs))
-                rows = pack(task, runs)
-                if len(set(task.lengths)) > 1:
-                    steps = max(longest, task.steps(max(task.lengths)))
-                    sizes = [task.decoded_bytes(run.length, steps) for run in runs]
-                    rows["_bytes"] = np.array(sizes)
+            make = functools.partial(_batches, self._settings(scan.config, split))
+            schema: Schema = {}
+            for rows, schema in self._generate(scan.config, split, make):  # noqa: B007
                 scan.add(split, rows)
-            scan.declare(split, task.schema(longest))
+            scan.declare(split, schema)
+
+
+def _batches(settings: Json, task: Task) -> Iterator[tuple[Batch, Schema]]:
+    """Each batch, with the schema that suits all of them so far."""
+    from datakiln.clrs.generate import batches, pack
+
+    longest = 0
+    for runs in batches(task, settings["samples"], settings["seed"]):
+        longest = max(longest, *(run.steps for run in runs))
+        rows = pack(task, runs)
+        if len(set(task.lengths)) > 1:
+            steps = max(longest, task.steps(max(task.lengths)))
+            rows["_bytes"] = np.array([task.decoded_bytes(run.length, steps) for run in runs])
+        yield rows, task.schema(longest)
 
 
 SOURCE = Clrs
