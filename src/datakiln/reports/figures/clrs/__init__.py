@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datakiln.clrs.specs import PROBLEMS, SPECS
+from datakiln.clrs.specs import SPECS
+from datakiln.clrs.task import spec_of
+from datakiln.core.schema import Record
 from datakiln.reports.figures import charts
-from datakiln.reports.figures.clrs import plane, rows, tables
+from datakiln.reports.figures.clrs import general, graph, plane, rows, tables
+from datakiln.reports.figures.clrs.key import Key
 from datakiln.reports.figures.clrs.state import State
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.subject import Subject
@@ -19,72 +22,69 @@ CANDIDATES = 16
 class View(NamedTuple):
     panel: Callable[[Page, Box, State], None]
     height: int
-    legend: str
+    caption: str
 
-
-_SEARCH = "Light nodes are open, dark ones finished, and orange arrows are the stack."
 
 # The first view whose feature the algorithm has is the one that it gets.
 _VIEWS = {
+    "is_reset": View(rows.strings, 220, "The text, and the pattern at its present shift."),
     "match": View(rows.strings, 170, "The text, and the pattern at its present shift."),
-    "b": View(
-        tables.subsequence,
-        360,
-        "Matching letters; then lengths (c) and arrows (b); then the way back to the subsequence.",
-    ),
-    "Pi": View(
-        tables.costs, 360, "Weights; then distances (D), darker if longer; then predecessors."
-    ),
+    "b": View(tables.subsequence, 360, "One string runs down, and the other across."),
+    "Pi": View(tables.costs, 360, "A cell is the path from its row's node to its column's."),
     "root": View(
-        tables.costs, 360, "Frequencies; then costs (e), darker if higher; then the roots."
+        tables.costs,
+        360,
+        "Frequencies of keys (p) and gaps (q); then a cell for each range of keys.",
     ),
-    "s_h": View(tables.costs, 360, "Sizes; then costs (m), darker if higher; then where to split."),
-    "intersect": View(plane.segments, 300, "Each step tests the turn from i through j to k."),
-    "in_hull": View(plane.hull, 360, "Green points are on the hull so far."),
-    "scc_id": View(plane.graph, 380, f"{_SEARCH} Each component gets a colour."),
-    "topo": View(plane.graph, 380, f"{_SEARCH} Blue arrows are the order."),
-    "topo_h": View(plane.graph, 380, f"{_SEARCH} Blue is the order, and green the paths."),
-    "is_cut": View(plane.graph, 380, f"{_SEARCH} Green nodes are articulation points."),
-    "is_bridge": View(plane.graph, 380, f"{_SEARCH} Green edges are bridges."),
-    "color": View(plane.graph, 380, f"{_SEARCH} Green arrows are the tree."),
-    "A": View(
-        plane.graph,
-        380,
-        "Green edges are the tree so far. A source is orange, and heavier edges are wider.",
-    ),
-    "t": View(rows.tasks, 260, "A bar is a task's weight, over its deadline. Green is selected."),
-    "selected": View(rows.activities, 320, "Each activity in time. Green is selected."),
-    "return": View(rows.keys, 260, "A bar is a key, and the line is the target."),
-    "key": View(rows.keys, 260, "A bar is a key, over its node's number. Green is the answer."),
+    "s_h": View(tables.costs, 360, "Sizes (p); then a cell for each range of matrices."),
+    "intersect": View(plane.segments, 300, "A step tests the turn from i through j to k."),
+    "in_hull": View(plane.hull, 360, "Points in the plane, and their convex hull."),
+    "A": View(graph.graph, 400, "The graph, without its self-loops."),
+    "t": View(rows.tasks, 260, "A bar is a task's weight."),
+    "selected": View(rows.activities, 320, "A bar is an activity, from its start to its finish."),
+    "key": View(rows.keys, 260, "A bar is a key."),
 }
 
 
 def suits(subject: Subject) -> bool:
-    if subject.config not in PROBLEMS or not subject.readable:
-        return False
-    features = PROBLEMS[subject.config].features(hints=False)
-    return all(f"{stage}_{name}" in subject.schema for stage, name, _ in features)
+    spec = spec_of(subject.config, subject.schema)
+    needed = [f"{stage}_{name}" for name, (stage, _, _) in spec.items() if stage != "hint"]
+    return bool(spec) and all(name in subject.schema for name in ["lengths", "input_pos", *needed])
 
 
 def draw(page: Page, subject: Subject) -> None:
-    algorithm = str(subject.config)
-    view = next(view for feature, view in _VIEWS.items() if feature in SPECS[algorithm])
-    # The longest of the first runs, since a short one may end before anything happens.
-    lengths = [record["lengths"] for record in subject.records(range(CANDIDATES), ["lengths"])]
-    row = int(np.argsort(lengths, kind="stable")[-1])
+    algorithm, spec = str(subject.config), spec_of(subject.config, subject.schema)
+    if algorithm in SPECS:
+        view = next(view for feature, view in _VIEWS.items() if feature in spec)
+    else:
+        view = View(general.features, general.height(spec), "Each feature, by node.")
+    judged_by = subject.schema.keys() & {"lengths", "hint_is_reset", "input_string"}
+    ranks = [_interest(record) for record in subject.records(range(CANDIDATES), sorted(judged_by))]
+    row = max(reversed(range(len(ranks))), key=ranks.__getitem__)
     (record,) = subject.records([row])
-    length = int(record["lengths"])
+    length, start = int(record["lengths"]), State(algorithm, spec, record, Key())
 
-    panels = {"Input": State(algorithm, record, {})}
+    panels = {"Input": start}
     if any(name.startswith("hint_") for name in record):
         for step in _steps(length):
-            panels[f"Step {step + 1:,} of {length:,}"] = State.at_step(algorithm, record, step)
-    panels["Output"] = State.at_end(algorithm, record)
+            panels[f"Step {step + 1:,} of {length:,}"] = start.at_step(step)
+    panels["Output"] = start.at_end()
 
-    page.heading(f"Sample {row} of {subject.split}", view.legend)
+    page.heading(f"Sample {row} of {subject.split}", view.caption)
     boxes = page.grid(len(panels), 3, view.height, gap=28)
     for box, (title, state) in zip(boxes, panels.items(), strict=True):
-        view.panel(page, charts.titled(page, box, title, state.numbers()), state)
+        numbers = state.numbers() if algorithm in SPECS else ""
+        view.panel(page, charts.titled(page, box, title, numbers), state)
+    page.y -= 14
+    start.key.draw(page)
+
+
+def _interest(record: Record) -> tuple[bool, int]:
+    """A short run may end before anything happens, and a prefix table of zeros explains nothing."""
+    length = int(record["lengths"])
+    if "hint_is_reset" not in record:
+        return False, length
+    return bool((record["input_string"] > record["hint_is_reset"][length - 1]).any()), length
 
 
 def _steps(length: int) -> list[int]:

@@ -5,27 +5,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from datakiln.core.schema import Array
+from datakiln.reports.figures import lettering
 from datakiln.reports.figures.clrs.state import (
-    ACTIVE,
     CHOSEN,
     NAME,
-    PLAIN,
     State,
     follow,
     write_centred,
     write_stacked,
 )
 from datakiln.reports.figures.page import Box, Page
-from datakiln.reports.figures.style import BODY, INK, MUTED, PANEL, RULE, TINY
+from datakiln.reports.figures.style import BODY, INK, MUTED, PANEL, RULE, SMALL, TINY
 
 LETTERS = "ACGT"
 _LETTER_COLOURS = "#b8e0c2", "#b9d3ee", "#fbdca3", "#f3bfc0"
+_ANSWERS = {
+    "binary_search": "where the target belongs",
+    "find_maximum_subarray_kadane": "largest sum so far",
+    "minimum": "least so far",
+    "quickselect": "median",
+}
 _RANGES = ("p", "r"), ("low", "high"), ("best_low", "best_high")
-
-
-def _colours(state: State, chosen: Array) -> list[str]:
-    named = state.variables()
-    return [CHOSEN if chosen[k] else ACTIVE if k in named else PLAIN for k in range(state.nodes)]
 
 
 def bars(
@@ -53,15 +53,30 @@ def bars(
             page.text(x, plot.bottom + 6, str(below[place]), TINY, MUTED, align="center")
     if level is not None:
         page.line([plot.x, plot.right], [y_of(level)] * 2, INK, 1)
+    taken: list[Box] = []
     for place, names in (above or {}).items():
-        top = y_of(max(heights[place], 0))
-        write_stacked(page, complex(plot.x + (place + 0.5) * pitch, top - 2), names)
+        x, width = plot.x + (place + 0.5) * pitch, max(lettering.width_of(n, NAME) for n in names)
+        bottom = y_of(max(heights[place], 0)) - 2
+        for other in sorted(taken, key=lambda other: -other.y):  # rise above the names in the way
+            beside = x + width / 2 < other.x or other.right < x - width / 2
+            if not beside and other.y < bottom < other.bottom + 14 * len(names):
+                bottom = other.y
+        write_stacked(page, complex(x, bottom), names)
+        taken.append(Box(x - width / 2, bottom - 14 * len(names), width, 14 * len(names)))
 
 
 def _node_bars(
-    page: Page, box: Box, state: State, field: str, order: list[int], chosen: Array, labels: Array
+    page: Page,
+    box: Box,
+    state: State,
+    field: str,
+    order: list[int],
+    colours: list[str],
+    labels: Array,
 ) -> None:
-    colours = _colours(state, chosen)
+    if state.roomy:
+        meaning = "deadline" if field == "w" else "place in the input"
+        state.key.text(str(labels[order[0]]), TINY, MUTED, meaning)
     bars(
         page,
         box,
@@ -83,23 +98,29 @@ def keys(page: Page, box: Box, state: State) -> None:
         if ends[0] in state.values:
             low, high = sorted(order.index(state.node(end) or 0) for end in ends)
             pitch = box.width / state.nodes
-            page.rect(box.inset(left=low * pitch, right=box.width - (high + 1) * pitch), PANEL)
+            span = box.inset(left=low * pitch, right=box.width - (high + 1) * pitch)
+            page.rect(span, state.key.mark("square", PANEL, f"from {ends[0]} to {ends[1]}"))
             if ends[0] == "best_low":
                 chosen[low : high + 1] = True
-    _node_bars(page, box, state, "key", order, chosen, np.arange(state.nodes))
+    if "input_target" in state.record:
+        state.key.mark("line", INK, "target")
+    colours = state.colours(chosen, "square", _ANSWERS.get(state.algorithm, "sorted"))
+    _node_bars(page, box, state, "key", order, colours, np.arange(state.nodes))
 
 
 def tasks(page: Page, box: Box, state: State) -> None:
     """A bar for each task's weight, heaviest first once the run has begun."""
     order = np.argsort(-state.input("w")).tolist() if state.values else [*range(state.nodes)]
-    _node_bars(page, box, state, "w", order, state.mask("selected_h"), state.input("d"))
+    colours = state.colours(state.mask("selected_h"), "square", "selected")
+    _node_bars(page, box, state, "w", order, colours, state.input("d"))
 
 
 def activities(page: Page, box: Box, state: State) -> None:
     """An interval for each activity, earliest finish first once the run has begun."""
     start, finish = state.input("s"), state.input("f")
     order = finish.argsort().tolist() if state.values else range(state.nodes)
-    plot, colours = box.inset(left=24, right=34), _colours(state, state.mask("selected_h"))
+    colours = state.colours(state.mask("selected_h"), "square", "selected")
+    plot = box.inset(left=24, right=34)
     pitch, scale = plot.height / state.nodes, plot.width / (finish.max() - start.min() or 1)
     for row, node in enumerate(order):
         x, y = plot.x + (start[node] - start.min()) * scale, plot.y + (row + 0.5) * pitch
@@ -132,8 +153,29 @@ def strings(page: Page, box: Box, state: State) -> None:
         centre = complex(cell.x + cell.width / 2, cell.y + cell.height / 2)
         if state.roomy:
             write_centred(page, centre, LETTERS[letter], BODY)
+        else:
+            state.key.mark("square", _LETTER_COLOURS[letter], LETTERS[letter])
         names = state.variables().get(node, [])
         write_stacked(page, centre + (-17j if in_text else 17j), names, upwards=in_text)
     if state.final:
         width = (state.nodes - text_length) * pitch
-        page.rect(Box(box.x + shift * pitch - 2, middle - 35, width + 2, 70), None, CHOSEN, 2.5)
+        match = Box(box.x + shift * pitch - 2, middle - 35, width + 2, 70)
+        page.rect(match, None, state.key.mark("frame", CHOSEN, "the first match"), 2.5)
+    elif "is_reset" in state.values:
+        _prefix_table(page, box.inset(top=148), state, letters, text_length)
+
+
+def _prefix_table(page: Page, box: Box, state: State, letters: Array, first: int) -> None:
+    """For each start of the pattern, the length of the longest shorter one that it ends with."""
+    lengths = np.where(state.mask("is_reset"), 0, state.pointers("pi") - first + 1)
+    known = state.mask("is_reset") | (state.pointers("pi") != np.arange(state.nodes))
+    left = page.text(box.x, box.y + 24, "prefix table", SMALL, MUTED).right + 10
+    pitch = min((box.right - left) / (state.nodes - first), 26)
+    for column, node in enumerate(range(first, state.nodes)):
+        cell = Box(left + column * pitch, box.y, 0.92 * pitch, 22)
+        page.rect(cell, _LETTER_COLOURS[letters[node]])
+        page.rect(cell._replace(y=cell.bottom), None, RULE)
+        if pitch >= 14:
+            centre = complex(cell.x + cell.width / 2, cell.y + 11)
+            write_centred(page, centre, LETTERS[letters[node]], SMALL)
+            write_centred(page, centre + 22j, str(lengths[node]) if known[node] else "", SMALL)

@@ -4,13 +4,15 @@ import dataclasses
 
 import numpy as np
 
-from datakiln.clrs.specs import SPECS
+from datakiln.clrs.specs import Spec
 from datakiln.core.schema import Array, Record
+from datakiln.reports.figures.clrs.key import Key, Shape
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import INK, Font, colour
 
 PLAIN, DONE, ACTIVE, CHOSEN = "#b3cbe6", colour(0), colour(1), colour(2)
 NAME = Font(12, bold=True)
+_MOST_LINES = 2000
 
 # An output mostly ends the hint of its name plus `_h`. These are the others.
 _HINT_OF = {"start": "best_low", "end": "best_high", "match": "s"}
@@ -21,21 +23,22 @@ class State:
     """A run at one moment. At the end, each output stands under the name of its hint."""
 
     algorithm: str
+    spec: Spec
     record: Record
-    values: dict[str, Array]
+    key: Key
+    """Shared by all panels."""
+    values: dict[str, Array] = dataclasses.field(default_factory=dict)
     """Empty before the run."""
     final: bool = False
 
-    @classmethod
-    def at_step(cls, algorithm: str, record: Record, step: int) -> "State":
-        hints = {name: value[step] for name, value in _stage(record, "hint_").items()}
-        return cls(algorithm, record, hints)
+    def at_step(self, step: int) -> "State":
+        hints = {name: value[step] for name, value in _stage(self.record, "hint_").items()}
+        return dataclasses.replace(self, values=hints)
 
-    @classmethod
-    def at_end(cls, algorithm: str, record: Record) -> "State":
-        outputs = _stage(record, "output_")
+    def at_end(self) -> "State":
+        outputs = _stage(self.record, "output_")
         values = {_HINT_OF.get(name, f"{name}_h"): value for name, value in outputs.items()}
-        return cls(algorithm, record, values, final=True)
+        return dataclasses.replace(self, values=values, final=True)
 
     @property
     def nodes(self) -> int:
@@ -61,7 +64,7 @@ class State:
 
     def _hints(self, location: str) -> dict[str, str]:
         """The types of the hints that are shown at a location."""
-        spec = {} if self.final else SPECS[self.algorithm]
+        spec = {} if self.final else self.spec
         return {
             name: type_
             for name, (_, where, type_) in spec.items()
@@ -74,7 +77,18 @@ class State:
         for name, type_ in self._hints("node").items():
             if type_ == "mask_one":
                 names.setdefault(int(self.values[name].argmax()), []).append(name)
+                self.key.text(name, NAME, INK, "a hint that names a node")
         return names
+
+    def colours(self, chosen: Array, shape: Shape, meaning: str) -> list[str]:
+        """For each node: whether it is chosen, or else named by a hint, or else neither."""
+        fills = [PLAIN] * self.nodes
+        for node in np.flatnonzero(chosen):
+            fills[node] = self.key.mark(shape, CHOSEN, meaning)
+        for node in self.variables():
+            if not chosen[node]:
+                fills[node] = self.key.mark(shape, ACTIVE, "named by a hint")
+        return fills
 
     def numbers(self) -> str:
         """The hints that belong to no node, as text."""
@@ -96,6 +110,21 @@ def follow(pointers: Array) -> list[int]:
     while order[-1] in after:
         order.append(after[order[-1]])
     return order
+
+
+def lines(page: Page, ends: Array, ink: str, width: float) -> None:
+    """A line between each pair of places, or a share of them if they would fill the panel."""
+    if len(ends):
+        ends = ends[:: 1 + len(ends) // _MOST_LINES]
+        path = np.column_stack([ends, np.full(len(ends), complex(np.nan, np.nan))]).ravel()
+        page.line(path.real, path.imag, ink, width)
+
+
+def arrows(page: Page, ends: Array, ink: str, width: float, gap: float) -> None:
+    """Arrows that stop `gap` short of their targets."""
+    for start, end in ends:
+        tip = end - (end - start) * min(gap / abs(end - start), 0.5)
+        page.arrow((start.real, start.imag), (tip.real, tip.imag), ink, width)
 
 
 def write_centred(page: Page, at: complex, text: str, font: Font, ink: str = INK) -> None:
