@@ -18,7 +18,7 @@ _SPEC = "clrs_spec"
 
 def spec_of(algorithm: str | None, schema: Schema) -> Spec:
     """Of a stored split. It is empty if the records are no runs of an algorithm."""
-    if algorithm in SPECS:
+    if algorithm and algorithm in SPECS:
         return SPECS[algorithm] if "input_pos" in schema else {}
     marked = {name: field.meta[_SPEC] for name, field in schema.items() if _SPEC in field.meta}
     return {name.partition("_")[2]: tuple(entry) for name, entry in marked.items()}

@@ -100,7 +100,7 @@ def _texts(run: Run, kind: Kind, values: Any) -> list[str]:
     if numbers.ndim == 1:
         return list(map(str, numbers.tolist()))
     write: Callable[[list[Any]], str] = _bracketed
-    if kind.type_ == _ORDER and np.ndim(run.values.get("input_key")) == 1:
+    if kind.type_ == _ORDER and np.ndim(run.values.get("input_key", 0)) == 1:
         write = functools.partial(_in_order, [str(key) for key in run.values["input_key"]])
     # Most steps leave a hint as it was.
     texts: list[str] = []
