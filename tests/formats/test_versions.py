@@ -18,9 +18,9 @@ from tests.tools.samples import notes, write_notes
 
 GOLDEN = {
     "npz": (1, "276c344b7dac16ea"),
-    "parquet": (1, "b65423736a8934d3"),
+    "parquet": (1, "7485d3eb72e5cd3f"),
     "tfds": (1, "8b56c317bc958b89"),
-    "webdataset": (1, "610ad62dd9c40ffa"),
+    "webdataset": (1, "9036e9ff891d3d9c"),
 }
 
 SCHEMA = FIELDS | {"history": Field("tensor", "int32", (3, 2), encoding="steps")}

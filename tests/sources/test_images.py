@@ -97,7 +97,7 @@ def test_ordinary_files_reach_the_shard_byte_for_byte(project):
     files = [save("in/a.jpg", JPEG), save("in/b.png", encoded(picture(), compress_level=9))]
     build(project, formats=["webdataset"])
     with tarfile.open(project.results / "photos/webdataset/train/train-0.tar") as tar:
-        for name, file in zip(("000000.jpg", "000001.png"), files, strict=True):
+        for name, file in zip(("000000.jpg", "000001.jpg"), files, strict=True):
             assert tar.extractfile(name).read() == file.read_bytes()
 
 

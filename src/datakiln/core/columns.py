@@ -17,8 +17,9 @@ def count(batch: Batch) -> int:
 def take(batch: Batch, rows: Sequence[int] | Array) -> Batch:
     """The given rows of a batch, in the given order."""
     index = np.asarray(rows, dtype=np.int64)
+    listed = index.tolist()
     return {
-        name: column[index] if isinstance(column, np.ndarray) else [column[row] for row in index]
+        name: column[index] if isinstance(column, np.ndarray) else [column[row] for row in listed]
         for name, column in batch.items()
     }
 

@@ -17,11 +17,17 @@ A key has at most 16 ASCII letters and digits, and no two in a split are the sam
 
 
 class ShardReader(Protocol):
+    """Its file may be closed and opened again between reads, so it keeps no file descriptor."""
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory it holds on to, in indexes and the like."""
+
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         """The named fields of the given rows, which ascend and do not repeat.
 
         A field with an encoding, or an image, may come back as bytes: the caller decodes those.
-        Arrays are writable. Forked processes share the file's position, but never a reader.
+        Arrays are writable.
         """
 
 

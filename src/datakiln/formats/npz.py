@@ -119,10 +119,12 @@ class _Reader:
             self._headers = {i.filename[:-4]: i.header_offset for i in archive.infolist()}
         self._layouts: dict[str, tuple[int, tuple[int, ...], np.dtype[Any]]] = {}
         self._indexes: dict[str, Array] = {}
+        self.nbytes = 0
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
-        breaks = np.flatnonzero(np.diff(rows) != 1) + 1
-        starts, stops = rows[np.r_[0, breaks]], rows[np.r_[breaks - 1, -1]] + 1
+        breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1)
+        starts = np.concatenate([rows[:1], rows[breaks + 1]])
+        stops = np.concatenate([rows[breaks], rows[-1:]]) + 1
         return {name: self._column(name, starts, stops) for name in fields}
 
     def _column(self, name: str, starts: Array, stops: Array) -> Column:
@@ -150,6 +152,7 @@ class _Reader:
         if member not in self._indexes:
             rows = self._layout(member)[1][0]
             self._indexes[member] = self._spans(member, np.array([0]), np.array([rows]))
+            self.nbytes += self._indexes[member].nbytes
         return self._indexes[member]
 
     def _spans(self, member: str, starts: Array, stops: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,9 @@ from datakiln.core.schema import Batch, Field, Schema
 from datakiln.reading.records import Records
 
 
-def to_tf(dataset: Records, shuffle: bool, seed: int) -> tf.data.Dataset:
+def to_tf(dataset: Records, fields: Iterable[str], shuffle: bool, seed: int) -> tf.data.Dataset:
     """One element for each record. Every pass has a shuffle of its own."""
-    schema, epochs = dataset.schema, itertools.count()
+    schema, epochs = {name: dataset.schema[name] for name in fields}, itertools.count()
     stacks = all(not field.depth and None not in field.shape for field in schema.values())
 
     def generate() -> Iterator[dict[str, Any]]:

@@ -1,49 +1,64 @@
 """A dataset for PyTorch's DataLoader."""
 
-import os
+import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed
 import torch.utils.data
 
-from datakiln.core.schema import Array, Record
-from datakiln.reading.records import Records
+from datakiln.core.schema import Array
+from datakiln.reading.records import Transform
+from datakiln.reading.sampling import Division, Pass, rank_and_world
 
 
 class TorchDataset(torch.utils.data.IterableDataset):
     """Gives each rank its share of the samples, and each of its workers a share of that."""
 
-    def __init__(self, dataset: Records, shuffle: bool, seed: int, drop_remainder: bool) -> None:
-        self._dataset, self._shuffle, self._seed = dataset, shuffle, seed
-        self._drop_remainder = drop_remainder
+    def __init__(self, division: Division, batched: bool, transform: Transform | None) -> None:
+        self._division, self._batched, self._transform = division, batched, transform
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # reaches live workers
-        self._rank = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        self._rank = rank_and_world()
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the shuffle for the next pass, as `DistributedSampler.set_epoch` does."""
         self._epoch.fill_(epoch)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_rank": self._rank_and_world()}  # a spawned worker has no group
-
-    def _rank_and_world(self) -> tuple[int, int]:
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            return torch.distributed.get_rank(), torch.distributed.get_world_size()
-        return self._rank
-
-    def _share(self, order: Array) -> Array:
-        rank, world = self._rank_and_world()
-        if self._drop_remainder:
-            order = order[: len(order) - len(order) % world]
-        return np.array_split(order, world)[rank]
+        return vars(self) | {"_rank": rank_and_world(self._rank)}  # a spawned worker has no group
 
     def __len__(self) -> int:
-        return len(self._share(np.arange(len(self._dataset))))
+        samples = len(self._division.span(*rank_and_world(self._rank)))
+        return -(-samples // self._division.batch_size)
 
-    def __iter__(self) -> Iterator[Record]:
-        rows = self._share(self._dataset.order(self._shuffle, self._seed, int(self._epoch)))
-        if (worker := torch.utils.data.get_worker_info()) is not None:
-            rows = np.array_split(rows, worker.num_workers)[worker.id]
-        return self._dataset.records_of(rows)
+    def __iter__(self) -> Iterator[Any]:
+        rank, world = rank_and_world(self._rank)
+        info = torch.utils.data.get_worker_info()
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        size = self._division.batch_size
+
+        def rest(epoch: int, done: int) -> Iterator[Any]:
+            rows = self._division.rows(epoch, rank, world)
+            if not self._batched:
+                return self._records(np.array_split(rows, workers)[worker][done:])
+            # In turns, as the loader collects them, so that no number of workers changes the order.
+            own = np.arange(len(rows)) // size % workers == worker
+            return self._batches(rows[own][done * size :], size)
+
+        settings = self._division.settings(world) | {"number of workers": workers}
+        return Pass(rest, int(self._epoch), settings)
+
+    def _records(self, rows: Array) -> Iterator[Any]:
+        records = self._division.dataset.records_of(rows)
+        return map(self._transform, records) if self._transform else records
+
+    def _batches(self, rows: Array, size: int) -> Iterator[Any]:
+        dataset = self._division.dataset
+        if self._transform is None:
+            batches = dataset.batches_of(rows, size, list(dataset.schema))
+            yield from map(torch.utils.data.default_convert, batches)
+            return
+        records = self._records(rows)
+        while batch := list(itertools.islice(records, size)):
+            yield torch.utils.data.default_collate(batch)

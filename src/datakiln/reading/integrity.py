@@ -8,7 +8,6 @@ from pathlib import Path
 
 from datakiln.core.errors import KilnError
 from datakiln.core.manifest import META, Manifest, Shard
-from datakiln.core.system.inputs import hash_file
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_file
 from datakiln.formats import get_format
@@ -48,6 +47,8 @@ def _wrong_sizes(folder: Path, manifest: Manifest) -> dict[str, str]:
 
 def find_damage(folder: Path, manifest: Manifest) -> dict[str, str]:
     """Hash every file, and leave word of the damage for the next build."""
+    from datakiln.core.system.inputs import hash_file  # which brings multiprocessing along
+
     damage = _wrong_sizes(folder, manifest)
     progress = Progress(f"verifying {folder}", len(manifest.files), "files")
     for name, expected in manifest.files.items():

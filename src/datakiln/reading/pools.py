@@ -1,12 +1,16 @@
 """Tells whether splits that are carved from the same samples come from the same division."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from typing import TypeVar
 
 from datakiln.core.manifest import Manifest
 
+Folder = TypeVar("Folder")
 
-def why_mixed(held_out: Path, others: Mapping[Path, Manifest], manifest: Manifest) -> str | None:
+
+def why_mixed(
+    held_out: Folder, others: Mapping[Folder, Manifest], manifest: Manifest
+) -> str | None:
     """Why a split must not be used beside `others`, the splits of its config that go with it.
 
     The fault is always the held-out split's: `train` on its own does no harm.

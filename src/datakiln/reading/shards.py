@@ -1,136 +1,172 @@
-"""The shards of opened splits, read as they were when they were opened."""
+"""The shards of opened splits, read as one run of rows."""
 
+import collections
 import dataclasses
+import itertools
 import os
 import threading
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError
-from datakiln.core.manifest import MANIFEST, Manifest, Shard
-from datakiln.core.schema import Array, Batch
+from datakiln.core.fingerprint import digest
+from datakiln.core.manifest import Shard
+from datakiln.core.schema import Array, Batch, schema_to_json
 from datakiln.formats import get_format
 from datakiln.formats.base import ShardReader
-from datakiln.reading.integrity import read_or_none
+from datakiln.reading.files import BucketSplit, ShardFile, Split
 
-MOST_OPEN = 64
-
-_Identity = tuple[int, int, int]
+_MOST_OPEN = 64
+_MOST_FROM_A_BUCKET = 8
+"""Fewer, since the first batch of a shuffle waits for all of them."""
+_DOWNLOADS = 4
+_READERS_BYTES = 256 << 20
+"""The memory that the readers may hold on to, in each process."""
+_READER_BYTES = 4096
 
 
 @dataclasses.dataclass(frozen=True)
 class _Entry:
-    folder: Path
-    manifest: Manifest
+    split: Split
     shard: Shard
-    identity: _Identity | None
+    rows: range
+    """Those of the shard that are in the dataset."""
+
+    def __str__(self) -> str:
+        return str(self.split.folder / self.shard.name)
 
 
 class ShardSet:
-    def __init__(self, folders: Sequence[Path]) -> None:
-        snapshots = [_snapshot(folder.absolute()) for folder in folders]
-        self.manifests = [entries[0].manifest for entries in snapshots]
-        self._entries = [entry for entries in snapshots for entry in entries]
-        self.starts = np.cumsum([0, *(entry.shard.samples for entry in self._entries)])
-        self._open: dict[int, tuple[BinaryIO, ShardReader]] = {}
-        self._process, self._lock = os.getpid(), threading.Lock()
+    def __init__(self, parts: Sequence[tuple[Split, range]]) -> None:
+        """Each part is a split, and which of its rows to take."""
+        self.manifests = [split.manifest for split, _ in parts]
+        self._entries = [entry for split, rows in parts for entry in _entries(split, rows)]
+        self.starts = np.cumsum([0, *(len(entry.rows) for entry in self._entries)])
+        first = parts[0][0]
+        self._cache = first.cache if isinstance(first, BucketSplit) else None
+        self.at_once = _MOST_OPEN
+        """How many shards are open at a time, and so how many a shuffle mixes."""
+        if self._cache:  # it has to hold these, and as many that come next
+            fitting = self._cache.size // (2 * max(entry.shard.size for entry in self._entries))
+            self.at_once = max(1, min(_MOST_FROM_A_BUCKET, fitting))
+        self._opened = _Opened(self.at_once)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_open": {}, "_process": None, "_lock": None}
+        return vars(self) | {"_opened": None}
 
-    def __del__(self) -> None:
-        for file, _ in getattr(self, "_open", {}).values():
-            file.close()
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _opened=_Opened(state["at_once"]))
+
+    def fingerprint(self) -> str:
+        content = [(each.shard.sha256, each.rows.start, each.rows.stop) for each in self._entries]
+        return digest([schema_to_json(self.manifests[0].schema), content])
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         """Rows in any order, with repeats, in their stored form."""
-        if self._process != os.getpid():  # a forked worker must not share the files' positions
-            self._open, self._process, self._lock = {}, os.getpid(), threading.Lock()
+        if self._opened.process != os.getpid():
+            if self._opened.lock.locked():  # forked while another thread was reading
+                self._opened = _Opened(self.at_once)
+            self._opened.process = os.getpid()
         ascending = len(rows) == 1 or bool((np.diff(rows) > 0).all())
         wanted, back = (rows, None) if ascending else np.unique(rows, return_inverse=True)
-        cuts = np.searchsorted(wanted, self.starts)
-        with self._lock:
+        numbers = self._shards_of(wanted)
+        cuts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(wanted)]
+        with self._opened.lock:
             parts = [
-                self._read(number, wanted[cuts[number] : cuts[number + 1]], fields)
-                for number in np.flatnonzero(np.diff(cuts)).tolist()
+                self._read(int(numbers[start]), wanted[start:stop], fields)
+                for start, stop in itertools.pairwise(cuts)
             ]
         batch = columns.concat(parts)
         return batch if back is None else columns.take(batch, back)
 
+    def stretches(self, rows: Array, size: int) -> Iterator[Array]:
+        """The rows, `size` at a time. Meanwhile a bucket's shards arrive ahead of their turn."""
+        starts = range(0, len(rows), size)
+        if self._cache is None:
+            yield from (rows[start : start + size] for start in starts)
+            return
+        numbers, firsts = np.unique(self._shards_of(rows), return_index=True)
+        coming = [self._entries[number] for number in numbers[np.argsort(firsts)]]
+        firsts, asked, pool = np.sort(firsts), 0, ThreadPoolExecutor(_DOWNLOADS)
+        try:
+            for start in starts:
+                due = int(np.searchsorted(firsts, start, "right")) + self.at_once
+                for entry in coming[asked:due]:
+                    assert isinstance(entry.split, BucketSplit)
+                    pool.submit(self._cache.prefetch, entry.split.folder, entry.shard)
+                asked = due
+                yield rows[start : start + size]
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            raise
+        pool.shutdown(wait=False)
+
+    def _shards_of(self, rows: Array) -> Array:
+        return self.starts.searchsorted(rows, "right") - 1
+
     def _read(self, number: int, rows: Array, fields: Sequence[str]) -> Batch:
         entry = self._entries[number]
         try:
-            opened = self._open.pop(number) if number in self._open else self._open_shard(entry)
-            self._open[number] = opened  # now the most recently used
-            if len(self._open) > MOST_OPEN:
-                self._open.pop(next(iter(self._open)))[0].close()
-            return opened[1].read(rows - self.starts[number], fields)
+            within = rows + (entry.rows.start - self.starts[number])
+            return self._opened.read(number, entry, within, fields)
         except (KilnError, ImportError, MemoryError):
             raise
         except Exception as error:  # each format's library has its own errors for bad bytes
             raise KilnError(
-                f"{entry.folder / entry.shard.name} cannot be read ({error}). Run `datakiln "
-                "verify`, and build the dataset again."
+                f"{entry} cannot be read ({error}). Run `datakiln verify`, and build the dataset "
+                "again."
             ) from error
 
-    def _open_shard(self, entry: _Entry) -> tuple[BinaryIO, ShardReader]:
-        path = entry.folder / entry.shard.name
-        try:
-            file = path.open("rb")
-        except FileNotFoundError:
-            _refuse_if_rebuilt(entry)
-            raise
-        try:
-            status = os.fstat(file.fileno())
-            if _identity(status) != entry.identity:
-                _refuse_if_rebuilt(entry)
-                if _identity(status) != _identity(path.stat()):
-                    raise _rebuilt(entry)
-            if status.st_size != entry.shard.size:
-                raise ValueError(f"it has {status.st_size:,} bytes, not {entry.shard.size:,}")
-            form = get_format(entry.manifest.format)
-            return file, form.open(file, entry.manifest.schema, entry.shard.samples)
-        except BaseException:
-            file.close()
-            raise
+
+def _entries(split: Split, rows: range) -> Iterator[_Entry]:
+    first = 0
+    for shard in split.manifest.shards:
+        if within := range(max(rows.start - first, 0), min(rows.stop - first, shard.samples)):
+            yield _Entry(split, shard, within)
+        first += shard.samples
 
 
-def _refuse_if_rebuilt(entry: _Entry) -> None:
-    """Pass only if the folder's present manifest has this very shard under the same name."""
-    now = read_or_none(entry.folder)
-    if not now or now.files.get(entry.shard.name, {}).get("sha256") != entry.shard.sha256:
-        raise _rebuilt(entry)
+class _Opened:
+    """The files and the readers that were used last. Far more readers are kept than files."""
 
+    def __init__(self, most_files: int) -> None:
+        self.process, self.lock = os.getpid(), threading.Lock()
+        self._most_files, self._held = most_files, 0
+        self._descriptors: collections.OrderedDict[int, int] = collections.OrderedDict()
+        self._readers: collections.OrderedDict[int, tuple[ShardFile, ShardReader, int]]
+        self._readers = collections.OrderedDict()
 
-def _rebuilt(entry: _Entry) -> KilnError:
-    return KilnError(f"{entry.folder} was rebuilt or moved after it was opened. Open it again.")
+    def __del__(self, close: Any = os.close) -> None:
+        for descriptor in self._descriptors.values():
+            close(descriptor)
 
+    def read(self, number: int, entry: _Entry, rows: Array, fields: Sequence[str]) -> Batch:
+        descriptor = self._descriptor(number, entry)
+        if number in self._readers:
+            file, reader, size = self._readers.pop(number)
+            file.descriptor = descriptor
+            self._held -= size
+        else:
+            file, manifest = ShardFile(str(entry), entry.shard.size), entry.split.manifest
+            file.descriptor = descriptor
+            form = get_format(manifest.format)
+            reader = form.open(cast(BinaryIO, file), manifest.schema, entry.shard.samples)
+        batch = reader.read(rows, fields)
+        while self._readers and self._held + reader.nbytes > _READERS_BYTES:
+            self._held -= self._readers.popitem(last=False)[1][2]
+        self._readers[number] = file, reader, _READER_BYTES + reader.nbytes
+        self._held += self._readers[number][2]
+        return batch
 
-def _identity(status: os.stat_result) -> _Identity:
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _identify(path: Path) -> _Identity | None:
-    try:
-        return _identity(path.stat())
-    except FileNotFoundError:
-        return None
-
-
-def _snapshot(folder: Path) -> list[_Entry]:
-    """A manifest and the identity of its shards, from between two swaps."""
-    while True:
-        before = _identify(folder / MANIFEST)
-        if before is None:
-            raise KilnError(f"{folder} holds no built split.")
-        manifest = Manifest.read(folder)
-        entries = [
-            _Entry(folder, manifest, shard, _identify(folder / shard.name))
-            for shard in manifest.shards
-        ]
-        if _identify(folder / MANIFEST) == before:
-            return entries
+    def _descriptor(self, number: int, entry: _Entry) -> int:
+        if number in self._descriptors:
+            self._descriptors.move_to_end(number)
+        else:
+            if len(self._descriptors) == self._most_files:
+                os.close(self._descriptors.popitem(last=False)[1])
+            self._descriptors[number] = entry.split.open(entry.shard)
+        return self._descriptors[number]

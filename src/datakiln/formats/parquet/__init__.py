@@ -1,10 +1,12 @@
 """Parquet files, as Hugging Face `datasets`, pandas and Arrow read them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Batch, Field, Schema
+from datakiln.formats._huggingface import list_splits
 from datakiln.formats.base import Format, ShardReader
 
 
@@ -32,6 +34,9 @@ class Parquet(Format):
         from datakiln.formats.parquet.reader import Reader
 
         return Reader(file, schema, samples)
+
+    def index(self, manifests: Sequence[Manifest]) -> dict[str, bytes]:
+        return list_splits(manifests)
 
 
 FORMAT = Parquet()

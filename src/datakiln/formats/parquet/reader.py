@@ -13,6 +13,10 @@ from datakiln.core import columns
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
 from datakiln.formats.parquet import layout
 
+_KEPT_BYTES = 128 << 20
+_FOOTER_GROWTH = 8
+"""How much more memory a parsed footer takes than a stored one."""
+
 
 class Reader:
     def __init__(self, file: BinaryIO, schema: Schema, samples: int) -> None:
@@ -23,8 +27,11 @@ class Reader:
             raise ValueError(f"it has {footer.num_rows:,} rows, not {samples:,}")
         sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         self._starts = np.cumsum([0, *sizes])
+        self.nbytes: int = footer.serialized_size * _FOOTER_GROWTH
         self._empty_shapes = json.loads(footer.metadata.get(layout.EMPTY_SHAPES.encode(), "{}"))
-        self._last: tuple[int, dict[str, _Chunk]] = (-1, {})
+        self._kept: dict[int, dict[str, _Chunk]] = {}
+        self._visited: set[int] = set()
+        self._passing: int | None = None
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         cuts = np.searchsorted(rows, self._starts)
@@ -33,21 +40,31 @@ class Reader:
             within = rows[cuts[group] : cuts[group + 1]] - self._starts[group]
             chunks = self._chunks(group, fields)
             parts.append({name: chunks[name].take(within) for name in fields})
+        if len(rows) and rows[-1] == self._starts[-1] - 1:
+            self._forget_passing()
         return columns.concat(parts)
 
     def _chunks(self, group: int, fields: Sequence[str]) -> "dict[str, _Chunk]":
-        """The last row group is kept, since the next rows are likely to be in it."""
-        number, chunks = self._last
-        if number != group:
-            chunks = {}
+        """A row group is kept while the reader passes through it, and for good if it comes back."""
+        if group not in self._kept:
+            self._forget_passing()
+            if group not in self._visited or self.nbytes > _KEPT_BYTES:
+                self._passing = group
+            self._visited.add(group)
+        chunks = self._kept.setdefault(group, {})
         if absent := [name for name in fields if name not in chunks]:
             table = self._file.read_row_group(group, absent, use_threads=False)
             for name in absent:
                 shapes = self._empty_shapes.get(name, {}).get(str(group), {})
                 array = pa.concat_arrays(table[name].chunks)
                 chunks[name] = _Chunk(array, self._schema[name], shapes)
-        self._last = group, chunks
+                self.nbytes += chunks[name].nbytes
         return chunks
+
+    def _forget_passing(self) -> None:
+        if self._passing is not None:
+            self.nbytes -= sum(chunk.nbytes for chunk in self._kept.pop(self._passing).values())
+            self._passing = None
 
 
 class _Chunk:
@@ -55,6 +72,7 @@ class _Chunk:
 
     def __init__(self, array: pa.Array, field: Field, empty_shapes: Json) -> None:
         self._field, self._empty_shapes = field, empty_shapes
+        self.nbytes: int = array.get_total_buffer_size()
         self._levels: list[Array | int] = []
         """For each level of lists, its offsets or its fixed length."""
         for size in layout.axes(field):

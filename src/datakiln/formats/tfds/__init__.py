@@ -1,5 +1,7 @@
 """TFRecord shards with the metadata that TensorFlow Datasets opens, made without TensorFlow."""
 
+import array
+import itertools
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -87,8 +89,8 @@ class _Reader:
     def __init__(self, file: BinaryIO, schema: Schema, samples: int) -> None:
         self._file, self._schema = file, schema
         self._features = declare.stored_features(schema)
-        self._offsets: list[int] = []
-        self._later_offsets = tfrecord.offsets(file.fileno())
+        self._offsets = array.array("q", [0])
+        self.nbytes = samples * self._offsets.itemsize
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         features = {name: self._features[name] for name in fields}
@@ -102,10 +104,11 @@ class _Reader:
         return {name: _as_declared(column, self._schema[name]) for name, column in batch.items()}
 
     def _offset(self, row: int) -> int:
-        while len(self._offsets) <= row:
-            if (offset := next(self._later_offsets, None)) is None:
+        if (absent := row + 1 - len(self._offsets)) > 0:
+            later = tfrecord.offsets(self._file.fileno(), self._offsets[-1])
+            self._offsets.extend(itertools.islice(later, 1, 1 + absent))
+            if len(self._offsets) <= row:
                 raise ValueError(f"it ends after {len(self._offsets):,} records")
-            self._offsets.append(offset)
         return self._offsets[row]
 
 

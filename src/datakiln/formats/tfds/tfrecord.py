@@ -25,9 +25,9 @@ def frame(payload: bytes) -> bytes:
     return b"".join([_header(len(payload)), payload, _checksum(payload)])
 
 
-def offsets(descriptor: int) -> Iterator[int]:
-    """Where each record of an open file starts."""
-    offset, end = 0, os.fstat(descriptor).st_size
+def offsets(descriptor: int, offset: int = 0) -> Iterator[int]:
+    """Where each record of an open file starts, from the one at `offset` on."""
+    end = os.fstat(descriptor).st_size
     while offset < end:
         following = offset + HEADER + _size(descriptor, offset) + FOOTER
         if following > end:

@@ -16,6 +16,7 @@ from datakiln.core.encodings import decode_batch
 from datakiln.core.manifest import META, Manifest
 from datakiln.core.schema import Array, Batch, Field, Schema
 from datakiln.formats import npz
+from datakiln.formats._huggingface import list_splits
 from datakiln.formats.base import KEY, Format
 from datakiln.formats.webdataset import tar
 
@@ -45,7 +46,7 @@ class WebDataset(Format):
             pieces: list[bytes] = []
             for key, *sample in zip(_keys(batch, schema, first), *encoded, strict=True):
                 for member, data in zip(members, sample, strict=True):
-                    pieces += tar.member(key, member.ending_for(data), data)
+                    pieces += tar.member(key, member.ending, data)
             written += file.write(b"".join(pieces))
             first += columns.count(batch)
         file.write(tar.trailer(written))
@@ -60,6 +61,9 @@ class WebDataset(Format):
         ]
         index = {"wids_version": 1, "name": str(manifest.place), "shardlist": shards}
         return {f"{META}/wids.json": json.dumps(index, indent=1).encode()}
+
+    def index(self, manifests: Sequence[Manifest]) -> dict[str, bytes]:
+        return list_splits(manifests)
 
 
 def _keys(batch: Batch, schema: Schema, first: int) -> list[bytes]:
@@ -76,12 +80,6 @@ class _Member:
     ending: bytes
     encode: Callable[[Any], bytes]
     decode: Callable[[bytes], Any]
-    is_image_file: bool = False
-
-    def ending_for(self, data: bytes) -> bytes:
-        if self.is_image_file and data.startswith(b"\xff\xd8"):
-            return self.ending[:-3] + b"jpg"
-        return self.ending
 
 
 _USUAL = {"label": ("cls",), "image": ("ppm", "png"), "text": ("txt",)}
@@ -89,6 +87,7 @@ _USUAL = {"label": ("cls",), "image": ("ppm", "png"), "text": ("txt",)}
 
 
 def _members(schema: Schema, scratch: Path | None = None) -> list[_Member]:
+    """In the order in which they lie in a sample, which the kind of image file does not change."""
     members, taken = [], set()
     for number, (name, field) in enumerate(schema.items()):
         extension, encode, decode = _codec(field, scratch)
@@ -97,8 +96,23 @@ def _members(schema: Schema, scratch: Path | None = None) -> list[_Member]:
             stem = f"{stem}_{number}"
         taken.add(stem.lower())
         ending = f".{extension}" if extension in _USUAL.get(name, ()) else f".{stem}.{extension}"
-        members.append(_Member(name, ending.encode(), encode, decode, extension == "png"))
-    return sorted(members, key=lambda member: member.ending)
+        shown = (
+            ending.removesuffix("png") + _file_extension(field) if extension == "png" else ending
+        )
+        members.append((ending, _Member(name, shown.encode(), encode, decode)))
+    return [member for _, member in sorted(members, key=lambda pair: pair[0])]
+
+
+def _file_extension(field: Field) -> str:
+    """One for all of a field's image files, since Hugging Face loses those under any other.
+
+    Readers tell a file's kind by its content. The name follows `meta["file_format"]` where the
+    field has that, and else what such a field mostly holds.
+    """
+    if (known := field.meta.get("file_format")) in ("jpeg", "png", "webp"):
+        return "jpg" if known == "jpeg" else str(known)
+    photos = field.dtype == "uint8" and not field.fixed and field.shape[-1] in (3, None)
+    return "jpg" if photos and field.role != "mask" else "png"
 
 
 def _codec(
@@ -167,6 +181,7 @@ class _Reader:
         self._members = {member.field: (slot, member) for slot, member in enumerate(members)}
         listed = tar.list_members(file, samples * len(members))
         self._spans = np.array(listed).reshape(samples, len(members), 2)
+        self.nbytes = self._spans.nbytes
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         batch: Batch = {}

@@ -1,0 +1,42 @@
+"""Tells Hugging Face `datasets` which shards each split has, and in what order.
+
+Left to guess from file names, it merges some splits, drops others and reads shard 10 before 2.
+"""
+
+import json
+from collections.abc import Sequence
+
+from datakiln.core.manifest import Manifest
+
+_FILE = ".huggingface.yaml"
+_RENAMED = {"val": "validation", "all": "all_samples"}
+"""The first is its custom, and the second a word that it keeps for itself."""
+
+
+def list_splits(manifests: Sequence[Manifest]) -> dict[str, bytes]:
+    """The file for one config, by its path below the format's folder."""
+    # Builds of format version 1, whose recipes have no `versions`, are whole without it.
+    if not any("versions" in manifest.recipe for manifest in manifests):
+        return {}
+    names = _names([manifest.place.split for manifest in manifests])
+    files = [
+        {"split": name, "path": [f"{each.place.split}/{shard.name}" for shard in each.shards]}
+        for name, each in zip(names, manifests, strict=True)
+    ]
+    # JSON is YAML too, and far quicker to write.
+    content = json.dumps({"configs": [{"config_name": "default", "data_files": files}]}, indent=1)
+    config = manifests[0].place.config
+    return {f"{config}/{_FILE}" if config else _FILE: f"{content}\n".encode()}
+
+
+def _names(splits: list[str]) -> list[str]:
+    """Names that it accepts, all different."""
+    names: list[str] = []
+    for split in splits:
+        name = _RENAMED.get(split, split).replace("-", "_")
+        if split == "val" and name in splits:
+            name = split
+        while name in names or (name != split and name in splits):
+            name += "_"
+        names.append(name)
+    return names
