@@ -1,24 +1,35 @@
 """Times are the CPU of the audit's own process, start-up included, on splits that are already
-built, with an empty cache unless the row says otherwise. The larger set is Fashion-MNIST in ten
-guises: turned, mirrored and inverted. Planted copies are JPEGs of quality 50 to 85, and resized to
-0.75, 1.5 or 2 times; the photographs are random crops of the two that scikit-learn ships. The
-large report repeats one built dataset, with its findings and figure, under many names.
+built, with an empty cache unless the row says otherwise. Copies are planted among 5,000
+Fashion-MNIST images, 600 random crops of scikit-learn's two photographs, and the sentences of the
+CSV that `DATAKILN_TEXT_CSV` names, if it is set. Images are resized to 0.75, 1.5 or 2 times, made
+JPEGs of quality 50 or 75, or mirrored. A sentence gets a prefix or a suffix, or a word added,
+dropped or misspelt. The holdout is a half; for `dedupe` the copies are the test split, so each one
+missed is a leak. "Ten times" is the CPU of signing, clustering and finding originals. The large
+report repeats one built dataset, with its findings and figure, under many names.
 """
 
+import csv
 import json
-import shutil
+import os
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from benchmarks import harness
 from benchmarks.harness import Result, Usage, measure, project, snakemake
+from datakiln.core.columns import to_column
+from datakiln.core.schema import Field, text_field
 from datakiln.core.system.store import find_split_folders
+from datakiln.pipeline import copies
+from datakiln.reports.audit.findings import read_findings
+from tests.tools import planted
 from tests.tools.browser import chromium
-from tests.tools.planted import fashion, photo_crops, plant
+from tests.tools.planted import fashion, photo_crops
 
 TITLE = "Audit and report"
 
@@ -48,17 +59,25 @@ return [performance.getEntriesByType("navigation")[0].duration, performance.now(
 
 def run(scratch: Path, quick: bool) -> Iterator[Result]:
     data = harness.fashion_mnist(scratch)
-    yield from _fashion_mnist(scratch, data / "torchvision", quick)
-    garments = map(Image.fromarray, fashion(data, 1000 if quick else 60_000)[0])
-    yield from _planted(scratch / "garments", "Fashion-MNIST images", garments)
-    yield from _planted(scratch / "photos", "photographs", photo_crops(300 if quick else 1000))
+    yield from _fashion_mnist(scratch, data / "torchvision")
+    images = fashion(data)[0]
+    garments = map(Image.fromarray, images[: 500 if quick else 5000])
+    for what, pictures in (("garments", garments), ("photographs", photo_crops(600))):
+        pairs = planted.plant_images(scratch / what / "in", pictures, 100)
+        yield from _options(scratch / what, what, "images", pairs)
+    images = images[: 5000 if quick else 40_000]
+    noise = np.random.RandomState(0).randint(4, size=images.shape, dtype=np.uint8)
+    noisy = images[0].clip(0, 250) + noise
+    yield from _growth("images", Field("image", "uint8", (28, 28)), list(images), list(noisy))
+    if table := os.environ.get("DATAKILN_TEXT_CSV"):
+        yield from _sentences(scratch, Path(table).resolve())
     clrs = {"source": "clrs", "algorithms": ["bfs"] if quick else "all"}
     usage, _ = _audit(_build(scratch / "clrs", clrs, "train", "val", "test"))
     yield Result("audit of CLRS-30 as npz", _cost(usage))
-    yield from _report(scratch / "fashion", 60 if quick else 1000)
+    yield from _report(scratch / "fashion", 60 if quick else 200)
 
 
-def _fashion_mnist(scratch: Path, root: Path, quick: bool) -> Iterator[Result]:
+def _fashion_mnist(scratch: Path, root: Path) -> Iterator[Result]:
     dataset = {"source": "torchvision", "name": "FashionMNIST", "root": str(root)}
     folder = _build(scratch / "fashion", dataset | {"formats": ["webdataset"]}, "train", "test")
     usage, findings = _audit(folder)
@@ -67,49 +86,61 @@ def _fashion_mnist(scratch: Path, root: Path, quick: bool) -> Iterator[Result]:
     flagged = "; ".join(finding["message"] for finding in findings)
     yield Result("flagged in untouched Fashion-MNIST", flagged or "nothing")
 
-    times = 2 if quick else 10
-    _multiply(root, scratch / "larger", times)
-    larger = dataset | {"root": str(scratch / "larger"), "formats": ["webdataset"]}
-    big, _ = _audit(_build(scratch / "fashion-larger", larger, "train", "test"))
-    ratio = big.cpu / usage.cpu
-    measured = f"{ratio:.1f} times as long: {_cost(big)}"
-    yield Result(f"{times} times the images", measured, "about 10 times", ratio < 13)
-    shutil.rmtree(scratch / "fashion-larger")
+
+def _sentences(scratch: Path, table: Path) -> Iterator[Result]:
+    with table.open(encoding="utf-8", newline="") as file:
+        texts = [row["text"] for row in csv.DictReader(file)]
+    dataset = {"source": "text", "path": str(table), "text": "text", "label": "label"}
+    usage, findings = _audit(_build(scratch / "untouched", dataset, "train"))
+    yield Result(f"audit of {len(texts):,} sentences", _cost(usage))
+    flagged = "; ".join(finding["message"] for finding in findings)
+    yield Result(f"flagged in untouched {table.name}", flagged or "nothing")
+    pairs = planted.plant_texts(scratch / "sentences/in", texts, 100)
+    yield from _options(scratch / "sentences", "sentences", "text", pairs)
+    variants = [f"{texts[2]} x{k}" for k in range(len(texts))]
+    yield from _growth("sentences", text_field(), texts, variants)
 
 
-def _multiply(root: Path, target: Path, times: int) -> None:
-    """Write IDX files that hold each image in several guises."""
-    raw = target / "FashionMNIST/raw"
-    raw.mkdir(parents=True)
-    for file in (root / "FashionMNIST/raw").iterdir():
-        content = file.read_bytes()
-        count = (int.from_bytes(content[4:8]) * times).to_bytes(4)
-        if "labels" in file.name:
-            body = content[8:] * times
-        else:
-            images = np.frombuffer(content, np.uint8, offset=16).reshape(-1, 28, 28)
-            guises = [images, images.transpose(0, 2, 1), ~images]
-            turned = [np.rot90(each, k, (1, 2)) for each in guises for k in range(4)]
-            body = content[8:16] + b"".join(each.tobytes() for each in turned[:times])
-        (raw / file.name).write_bytes(content[:4] + count + body)
+def _options(folder: Path, what: str, source: str, pairs: dict[str, list]) -> Iterator[Result]:
+    datasets = {name: planted.planted_dataset("in", source, name) for name in planted.OPTIONS}
+    targets = (f"results/{name}/audit.json" for name in datasets)
+    snakemake(project(folder, {"datasets": datasets}), *targets)
+    titles = {"none": "no option", "together": "`copies: together`", "dedupe": "`dedupe: near`"}
+    for name, title in titles.items():
+        left = planted.left_across(folder / "results" / name, pairs)
+        findings = read_findings(folder / "results" / name / "audit.json")
+        leaks = sum(found["count"] for found in findings if found["check"] == "leakage")
+        measured = ", ".join(f"{count} {how}" for how, count in left.items())
+        target = () if name == "none" else ("at most 2 of each", max(left.values()) <= 2)
+        yield Result(
+            f"{what} left across splits with {title}, of 100 copies of each kind",
+            f"{measured}; the audit finds {leaks}",
+            *target,
+        )
 
 
-def _planted(folder: Path, what: str, images: Iterator[Image.Image]) -> Iterator[Result]:
-    planted = plant(folder / "in", images)
-    dataset = {"source": "images", "path": {"train": "in/train", "test": "in/test"}}
-    usage, findings = _audit(_build(folder, dataset, "train", "test"))
-    leaks = [finding for finding in findings if finding["check"] == "leakage"]
-    found = {
-        match: len(pairs & {tuple(p) for f in leaks if f["match"] == match for p in f["paths"]})
-        for match, pairs in planted.items()
+def _growth(what: str, field: Field, samples: list, near: list) -> Iterator[Result]:
+    """Where most are copies, nine samples in ten are."""
+    cases = {
+        "distinct": samples,
+        "most exact copies of one": [samples[0 if k % 10 else k] for k in range(len(samples))],
+        "most near copies of one": [(near if k % 10 else samples)[k] for k in range(len(near))],
     }
-    count = sum(1 for _ in (folder / "in").glob("*/*")) - 200
-    yield Result(
-        f"100 exact and 100 altered copies planted among {count:,} {what}",
-        f"{found['exact']} and {found['near']} found: {_cost(usage)}",
-        "100, and at least 95",
-        found["exact"] == 100 and found["near"] >= 95,
-    )
+    _match(near[:100], field)  # so that no import is timed
+    for case, column in cases.items():
+        few, many = _match(column[: len(column) // 10], field), _match(column, field)
+        measured = f"{many / few:.1f} times as long: {many:.1f} s for {len(column):,}"
+        yield Result(f"ten times the {what}, {case}", measured, "about 10 times", many / few < 13)
+
+
+def _match(samples: list, field: Field) -> float:
+    column = to_column(samples, field)
+    with threadpool_limits(1):
+        start = time.process_time()
+        signatures = copies.sign({"sample": column}, {"sample": field}, ["sample"], 1)
+        copies.clusters(signatures, near=True)
+        copies.originals(signatures, near=True)
+        return time.process_time() - start
 
 
 def _report(folder: Path, count: int) -> Iterator[Result]:

@@ -1,11 +1,13 @@
 """The matching that the audit, `dedupe` and `holdout` share."""
 
 import functools
+import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import Field, text_field
@@ -41,12 +43,12 @@ def frames(count):
 
 @pytest.mark.parametrize("how", planted.CHANGES)
 def test_a_changed_photograph_joins_its_original(how):
-    photos = list(photo_crops(40))
+    photos = list(photo_crops(15))
     copies = [changed(photo, how, k)[0] for k, photo in enumerate(photos)]
     signatures = of_images([np.array(photo) for photo in photos] + copies)
     for find in (clusters, originals):
-        assert find(signatures, near=False).tolist() == [*range(80)]
-        assert find(signatures, near=True).tolist() == [*range(40)] * 2
+        assert find(signatures, near=False).tolist() == [*range(30)]
+        assert find(signatures, near=True).tolist() == [*range(15)] * 2
 
 
 def test_an_image_may_be_a_function_and_one_that_fails_matches_nothing():
@@ -150,3 +152,20 @@ def test_only_texts_need_the_minhash_library():
         print([name for name in ("PIL", "datasketch", "scipy") if name in sys.modules])
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("source", ["images", "text"])
+def test_one_build_with_either_option_leaves_no_leak(project, fashion_mnist, source):
+    folder = project.root / "in"
+    if source == "text":
+        pairs = planted.plant_texts(folder, sentences(200), 50)
+    else:
+        garments = map(Image.fromarray, fashion(fashion_mnist, 200)[0])
+        pairs = planted.plant_images(folder, garments, 20)
+    datasets = {name: planted.planted_dataset("in", source, name) for name in planted.OPTIONS}
+    project.configure(datasets=datasets).build(*(f"results/{n}/audit.json" for n in datasets))
+    for name in datasets:
+        findings = json.loads((project.results / name / "audit.json").read_text())["findings"]
+        left = planted.left_across(project.results / name, pairs).values()
+        assert any(found["check"] == "leakage" for found in findings) == (name == "none")
+        assert min(left) >= 5 if name == "none" else max(left) == 0

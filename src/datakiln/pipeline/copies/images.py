@@ -15,7 +15,8 @@ from datakiln.pipeline.copies.thumbnails import SIDE, shrink
 
 _ROUNDS = 5
 _BUCKET = 64
-_PARTNERS = 6
+_PARTNERS = (6, 2)
+"""For an image in the first round, and in each later one."""
 _CHUNK = 2048
 _COARSE = SIDE // 2
 
@@ -61,11 +62,11 @@ def similar_pairs(thumbnails: Array, rows: Array, rest: Array) -> Array:
 def _search(coarse: Array, rows: Array, rest: Array) -> tuple[Array, Array]:
     """The pairs that may be copies, and each image's distance from the crowd around it."""
     found, crowd = [], np.full(len(coarse), np.inf, np.float32)
-    for dealt in _deal(coarse, rows):
+    for turn, dealt in enumerate(_deal(coarse, rows)):
         for part in _chunks(len(dealt), _CHUNK // _BUCKET):
             buckets = dealt[part]
             distances = _distances(coarse, buckets)
-            found.append(_candidates(buckets, distances, rest))
+            found.append(_candidates(buckets, distances, rest, _PARTNERS[turn > 0]))
             if buckets.shape[1] > _CROWD:
                 distances.sort(axis=2)
                 np.minimum.at(crowd, buckets.ravel(), distances[..., _CROWD].ravel())
@@ -137,7 +138,7 @@ def _distances(coarse: Array, buckets: Array) -> Array:
     return distances
 
 
-def _candidates(buckets: Array, distances: Array, rest: Array) -> Array:
+def _candidates(buckets: Array, distances: Array, rest: Array, most: int) -> Array:
     """Close pairs within buckets, each as `lower row * rows + higher row`.
 
     An image gets the closest few of those after it. So however many copies share a bucket, and
@@ -150,7 +151,7 @@ def _candidates(buckets: Array, distances: Array, rest: Array) -> Array:
     a, b, close = a[wanted], b[wanted], close[wanted]
     order = np.lexsort((distances.ravel()[close], a))
     a, b = a[order], b[order]
-    pairs: Array = (a * len(rest) + b)[np.arange(len(a)) - np.searchsorted(a, a) < _PARTNERS]
+    pairs: Array = (a * len(rest) + b)[np.arange(len(a)) - np.searchsorted(a, a) < most]
     return pairs
 
 
