@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 
 from datakiln.core.options import Folders
 from datakiln.pipeline.job import Job
@@ -184,3 +185,26 @@ def test_the_audit_and_the_report_stay_small_with_many_classes(project):
     assert (project.results / "d/audit.json").stat().st_size < 30_000
     page = (project.results / "report.html").read_text()
     assert "and 29,993 more" in page and len(page) < 400_000
+
+
+def test_every_pair_can_be_paged_to_and_has_its_line_for_exclude(browser, project, monkeypatch):
+    monkeypatch.setattr("datakiln.reports.html.write._SHOWN_PAIRS", 4)
+    lines = [f"{TEXT} x{k} y{k} z{k}" for k in range(150)]
+    (project.root / "a.csv").write_text("\n".join(["text", *lines, *lines]))
+    dataset = {"source": "text", "path": "a.csv", "label": "none", "shuffle": False}
+    project.configure(datasets={"d": dataset}).build("report")
+    browser.get((project.results / "report.html").as_uri())
+    finding = browser.find_element(By.CSS_SELECTOR, ".finding")
+    back, forward = finding.find_elements(By.CSS_SELECTOR, ".pager button")
+    cells, pages = "h3 + .finding .page :is(p, td)", []
+    for _ in range(4):
+        pages.append([text for text in shown(browser, cells) if text.startswith("a.csv")])
+        forward.click()
+    names = [f"a.csv line {line}" for k in range(2, 152) for line in (k, k + 150)]
+    assert pages == [names[:24], names[24:40], names[40:240], names[240:]]
+    assert back.is_enabled() and not forward.is_enabled()
+    finding.find_element(By.CSS_SELECTOR, ".pager input").send_keys(Keys.BACKSPACE, "1\n")
+    assert shown(browser, cells)[0] == lines[0] and not back.is_enabled()
+    finding.find_element(By.CSS_SELECTOR, "summary").click()
+    assert finding.find_element(By.CSS_SELECTOR, ".exclude").text.splitlines() == names[1::2]
+    assert browser.get_log("browser") == []

@@ -39,7 +39,7 @@ GOLDEN = {
     "gallery figure": ("1.1", "374571d6f5739740"),
     "graphs figure": ("1.1", "90e717b418b5bf1c"),
     "images figure": ("1.1", "4765996c4b717698"),
-    "report": (1, "a9f7b5eafce65866"),
+    "report": (1, "81ec50f58d1b6ac9"),
     "tables figure": ("1.1", "f94367fe62152ee1"),
     "text figure": ("1.1", "e4b448b94471be52"),
     "video figure": ("1.1", "ee40ae2354ec7455"),
@@ -184,7 +184,7 @@ def test_croissant():
 
 
 def test_the_report(project):
-    limits, sections = Limits(pairs=8, findings_with_pairs=30, rows=1000), []
+    limits, sections = Limits(shown_pairs=8, listed_pairs=30, rows=1000), []
     for name, field in {"photos": "image", "notes": "text"}.items():
         shutil.copytree(FIXTURES / name, name)
         finding = {"check": "duplicates", "message": "a copy", "config": None, "count": 1}

@@ -1,6 +1,8 @@
 """The audit as part of a build."""
 
+import html
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -161,3 +163,45 @@ def test_planning_imports_nothing_heavy():
         "print([m for m in ('PIL', 'jinja2', 'matplotlib', 'pyarrow') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    ("copy", "named", "options"),
+    [
+        ("bad film", "Set `dedupe: true`", {"dedupe": True}),
+        ("Review: bad film", "Set `dedupe: near`", {"dedupe": "near"}),
+    ],
+)
+def test_a_finding_names_the_option_that_cures_it(project, copy, named, options):
+    test = [f"{copy},neg", "great,pos"]
+    assert f"copy in train. {named}" in texts(project, TRAIN, test).build(AUDIT).output
+    texts(project, TRAIN, test, **options).build(AUDIT)
+    assert findings(project) == []
+
+
+def test_the_cure_depends_on_where_the_splits_come_from(project):
+    train, test = [f"bad film{'!' * k},neg" for k in range(4)], ["great,pos", "great,pos"]
+    texts(project, train, test, holdout={"val": 0.5}).build(AUDIT)
+    cures = {tuple(f["splits"]): f["cure"] for f in findings(project) if "pairs" in f}
+    assert cures["train", "val"] == "Set `dedupe: near` or `holdout: {copies: together}`"
+    assert cures["val", "val"] == "Set `dedupe: near`"
+    assert "`exclude`" in cures["test", "test"]
+
+
+def test_the_reports_lines_for_exclude_clear_the_findings(project):
+    photos = [encoded(photo, "JPEG") for photo in photo_crops(4)]
+    for name, number in [
+        ("train/0", 0),
+        ("train/1", 1),
+        ("train/2", 1),
+        ("test/3", 0),
+        ("test/4", 3),
+    ]:
+        write(project.root / f"in/{name} &.jpg", photos[number])
+    images(project).build("report")
+    page = (project.results / "report.html").read_text()
+    lines = map(html.unescape, re.findall('<pre class="exclude">(.*?)</pre>', page, re.S))
+    (project.root / "bad.txt").write_text("\n".join(lines))
+    images(project, exclude="bad.txt").build(AUDIT)
+    assert findings(project) == []
+    assert [len(project.open("d", split)) for split in ("train", "test")] == [2, 1]

@@ -15,6 +15,7 @@ from datakiln.pipeline.job import Job
 from datakiln.reading.dataset import Dataset
 from datakiln.reports.audit.classes import check_classes
 from datakiln.reports.audit.copies import find_copies
+from datakiln.reports.audit.cures import cure
 from datakiln.reports.audit.findings import CHECKS, describe, failing, summarize
 from datakiln.reports.audit.signatures import Signer
 
@@ -26,6 +27,9 @@ def audit_dataset(job: Job, path: str, folders: list[str], fingerprint: str) -> 
     signer = Signer(job.state / "audit" / name, job.threads)
     result = audit(folders, signer, options.fields)
     signer.forget_unused()
+    for finding in result["findings"]:
+        if "pairs" in finding:
+            finding["cure"] = cure(finding, job.dataset)
     text = json.dumps({"dataset": name, "fingerprint": fingerprint} | result, indent=1)
     store.write_file(Path(path), f"{text}\n".encode())
     errors = failing(result["findings"], options.fail_on)

@@ -15,7 +15,7 @@ from datakiln.core.schema import Array, Field
 from datakiln.pipeline.copies.thumbnails import displayable
 from datakiln.reports.html.freshness import read_if_there
 
-_SAMPLE_SIDE = 192
+_SAMPLE_SIDE = 160
 _UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 

@@ -8,18 +8,18 @@ from pathlib import Path
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
 from datakiln.formats import get_format
-from datakiln.reading.dataset import Dataset
 from datakiln.reports.audit.findings import CHECKS, failing
 from datakiln.reports.credits import find_credits
-from datakiln.reports.html.pairs import Sample, example_pairs
+from datakiln.reports.html.pairs import Pairs, Samples, gather_pairs, share_out
 
 
 @dataclasses.dataclass(frozen=True)
 class Limits:
     """How much of each long list is shown. The files that the page names hold the rest."""
 
-    pairs: int
-    findings_with_pairs: int
+    shown_pairs: int
+    listed_pairs: int
+    """Both are for one dataset. A pair that is listed but not shown has only its names."""
     rows: int
 
 
@@ -43,8 +43,9 @@ class Split:
     def labelled(self) -> bool:
         return any(self.class_counts)
 
-    def open(self) -> Dataset:
-        return Dataset([self.folders[min(self.folders, key=lambda f: get_format(f).read_rank)]])
+    @property
+    def quickest_folder(self) -> str:
+        return self.folders[min(self.folders, key=lambda name: get_format(name).read_rank)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Finding:
     message: str
     fails: bool
     count: int
-    pairs: list[tuple[Sample, Sample]]
+    cure: str | None
+    pairs: Pairs
 
 
 class Section:
@@ -92,16 +94,21 @@ class Section:
     def _findings(self, entry: Json, limits: Limits) -> list[Finding]:
         audit = json.loads(Path(entry["audit"]).read_bytes())
         fields = {each["config"]: each["fields"] for each in audit["compared"]}
+
+        @functools.cache
+        def samples(config: str | None) -> dict[str, Samples]:
+            splits = self.configs[config]
+            return {split.name: Samples(split.quickest_folder, fields[config]) for split in splits}
+
+        wanted = [len(found.get("pairs", ())) for found in audit["findings"]]
+        rooms = (share_out(room, wanted) for room in (limits.shown_pairs, limits.listed_pairs))
         findings = []
-        for number, found in enumerate(audit["findings"]):
-            pairs = []
-            if "pairs" in found and number < limits.findings_with_pairs:
-                splits = self.configs[found["config"]]
-                opened = {s.name: s.open() for s in splits if s.name in found["splits"]}
-                pairs = example_pairs(found, opened, fields[found["config"]], limits.pairs)
-            fails = bool(failing([found], entry["fail_on"]))
-            count = found.get("count", 0)
-            findings.append(Finding(found["check"], found["message"], fails, count, pairs))
+        for found, shown, listed in zip(audit["findings"], *rooms, strict=True):
+            pairs, count = Pairs(), found["count"] if "pairs" in found else 0
+            if listed:
+                pairs = gather_pairs(found, samples(found["config"]), shown, listed)
+            fails, cure = bool(failing([found], entry["fail_on"])), found.get("cure")
+            findings.append(Finding(found["check"], found["message"], fails, count, cure, pairs))
         return findings
 
 

@@ -15,12 +15,15 @@ from datakiln.core.errors import human_size
 from datakiln.core.schema import Field, Json
 from datakiln.core.system import store
 from datakiln.pipeline.job import Job
+from datakiln.reports.audit.findings import read_findings
 from datakiln.reports.html.freshness import current_fingerprint
 from datakiln.reports.html.pictures import Picture, figure_pictures
 from datakiln.reports.html.sections import Limits, Section
 
 TEMPLATES = Path(__file__).parent / "templates"
 _MANY_DATASETS = 50
+_SHOWN_PAIRS = 600
+_LISTED_PAIRS = 40_000
 _MOST_JSON = 10_000
 
 
@@ -36,8 +39,7 @@ class Figure:
 def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json]) -> None:
     """Write one page about all datasets."""
     fingerprint = current_fingerprint(datasets, figures)
-    many = len(datasets) > _MANY_DATASETS
-    limits = Limits(2, 4, 30) if many else Limits(pairs=8, findings_with_pairs=30, rows=1000)
+    limits = _limits(datasets)
     sections = [Section(entry, limits) for entry in datasets]
     paths = [figure["path"] for figure in figures]
     pictures = figure_pictures(paths, job.state / "report", job.threads)
@@ -54,6 +56,14 @@ def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json])
     page = f"{render(sections, gallery, limits)}\n<!-- fingerprint {fingerprint} -->\n"
     store.write_file(Path(path), page.encode(errors="backslashreplace"))
     job.note(f"report: {path}")
+
+
+def _limits(datasets: Sequence[Json]) -> Limits:
+    """The datasets that have pairs share the page's room for them."""
+    audits = (read_findings(entry["audit"]) for entry in datasets if entry["audit"])
+    sharing = sum(any("pairs" in found for found in findings) for findings in audits) or 1
+    rows = 30 if len(datasets) > _MANY_DATASETS else 1000
+    return Limits(max(_SHOWN_PAIRS // sharing, 2), max(_LISTED_PAIRS // sharing, 20), rows)
 
 
 def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limits) -> str:

@@ -29,6 +29,25 @@ function reveal(hash) {
   }
 }
 
+// A first page has no template, so it is kept here while another is shown.
+const firstPages = new WeakMap();
+
+function turn(pages, step) {
+  const [back, number, forward] = pages.querySelectorAll(".pager button, .pager input");
+  const page = pages.querySelector(".page");
+  if (!firstPages.has(pages)) firstPages.set(pages, page.firstElementChild);
+  const last = Number(number.max);
+  const wanted = Math.min(Math.max(Math.round(Number(number.value)) + step, 1), last);
+  const template = pages.querySelectorAll("template")[wanted - 2];
+  page.replaceChildren(template?.content.cloneNode(true) ?? firstPages.get(pages));
+  number.value = wanted;
+  back.disabled = wanted === 1;
+  forward.disabled = wanted === last;
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches(".pager input")) turn(target.closest(".pages"), 0);
+});
 document.addEventListener("click", ({ target }) => {
   const image = target.closest(".gallery button")?.firstElementChild;
   if (image) {
@@ -36,6 +55,8 @@ document.addEventListener("click", ({ target }) => {
     enlarged.showModal();
   } else if (target.closest("dialog")) {
     enlarged.close();
+  } else if (target.matches(".pager button")) {
+    turn(target.closest(".pages"), Number(target.dataset.step));
   } else if (target.matches("a[href^='#']")) {
     reveal(target.hash);
   }

@@ -1,0 +1,21 @@
+"""Names the option that removes the copies of a finding."""
+
+from datakiln.config import DatasetSpec
+from datakiln.core.schema import Json
+
+_EXCLUDE = "list the samples under `exclude`; the report gives the lines"
+
+
+def cure(finding: Json, spec: DatasetSpec) -> str:
+    if finding["check"] == "label_conflicts":
+        return f"Correct the labels, or {_EXCLUDE}"
+    near, splits = finding["match"] == "near", set(finding["splits"])
+    holdout = spec.holdout
+    from_train = {"train", *(holdout.sizes if holdout else ())}
+    options = []
+    # `dedupe` takes samples out of the source's train, before the holdout divides it.
+    if splits & from_train and spec.dedupe not in (("near",) if near else ("near", True)):
+        options.append("`dedupe: near`" if near else "`dedupe: true`")
+    if len(splits & from_train) == 2 and holdout and not (holdout.copies or holdout.by):
+        options.append("`holdout: {copies: together}`")
+    return f"Set {' or '.join(options)}" if options else f"To remove them, {_EXCLUDE}"
