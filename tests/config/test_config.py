@@ -39,7 +39,7 @@ datasets:
     source: sklearn
     name: iris
     formats: [webdatset]
-    holdout: {val: 20, sed: 1}
+    holdout: {val: 1.5, sed: 1}
     on_error: skipp
     resources: {thread: 2}
 """,
@@ -126,7 +126,7 @@ def test_a_config_reads_alike_however_it_was_saved(project, encoding):
     first, second = load_config().datasets.values()
     assert (first.on_demand, first.description, first.license) == (True, "Café", "no")
     assert (second.name, second.source.name) == ("2024", "iris")
-    assert second.holdout.fractions == {"val": 0.1}
+    assert second.holdout.sizes == {"val": 0.1}
 
 
 def test_every_script_s_rule_is_a_reserved_name():

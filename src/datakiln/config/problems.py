@@ -13,6 +13,8 @@ from datakiln.core.errors import closest, suggest
 
 Location: TypeAlias = tuple[str, ...]
 
+_MOST_SHOWN = 100
+
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
@@ -27,12 +29,14 @@ def describe(problems: Sequence[Problem], origin: str, lines: Mapping[Location, 
         parents = (problem.at[:size] for size in range(len(problem.at), 0, -1))
         return next((lines[parent] for parent in parents if parent in lines), 0)
 
-    count = "1 problem" if len(problems) == 1 else f"{len(problems)} problems"
+    count = "1 problem" if len(problems) == 1 else f"{len(problems):,} problems"
     report = [f"{origin} has {count}:"]
-    for problem in sorted(problems, key=line_of):
+    for problem in sorted(problems, key=line_of)[:_MOST_SHOWN]:
         line = f"line {line_of(problem)}: " if line_of(problem) else ""
         place = f"{'.'.join(problem.at)}: " if problem.at else ""
         report.append(f"  {line}{place}{problem.message}")
+    if len(problems) > _MOST_SHOWN:
+        report.append(f"  and {len(problems) - _MOST_SHOWN:,} more")
     return "\n".join(report)
 
 
@@ -47,11 +51,11 @@ def explain(
     found: dict[Location, list[Any]] = {}
     for detail in error.errors():
         found.setdefault(_place(detail, data), []).append(detail)
-    problems = []
+    problems: list[Problem] = []
+    parents = {place[:size] for place in found for size in range(len(place))}
     for place, details in found.items():
         # A union fails once for each member. The member that got furthest is the one meant.
-        deeper = any(other[: len(place)] == place and other != place for other in found)
-        if deeper and all(_is_about_type(detail) for detail in details):
+        if place in parents and all(_is_about_type(detail) for detail in details):
             continue
         keys = _keys_at(model, place[:-1]) + (list(siblings) if len(place) == 1 else [])
         problems.append(Problem((*at, *place), _message(details, place, keys)))

@@ -11,6 +11,7 @@ from datakiln.config.problems import Location, Problem
 from datakiln.core.errors import KilnError
 from datakiln.core.system.decoding import UNDECODED, decode
 from datakiln.core.system.progress import say
+from datakiln.core.system.yaml_limits import MOST_BYTES, check_limits
 
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
@@ -33,15 +34,19 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
     """A file's content, the line of each key, and its repeated keys."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
     except FileNotFoundError:
         raise KilnError(f"There is no {path} here. `datakiln init` writes a starter.") from None
     except OSError as error:
         raise KilnError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > MOST_BYTES:
+        raise KilnError(f"{path} is larger than {MOST_BYTES // 10**6} MB. Is it really a config?")
     lines: dict[Location, int] = {}
     problems: list[Problem] = []
     text = _text(path, data)
     try:
+        check_limits(str(path), yaml.parse(text, _Loader))
         loader = _Loader(text)
         root = loader.get_single_node()
         _survey(root, (), lines, problems, set())
@@ -53,6 +58,9 @@ def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
         raise KilnError(f"{path} is not UTF-8 text ({reason}). Save it as UTF-8.") from None
+    except (ValueError, KeyError, AttributeError) as error:  # how PyYAML's constructors fail
+        reason = str(error)[:100]
+        raise KilnError(f"{path} has a value that cannot be read ({reason}). Quote it.") from None
 
 
 def _text(path: Path, data: bytes) -> str:
