@@ -40,11 +40,11 @@ def sections(title, model, path=""):
 
 def page():
     parts = sections("Top level", ProjectOptions) + sections("Every dataset", DatasetOptions)
-    for name in discovery.names("transforms"):
+    for name in discovery.built_in("transforms"):
         parts += sections(
             f"`{name}`", discovery.member("transforms", name, "TRANSFORM"), f"{name}."
         )
-    for name in discovery.names("sources"):
+    for name in discovery.built_in("sources"):
         parts += sections(f"`source: {name}`", discovery.member("sources", name, "SOURCE"))
     return "\n\n".join([PAGE.read_text().partition(MARK)[0] + MARK, *parts]) + "\n"
 

@@ -13,6 +13,8 @@ from tests.tools.golden import check_golden
 
 GOLDEN = {
     "encode": (1, "9b244bdcdd9e5b87"),
+    "filter": (1, "3b1283c4eeab73ea"),
+    "map": (1, "0ab98fadb688bcb6"),
     "resize": (1, "32505d9ae6f1462b"),
     "tokenize": (1, "e75cc838a37fbd4f"),
 }
@@ -49,7 +51,27 @@ def tokenize_cases(folder):
     yield options, dict.fromkeys(batch, text_field()), batch
 
 
-CASES = {"encode": encode_cases, "resize": resize_cases, "tokenize": tokenize_cases}
+def filter_cases(folder):
+    (folder / "odd.py").write_text("def f(record): return record['n'] % 2 == 1")
+    schema = {"n": Field("tensor", "int64")}
+    yield {"function": f"{folder}/odd.py:f"}, schema, {"n": np.arange(5)}
+
+
+def map_cases(folder):
+    code = "def f(r): return {'n': r['n'] / 2, 'image': r['image'][::-1], 'more': {'t': ['a']}}"
+    (folder / "half.py").write_text(code)
+    schema = {"n": Field("tensor", "int64"), "image": Field("image", "uint8", (2, 2, 1))}
+    batch = {"n": np.arange(3), "image": np.arange(12, dtype="u1").reshape(3, 2, 2, 1)}
+    yield {"function": f"{folder}/half.py:f"}, schema, batch
+
+
+CASES = {
+    "filter": filter_cases,
+    "map": map_cases,
+    "encode": encode_cases,
+    "resize": resize_cases,
+    "tokenize": tokenize_cases,
+}
 
 
 @pytest.mark.parametrize("name", discovery.names("transforms"))
@@ -60,8 +82,8 @@ def test_records_change_only_with_the_version(name, tmp_path):
     kind, output = discovery.member("transforms", name, "TRANSFORM"), []
     for options, schema, batch in CASES[name](tmp_path):
         step, work = kind(**options), Work(Folders(tmp_path, tmp_path, ""), None)
-        records = step.apply(batch, schema, work)
+        records, after = step.learn(batch, schema, work)
         counted = [name for name in records if name.startswith(COUNT)]
         counts = {name.removeprefix(COUNT): int(sum(records.pop(name))) for name in counted}
-        output.append([schema_to_json(step.output_schema(schema)), records, counts])
+        output.append([schema_to_json(after), records, counts])
     check_golden(GOLDEN, name, kind.version, output)

@@ -96,12 +96,13 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
         return None
     common = {key: raw[key] for key in raw if key in DatasetOptions.model_fields}
     options = _validate(DatasetOptions, common, at, problems)
-    keys = [name for name in discovery.names("transforms") if _transform(name).key_order]
+    keys = [name for name in discovery.built_in("transforms") if _transform(name).key_order]
     steps = _check_steps(raw, keys, at, problems)
     shared = ("source", *DatasetOptions.model_fields, *keys)
     own = {key: value for key, value in raw.items() if key not in shared}
-    source_name, known = raw.get("source"), discovery.names("sources")
-    if source_name not in known:
+    source_name: Any = raw.get("source")
+    if not discovery.has("sources", source_name):
+        known = discovery.names("sources")
         what = f"no source {source_name!r}" if "source" in raw else "is required"
         problems.append(Problem((*at, "source"), f"{what}: {suggest(source_name, known)}"))
         misspelt = [str(key) for key in own if closest(key, shared)]
@@ -138,24 +139,55 @@ def _check_steps(
     raw: Json, keys: list[str], at: Location, problems: list[Problem]
 ) -> list[tuple[str, Location, Transform]]:
     """The name, place and options of each step, in the order in which they run."""
-    given: list[tuple[str, Location, Any]] = []
-    known, listed = discovery.names("transforms"), raw.get("steps")
+    steps, listed = [], raw.get("steps")
     for number, entry in enumerate(listed if isinstance(listed, list) else []):
-        place = (*at, "steps", str(number))
-        if not isinstance(entry, dict) or len(entry) != 1:
-            cure = "should be one step with its options, as in `- resize: {size: 64}`"
-            problems.append(Problem(place, cure))
-            continue
-        ((name, options),) = entry.items()
-        if name in known:
-            given.append((name, (*place, name), options))
-        else:
-            problems.append(Problem(place, f"no step {name!r}: {suggest(name, known)}"))
+        steps.append(_check_entry(entry, (*at, "steps", str(number)), problems))
     for name in sorted(keys, key=lambda name: _transform(name).key_order or 0):
         if raw.get(name) is not None:
-            given.append((name, (*at, name), raw[name]))
-    return [
-        (name, place, step)
-        for name, place, options in given
-        if (step := _validate(_transform(name), options, place, problems))
-    ]
+            step = _validate(_transform(name), raw[name], (*at, name), problems)
+            steps.append((name, (*at, name), step) if step else None)
+    return [step for step in steps if step]
+
+
+def _check_entry(
+    entry: Any, at: Location, problems: list[Problem]
+) -> tuple[str, Location, Transform] | None:
+    """One item of `steps`: `{name: {options}}`, or `{name: main option, further options}`."""
+    keys = list(entry) if isinstance(entry, dict) else []
+    names = [key for key in keys if key in discovery.built_in("transforms")]
+    names = names or [key for key in keys if discovery.has("transforms", key)]
+    if keys and not names:
+        advice = suggest(keys[0], discovery.names("transforms"))
+        problems.append(Problem(at, f"no step {keys[0]!r}: {advice}"))
+        return None
+    if len(names) == 1:
+        name, model = names[0], _transform(names[0])
+        beside = {key: value for key, value in entry.items() if key != name}
+        if model.main_option and not isinstance(entry[name], dict):
+            step = _check_short_form(model, name, entry[name], beside, at, problems)
+            return (name, (*at, name), step) if step else None
+        if not beside:
+            step = _validate(model, entry[name], (*at, name), problems)
+            return (name, (*at, name), step) if step else None
+    cure = "should be one step with its options, as in `- resize: {size: 64}`"
+    problems.append(Problem(at, cure))
+    return None
+
+
+def _check_short_form(
+    model: type[Transform],
+    name: str,
+    main: Any,
+    beside: Json,
+    at: Location,
+    problems: list[Problem],
+) -> Transform | None:
+    key = model.main_option or ""
+    if key in beside:
+        problems.append(Problem((*at, key), f"is already given after `{name}:`. Remove it"))
+    found: list[Problem] = []
+    step = _validate(model, beside | {key: main}, at, found)
+    for problem in found:
+        is_main = problem.at[: len(at) + 1] == (*at, key)
+        problems.append(Problem((*at, name), problem.message) if is_main else problem)
+    return step

@@ -28,11 +28,13 @@ def config_schema() -> str:
         "anyOf": [formats, formats["items"]],
     }
     steps = {name: references[model, "validation"] for name, model in transforms.items()}
-    common["steps"]["items"] = {
-        "type": "object",
-        "properties": steps,
-        "additionalProperties": False,
-    }
+    nested = {"type": "object", "properties": steps, "additionalProperties": False}
+    short_forms = [
+        _short_form(name, model.main_option, definitions[steps[name]["$ref"].rpartition("/")[2]])
+        for name, model in transforms.items()
+        if model.main_option
+    ]
+    common["steps"]["items"] = {"anyOf": [nested | {"maxProperties": 1}, *short_forms]}
     common |= {name: step for name, step in steps.items() if transforms[name].key_order}
     cases = []
     for name, model in sources.items():
@@ -54,6 +56,13 @@ def config_schema() -> str:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     schema = dialect | project | {"title": "datakiln config", "$defs": definitions}
     return json.dumps(schema, indent=1) + "\n"
+
+
+def _short_form(name: str, main: str, options: Any) -> Any:
+    """A step's options, with the main one under the step's own name."""
+    renamed = {name if key == main else key: value for key, value in options["properties"].items()}
+    required = [key for key in options.get("required", []) if key != main]
+    return options | {"properties": renamed, "required": [name, *required]}
 
 
 def _members(family: discovery.Family, attribute: str) -> dict[str, Any]:

@@ -20,6 +20,8 @@ class Transform(Provider, abc.ABC):
     """Whether only its results can tell its schema. `learn` then serves for `output_schema`."""
     images_as: ClassVar[ImageForm | None] = None
     """How the step wants images from the source; None if it does not look at them."""
+    main_option: ClassVar[str | None] = None
+    """The option that may follow the step's name directly. The others then stand beside it."""
     key_order: ClassVar[int | None] = None
     """If it is also a key of a dataset: its place among those keys, which run after `steps`."""
 

@@ -1,0 +1,87 @@
+"""The options that `source: python`, `map` and `filter` share."""
+
+import dataclasses
+import functools
+import inspect
+import math
+import os
+from typing import Any
+
+import pydantic
+
+from datakiln.core.errors import KilnError
+from datakiln.core.options import Estimate, Folders, LocalPath, Provider
+from datakiln.core.system.walk import walk
+from datakiln.core.user_code.finding import Reference, code_files
+from datakiln.core.user_code.running import UserFunction
+
+
+class CallsUser(Provider):
+    not_in_recipe = frozenset({"input_paths"})
+
+    function: Reference = pydantic.Field(
+        description="The function, as `file.py:name` or `package.module:name`."
+    )
+    args: dict[str, Any] = pydantic.Field({}, description="Further arguments, passed by name.")
+    input_paths: list[LocalPath] = pydantic.Field(
+        [],
+        alias="inputs",
+        description="The files and folders that the function reads. A change in them rebuilds.",
+    )
+
+    @pydantic.field_validator("args")
+    @classmethod
+    def _survives_json(cls, args: dict[str, Any]) -> dict[str, Any]:
+        """They reach a job as JSON, which would turn the key 1 into "1"."""
+        waiting: list[Any] = [args]
+        for value in waiting:
+            if isinstance(value, dict):
+                if odd := [key for key in value if not isinstance(key, str)]:
+                    raise ValueError(f"the key {odd[0]!r} is not text: quote it, or use a list")
+                waiting += value.values()
+            elif isinstance(value, list):
+                waiting += value
+            elif not isinstance(value, str | int | float | None) or (
+                isinstance(value, float) and not math.isfinite(value)
+            ):
+                raise ValueError("give texts, finite numbers, lists and mappings only")
+        return args
+
+    def files(self, folders: Folders) -> dict[str, str]:
+        """The user's code and all of `inputs`, by names that survive a move."""
+        found = code_files(self.function)
+        for number, path in enumerate(self.input_paths):
+            if os.path.isdir(path):
+                listing = walk(path, folders)
+                paths = listing.files | dict.fromkeys(listing.problems, "")
+                found |= {f"{number}/{name}": file for name, file in paths.items()}
+            elif os.path.isfile(path):
+                found[str(number)] = path
+            else:
+                raise KilnError(
+                    f"`inputs` names {path}, which is no file or folder. A relative path starts "
+                    f"at {os.getcwd()}."
+                )
+        return found
+
+    def with_cost(self, before: Estimate) -> Estimate:
+        """A step's estimate. What the user's code costs is unknown, so `resources` can say."""
+        seconds = before.samples * 200e-6 + before.stored_bytes / 30e6
+        return dataclasses.replace(before, load_seconds=before.load_seconds + seconds)
+
+    @functools.cached_property
+    def loaded(self) -> UserFunction:
+        """Imported once for each job, since a job checks its dataset's options anew."""
+        loaded = UserFunction(self.function)
+        try:
+            signature = inspect.signature(loaded.function, follow_wrapped=False)
+        except (TypeError, ValueError):  # some built-in functions have none
+            return loaded
+        try:
+            signature.bind(None, **self.args)
+        except TypeError as error:
+            raise KilnError(
+                f"{loaded.name} cannot be called: {error}. It gets one argument, and then `args` "
+                "by name."
+            ) from None
+        return loaded

@@ -1,0 +1,187 @@
+"""The scan of a user's function: it learns the schema, and holds each record to it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.errors import KilnError, suggest
+from datakiln.core.schema import LABEL, Batch, Json, Record, Schema
+from datakiln.core.user_code import USER_ERRORS, UserFunction, explain
+from datakiln.core.user_code.fields import FieldOptions
+from datakiln.core.user_code.learning import learn_field
+from datakiln.core.user_code.storing import store
+from datakiln.core.user_code.values import BadField, Picture, plain_record
+from datakiln.sources.base import Scan
+from datakiln.sources.python.classes import NAMES, Classes
+
+_BATCH_ROWS = 1000
+_BATCH_BYTES = 32 << 20
+_FILE_BYTES = 1 << 19
+"""A guess for a value that may be the path of a photo."""
+
+
+class Collector:
+    def __init__(
+        self, scan: Scan, function: UserFunction, given: Mapping[str, FieldOptions]
+    ) -> None:
+        self._scan, self._function, self._given = scan, function, given
+        self._schema: Schema = {}
+        self._classes: dict[str, Classes] = {}
+        self._samples = 0
+        self._images = {"image", *(n for n, f in given.items() if f.kind in ("image", "mask"))}
+
+    def read(self, split: str, args: Json) -> None:
+        names: list[str] = []
+        records: list[Record] = []
+        size = 0
+        with self._function.running() as function:
+            for number, item in enumerate(self._items(function, split, args)):
+                name = f"record {number} of {split}"
+                record = self._take(split, name, item)
+                if record is None:
+                    continue
+                path = record.get("path")
+                names.append(path if isinstance(path, str) and path else name)
+                records.append(record)
+                size += sum(_size(value, key in self._images) for key, value in record.items())
+                if len(records) == _BATCH_ROWS or size > _BATCH_BYTES:
+                    self._add(split, names, records)
+                    names, records, size = [], [], 0
+        if records:
+            self._add(split, names, records)
+
+    def finish(self) -> None:
+        schema = self._schema | {name: each.field() for name, each in self._classes.items()}
+        for split in self._scan.splits:
+            self._scan.declare(split, schema)
+            if LABEL in self._classes and self._classes[LABEL].are_scanned_as_numbers:
+                self._scan.relabel(split, self._classes[LABEL].final_numbers())
+        count = len(schema[LABEL].class_names or ()) if LABEL in self._classes else 0
+        if LABEL not in self._given and count > max(20, self._samples // 2):
+            self._scan.warn(
+                f"`label` gives {count:,} classes for {self._samples:,} samples. If it holds no "
+                "classes, give its kind, as in `fields: {label: text}`; if it does, `label`."
+            )
+
+    def _items(self, function: Callable[..., Any], split: str, args: Json) -> Iterator[Any]:
+        """What the function gives, with an exception in the place of a record that failed."""
+        count = 0
+        try:
+            found = function(split, **args)
+            is_indexed = hasattr(found, "__getitem__") and hasattr(found, "__len__")
+            is_wrong = isinstance(found, Mapping | str | bytes)
+            if not is_wrong and (is_indexed or isinstance(found, Iterable)):
+                for item in found if isinstance(found, Iterable) else _indexed(found):
+                    yield item
+                    count += 1
+                return
+        except USER_ERRORS as error:
+            raise KilnError(
+                f"{self._function.name}, at record {count} of {split}, raised {explain(error)}\n"
+                "The records after it cannot be reached. To go on under `on_error: skip`, catch "
+                "the exception and yield it."
+            ) from None
+        raise KilnError(
+            f"{self._function.name} returned a value of type {type(found).__name__} for {split}. "
+            "It should yield a dict for each sample."
+        )
+
+    def _take(self, split: str, name: str, item: Any) -> Record | None:
+        if isinstance(item, dict | Mapping):
+            try:
+                return plain_record(item)
+            except BadField as error:
+                raise self._refusal(name, error) from None
+            except Exception as error:  # PIL reads a file only when its pixels are asked for
+                item = error
+        if not isinstance(item, Exception):
+            raise self._refusal(name, f"it is of type {type(item).__name__}. Yield a dict")
+        self._scan.reject(split, name, f"{self._function.name} raised {explain(item)}")
+        return None
+
+    def _refusal(self, name: str, reason: object) -> KilnError:
+        return KilnError(f"{self._function.name}, for {name}: {reason}.")
+
+    def _add(self, split: str, names: list[str], records: list[Record]) -> None:
+        rows: Batch = {}
+        bad: dict[int, str] = {}
+        try:
+            if not self._schema:
+                self._learn(records)
+            self._check_names(records)
+            for name, field in self._schema.items():
+                values = [record.get(name) for record in records]
+                if name not in self._classes:
+                    rows[name], faults = store(name, values, field)
+                    bad |= faults
+                elif self._classes[name].are_scanned_as_numbers:
+                    classes = self._classes[name]
+                    rows[name] = classes.provisional(classes.names_of(values))
+                else:
+                    rows[NAMES + name] = self._classes[name].names_of(values)
+        except BadField as error:
+            raise self._refusal(names[error.row], error) from None
+        rows["_where"] = names
+        if (group := f"{NAMES}{self._scan.group_by}") in rows:
+            rows["_group"] = [str(value) for value in rows[group]]
+        if files := [rows[n] for n, f in self._schema.items() if f.encoding and not f.depth]:
+            sizes = [sum(len(file or b"") for file in row) for row in zip(*files, strict=True)]
+            rows["_file_bytes"] = np.array(sizes, np.int64)
+        for row, reason in sorted(bad.items()):
+            self._scan.reject(split, names[row], reason)
+        good = [row for row in range(len(records)) if row not in bad]
+        self._scan.add(split, columns.take(rows, good) if bad else rows)
+        self._samples += len(good)
+
+    def _learn(self, records: list[Record]) -> None:
+        found = dict.fromkeys(name for record in records for name in record)
+        if not found:
+            raise KilnError(f"{self._function.name} yields empty dicts. Give each a field.")
+        for name in found | dict(self._given):
+            if name not in found and name != LABEL:
+                raise BadField(
+                    name, f"is in `fields` but not in the record: {suggest(name, found)}"
+                )
+            values = [record[name] for record in records if name in record]
+            given = self._given.get(name)
+            field = self._schema[name] = learn_field(name, values, given, "content")
+            if field.kind == "label" and not (given and given.names):
+                self._classes[name] = Classes(name, field)
+
+    def _check_names(self, records: list[Record]) -> None:
+        """A record may go without its class, as in a test split."""
+        known = self._schema.keys()
+        is_class = LABEL in known and self._schema[LABEL].kind == "label"
+        required = known - {LABEL} if is_class else set(known)
+        for row, record in enumerate(records):
+            if record.keys() == known:
+                continue
+            for name in sorted(record.keys() - known):
+                reason = "is new: the first records did not have it. Give it in every record"
+                raise BadField(name, reason, row)
+            for name in sorted(required - record.keys()):
+                raise BadField(name, "is absent. Give it in every record", row)
+
+
+def _indexed(samples: Any) -> Iterator[Any]:
+    for index in range(len(samples)):
+        try:
+            item = samples[index]
+        except Exception as error:
+            item = error
+        yield item
+
+
+def _size(value: Any, is_image: bool) -> int:
+    """Roughly the memory that a plain value takes, or will take."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, Picture):
+        return 4 * value.image.width * value.image.height
+    if isinstance(value, list):
+        return sum(_size(item, is_image) for item in value)
+    if is_image and not isinstance(value, bytes):
+        return _FILE_BYTES
+    return len(value) if isinstance(value, str | bytes) else 8

@@ -1,0 +1,67 @@
+"""Adds or replaces fields with a user's function."""
+
+from collections.abc import Mapping
+
+import pydantic
+
+from datakiln.core.options import Estimate, Folders
+from datakiln.core.schema import Batch, Json, Schema
+from datakiln.core.user_code.fields import Fields, options_of
+from datakiln.core.user_code.options import CallsUser
+from datakiln.core.work import Work
+from datakiln.transforms.base import Transform
+
+
+class Map(CallsUser, Transform):
+    """Calls `function(record, **args)`, which gives a dict of the fields to add or replace."""
+
+    version = 1
+    images_as = "files"
+    learns_schema = True
+    main_option = "function"
+
+    batch: int | None = pydantic.Field(
+        None,
+        ge=1,
+        description="Pass up to this many samples at once, as columns, and take columns back.",
+    )
+    fields: Fields = pydantic.Field(
+        {}, description="What the first results do not show, as in `{outline: mask}`."
+    )
+
+    def inputs(self, folders: Folders) -> Mapping[str, str]:
+        return self.files(folders)
+
+    def estimate(self, before: Estimate) -> Estimate:
+        return self.with_cost(before)
+
+    def learn(self, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Schema]:
+        from datakiln.transforms.map.calling import Calls
+        from datakiln.transforms.map.merging import learn_schema, merge
+
+        calls = Calls(self.loaded, self.args, self.batch, batch, schema)
+        results = list(calls.results())
+        after = learn_schema(calls, results, options_of(self.fields))
+        return merge(calls, results, after, work), after
+
+    def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
+        from datakiln.transforms.map.calling import Calls
+        from datakiln.transforms.map.merging import merge
+
+        calls = Calls(self.loaded, self.args, self.batch, batch, schema)
+        return merge(calls, calls.results(), work.after, work)
+
+    def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
+        from datakiln.transforms.map.merging import renumbered
+
+        name = self.recipe_options()["function"]
+        count = counts.get(renumbered(name), 0)
+        if not count or any(each.names for each in options_of(self.fields).values()):
+            return {}, []
+        return {}, [
+            f"{name} gave {count:,} of {samples:,} samples another class number, and the classes "
+            "keep their names. Settle them with `fields: {label: {class_names: [...]}}`."
+        ]
+
+
+TRANSFORM = Map

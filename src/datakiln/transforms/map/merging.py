@@ -1,0 +1,153 @@
+"""Puts what a map's function gave into the batch, and learns the schema from the first of it."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.errors import KilnError, suggest
+from datakiln.core.schema import Batch, Column, Field, Schema
+from datakiln.core.user_code.fields import FieldOptions
+from datakiln.core.user_code.learning import as_stored, learn_field
+from datakiln.core.user_code.showing import decoded, is_packed
+from datakiln.core.user_code.storing import Stored, store
+from datakiln.core.user_code.values import BadField, plain
+from datakiln.core.work import COUNT, Work, name_of
+from datakiln.transforms.map.calling import Calls, Result
+
+
+def renumbered(function: str) -> str:
+    """The count of samples whose class number a function changed."""
+    return f"renumbered by {function}"
+
+
+def learn_schema(
+    calls: Calls, results: Sequence[Result], given: Mapping[str, FieldOptions]
+) -> Schema:
+    if not results:
+        row, reason = min(calls.bad.items())
+        raise KilnError(
+            f"{calls.name} failed for each of the first samples, so its fields are unknown.\n"
+            f"  {name_of(calls.batch, row)}: {reason}"
+        )
+    after = dict(calls.schema)
+    returned = dict.fromkeys(name for _, result in results for name in result)
+    for name in returned | dict(given):
+        before = calls.schema.get(name)
+        if before is None and name not in returned:
+            advice = suggest(name, [*returned, *calls.schema])
+            raise KilnError(f"`fields` names {name}, which {calls.name} does not give: {advice}")
+        values = [result[name] for _, result in results if name in result]
+        if before:
+            old = [_old(calls, name, row) for row, _ in results]
+            values = [found.get(name, was) for (_, found), was in zip(results, old, strict=True)]
+            if name not in given and all(map(_same, values, old)):
+                continue
+        try:
+            field = learn_field(name, values, given.get(name), "derived", before)
+        except BadField as error:
+            raise calls.refusal(results[0][0], error) from None
+        if before and not (name in given and given[name].shape is not None):
+            field = _as_loose_as(before, field, old)
+        after[name] = field
+    return after
+
+
+def _as_loose_as(before: Field, field: Field, old: list[Any]) -> Field:
+    """Where sizes may differ but the first inputs agree, results that agree prove nothing."""
+    sizes = {value.shape for value in old if isinstance(value, np.ndarray)}
+    if len(sizes) > 1 or len(before.shape) != len(field.shape):
+        return field
+    shape = tuple(was and size for was, size in zip(before.shape, field.shape, strict=True))
+    if field.kind == "image":
+        return as_stored(dataclasses.replace(field, shape=(*shape[:2], field.shape[2])))
+    return dataclasses.replace(field, shape=shape)
+
+
+def merge(calls: Calls, results: Iterable[Result], after: Schema, work: Work) -> Batch:
+    """The batch in the schema `after`, less the rows that failed."""
+    given: dict[str, dict[int, Any]] = {name: {} for name in after}
+    images = {name for name, field in after.items() if field.kind == "image"}
+    kept = {name for name, field in calls.schema.items() if field.encoding and after[name] == field}
+    for row, result in results:
+        for name, value in result.items():
+            if name not in after:
+                reason = "is new: the first records did not have it. Give it for every sample"
+                raise calls.refusal(row, BadField(name, reason))
+            if name in kept and _same(value, _old(calls, name, row)):
+                continue
+            if name in images and after[name].encoding:  # now, since pixels take far more memory
+                value = _marked(_store(calls, name, {row: value}, after[name])[0])
+            given[name][row] = value
+    rows = [row for row in range(columns.count(calls.batch)) if row not in calls.bad]
+    changed: Batch = {}
+    for name, field in after.items():
+        if given[name] or field != calls.schema.get(name):
+            values = {row: _value(calls, name, field, given[name], row) for row in rows}
+            changed[name] = _store(calls, name, values, field) if rows else []
+    changed |= _count_renumbered(calls, changed, after, given, rows)
+    good = [at for at, row in enumerate(rows) if row not in calls.bad]
+    if len(good) < len(rows):
+        changed = columns.take(changed, good)
+    return work.reject(calls.batch, calls.bad) | changed
+
+
+def _value(calls: Calls, name: str, field: Field, given: dict[int, Any], row: int) -> Any:
+    if row in given:
+        return given[row]
+    if name not in calls.schema:
+        raise calls.refusal(row, BadField(name, "is absent. Give it for every sample"))
+    if field.encoding and field == calls.schema[name]:
+        return _marked(calls.batch[name][row])
+    return _old(calls, name, row)
+
+
+def _store(calls: Calls, name: str, values: dict[int, Any], field: Field) -> Column:
+    rows = list(values)
+    try:
+        column, bad = store(name, list(values.values()), field)
+    except BadField as error:
+        raise calls.refusal(rows[error.row], error) from None
+    calls.bad |= {rows[at]: reason for at, reason in bad.items()}
+    return column
+
+
+def _marked(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_marked(item) for item in value]
+    return Stored(value) if isinstance(value, bytes) else value
+
+
+def _old(calls: Calls, name: str, row: int) -> Any:
+    """A row's value before the step, as a plain value."""
+    value, field = calls.batch[name][row], calls.schema[name]
+    return plain(decoded(value, field) if is_packed(field) else value)
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, list) or isinstance(other, list):
+        alike = type(one) is type(other) and len(one) == len(other)
+        return alike and all(map(_same, one, other))
+    if isinstance(other, np.ndarray | np.generic):
+        alike = getattr(one, "dtype", None) == other.dtype and one.shape == other.shape
+        return bool(alike and one.tobytes() == other.tobytes())
+    return type(one) is type(other) and bool(one == other)
+
+
+def _count_renumbered(
+    calls: Calls, changed: Batch, after: Schema, given: dict[str, dict[int, Any]], rows: list[int]
+) -> Batch:
+    """A number that changes under the same names is a correction, or else a silent mistake."""
+    key, counts = COUNT + renumbered(calls.name), np.zeros(len(rows), np.int64)
+    labels = [
+        name
+        for name, field in after.items()
+        if field.kind == "label" and field.class_names and field.dense and not field.shape
+        if field == calls.schema.get(name)
+    ]
+    for name in set(labels) & set(changed):
+        as_number = np.array([isinstance(given[name].get(r), int | np.integer) for r in rows], bool)
+        counts |= as_number & (np.asarray(changed[name]) != np.asarray(calls.batch[name])[rows])
+    return {key: counts} if labels else {}
