@@ -14,13 +14,17 @@ from datakiln.reading.search import find_splits
 GOLDEN = {
     "clrs": (1, "c5acc9bdf3d99caa"),
     "clrs_text": (1, "e829e2d3b9ffa3b2"),
+    "coco": (1, "9ad382b9ae5d77f2"),
     "datasets": (1, "e607721393c5d102"),
     "images": (1, "11a0d9899d190278"),
+    "python": (1, "ece5fbfaffcdb54a"),
     "random_images": (1, "903aff19ac471cb9"),
     "sklearn": (1, "5061d47df09de244"),
     "text": (1, "010933f4bf7cf960"),
     "tfds": (1, "4e90d4b9936c813c"),
     "torchvision": (1, "57a9e87e77f76595"),
+    "voc": (1, "625cc645a0a2471e"),
+    "yolo": (1, "18e9677c133520ec"),
 }
 """Each source's version, and the digest of what its example in tests/examples gives."""
 

@@ -1,0 +1,100 @@
+"""One split's annotations as a layout's reader found them, and as scanned rows hold them."""
+
+import array
+import dataclasses
+import hashlib
+import os
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from datakiln.core.errors import KilnError, some
+from datakiln.core.schema import Batch, Column, Schema
+from datakiln.core.system.decoding import decode
+from datakiln.sources.base import Scan
+
+Frame = Literal["stored", "upright"]
+
+GROUP = "objects/"
+
+
+class Entry(NamedTuple):
+    """An image that the annotations speak of."""
+
+    name: str
+    file: str
+    digest: str
+    size: tuple[float, float] | None = None
+    """The width and height, if the annotations give them."""
+
+
+@dataclasses.dataclass
+class Annotations:
+    flag_names: tuple[str, ...] = ()
+    in_pixels: bool = True
+    """Otherwise corners run from 0 to 1."""
+    images: list[Entry] = dataclasses.field(default_factory=list)
+    bad: dict[int, str] = dataclasses.field(default_factory=dict)
+    """Why an image, by its position, cannot be used."""
+    orphans: dict[str, str] = dataclasses.field(default_factory=dict)
+    """What is wrong with annotations that belong to no image, by their names."""
+    ids: list[Any] | None = None
+    objects: "array.array[float]" = dataclasses.field(default_factory=lambda: array.array("d"))
+    """For each: its image's position, its class, left, top, right, bottom, and its flags."""
+
+    def table(self) -> np.ndarray[Any, Any]:
+        """The objects as rows, which share their memory."""
+        return np.frombuffer(self.objects, np.float64).reshape(-1, 6 + len(self.flag_names))
+
+
+def object_type(schema: Schema) -> np.dtype[Any]:
+    """A row's objects are scanned as one run of bytes, which is far quicker than several arrays."""
+    fields = {name: field for name, field in schema.items() if name.startswith(GROUP)}
+    return np.dtype([(name, field.dtype, field.shape[1:]) for name, field in fields.items()])
+
+
+def unpack_objects(packed: Column, schema: Schema) -> Batch:
+    dtype = object_type(schema)
+    rows = [np.frombuffer(data, dtype) for data in packed]
+    return {name: [row[name].copy() for row in rows] for name in dtype.names or ()}
+
+
+def read_hashed(path: str, digest: str, most_bytes: int) -> bytes:
+    """The very bytes that the recipe stands for. Raises ValueError with a reason."""
+    if not digest:
+        raise ValueError("it cannot be read: check its permissions")
+    try:
+        with open(path, "rb") as file:
+            if file.seek(0, 2) > most_bytes:
+                raise ValueError(f"it is larger than {most_bytes // 10**6:,} MB")
+            file.seek(0)
+            data = file.read()
+    except OSError:
+        data = None
+    if data is None or hashlib.sha256(data).hexdigest() != digest:
+        raise KilnError(f"{path} changed during the build. Run it again.")
+    return data
+
+
+def read_text(path: str, most_bytes: int) -> str:
+    """A file that planning reads, such as a list of images."""
+    try:
+        if os.path.getsize(path) > most_bytes:
+            raise KilnError(
+                f"{path} is larger than {most_bytes // 10**6:,} MB. Is it the right file?"
+            )
+        with open(path, "rb") as file:
+            text = decode(file)[0].read()
+    except OSError as error:
+        raise KilnError(
+            f"cannot read {path}: {error.strerror}. A relative path starts at {os.getcwd()}."
+        ) from None
+    if "\0" in text:
+        raise KilnError(f"{path} is not text. Is it the right file?")
+    return text
+
+
+def note(scan: Scan, noun: str, what: str, names: Sequence[str]) -> None:
+    if names:
+        scan.warn(f"{len(names):,} {noun}{'s' * (len(names) > 1)} {what}: {some(names, 5)}")

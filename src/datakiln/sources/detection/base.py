@@ -1,0 +1,109 @@
+"""What the three layouts share: their options, and turning rows into records."""
+
+import abc
+import functools
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal
+
+import pydantic
+
+from datakiln.core.images.attempts import attempt_each
+from datakiln.core.images.form import Form, Range
+from datakiln.core.options import Estimate, Folders
+from datakiln.core.schema import Batch, Schema
+from datakiln.core.system.walk import locate
+from datakiln.core.work import Work
+from datakiln.sources.base import Scan, Source
+from datakiln.sources.detection.annotations import Annotations, Frame, unpack_objects
+from datakiln.sources.images.files import mean_size
+
+BACKGROUND = (255, 255, 255)
+
+
+def _each_once(names: list[str | int]) -> list[str | int]:
+    if len(set(map(str, names))) < len(names):
+        raise ValueError("a class is named twice: remove one")
+    return [str(name) for name in names]
+
+
+ClassNames = Annotated[
+    list[str | int], pydantic.Field(min_length=1), pydantic.AfterValidator(_each_once)
+]
+
+
+class Detection(Source):
+    version = 1
+    holds = frozenset({"image", "boxes", "label", "text", "tensor"})
+    not_in_recipe = frozenset({"path"})
+    shard_samples = 1000
+
+    usual_frame: ClassVar[Frame] = "stored"
+    """How the layout's own tools show a photo that EXIF turns."""
+
+    boxes_on: Literal["stored", "upright"] | None = pydantic.Field(
+        None,
+        description="For photos that EXIF turns: whether the boxes were drawn on the pixels as "
+        "stored, or on the upright photo. By default the annotations' sizes tell.",
+    )
+    range: Range | None = pydantic.Field(
+        None,
+        description="The values of [black, white] in files of more than 8 bits, as in `[0, 4095]`.",
+    )
+    max_pixels: int = pydantic.Field(
+        80_000_000,
+        ge=1,
+        le=178_000_000,
+        description="An image with more pixels is a bad input, and is never decoded.",
+    )
+
+    @property
+    def _form(self) -> Form:
+        return Form(range=(self.range[0], self.range[1]) if self.range else None)
+
+    @abc.abstractmethod
+    def root(self, split: str, folders: Folders) -> str:
+        """The folder at which a split's `path` values start."""
+
+    @abc.abstractmethod
+    def image_files(self, split: str, folders: Folders) -> list[str]:
+        """For the estimate. It need not be exact."""
+
+    @abc.abstractmethod
+    def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
+        """Each split's annotations, and the class names."""
+
+    def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
+        paths = self.image_files(split, folders)
+        size = len(paths) * mean_size(paths)
+        return Estimate(
+            len(paths),
+            scan_seconds=0.5 + len(paths) * 250e-6,
+            load_seconds=len(paths) * 100e-6 + size / 60e6,
+            memory_mb=600 + len(paths) // 80,
+            stored_bytes=size,
+            decoded_bytes=size,
+        )
+
+    def scan(self, scan: Scan) -> None:
+        from datakiln.sources.detection.inventory import hand_over
+        from datakiln.sources.detection.measuring import measure
+
+        splits, names = self.read(scan)
+        judge = functools.partial(measure, self.max_pixels, self._form)
+        hand_over(scan, splits, names, judge, self.boxes_on, self.usual_frame)
+
+    def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
+        from datakiln.core.images.stored import StoredPhoto
+
+        roots = {split: self.root(split, work.folders) for split in set(rows["_split"])}
+        photos = [
+            StoredPhoto(locate(roots[split], name), digest, BACKGROUND, self._form)
+            for split, name, digest in zip(
+                rows["_split"], rows["path"], rows["_digest"], strict=True
+            )
+        ]
+        rows = rows | unpack_objects(rows["_objects"], schema)
+        if work.images_as == "pixels":
+            return rows | {"image": photos}
+        packed, bad = attempt_each(StoredPhoto.packed, photos, work.threads)
+        return work.reject(rows | {"image": packed}, bad)

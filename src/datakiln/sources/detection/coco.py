@@ -1,0 +1,134 @@
+"""COCO's layout: a folder of images, and one JSON file with their objects."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Self
+
+import pydantic
+
+from datakiln.core.errors import KilnError, some
+from datakiln.core.options import Folders, LocalPath, Name
+from datakiln.core.system.archives import archive_of, unpack
+from datakiln.core.system.inputs import hash_file
+from datakiln.core.system.parallel import process_map
+from datakiln.sources.base import Layout, Scan
+from datakiln.sources.detection.annotations import Annotations, note
+from datakiln.sources.detection.base import ClassNames, Detection
+from datakiln.sources.images import files
+
+
+class Coco(Detection):
+    """Images with their boxes, class names and crowd flags from a COCO file."""
+
+    not_in_recipe = frozenset({"path", "annotations"})
+
+    path: LocalPath | dict[Name, LocalPath] = pydantic.Field(
+        description="The folder or archive of the images, or a mapping of splits to those."
+    )
+    annotations: LocalPath | dict[Name, LocalPath] = pydantic.Field(
+        description="The JSON file, or a mapping of splits to files."
+    )
+    class_names: ClassNames | None = pydantic.Field(
+        None, description="The classes in order. By default the categories, in order of their ids."
+    )
+
+    @pydantic.model_validator(mode="after")
+    def _splits_agree(self) -> Self:
+        if not self._files:
+            raise ValueError("name at least one split, as in annotations: {train: train.json}")
+        if isinstance(self.path, dict) and set(self.path) != set(self._files):
+            raise ValueError(
+                f"`path` has {some(list(self.path))} and `annotations` has "
+                f"{some(list(self._files))}: give both the same splits"
+            )
+        return self
+
+    @property
+    def _files(self) -> dict[str, str]:
+        given = self.annotations
+        return given if isinstance(given, dict) else {"train": given}
+
+    @property
+    def _roots(self) -> dict[str, str]:
+        path = self.path
+        return {split: path[split] if isinstance(path, dict) else path for split in self._files}
+
+    @functools.cached_property
+    def _listings(self) -> dict[str, files.Candidates]:
+        """What `inputs` last found. A scan has to work from the very files that were hashed."""
+        return {}
+
+    def _owner(self, split: str) -> str:
+        """The first split with the same folder, under whose name its files are listed once."""
+        return next(other for other, root in self._roots.items() if root == self._roots[split])
+
+    def layout(self, folders: Folders) -> Layout:
+        return {None: tuple(self._files)}
+
+    def root(self, split: str, folders: Folders) -> str:
+        return unpack(self._roots[split], folders)
+
+    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
+        paths = {}
+        for split, file in self._files.items():
+            paths[f"{split} annotations{_member(file)}"] = archive_of(file) or file
+            if not os.path.isfile(archive_of(file) or file):
+                raise KilnError(
+                    f"there is no file {file}. Check `annotations`: a relative path starts at "
+                    f"{os.getcwd()}."
+                )
+            root = self._roots[split]
+            if archive := archive_of(root):
+                paths[f"{split} images{_member(root)}"] = archive
+            elif os.path.isfile(root):
+                raise KilnError(f"{root} is a file. `path` takes the folder of the images.")
+            elif self._owner(split) == split:
+                found = self._listings[split] = files.find(root, folders)
+                paths |= {f"{split}/{name}": path for name, path in found.files.items()}
+        return paths
+
+    def image_files(self, split: str, folders: Folders) -> list[str]:
+        found = self._listings.get(self._owner(split))
+        return list(found.files.values()) if found else []
+
+    def _images(self, split: str, scan: Scan) -> dict[str, tuple[str, str]]:
+        """The path and the digest of each file in a split's folder."""
+        if archive_of(self._roots[split]):
+            paths = files.find(self.root(split, scan.folders), scan.folders).files
+            digests = list(process_map(hash_file, list(paths.values()), scan.threads))
+        else:
+            paths = self._listings[split].files
+            digests = [scan.digests[f"{split}/{name}"] for name in paths]
+        return dict(zip(paths, zip(paths.values(), digests, strict=True), strict=True))
+
+    def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
+        from datakiln.sources.detection.coco_file import CocoReader
+
+        reader = CocoReader(scan, [str(name) for name in self.class_names or ()])
+        owners = {split: self._owner(split) for split in self._files}
+        images = {owner: self._images(owner, scan) for owner in dict.fromkeys(owners.values())}
+        splits = {}
+        for split, given in self._files.items():
+            file = unpack(given, scan.folders)
+            digest = hash_file(file) if archive_of(given) else scan.digests[f"{split} annotations"]
+            splits[split] = reader.read(file, digest, images[owners[split]])
+        used = {(owners[s], image.name) for s, found in splits.items() for image in found.images}
+        unused = [
+            f"{owner}/{name}" if len(images) > 1 else name
+            for owner, found in images.items()
+            for name in found
+            if (owner, name) not in used and files.named_as_image(name)
+        ]
+        scan.describe(ignored={"not_annotated": len(unused)})
+        note(scan, "image", "ignored as not in the annotations", unused)
+        return splits, list(reader.classes)
+
+
+def _member(path: str) -> str:
+    """Where in an archive a path leads. Another place there is other data."""
+    archive = archive_of(path)
+    return f" {os.path.relpath(path, archive)}" if archive else ""
+
+
+SOURCE = Coco

@@ -1,0 +1,59 @@
+"""An image file's size and EXIF orientation, which tell where its boxes lie."""
+
+from typing import Any, NamedTuple
+
+from datakiln.core.images import jpeg, photo
+from datakiln.core.images.errors import BadImage
+from datakiln.core.images.form import Form
+from datakiln.core.images.stored import changed
+from datakiln.core.system.inputs import hash_file
+from datakiln.sources.images.survey import survey
+
+_START_BYTES = 1 << 17
+_HEAVIEST = 3 << 20
+_DARK = 1 << 14
+"""A 16-bit file with no value this high probably uses fewer bits."""
+
+
+class Measures(NamedTuple):
+    """The sizes are those of the upright image."""
+
+    width: int = 1
+    height: int = 1
+    orientation: int = 1
+    packed_bytes: int = 0
+    file_bytes: int = 0
+    is_dark: int = False
+
+
+def measure(max_pixels: int, form: Form, file: tuple[str, str]) -> Any:
+    """A `Measures` as a list, which JSON can hold, or else why the file is bad."""
+    path, digest = file
+    try:
+        found = survey(path, max_pixels, form)
+        weight = min(found.size if found.plain else found.pixels * 3 // 2, _HEAVIEST)
+        is_dark = not form.range and found.span is not None and found.span[1] < _DARK
+        return list(Measures(*_upright(path, form), weight, found.size, is_dark))
+    except OSError as error:
+        raise changed(path, error) from None
+    except BadImage as error:
+        if hash_file(path) != digest:
+            raise changed(path) from None
+        return str(error)
+
+
+def _upright(path: str, form: Form) -> tuple[int, int, int]:
+    with open(path, "rb") as file:
+        start = file.read(_START_BYTES)
+        if (header := jpeg.header(start)) and not jpeg.may_have_exif(start):
+            return header.width, header.height, 1
+        with photo.opened(file) as image:
+            is_jpeg, size = image.format in ("JPEG", "MPO"), image.size
+            orientation = photo.orientation(image)
+        if orientation < 5:
+            return *size, orientation
+        if is_jpeg:
+            return size[1], size[0], orientation
+        file.seek(0)  # formats differ in which size they report
+        height, width = photo.decode(file.read(), (0, 0, 0), form).shape[:2]
+        return width, height, orientation

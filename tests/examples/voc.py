@@ -1,0 +1,5 @@
+from tests.tools.detection import write
+
+
+def example(folder):
+    return write("voc", folder / "set")
