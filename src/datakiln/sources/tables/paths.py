@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import glob
+import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -100,6 +101,17 @@ def _matches(pattern: str, folders: Folders) -> dict[str, str]:
     return found
 
 
+def folder_around(given: str | Sequence[str]) -> str:
+    """The folder or archive in which a split's first table lies."""
+    path = given if isinstance(given, str) else given[0]
+    if os.path.isdir(path) or archive_of(path) == os.path.normpath(path):
+        return path
+    if archive_of(path) and not plain_name(path).endswith(_TABLES):
+        return path
+    wildcard = None if os.path.exists(path) else _WILDCARD.search(path)
+    return os.path.dirname(path[: wildcard.start()] if wildcard else path) or "."
+
+
 def _is_within(path: str, folder: str) -> bool:
     return f"{os.path.abspath(path)}/".startswith(f"{folder}/")
 
@@ -159,11 +171,18 @@ def unchanged(inputs: Mapping[str, str], digests: Mapping[str, str]) -> Iterator
     """Fail unless what is read within is what was hashed. Else it would count as fresh."""
     before = {name: _changed_at(path) for name, path in inputs.items()}
     if strangers := inputs.keys() ^ digests.keys():
-        raise _changed(min(strangers).partition("/")[2])
+        raise changed(min(strangers).partition("/")[2])
     yield
     for name, path in inputs.items():
         if hash_file(path) != digests[name] or _changed_at(path) != before[name]:
-            raise _changed(path)
+            raise changed(path)
+
+
+def read_as_hashed(path: str, digest: str) -> bytes:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        if hashlib.sha256(data := file.read()).hexdigest() == digest:
+            return data
+    raise changed(path)
 
 
 def _changed_at(path: str) -> int | None:
@@ -173,5 +192,5 @@ def _changed_at(path: str) -> int | None:
         return None
 
 
-def _changed(path: str) -> KilnError:
+def changed(path: str) -> KilnError:
     return KilnError(f"{printable(path)} changed during the build. Run it again.")

@@ -1,0 +1,97 @@
+"""Image files, read as `source: images` reads them."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from PIL import Image
+
+from datakiln.core.errors import some
+from datakiln.core.images import photo
+from datakiln.core.images.attempts import attempt_each
+from datakiln.core.images.errors import BadImage
+from datakiln.core.images.form import Form
+from datakiln.core.images.stored import StoredPhoto
+from datakiln.core.schema import Field, Json
+from datakiln.core.work import Work
+from datakiln.sources.base import Scan
+from datakiln.sources.images.survey import survey
+from datakiln.sources.tables.fields import FieldOptions
+from datakiln.sources.tables.kinds.named_files import BadFile, NamedFiles, Root
+
+_WHITE = (255, 255, 255)
+_HEAVIEST = 3 << 20
+"""A batch has to hold several photos, however large."""
+_DIM = 1 << 14
+"""A 16-bit file whose values are all lower probably has 14 bits or fewer."""
+
+
+class Photos(NamedFiles):
+    def __init__(
+        self, name: str, roots: Mapping[str, Root], options: FieldOptions, scan: Scan, sized: bool
+    ) -> None:
+        """With `sized`, each survey has the upright `size`, which masks must match."""
+        super().__init__(name, roots, options.suffix, scan)
+        self._options, self._sized = options, sized
+        self._notes: list[str] = []
+
+    def surveyor(self) -> Callable[[str], Json]:
+        form = _form(self._options)
+        return functools.partial(_survey, form, self._options.max_pixels, self._sized)
+
+    def field_of(self, surveys: Mapping[str, Any]) -> Field:
+        form = _form(self._options)
+        spans = {name: each["span"] for name, each in surveys.items() if each["span"]}
+        frames = [name for name, each in surveys.items() if each["frames"] > 1]
+        self._note(frames, "have several frames or pages, of which only the first is kept")
+        if form.range:
+            low, high = form.range
+            cut = [name for name, (least, most) in spans.items() if least < low or most > high]
+            self._note(cut, "have values outside `range`, which become black or white")
+        elif form.dtype == "uint8":
+            dim = [name for name, (_, most) in spans.items() if 0 < most < _DIM]
+            cure = "set `range`, as to [0, 4095], or keep the values with `dtype: uint16`"
+            self._note(dim, f"use little of their 16 bits, and come out nearly black: {cure}")
+        return form.field(_WHITE)
+
+    def _note(self, names: list[str], what: str) -> None:
+        if names:
+            self._notes.append(f"Files of {self.name} ({some(names, 5)}) {what}.")
+
+    def notes(self) -> Iterable[str]:
+        return self._notes
+
+
+def _form(options: FieldOptions) -> Form:
+    span = (options.range[0], options.range[1]) if options.range else None
+    return Form(options.dtype, options.channels, span)
+
+
+def _survey(form: Form, max_pixels: int, sized: bool, path: str) -> Json:
+    try:
+        found = survey(path, max_pixels, form)
+        weight = min(found.size if found.plain else found.pixels * 3 // 2, _HEAVIEST)
+        facts: Json = {"bytes": weight, "frames": found.frames, "span": found.span}
+        if sized:
+            with open(path, "rb") as file, photo.opened(file) as image:
+                facts["size"] = upright_size(image)
+    except BadImage as error:
+        raise BadFile(str(error)) from None
+    return facts
+
+
+def upright_size(image: Image.Image) -> list[int]:
+    """The width and height. Pillow has turned a TIFF's, and would decode a PNG to find no EXIF."""
+    as_it_is = image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info)
+    swapped = not as_it_is and photo.orientation(image) > 4
+    return [image.height, image.width] if swapped else [image.width, image.height]
+
+
+def load(
+    files: Sequence[tuple[str, str]], options: FieldOptions, work: Work
+) -> tuple[list[Any], dict[int, str]]:
+    """The value of each file, given by path and digest, and by position why any is bad."""
+    photos = [StoredPhoto(path, digest, _WHITE, _form(options)) for path, digest in files]
+    if work.images_as == "pixels":
+        return photos, {}
+    return attempt_each(StoredPhoto.packed, photos, work.threads)

@@ -1,0 +1,212 @@
+"""A table of numbers, texts, labels and the names of image, mask or audio files."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import pydantic
+
+from datakiln.core.errors import some
+from datakiln.core.options import Estimate, Folders
+from datakiln.core.schema import Batch, Json, Schema
+from datakiln.core.system.archives import unpack
+from datakiln.core.system.walk import locate
+from datakiln.core.work import Work
+from datakiln.sources.base import Scan
+from datakiln.sources.images.files import mean_size
+from datakiln.sources.tables import paths
+from datakiln.sources.tables.cells import Request
+from datakiln.sources.tables.fields import FILES, LABELS, FieldEntry, FieldOptions
+from datakiln.sources.tables.kinds import classes
+from datakiln.sources.tables.kinds.choose import Readers
+from datakiln.sources.tables.kinds.named_files import FILE, Root
+from datakiln.sources.tables.options import TableSource, Word, field_name
+from datakiln.sources.tables.rows import account_for_others
+from datakiln.sources.tables.tabulate import Tabulator, note_unnamed, option_of
+
+_MAY_BE_ABSENT = (*LABELS, "text", "date", "float16", "float32", "float64")
+
+
+class Table(TableSource):
+    """Rows of numbers, texts and labels, and of the image, mask or audio files that they name."""
+
+    columns: dict[Word, FieldEntry] = pydantic.Field(
+        {},
+        description="Each field of the records, with its kind or its options. Default: every "
+        "column, as numbers where all of its cells are, else as text.",
+    )
+    decimal: Literal[".", ","] | None = pydantic.Field(
+        None, description="The decimal mark of numbers. Default: as found."
+    )
+
+    version = 1
+
+    @pydantic.model_validator(mode="after")
+    def _check_together(self) -> Self:
+        for name in self.columns:
+            if name != field_name(name):
+                raise ValueError(
+                    f"{name!r} cannot name a field: write `{field_name(name)}`, and give the "
+                    "column in its `from`"
+                )
+        if self.columns and len(self._fields) < len(self.columns) + len(self.keep):
+            raise ValueError("`keep` repeats a field: take it out")
+        if self.header is False and self._request("").by_name:
+            raise ValueError("with `header: false`, give each field a `from`, as a number from 0")
+        for name, options in self._fields.items():
+            if isinstance(options.root, dict) and options.root.keys() != self.split_paths.keys():
+                splits = some(list(self.split_paths))
+                raise ValueError(f"give {name} one `root`, or one for each of {splits}")
+        if self.unlabelled:
+            self._check_unlabelled_fields()
+        return self
+
+    def _check_unlabelled_fields(self) -> None:
+        targets = {name: each for name, each in self._fields.items() if each.is_target}
+        if not 0 < len(targets) < len(self._fields):
+            raise ValueError(
+                "`unlabelled` needs `columns` with a label or a `role: target`, and something else"
+            )
+        for name, options in targets.items():
+            if options.kind not in _MAY_BE_ABSENT:
+                raise ValueError(
+                    f"the kind {options.kind} has no value for a {name} that is absent: make "
+                    f"{some(self.unlabelled)} a dataset of its own"
+                )
+
+    @functools.cached_property
+    def _fields(self) -> dict[str, FieldOptions]:
+        """Empty where the file has to tell."""
+        kept = {
+            field_name(column): FieldOptions.model_validate(
+                {"from": column, "kind": "text", "role": "identifier"}
+            )
+            for column in self.keep
+        }
+        return self.columns | kept if self.columns else {}
+
+    @property
+    def _file_fields(self) -> dict[str, FieldOptions]:
+        return {name: each for name, each in self.columns.items() if each.kind in FILES}
+
+    @property
+    def shard_samples(self) -> int:  # type: ignore[override]
+        return 1000 if self._file_fields else TableSource.shard_samples
+
+    def recipe_options(self) -> Json:
+        """The order of the fields is part of it, and where their files lie is not."""
+        options = super().recipe_options()
+        if self.columns:
+            options["columns"] = [
+                {"name": name} | {key: value for key, value in each.items() if key != "root"}
+                for name, each in options["columns"].items()
+            ]
+        return options
+
+    def _request(self, split: str) -> Request:
+        fields = {
+            option_of(name): (name if each.column is None else each.column, each.kind)
+            for name, each in self._fields.items()
+            if not (each.is_target and split in self.unlabelled)
+        }
+        columns = {option: column for option, (column, _) in fields.items()}
+        lists = frozenset(option for option, (_, kind) in fields.items() if kind == "labels")
+        return self.request(columns, optional=frozenset(columns), lists=lists)
+
+    def _root_path(self, options: FieldOptions, split: str) -> str:
+        if isinstance(options.root, dict):
+            return options.root[split]
+        return options.root or paths.folder_around(self.split_paths[split])
+
+    def _roots(self, folders: Folders) -> dict[str, dict[str, Root]]:
+        """By field and split. Those that name one folder share its Root."""
+        known: dict[str, Root] = {}
+        roots: dict[str, dict[str, Root]] = {}
+        for name, options in self._file_fields.items():
+            for split in self.split_paths:
+                path = os.path.normpath(self._root_path(options, split))
+                root = known.setdefault(path, Root(path, f"root {len(known)}/", folders))
+                root.tests.append(options.may_name)
+                roots.setdefault(name, {})[split] = root
+        return roots
+
+    def files_to_read(self, split: str, folders: Folders) -> dict[str, str]:
+        return _inputs_of({split: paths.find(split, self.split_paths[split], folders)})
+
+    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
+        found, roots = _inputs_of(self.entries(folders)), self._roots(folders)
+        for root in _distinct(roots):
+            found |= root.inputs()
+        for name, each in roots.items():
+            found |= {f"{name} of {split} in {root.key}": "" for split, root in each.items()}
+        return found
+
+    def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
+        rows = super().estimate(folders, config, split)
+        rows = dataclasses.replace(rows, scan_seconds=3 * rows.scan_seconds)
+        if not self._file_fields:
+            return rows
+        samples = size = 0
+        for name, roots in self._roots(folders).items():
+            files = list(roots[split].inputs().values())
+            # Splits that share a root are taken to share its files evenly.
+            share = 1 / list(roots.values()).count(roots[split])
+            growth = 2 if self.columns[name].kind == "audio" else 1
+            samples = max(samples, int(len(files) * share))
+            size += int(len(files) * share * mean_size(files) * growth)
+        samples = samples if samples > 1 else rows.samples
+        scan, load = rows.scan_seconds + samples * 1e-4, samples * 1e-4 + size / 60e6
+        return Estimate(samples, scan, load, 600 + samples // 500, size, size)
+
+    def scan(self, scan: Scan) -> None:
+        entries, roots = self.entries(scan.folders), self._roots(scan.folders)
+        readers = Readers(scan, roots, self.keep, self.decimal, self.compose)
+        digests = {n: d for n, d in scan.digests.items() if n.partition("/")[0] in entries}
+        with paths.unchanged(_inputs_of(entries), digests):
+            for split, each in entries.items():
+                account_for_others(scan, split, [] if roots else each)
+            requests = {split: self._request(split) for split in entries}
+            Tabulator(scan, self._fields, readers).run(paths.table_files(entries), requests)
+        note_unnamed(scan, _distinct(roots))
+
+    def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
+        batch, bad = dict(rows), dict[int, str]()
+        for name, options in self.columns.items():
+            if options.kind == "labels":
+                batch[name] = classes.unpack(rows[name])
+            elif options.kind in FILES:
+                batch[name], faults = self._load_files(name, rows, schema, work)
+                for row, reason in faults.items():
+                    bad.setdefault(row, f"the {name} {rows[FILE + name][row]}: {reason}")
+        return work.reject(batch, bad)
+
+    def _load_files(
+        self, name: str, rows: Batch, schema: Schema, work: Work
+    ) -> tuple[list[Any], dict[int, str]]:
+        options = self.columns[name]
+        roots = {s: unpack(self._root_path(options, s), work.folders) for s in set(rows["_split"])}
+        found = zip(rows["_split"], rows[FILE + name], rows[name], strict=True)
+        files = [(locate(roots[split], file), digest) for split, file, digest in found]
+        if options.kind == "audio":
+            from datakiln.sources.tables.kinds import audio
+
+            return audio.load(files, schema[name])
+        from datakiln.sources.tables.kinds import masks, photos
+
+        if options.kind == "mask":
+            return masks.load(files, schema[name], work)
+        return photos.load(files, options, work)
+
+
+def _inputs_of(entries: Mapping[str, list[paths.Entry]]) -> dict[str, str]:
+    each = (entry.inputs(paths.tables_in) for found in entries.values() for entry in found)
+    return {name: path for inputs in each for name, path in inputs.items()}
+
+
+def _distinct(roots: Mapping[str, Mapping[str, Root]]) -> list[Root]:
+    return list(dict.fromkeys(root for each in roots.values() for root in each.values()))
+
+
+SOURCE = Table
