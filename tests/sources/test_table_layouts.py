@@ -43,7 +43,7 @@ def sensors():
         frame["load"] = np.where(frame.step % 7, random.integers(0, 9, 20), np.nan)
         frame["site"] = f"hall {part}"
         frame.to_csv(made(f"sensors/{part}.csv"), index=False)
-    parts = [pd.read_csv(f"sensors/{part}.csv", float_precision="round_trip") for part in "ab"]
+    parts = [pd.read_csv(f"sensors/{part}.csv") for part in "ab"]
     return [
         {
             "step": np.int64(row.step),

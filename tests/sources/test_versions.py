@@ -20,6 +20,7 @@ GOLDEN = {
     "python": (1, "ece5fbfaffcdb54a"),
     "random_images": (1, "903aff19ac471cb9"),
     "sklearn": (1, "5061d47df09de244"),
+    "table": (1, "e5b948876068d000"),
     "text": (1, "010933f4bf7cf960"),
     "tfds": (1, "4e90d4b9936c813c"),
     "torchvision": (1, "57a9e87e77f76595"),

@@ -3,7 +3,7 @@
 import abc
 import codecs
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -132,9 +132,11 @@ class TableSource(Source, abc.ABC):
     def entries(self, folders: Folders) -> dict[str, list[paths.Entry]]:
         return {name: paths.find(name, path, folders) for name, path in self.split_paths.items()}
 
-    def request(self, columns: Mapping[str, str | int], **more: frozenset[str]) -> Request:
+    def request(
+        self, columns: Mapping[str, str | int], optional: Iterable[str], lists: Iterable[str] = ()
+    ) -> Request:
         saved = (self.header, self.encoding, self.delimiter, self.quotes, self.sheet)
-        return Request(columns, *saved, **more)
+        return Request(columns, *saved, frozenset(optional), frozenset(lists))
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         size, seconds = 0, 1.0

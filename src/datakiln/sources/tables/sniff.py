@@ -102,11 +102,8 @@ def _most_regular(grids: dict[Dialect, Grid], usual: str | None, request: Reques
         widths = collections.Counter(len(cells) for _, cells in grid if len(cells) > 1)
         shares[dialect] = max(widths.values(), default=0) / max(len(grid), 1)
     best = [dialect for dialect, share in shares.items() if share == max(shares.values())]
-    if (
-        shares[best[0]] < 0.9
-        and set(request.columns.values()) <= {0}
-        and usual != best[0].delimiter
-    ):
+    one_will_do = set(request.columns.values()) <= {0} and usual != best[0].delimiter
+    if one_will_do and shares[best[0]] < (0.9 if request.columns else 0.6):
         return dataclasses.replace(best[0], delimiter=ONE_COLUMN)
     if len(best) > 1 and shares[best[0]] and best[0].delimiter != usual:
         rivals = " or ".join(repr(dialect.delimiter) for dialect in best)

@@ -112,8 +112,8 @@ class Table(TableSource):
             if not (each.is_target and split in self.unlabelled)
         }
         columns = {option: column for option, (column, _) in fields.items()}
-        lists = frozenset(option for option, (_, kind) in fields.items() if kind == "labels")
-        return self.request(columns, optional=frozenset(columns), lists=lists)
+        lists = [option for option, (_, kind) in fields.items() if kind == "labels"]
+        return self.request(columns, optional=columns, lists=lists)
 
     def _root_path(self, options: FieldOptions, split: str) -> str:
         if isinstance(options.root, dict):

@@ -52,9 +52,9 @@ class Tabulator:
             self._settle()
             for part, learned in _unpickled(waiting):
                 self._add(part, learned)
-        for source in (*self._readers.values(), self._make.texts):
-            for note in source.notes():
-                self._scan.warn(note)
+        notes = [note for reader in self._readers.values() for note in reader.notes()]
+        for note in (*notes, *self._make.texts.notes()):
+            self._scan.warn(note)
 
     def _with_group(self, request: Request, split: str) -> Request:
         group = self._scan.group_by

@@ -82,7 +82,7 @@ class Text(TableSource):
         if group_by and group_by not in columns:
             columns[GROUP] = column_of(group_by)
         columns |= zip(self._kept, self.keep, strict=True)
-        return self.request(columns, optional=frozenset(self._kept))
+        return self.request(columns, optional=self._kept)
 
     def _inputs_of(self, split: str, entries: list[paths.Entry]) -> dict[str, str]:
         def is_read(listing: Listing) -> list[str]:
