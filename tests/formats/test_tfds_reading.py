@@ -230,6 +230,22 @@ def test_sixteen_bits_in_two_channels(tmp_path):
     assert read(tmp_path / "zoo/1.2.0", 1) == [{"flow": pixels.tolist()}]
 
 
+def test_a_file_of_other_bits_than_its_feature_has_the_values_of_tfds(tmp_path):
+    import tensorflow as tf
+
+    wide = np.random.default_rng(0).integers(1 << 16, size=(3, 5, 4), dtype=np.uint16)
+    cases = [(wide, np.uint8, have, want) for have, want in ((1, 1), (1, 3), (2, None), (3, 3))]
+    cases += [(wide.astype(np.uint8), np.uint16, *each) for each in ((1, 1), (2, 1), (3, 3))]
+    cases += [(wide, np.uint16, 2, 1), (wide, np.uint16, 3, 1)]
+    table = {}
+    for number, (pixels, dtype, have, want) in enumerate(cases):
+        data = tf.io.encode_png(pixels[..., :have]).numpy()
+        feature = real_tfds().features.Image(shape=(3, 5, want), dtype=dtype)
+        table[f"image_{number}"] = (feature, lambda n, data=data: io.BytesIO(data))
+    expected = flat(next(iter(prepare(tmp_path, table).as_dataset(split="train"))))
+    assert read(tmp_path / "zoo/1.2.0", 1) == [expected]
+
+
 def test_features_as_typed_json_or_within_dataset_info(zoo, tmp_path):
     folder = shutil.copytree(zoo[0], tmp_path / "1.2.0")
     schema, spec = PreparedDataset(folder).schema, (folder / "features.json").read_text()

@@ -11,6 +11,7 @@ import numpy as np
 from datakiln.core import columns
 from datakiln.core.schema import Array, Batch, Column
 from datakiln.formats.tfds import wire
+from datakiln.formats.tfds.depth import with_declared_depth
 from datakiln.formats.tfds.features import Feature, Shape
 
 _ABSENT = (0, memoryview(b""))
@@ -94,6 +95,8 @@ def _leaves(
     if feature.dtype == "string":
         if feature.field.dtype == "str":
             values = [value.decode("utf-8", errors) for value in values]
+        elif feature.field.encoding == "image":
+            values = [with_declared_depth(value, feature.field) for value in values]
         values = np.array(values, object)
     elif feature.packing == "none":
         values = values.astype(feature.field.dtype, copy=False)
