@@ -7,7 +7,9 @@ import threading
 
 import numpy as np
 import pytest
+import tokenizers
 
+from datakiln.core import discovery
 from datakiln.core.errors import KilnError
 from datakiln.core.options import Folders
 from datakiln.core.schema import Field, text_field
@@ -15,7 +17,8 @@ from datakiln.reading.loaders import Loader
 from datakiln.transforms.tokenize import Tokenize, files
 from datakiln.transforms.tokenize.encoder import Encoder
 from tests.examples import tfds
-from tests.tools.mirror import closed_port
+from tests.tools.mirror import closed_port, forbid_connections
+from tests.tools.project import tree
 
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
@@ -110,6 +113,137 @@ def test_the_settings_beside_a_tokenizer_count(fetched, tmp_path, name, settings
     assert_same_tokens(tmp_path, AutoTokenizer.from_pretrained(tmp_path))
 
 
+def write_json(folder, **files):
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+
+
+def train_pieces(folder, start, end):
+    """A tokenizer.json as those of Llama 2 and Gemma were published."""
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    special = ["<pad>", "<unk>", start, end]
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=90, special_tokens=special, show_progress=False
+    )
+    tokenizer.train_from_iterator(sentences(3), trainer)
+    steps = [tokenizers.normalizers.Prepend("▁"), tokenizers.normalizers.Replace(" ", "▁")]
+    tokenizer.normalizer = tokenizers.normalizers.Sequence(steps[start == "<bos>" :])
+    tokenizer.pre_tokenizer = None
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+        f"{start} $A", f"{start} $A {start}:1 $B:1", [(start, 2)]
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "model"),
+    [
+        ({"tokenizer_class": "LlamaTokenizer"}, None),
+        ({"tokenizer_class": "LlamaTokenizerFast", "legacy": True}, "llama"),
+        ({"tokenizer_class": "LlamaTokenizer", "add_prefix_space": False}, None),
+        ({"tokenizer_class": "LlamaTokenizer", "padding_side": "right", "pad_token": "<p>"}, None),
+        ({"tokenizer_class": "LlamaTokenizer"}, "mistral"),
+        ({"tokenizer_class": "LlamaTokenizer"}, "phi3"),
+        ({"tokenizer_class": "PreTrainedTokenizerFast"}, "llama"),
+        ({"tokenizer_class": "GemmaTokenizer"}, None),
+        ({}, "gemma2"),
+    ],
+)
+def test_llama_and_gemma(tmp_path, settings, model):
+    from transformers import AutoTokenizer
+
+    is_gemma = "emma" in f"{settings} {model}"
+    train_pieces(tmp_path, *(("<bos>", "<eos>") if is_gemma else ("<s>", "</s>")))
+    write_json(tmp_path, tokenizer_config={"pad_token": "<pad>"} | settings)
+    if model:
+        write_json(tmp_path, config={"model_type": model})
+    assert_same_tokens(tmp_path, AutoTokenizer.from_pretrained(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"added_tokens": {"007": 11, "unbelievably": 10}},
+        {
+            "added_tokens": {"<mask>": 10, "WAS": 11},
+            "special_tokens_map": {"additional_special_tokens": ["<mask>", "</s>"]},
+        },
+        {"tokenizer_config": {"added_tokens_decoder": {"10": {"content": "lm", "lstrip": True}}}},
+        {"tokenizer_config": {"tokenizer_class": "DistilBertTokenizer", "sep_token": "bad"}},
+        {"tokenizer_config": {"split_special_tokens": True}},
+    ],
+)
+def test_what_lies_beside_a_vocabulary_counts(tmp_path, beside):
+    from transformers import AutoTokenizer
+
+    (tmp_path / "vocab.txt").write_text("\n".join([*TOY, "[MASK]", "The", "the", "film"]))
+    write_json(tmp_path, config={"model_type": "bert"}, **beside)
+    assert_same_tokens(tmp_path, AutoTokenizer.from_pretrained(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"tokenizer_config": {"tokenizer_class": "BertJapaneseTokenizer"}},
+        {"config": {"model_type": "esm"}},
+    ],
+)
+def test_a_vocabulary_of_another_class_is_refused(build, project, toy, beside):
+    write_json(project.root, **beside)
+    with pytest.raises(KilnError, match=r"vocab\.txt belongs to .* Give a folder"):
+        build("text,label\ngood,x\n", tokenize=toy)
+
+
+def test_offline_the_users_cache_serves(build, project, tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    model, commit = tmp_path / "cache/models--some--model", "c" * 40
+    for name, text in {
+        "refs/main": commit,
+        f"snapshots/{commit}/vocab.txt": "\n".join(TOY),
+    }.items():
+        (model / name).parent.mkdir(parents=True)
+        (model / name).write_text(text)
+    before = tree(model.parent)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(model.parent))
+    forbid_connections(monkeypatch)
+    dataset = build("text,label\ngood,x\n", tokenize={"tokenizer": "some/model", "max_length": 4})
+    assert dataset[0]["input_ids"].tolist() == [2, 4, 3, 0]
+    with pytest.raises(KilnError, match=r"HF_HUB_OFFLINE is set, and .*cache does not have it"):
+        build(tokenize={"tokenizer": "other/model"})
+    assert tree(model.parent) == before
+
+
+def test_collators_take_tokens_that_are_not_padded(build, project, toy, tmp_path):
+    import datasets
+    import transformers
+
+    write_json(project.root, tokenizer_config={"tokenizer_class": "BertTokenizer"})
+    texts = [["good", "bad good bad good bad", "bad bad"], ["bad", "good", "good"]]
+    rows = "".join(f"{a},{b},{n % 2}\n" for n, (a, b) in enumerate(zip(*texts, strict=True)))
+    options = {"text_pair": "other", "formats": list(discovery.names("formats")), "shuffle": False}
+    build(
+        "text,other,label\n" + rows, tokenize=toy | {"padding": False, "max_length": 7}, **options
+    )
+    reference = transformers.AutoTokenizer.from_pretrained(project.root)
+    expected = dict(reference(*texts, padding=True, truncation=True, max_length=7))
+    fields = [*expected, "label"]
+    table = datasets.Dataset.from_parquet(
+        "results/d/parquet/train/*.parquet", cache_dir=tmp_path / "cache", columns=fields
+    )
+    for records in (table, *(project.open("d", format=name) for name in options["formats"])):
+        samples = [{name: record[name] for name in fields} for record in records]
+        assert [len(sample["input_ids"]) for sample in samples] == [5, 7, 6]
+        batch = transformers.DataCollatorWithPadding(reference)(samples)
+        assert {name: each.tolist() for name, each in batch.items()} == expected | {
+            "labels": [0, 1, 0]
+        }
+        batch = transformers.DataCollatorForLanguageModeling(reference, mlm=False)(samples)
+        assert batch["labels"][0].tolist() == [2, 4, 3, 5, 3, -100, -100]
+
+
 def test_fetch_gets_the_tokenizer_and_the_build_needs_no_network(project):
     (project.root / "a.csv").write_text("text,label\nHello world,x\n")
     dataset = {"source": "text", "path": "a.csv", "formats": ["parquet"]}
@@ -124,7 +258,7 @@ def test_fetch_gets_the_tokenizer_and_the_build_needs_no_network(project):
         assert project.snakemake("d_train", env=no_network).ok
     assert project.open("d")[0]["input_ids"].tolist() == [101, 7592, 2088, 102, 0]
     kept = {path.name for path in (project.root / "downloads").glob("tokenizers/*/*")}
-    assert kept == {"tokenizer.json", "tokenizer_config.json"}
+    assert kept == {"tokenizer.json", "tokenizer_config.json", "config.json"}
 
 
 def test_a_model_that_the_hub_lacks_leaves_nothing_behind(project):
@@ -139,7 +273,7 @@ def test_a_model_that_the_hub_lacks_leaves_nothing_behind(project):
         hub.shutdown()
     assert not refused.ok
     assert "Check the name and the revision" in refused.output
-    assert {path.name for path in (project.root / "downloads/tokenizers").iterdir()} <= {".lock"}
+    assert not list(project.root.glob("downloads/tokenizers/*"))
 
 
 def test_text_from_tfds(project, toy):

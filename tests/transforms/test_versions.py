@@ -16,7 +16,7 @@ GOLDEN = {
     "filter": (1, "3b1283c4eeab73ea"),
     "map": (1, "0ab98fadb688bcb6"),
     "resize": (1, "32505d9ae6f1462b"),
-    "tokenize": (1, "e75cc838a37fbd4f"),
+    "tokenize": (1, "dfe0ccf97f8227fb"),
 }
 
 

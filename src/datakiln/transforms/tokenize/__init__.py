@@ -1,4 +1,4 @@
-"""Adds token ids of a fixed length to text."""
+"""Adds token ids to text."""
 
 import dataclasses
 import os
@@ -27,7 +27,10 @@ class Tokenize(Transform):
         description="A Hugging Face model's name, or a local tokenizer.json, vocab.txt or folder."
     )
     max_length: int = pydantic.Field(
-        128, ge=1, le=1 << 20, description="Every text is padded or cut to this many tokens."
+        128, ge=1, le=1 << 20, description="A longer text is cut to this many tokens."
+    )
+    padding: bool = pydantic.Field(
+        True, description="Whether a shorter text is padded to `max_length`."
     )
     revision: str = pydantic.Field(
         "main", pattern=r"^\w[\w./-]*$", description="The model's branch, tag or commit."
@@ -76,6 +79,8 @@ class Tokenize(Transform):
 
     def estimate(self, before: Estimate) -> Estimate:
         added = 8 * self.max_length * before.samples
+        if not self.padding:  # a token stands for about four bytes of text
+            added = min(added, 2 * before.decoded_bytes)
         return dataclasses.replace(
             before,
             load_seconds=before.load_seconds + 0.3 + before.stored_bytes / 3e6 + added / 1e8,
@@ -85,10 +90,11 @@ class Tokenize(Transform):
         )
 
     def output_schema(self, schema: Schema) -> Schema:
-        tokens = Field("tensor", "int32", (self.max_length,), role="derived")
+        shape, limit = (self.max_length if self.padding else None,), {"max_length": self.max_length}
+        tokens = Field("tensor", "int32", shape, role="derived")
         added = {
-            "input_ids": dataclasses.replace(tokens, meta={"max_length": self.max_length}),
-            "attention_mask": tokens,
+            "input_ids": dataclasses.replace(tokens, meta=limit),
+            "attention_mask": dataclasses.replace(tokens, meta=limit | {"token_mask": True}),
         }
         if len(_text_fields(schema)) == 2:
             added["token_type_ids"] = tokens
@@ -101,7 +107,8 @@ class Tokenize(Transform):
 
         use_threads(work.threads)
         texts = [list(batch[name]) for name in _text_fields(schema)]
-        tokens, truncated = load(self.inputs(work.folders)).encode(texts, self.max_length)
+        encoder = load(self.inputs(work.folders))
+        tokens, truncated = encoder.encode(texts, self.max_length, self.padding)
         return batch | tokens | {f"{COUNT}truncated": truncated}
 
     def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:

@@ -2,25 +2,19 @@
 
 import functools
 import itertools
-import json
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import numpy as np
 import tokenizers
 
+from datakiln.core.columns import split
 from datakiln.core.errors import KilnError
-from datakiln.core.schema import Array, Batch, Json
-from datakiln.transforms.tokenize import files
+from datakiln.core.schema import Array, Batch, Column
+from datakiln.transforms.tokenize.loading import read_tokenizer
 
 _CHUNK_CHARACTERS = 1 << 18
 """Encodings take about a hundred times the memory of their texts, so few are held at once."""
-_BERT_SETTINGS = {
-    "do_lower_case": "lowercase",
-    "strip_accents": "strip_accents",
-    "tokenize_chinese_chars": "handle_chinese_chars",
-}
 
 
 def use_threads(threads: int) -> None:
@@ -43,19 +37,15 @@ def _load(found: tuple[tuple[str, str, int], ...]) -> "Encoder":
 
 class Encoder:
     def __init__(self, paths: Mapping[str, str]) -> None:
-        settings: Json = {}
-        for name in files.SETTINGS:
-            settings |= _read_settings(paths[name]) if name in paths else {}
-        self._tokenizer = _read_tokenizer(paths, settings)
-        self._pad_id = _pad_id(self._tokenizer, settings)
-        self._pad_left = settings.get("padding_side") == "left"
-        self._cut_left = settings.get("truncation_side") == "left"
+        self._tokenizer, self._style = read_tokenizer(paths)
         self._tokenizer.no_padding()
         # The library's truncation keeps every pairing of the pieces that it cuts off, which for
         # two texts of 10,000 words takes 2 GB.
         self._tokenizer.no_truncation()
 
-    def encode(self, columns: list[list[str]], length: int) -> tuple[Batch, Array]:
+    def encode(
+        self, columns: list[list[str]], length: int, padding: bool = True
+    ) -> tuple[Batch, Array]:
         """The token fields of one column of texts or a pair of them, and which were cut."""
         pairs = len(columns) == 2
         special = self._tokenizer.num_special_tokens_to_add(pairs)
@@ -75,20 +65,22 @@ class Encoder:
                     del ids[-1][span]
                     if pairs:
                         del types[-1][span]
-        mask = np.arange(length) < np.array(list(map(len, ids)))[:, None]
-        mask = mask[:, ::-1] if self._pad_left else mask
+        sizes = np.array(list(map(len, ids)))
 
-        def padded(rows: list[list[int]], pad: int) -> np.ndarray:
+        def column(values: Array, pad: int) -> Column:
+            if not padding:
+                return split(values, sizes)
+            mask = np.arange(length) < sizes[:, None]
             table = np.full(mask.shape, pad, np.int32)
-            table[mask] = np.fromiter(itertools.chain.from_iterable(rows), np.int32)
+            table[mask[:, ::-1] if self._style.pad_left else mask] = values
             return table
 
         fields: Batch = {
-            "input_ids": padded(ids, self._pad_id),
-            "attention_mask": mask.astype(np.int32),
+            "input_ids": column(_end_to_end(ids), self._style.pad_id),
+            "attention_mask": column(np.ones(sizes.sum(), np.int32), 0),
         }
         if pairs:
-            fields["token_type_ids"] = padded(types, 0)
+            fields["token_type_ids"] = column(_end_to_end(types), self._style.pad_type)
         return fields, np.array(truncated)
 
     def _encodings(self, columns: list[list[str]]) -> Iterator[tokenizers.Encoding]:
@@ -107,7 +99,7 @@ class Encoder:
         kept = _share(sizes, length - owners.count(None))
         for text in reversed(range(texts)):
             if excess := sizes[text] - kept[text]:
-                start = owners.index(text) + (0 if self._cut_left else kept[text])
+                start = owners.index(text) + (0 if self._style.cut_left else kept[text])
                 yield slice(start, start + excess)
 
 
@@ -119,42 +111,5 @@ def _share(sizes: list[int], room: int) -> list[int]:
     return [room - shorter, shorter] if sizes[0] > sizes[1] else [shorter, room - shorter]
 
 
-def _read_settings(path: str) -> Json:
-    try:
-        return dict(json.loads(Path(path).read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise KilnError(f"{path} cannot be read as JSON ({error}). Replace it.") from None
-
-
-def _read_tokenizer(paths: Mapping[str, str], settings: Json) -> tokenizers.Tokenizer:
-    path = paths.get("tokenizer.json") or paths["vocab.txt"]
-    try:
-        if "tokenizer.json" in paths:
-            tokenizer = tokenizers.Tokenizer.from_file(path)
-        else:
-            bert = tokenizers.BertWordPieceTokenizer(path)
-            tokenizer = tokenizers.Tokenizer.from_str(bert.to_str())
-    except Exception as error:  # the library raises nothing more specific
-        raise KilnError(f"{path} is not a tokenizer ({error}). Replace it.") from None
-    if "tokenizer.json" not in paths and "do_lower_case" not in settings:
-        words = [word for word in tokenizer.get_vocab() if word.isascii() and word.isalpha()]
-        settings = settings | {"do_lower_case": all(map(str.islower, words))}
-    # Where the settings and the tokenizer disagree, transformers goes by the settings.
-    if isinstance(tokenizer.normalizer, tokenizers.normalizers.BertNormalizer):
-        for key in _BERT_SETTINGS.keys() & settings.keys():
-            setattr(tokenizer.normalizer, _BERT_SETTINGS[key], settings[key])
-    byte_level = isinstance(tokenizer.pre_tokenizer, tokenizers.pre_tokenizers.ByteLevel)
-    if byte_level and settings.get("add_prefix_space") is not None:
-        tokenizer.pre_tokenizer.add_prefix_space = settings["add_prefix_space"]
-    return tokenizer
-
-
-def _pad_id(tokenizer: tokenizers.Tokenizer, settings: Json) -> int:
-    """A model with no padding token, such as GPT-2, is padded with its end token."""
-    own = (tokenizer.padding or {}).get("pad_token")
-    ends = (settings.get("eos_token"), "<|endoftext|>", "</s>")
-    for token in (settings.get("pad_token"), own, "[PAD]", "<pad>", *ends):
-        content = token.get("content") if isinstance(token, dict) else token
-        if content and (found := tokenizer.token_to_id(content)) is not None:
-            return int(found)
-    return 0
+def _end_to_end(rows: list[list[int]]) -> Array:
+    return np.fromiter(itertools.chain.from_iterable(rows), np.int32)

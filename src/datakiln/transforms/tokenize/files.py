@@ -4,7 +4,7 @@ from pathlib import Path
 
 VOCABULARIES = ("tokenizer.json", "vocab.txt")
 """Either is enough. Older BERT models have only the second."""
-SETTINGS = ("special_tokens_map.json", "tokenizer_config.json")
+SETTINGS = ("special_tokens_map.json", "tokenizer_config.json", "added_tokens.json", "config.json")
 
 
 def find(place: Path) -> dict[str, str]:
