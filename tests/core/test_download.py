@@ -1,10 +1,13 @@
 import concurrent.futures
 import dataclasses
+import email.utils
 import gzip
 import hashlib
 import multiprocessing
 import os
 import random
+import threading
+import time
 from unittest import mock
 
 import pydantic
@@ -12,17 +15,19 @@ import pytest
 
 from datakiln.core.errors import KilnError
 from datakiln.core.system import download as downloads
+from datakiln.core.system import transfer
 from datakiln.core.system.download import Remote, download
 from tests.tools.mirror import Mirror, closed_port, forbid_connections
 
 DATA = gzip.compress(random.Random(0).randbytes(1 << 21), mtime=0)
 SHA256 = hashlib.sha256(DATA).hexdigest()
+PAUSES = transfer.PAUSES
 PAGE = b"\xef\xbb\xbf\n<!DOCTYPE HTML><title>Sign in</title>"
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(downloads, "PAUSES", (0, 0))
+    monkeypatch.setattr(transfer, "PAUSES", (0, 0))
 
 
 @pytest.fixture
@@ -47,10 +52,10 @@ def holds_only_the_file(path):
     return beside_the_lock(path.parent) == [path.name] and path.read_bytes() == DATA
 
 
-def failure(wanted, path, mirror=None):
+def failure(wanted, path, mirror=None, keeps=False):
     with pytest.raises(KilnError) as caught:
         download(wanted, path, mirror)
-    assert beside_the_lock(path.parent) == []
+    assert bool(beside_the_lock(path.parent)) == keeps == ("are kept" in str(caught.value))
     assert wanted.expectation() in str(caught.value)
     assert f"at {path} by hand" in str(caught.value)
     return str(caught.value)
@@ -102,11 +107,11 @@ def test_a_server_that_cannot_resume_starts_again(path):
 @pytest.mark.parametrize(("mishap", "words"), [("drop", "dropped"), (503, "HTTP 503")])
 def test_retries_end(path, mishap, words):
     with serving(mishaps=[mishap] * 50, ranges=False) as server:
-        assert words in failure(remote(server.url), path)
+        assert words in failure(remote(server.url), path, keeps=mishap == "drop")
     assert len(server.requests) == 3
 
 
-@pytest.mark.parametrize("left", [DATA[:1000], b"something else", DATA, DATA + b"more"])
+@pytest.mark.parametrize("left", [DATA[:1000], b"something else", DATA + b"more"])
 def test_what_a_kill_left_is_taken_over(path, left):
     path.parent.mkdir()
     path.with_name(f".{path.name}.part").write_bytes(left)
@@ -114,6 +119,80 @@ def test_what_a_kill_left_is_taken_over(path, left):
         download(remote(server.url), path)
     assert holds_only_the_file(path)
     assert server.requests[0][1] == len(left)
+
+
+@pytest.mark.parametrize("size", [len(DATA), None])
+def test_a_whole_partial_file_needs_no_network(path, monkeypatch, size):
+    path.parent.mkdir()
+    path.with_name(f".{path.name}.part").write_bytes(DATA)
+    with closed_port() as home:
+        forbid_connections(monkeypatch)
+        download(dataclasses.replace(remote(home), size=size), path)
+    assert holds_only_the_file(path)
+
+
+def test_a_partial_file_outlives_every_kind_of_failure(path, monkeypatch, tmp_path):
+    with serving(mishaps=["drop", 503, 503]) as server, closed_port() as gone:
+        failure(remote(server.url), path, keeps=True)
+        assert "Is there a network?" in failure(remote(gone), path, keeps=True)
+        failure(remote(gone), path, str(tmp_path / "empty"), keeps=True)
+        with serving(PAGE, ranges=False, headers={"Content-Type": "text/html"}) as parked:
+            assert "a web page" in failure(remote(parked.url), path, keeps=True)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(transfer.Progress, "advance", mock.Mock(side_effect=KeyboardInterrupt))
+            download(remote(server.url), path)
+        download(remote(server.url), path)
+    assert holds_only_the_file(path)
+    assert server.requests[-1][1] > server.requests[-2][1] > 0.4 * len(DATA)
+
+
+@pytest.mark.parametrize("change", ["none", "new version", "whole"])
+def test_with_no_checksum_only_the_same_version_is_resumed(path, change):
+    old = DATA[::-1] if change == "new version" else DATA
+    with serving(old, mishaps=["drop", 404], headers={"ETag": '"1"'}) as server:
+        wanted = dataclasses.replace(remote(server.url), checksum=None)
+        failure(wanted, path, keeps=True)
+        if change == "new version":
+            server.files[path.name], server.extra_headers["ETag"] = DATA, '"2"'
+        elif change == "whole":
+            path.with_name(f".{path.name}.part").write_bytes(DATA)
+        download(wanted, path)
+    assert holds_only_the_file(path)
+    assert [start > 0 for _, start in server.requests[2:]] == [change != "new version"]
+
+
+def pauses_of(wanted, path):
+    stop = threading.Event()
+    stop.wait = mock.Mock()
+    download(wanted, path, stop=stop)
+    return [call.kwargs["timeout"] for call in stop.wait.call_args_list]
+
+
+def test_half_a_minute_of_503_is_waited_out(path, monkeypatch):
+    monkeypatch.setattr(transfer, "PAUSES", PAUSES)
+    with serving(mishaps=["drop"] + [503] * 5) as server:
+        assert sum(pauses_of(remote(server.url), path)) > 30
+    assert holds_only_the_file(path)
+
+
+@pytest.mark.parametrize(("asked", "seconds"), [("90", 90), ("date", 90), ("soon", 0)])
+def test_retry_after_sets_the_pause(path, asked, seconds):
+    if asked == "date":
+        asked = email.utils.formatdate(time.time() + seconds, usegmt=True)
+    with serving(mishaps=[429], headers={"Retry-After": asked}) as server:
+        assert pauses_of(remote(server.url), path) == [pytest.approx(seconds, abs=20)]
+
+
+def test_a_server_that_asks_for_an_hour_is_given_up(path):
+    with serving(mishaps=[503], headers={"Retry-After": "3600"}) as server:
+        assert "asks to wait 60 minutes" in failure(remote(server.url), path)
+
+
+def test_a_public_bucket_is_read_over_https(path, monkeypatch):
+    with Mirror({"bucket/a#1.gz": DATA}) as server:
+        monkeypatch.setattr(downloads, "_BUCKETS", server.url)
+        download(Remote(path.name, ("gs://bucket/a#1.gz",), SHA256), path)
+    assert holds_only_the_file(path)
 
 
 def test_a_wrong_checksum_is_not_kept(path):
@@ -147,7 +226,7 @@ def test_an_archive_that_is_labelled_as_compressed_stays_packed(path):
 def test_google_drive_is_left_to_gdown(path, monkeypatch):
     import gdown
 
-    monkeypatch.setattr(downloads, "_DRIVE", "127.0.0.1")
+    monkeypatch.setattr(transfer, "_DRIVE", "127.0.0.1")
     monkeypatch.setattr(gdown, "download", spy := mock.Mock(wraps=gdown.download))
     with Mirror({}) as server:
         assert "404" in failure(remote(server.url), path)
@@ -158,7 +237,7 @@ def test_google_drive_is_left_to_gdown(path, monkeypatch):
 
 
 def test_no_network_is_not_retried(path, monkeypatch):
-    monkeypatch.setattr(downloads, "PAUSES", (3600,))
+    monkeypatch.setattr(transfer, "PAUSES", (3600,))
     with closed_port() as gone:
         assert "Is there a network?" in failure(remote(gone), path)
 

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import tarfile
+import threading
 import zipfile
 
 import numpy as np
@@ -224,6 +225,83 @@ def test_snakemake_finishes_a_preparation_that_was_killed(project):
     assert run.ok, run.output
     assert project.open("mine", "train")[0] == {"word": "cats"}
     assert not list(project.root.rglob(".preparing*"))
+
+
+READER = """
+import tensorflow_datasets as tfds
+
+class Texts(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = tfds.features.FeaturesDict({"text": tfds.features.Text()})
+        return self.dataset_info_from_configs(features=features, disable_shuffling=True)
+
+    def _split_generators(self, dl_manager):
+        return {"train": self._generate_examples(dl_manager.download_and_extract(ADDRESSES))}
+
+    def _generate_examples(self, paths):
+        for number, path in enumerate(paths):
+            file = path / "a.txt" if path.is_dir() else path
+            yield number, {"text": file.read_bytes().decode("latin1")}
+"""
+
+
+def texts_at(project, addresses, **options):
+    """What a builder reads at each address: the file, or the a.txt in an archive."""
+    (project.root / "texts.py").write_text(READER.replace("ADDRESSES", repr(addresses)))
+    dataset = {"source": "tfds", "builder": "texts.py", "formats": ["npz"], "shuffle": False}
+    project.configure(datasets={"d": dataset | options}).build("d_train")
+    return [record["text"] for record in project.open("d", "train")]
+
+
+@pytest.mark.parametrize(
+    ("address", "archive", "served", "unpacked"),
+    [
+        ("get.do", "a.tgz", "data.tgz", True),
+        ("uc", "a.zip", "arrays.npz", False),
+        ("uc", "a.tgz", None, True),
+        ("get.php", "a.zip", None, True),
+    ],
+)
+def test_an_archive_whose_address_has_no_name(project, address, archive, served, unpacked):
+    data = packed(archive, {"a.txt": "inside"})
+    headers = {"Content-Disposition": f'attachment; filename="{served}"'} if served else {}
+    with Mirror({f"{address}?id=1": data}, headers=headers) as server:
+        [text] = texts_at(project, [f"{server.url}/{address}?id=1"])
+    assert text == "inside" if unpacked else text.startswith("PK")
+
+
+def test_many_files_come_at_once(project):
+    files, four = {f"{n}.txt": b"%d" % n for n in range(32)}, threading.Barrier(4, timeout=20)
+    with Mirror(files, before=lambda name: {"X-Turn": four.wait()}) as server:
+        found = texts_at(project, [f"{server.url}/{name}" for name in files])
+    assert found == [str(n) for n in range(32)]
+
+
+def test_a_mirror_holds_two_files_of_one_name(project):
+    with closed_port() as gone, Mirror({"data.txt": b"which?", "other.txt": b"plain"}) as mirror:
+        addresses = [f"{gone}/{name}" for name in ("a/data.txt", "b/data.txt", "other.txt")]
+        with pytest.raises(KilnError, match=r"several files named data\.txt") as caught:
+            texts_at(project, addresses, mirror=mirror.url)
+        for address in addresses[:2]:
+            name = hashlib.sha256(f"{address} None".encode()).hexdigest()[:8] + "-data.txt"
+            assert name in str(caught.value)
+            mirror.files[name] = address.encode()
+        assert texts_at(project, addresses, mirror=mirror.url) == [*addresses[:2], "plain"]
+
+
+def test_a_builder_is_prepared_again_when_its_inputs_change(project):
+    (project.root / "raw").mkdir()
+    for text in ("first", "later"):
+        (project.root / "raw/a.zip").write_bytes(packed("a.zip", {"a.txt": text}))
+        assert texts_at(project, ["raw/a.zip"], inputs=["raw"]) == [text]
+    os.utime("raw/a.zip", (0, 0))
+    assert project.build("d_train").jobs == []
+    with pytest.raises(KilnError, match="absent"):
+        texts_at(project, [], inputs=["absent"])
+    with pytest.raises(KilnError, match="Remove `data_dir`"):
+        texts_at(project, [], inputs=["raw"], data_dir="data")
 
 
 def test_fashion_mnist_is_the_same_as_through_torchvision(project, fashion_mnist):

@@ -16,7 +16,8 @@ from datakiln.core.errors import KilnError, require, suggest
 from datakiln.core.fingerprint import digest
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
 from datakiln.core.schema import Array, Field, Json, Kind, label_field
-from datakiln.core.system.download import Mirror, Remote, download, exclusive
+from datakiln.core.system.download import Mirror, Remote, download
+from datakiln.core.system.locks import Locks
 from datakiln.sources.base import Layout, Scan, Source
 
 _BATCH = 4096
@@ -171,8 +172,9 @@ class Torchvision(Source):
     def provide(self, need: Need, folders: Folders) -> None:
         if archive := self._absent(folders).get(need):
             root = self._root(folders)
-            download(archive.remote, root / archive.path, self.mirror)
-            with exclusive(root / archive.path):
+            path = root / archive.path
+            download(archive.remote, path, self.mirror)
+            with Locks(path.parent).hold(path.name):
                 _unpack(archive, root)
 
     def layout(self, folders: Folders) -> Layout:

@@ -1,6 +1,7 @@
 """Any dataset of TensorFlow Datasets: from its catalogue, from a user's builder, or prepared."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +18,14 @@ from datakiln.formats.tfds.dataset import FEATURES, PreparedDataset
 from datakiln.formats.tfds.listing import INFO, Prepared
 from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.tfds import rows as records
-from datakiln.sources.tfds.request import NAME, Request, find_script, script_digest
+from datakiln.sources.tfds.request import (
+    NAME,
+    Request,
+    find_script,
+    input_files,
+    inputs_digest,
+    script_digest,
+)
 
 _TEXT_SETS = {
     ("imdb_reviews", "plain_text"): "text",
@@ -38,6 +46,11 @@ class Tfds(Source):
     )
     builder: LocalPath | None = pydantic.Field(
         None, description="The folder or .py file of your own DatasetBuilder."
+    )
+    builder_inputs: list[LocalPath] = pydantic.Field(
+        [],
+        alias="inputs",
+        description="The files and folders that your `builder` reads. A change prepares it again.",
     )
     splits: list[str] | None = pydantic.Field(
         None, min_length=1, description="The splits to build. The default is all."
@@ -70,7 +83,7 @@ class Tfds(Source):
     version = 1
     environment: ClassVar[str] = "tfds"
     not_in_recipe: ClassVar[frozenset[str]] = frozenset(
-        {"builder", "splits", "data_dir", "manual_dir", "mirror"}
+        {"builder", "builder_inputs", "splits", "data_dir", "manual_dir", "mirror"}
     )
 
     @pydantic.field_validator("name")
@@ -94,6 +107,13 @@ class Tfds(Source):
     def _named(self) -> Self:
         if self.name is None and self.builder is None:
             raise ValueError("give the dataset's `name`, or the folder of your own `builder`")
+        if self.builder_inputs and self.builder is None:
+            raise ValueError("`inputs` is for your own `builder`. Remove it")
+        if self.builder_inputs and self.data_dir:
+            raise ValueError(
+                "what is prepared in a `data_dir` stays as it is, so it cannot follow `inputs`. "
+                "Remove `data_dir`"
+            )
         return self
 
     def _request(self, folders: Folders) -> Request:
@@ -103,7 +123,8 @@ class Tfds(Source):
         parts = NAME.fullmatch(self.name or "")
         name = parts["name"] if parts else Path(self.builder or "").resolve().stem
         # In a folder of ours, changed code is prepared anew even if its version is the same.
-        default = home / ".builders" / code if script else home
+        data = inputs_digest(self.builder_inputs, folders, home / ".digests")
+        default = home / ".builders" / (code + data) if script else home
         return Request(
             name,
             parts["config"] if parts else None,
@@ -115,6 +136,7 @@ class Tfds(Source):
             code,
             Path(self.manual_dir) if self.manual_dir else None,
             self.mirror,
+            data,
         )
 
     def needs(self, folders: Folders) -> list[Need]:
@@ -176,7 +198,8 @@ class Tfds(Source):
                         "it prepared again."
                     )
                 names.append(name)
-        return {name: str(folder / name) for name in names}
+        own = {f"inputs/{n}": path for n, path in input_files(self.builder_inputs, folders).items()}
+        return {name: str(folder / name) for name in names} | own
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         prepared = self._configs(folders).get(config)
@@ -203,8 +226,15 @@ class Tfds(Source):
             schema[name] = dataclasses.replace(schema[name], role=role)
         records.Scanner(dataset, names, schema, scan).run()
 
+    @functools.cached_property
+    def _loading(self) -> dict[tuple[Folders, str | None], Prepared]:
+        """Finding a folder looks at every file of `inputs`, which is too much for each batch."""
+        return {}
+
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
-        prepared = self._prepared(work.folders, work.config)
+        if (key := (work.folders, work.config)) not in self._loading:
+            self._loading[key] = self._prepared(*key)
+        prepared = self._loading[key]
         dataset = PreparedDataset(prepared.folder)
         return records.load(dataset, self._names(prepared, dataset.schema), rows, schema)
 

@@ -2,20 +2,17 @@
 
 import contextlib
 import functools
-import hashlib
 import importlib
 import importlib.util
 import inspect
 import os
 import sys
 import traceback
-import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from datakiln.core.errors import KilnError, require, suggest
-from datakiln.core.system.download import Remote, download
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import say
 from datakiln.core.system.store import link_or_copy, remove_tree
@@ -34,6 +31,7 @@ def fetch(request: Request) -> None:
             return request.record(found, [each.folder for each in found])
         present = {} if request.script else {each.config: each for each in request.on_disk()}
         targets, files = [], []
+        from_mirror: dict[str, Path] = {}
         for config in _configs(cls, request):
             if config in present:
                 targets.append(present[config])
@@ -46,7 +44,9 @@ def fetch(request: Request) -> None:
             if is_prepared(targets[-1]):
                 files.append(targets[-1].folder)
             else:
-                files += _run_builder(builder, request, only_downloads=True)
+                # Two jobs whose threads wait for each other's files would count as a deadlock.
+                with Locks(request.downloads).hold(builder.name):
+                    files += _run_builder(builder, request, from_mirror, only_downloads=True)
         request.record(targets, files)
 
 
@@ -76,7 +76,7 @@ def _prepare(request: Request, target: Prepared, staging: Path) -> None:
         raise KilnError(f"{target.folder} has gone, and TFDS has no builder for it. Restore it.")
     say(f"preparing {target.full_name} with TFDS")
     builder = cls(data_dir=staging, config=target.config, version=target.version)
-    _run_builder(builder, request, only_downloads=False)
+    _run_builder(builder, request, {}, only_downloads=False)
     target.folder.parent.mkdir(parents=True, exist_ok=True)
     default, kept = (root / target.name / _DEFAULT_CONFIG for root in (staging, request.data_dir))
     if default.exists() and not kept.exists():
@@ -182,43 +182,24 @@ def _configs(cls: Any, request: Request) -> list[str | None]:
     return [request.config]
 
 
-def _run_builder(builder: Any, request: Request, only_downloads: bool) -> list[Path]:
+def _run_builder(
+    builder: Any, request: Request, from_mirror: dict[str, Path], only_downloads: bool
+) -> list[Path]:
     """Run a builder with our own downloads in place of TFDS's, and list the files that it got."""
     from datakiln.sources.tfds import internals
-
-    files: list[Path] = []
-
-    def get(url: str, known: Any, subfolder: Path) -> Path | str:
-        if "://" not in url and known is None:  # a copy of a local file would go stale
-            return url
-        remote = _remote(url, known)
-        name = remote.name
-        # Files of one name from several addresses, or with no checksum to tell them apart.
-        names = [info.filename for info in (builder.url_infos or {}).values()]
-        if names.count(name) != 1 or request.script:
-            name = hashlib.sha256(f"{url} {remote.checksum}".encode()).hexdigest()[:8] + f"-{name}"
-        path: Path = request.downloads / builder.name / subfolder / name
-        download(remote, path, request.mirror)
-        files.append(path)
-        return path
+    from datakiln.sources.tfds.downloads import Downloads
 
     config = _tfds().download.DownloadConfig(
-        extract_dir=request.downloads / "extracted" / builder.name,
+        # TFDS knows an unpacked archive by its name alone.
+        extract_dir=request.downloads / "extracted" / builder.name / request.inputs_digest,
         manual_dir=request.manual_dir,
         try_download_gcs=False,
     )
     settings = {"download_dir": request.downloads, "download_config": config}
-    with internals.downloads_by(get):
+    downloads = Downloads(builder, request, from_mirror)
+    with contextlib.closing(downloads), internals.downloads_by(downloads.start):
         if only_downloads:
             internals.run_downloads(builder, settings)
         else:
             builder.download_and_prepare(**settings)
-    return files
-
-
-def _remote(url: str, known: Any) -> Remote:
-    path = urllib.parse.unquote(urllib.parse.urlsplit(url).path)
-    name = Path((known and known.filename) or path).name or "download"
-    if known is None:
-        return Remote(name, (url,))
-    return Remote(name, (url,), known.checksum, size=int(known.size))
+    return downloads.paths

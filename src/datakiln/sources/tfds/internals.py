@@ -2,16 +2,20 @@
 
 import contextlib
 import inspect
+import json
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
 import promise
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.download import download_manager
+from tensorflow_datasets.core.download import resource as resources
 from tensorflow_datasets.core.utils import gcs_utils
 
 from datakiln.core.errors import KilnError
+from datakiln.core.system.store import write_file
 
 
 def stay_off_gcs() -> None:
@@ -27,16 +31,30 @@ def run_downloads(builder: Any, settings: dict[str, Any]) -> None:
     builder._split_generators(builder._make_download_manager(**settings), **arguments)
 
 
+def names_an_archive(name: str) -> bool:
+    return bool(resources.guess_extract_method(name) != resources.ExtractMethod.NO_EXTRACT)
+
+
+def note_name(path: Path, name: str) -> None:
+    """Have TFDS unpack a file as if it had this name."""
+    note = resources.get_info_path(path)
+    write_file(note, json.dumps({"original_fname": name}).encode())
+
+
+def has_noted_name(path: Path) -> bool:
+    return bool(resources.get_info_path(path).exists())
+
+
 @contextlib.contextmanager
-def downloads_by(get: Callable[[str, Any, Path], Path | str]) -> Iterator[None]:
+def downloads_by(get: Callable[[str, Any, Path], Future[Any]]) -> Iterator[None]:
     """Have TFDS call `get` with each file's URL, its UrlInfo or None, and its subfolder."""
 
     def download(manager: Any, resource: Any) -> Any:
         known = manager._url_infos.get(resource.url)
-        path = get(resource.url, known, resource.relative_download_dir)
+        path = get(str(resource.url), known, resource.relative_download_dir)
         if known:
             manager._recorded_url_infos[resource.url] = known
-        return promise.Promise.resolve(tfds.core.Path(path))
+        return promise.Promise.resolve(path)
 
     original = download_manager.DownloadManager._download
     download_manager.DownloadManager._download = download

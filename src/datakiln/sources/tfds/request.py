@@ -9,7 +9,11 @@ import re
 from pathlib import Path
 
 from datakiln.core.errors import KilnError
+from datakiln.core.fingerprint import digest
+from datakiln.core.options import Folders
+from datakiln.core.system.inputs import InputFiles
 from datakiln.core.system.store import write_file
+from datakiln.core.system.walk import walk
 from datakiln.formats.tfds.listing import INFO, Prepared, current, find_prepared
 
 NAME = re.compile(
@@ -35,6 +39,8 @@ class Request:
     """Of that builder's source."""
     manual_dir: Path | None = None
     mirror: str | None = None
+    inputs_digest: str = ""
+    """Of the files that the config says the builder reads; empty if it names none."""
 
     def __str__(self) -> str:
         config = f"/{self.config}" if self.config else ""
@@ -44,8 +50,8 @@ class Request:
     def slug(self) -> str:
         """A name that is equal for requests that come to the same folders."""
         identity = json.dumps([str(self), os.path.normpath(self.data_dir), self.code_digest])
-        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
-        return f"{re.sub(r'[^a-zA-Z0-9_]', '-', str(self))}-{digest}"
+        short = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        return f"{re.sub(r'[^a-zA-Z0-9_]', '-', str(self))}-{short}"
 
     def on_disk(self) -> list[Prepared]:
         """The highest prepared version that matches, of each config that matches."""
@@ -117,6 +123,24 @@ def find_script(builder: Path) -> Path:
         f"There is no builder at {builder}. Give a .py file, or a folder that holds "
         f"{stem}_dataset_builder.py, as `tfds new` makes it."
     )
+
+
+def input_files(inputs: list[str], folders: Folders) -> dict[str, str]:
+    """The files at and below these paths, by names that survive a move."""
+    files: dict[str, str] = {}
+    for number, path in enumerate(inputs):
+        if not os.path.exists(path):
+            raise KilnError(f"inputs: there is no file or folder {path}. Correct the path.")
+        found = walk(path, folders).files if os.path.isdir(path) else {Path(path).name: path}
+        files |= {f"{number}/{name}": file for name, file in found.items()}
+    return files
+
+
+def inputs_digest(inputs: list[str], folders: Folders, caches: Path) -> str:
+    if not inputs:
+        return ""
+    cache = caches / digest([os.path.abspath(path) for path in inputs])[:20]
+    return str(InputFiles(input_files(inputs, folders), cache).summary["sha256"][:12])
 
 
 def script_digest(builder: Path) -> str:

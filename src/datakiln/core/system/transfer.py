@@ -1,0 +1,239 @@
+"""Brings the bytes at one address into a partial file, through dropped connections."""
+
+import contextlib
+import email.message
+import os
+import threading
+import urllib.parse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from datakiln.core.errors import human_size, require
+from datakiln.core.system.progress import Progress, say
+
+PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
+"""Seconds before each retry. An attempt that gets further than any before it is not counted."""
+_LONGEST_PAUSE = 600
+"""A server that asks for more seconds than this is given up."""
+_CONNECT_SECONDS = 6.0
+_TIMEOUT = (_CONNECT_SECONDS, 60.0)
+_DRIVE = "drive.google.com"
+_CHUNK = 1 << 16
+_BUSY = (408, 429, 500, 502, 503, 504)
+
+
+class AddressFailed(Exception):
+    """This address does not give the file."""
+
+
+class Stopped(Exception):
+    """Another thread has called the transfer off."""
+
+
+class _Dropped(AddressFailed):
+    """The transfer stopped, and may work if it is tried again."""
+
+    def __init__(self, message: str, pause: float = 0) -> None:
+        super().__init__(message)
+        self.pause = pause
+
+
+class Part:
+    """The hidden file in which a download grows. It outlives a failure, unless it is empty."""
+
+    def __init__(self, target: Path, stop: threading.Event) -> None:
+        self.path = target.with_name(f".{target.name}.part")
+        self.stop = stop
+        self._tag_file = target.with_name(f".{target.name}.tag")
+
+    def __enter__(self) -> "Part":
+        self.file = open(self.path, "a+b")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+        if not (self.path.exists() and self.path.stat().st_size):
+            self.path.unlink(missing_ok=True)
+            self._tag_file.unlink(missing_ok=True)
+
+    @property
+    def size(self) -> int:
+        return self.file.seek(0, os.SEEK_END)
+
+    @property
+    def tag(self) -> str:
+        """How the server named the version of the file that these bytes are from, if it did."""
+        return self._tag_file.read_text("utf-8") if self._tag_file.exists() else ""
+
+    def restart(self, tag: str = "") -> None:
+        self.file.truncate(0)
+        self._tag_file.unlink(missing_ok=True)
+        if tag:
+            self._tag_file.write_text(tag, "utf-8")
+
+    def write(self, chunk: bytes) -> None:
+        if self.stop.is_set():
+            raise Stopped
+        self.file.write(chunk)
+
+    def flush(self) -> None:
+        self.file.flush()
+
+
+class Transfer:
+    """If `checked`, a checksum will judge the result, so any earlier bytes are worth a try."""
+
+    def __init__(self, address: str, part: Part, name: str, size: int | None, checked: bool):
+        self._address, self._part, self._name, self._size = address, part, name, size
+        self._checked = checked
+        self._answered = self._started = False
+        self.served_name: str | None = None
+        """What the server calls the file."""
+
+    def run(self) -> None:
+        import tenacity
+
+        sizes: list[int] = []
+
+        def setbacks() -> int:
+            return len(sizes) - sizes.index(max(sizes))
+
+        def pause(state: Any) -> float:
+            asked: float = state.outcome.exception().pause
+            if asked > max(PAUSES):
+                say(f"{self._name}: waiting {asked:.0f} s, as the server asks")
+            return max(asked, PAUSES[min(setbacks(), len(PAUSES)) - 1])
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_Dropped),
+            after=lambda _: sizes.append(self._part.size),
+            stop=lambda _: setbacks() > len(PAUSES),
+            wait=pause,
+            sleep=tenacity.sleep_using_event(self._part.stop),
+            reraise=True,
+        )
+        try:
+            retrying(self._attempt)
+        except _Dropped as drop:
+            raise AddressFailed(f"{drop}, also after {len(PAUSES)} retries") from None
+
+    def _attempt(self) -> None:
+        if self._part.stop.is_set():
+            raise Stopped
+        over_http = self._address.startswith(("http://", "https://"))
+        if over_http and urllib.parse.urlsplit(self._address).hostname == _DRIVE:
+            self._from_drive()
+        else:
+            progress = Progress(self._name, self._size, "bytes")
+            for chunk in self._over_http() if over_http else self._plainly():
+                self._part.write(chunk)
+                progress.advance(len(chunk))
+        self._part.flush()
+
+    def _from_drive(self) -> None:
+        require("gdown", "tfds", "A download from Google Drive")
+        import gdown
+        import requests
+
+        self._part.restart()
+        output: Any = self._part
+        try:
+            # Its cookies would be kept in the home folder.
+            gdown.download(self._address, output, quiet=True, use_cookies=False, timeout=_TIMEOUT)
+        except (gdown.exceptions.DownloadError, requests.RequestException) as error:
+            failure = _Dropped if self._part.size else AddressFailed
+            raise failure(" ".join(str(error).split())) from None
+
+    def _over_http(self) -> Iterator[bytes]:
+        """The bytes that the file lacks. It is emptied if the server cannot resume."""
+        import requests
+        import urllib3
+
+        headers, tag = {"Accept-Encoding": "identity"}, self._part.tag
+        if self._part.size and (self._checked or self._started or tag):
+            headers["Range"] = f"bytes={self._part.size}-"
+            headers |= {"If-Range": tag} if tag else {}
+        try:
+            with requests.get(
+                self._address, headers=headers, stream=True, timeout=_TIMEOUT
+            ) as response:
+                self._answered = True
+                if self._has_more(response):
+                    self._started, self.served_name = True, _served_name(response)
+                    # Servers often label a .gz file as compressed in transit. It must stay packed.
+                    unpack = not (self._name.endswith("gz") or self.served_name.endswith("gz"))
+                    yield from response.raw.stream(_CHUNK, decode_content=unpack)
+        except requests.exceptions.SSLError as error:
+            raise AddressFailed(f"no secure connection ({error})") from None
+        except (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError) as error:
+            # requests wraps a connection that could not be opened in this error.
+            unopened = isinstance(error.__context__, urllib3.exceptions.MaxRetryError)
+            if unopened and not self._answered:
+                host = urllib.parse.urlsplit(self._address).hostname
+                raise AddressFailed(f"cannot reach {host}. Is there a network?") from None
+            raise _Dropped(f"the connection dropped at {human_size(self._part.size)}") from None
+        except requests.RequestException as error:
+            raise AddressFailed(str(error)) from None
+
+    def _has_more(self, response: Any) -> bool:
+        """Make the file ready for an answer's body. False if it is whole already."""
+        code, headers, part = response.status_code, response.headers, self._part
+        status = f"HTTP {code} {response.reason}"
+        if code == 416:
+            if headers.get("Content-Range") == f"bytes */{part.size}":
+                return False
+            part.restart()
+            raise _Dropped(status)
+        if code in _BUSY:
+            if (pause := _asked_pause(headers.get("Retry-After", "0"))) > _LONGEST_PAUSE:
+                raise AddressFailed(f"{status}, and it asks to wait {pause / 60:,.0f} minutes")
+            raise _Dropped(status, pause)
+        if code == 200:
+            # A parked domain or a sign-in page must not cost the bytes that are here.
+            is_page = headers.get("Content-Type", "").startswith("text/html")
+            if is_page and 0 < int(headers.get("Content-Length", 1)) < part.size and self._checked:
+                raise AddressFailed("it gave a web page in place of the file")
+            part.restart("" if self._checked else _version_tag(headers))
+        elif code != 206:
+            raise AddressFailed(status)
+        return True
+
+    def _plainly(self) -> Iterator[bytes]:
+        """The bytes of a local file, or of one on an FTP server. These start from the beginning."""
+        import urllib.request
+
+        url = self._address if "://" in self._address else Path(self._address).absolute().as_uri()
+        try:
+            with urllib.request.urlopen(url, timeout=_CONNECT_SECONDS) as source:
+                self._part.restart()
+                while chunk := source.read(_CHUNK):
+                    yield chunk
+        except (ConnectionResetError, TimeoutError):
+            raise _Dropped("the connection dropped") from None
+        except OSError as error:
+            reason = getattr(error, "reason", error)
+            raise AddressFailed(getattr(reason, "strerror", None) or str(reason)) from None
+
+
+def _asked_pause(retry_after: str) -> float:
+    import urllib3
+
+    with contextlib.suppress(urllib3.exceptions.InvalidHeader):
+        return urllib3.Retry().parse_retry_after(retry_after)
+    return 0
+
+
+def _version_tag(headers: Any) -> str:
+    """What `If-Range` takes: a strong ETag, or else a date."""
+    if "Content-Encoding" in headers:  # a range would count other bytes than the file's
+        return ""
+    etag: str = headers.get("ETag", "")
+    return etag if etag.startswith('"') else headers.get("Last-Modified", "")
+
+
+def _served_name(response: Any) -> str:
+    header = email.message.Message()
+    header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
+    path = urllib.parse.unquote(urllib.parse.urlsplit(response.url).path)
+    return os.path.basename(header.get_filename() or path)
