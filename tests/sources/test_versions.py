@@ -16,6 +16,7 @@ GOLDEN = {
     "clrs_text": (1, "e829e2d3b9ffa3b2"),
     "coco": (1, "9ad382b9ae5d77f2"),
     "datasets": (1, "e607721393c5d102"),
+    "huggingface": (1, "84dc321604bd2fb6"),
     "images": (1, "11a0d9899d190278"),
     "python": (1, "ece5fbfaffcdb54a"),
     "random_images": (1, "903aff19ac471cb9"),

@@ -1,0 +1,17 @@
+# For the jobs that fetch, list and scan `source: huggingface`.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - numpy>=2.0
+  - pydantic>=2.10
+  - pyyaml>=6
+  - pillow>=11.3
+  - requests>=2.32
+  - google-crc32c>=1.5
+  - humanize>=4.10
+  - datasets>=4
+  - pysoundfile
+  - pip
+  - pip:
+      - simplejpeg>=1.8  # not on conda-forge

@@ -1,0 +1,134 @@
+"""Fetches one config of a dataset from the Hub, with the user's token and endpoint."""
+
+import dataclasses
+import fnmatch
+import json
+import os
+import posixpath
+from pathlib import Path
+
+from datakiln.core.errors import KilnError
+from datakiln.core.fingerprint import digest
+from datakiln.core.schema import Json
+from datakiln.core.system.locks import Locks
+from datakiln.core.system.progress import Progress
+from datakiln.core.system.store import link_or_copy, remove_tree, write_file
+from datakiln.sources.huggingface import folder as local
+
+_AT_ONCE = 8
+_ABSENT = (401, 403, 404)
+"""The Hub answers for a dataset that does not exist as for a private one."""
+_DESCRIPTIONS = (local.CARD, local.SETTINGS, "dataset_infos.json")
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """A config and some of its splits. All selections from a repository share its files."""
+
+    home: Path
+    name: str
+    revision: str
+    config: str | None
+    splits: tuple[str, ...]
+
+    @property
+    def repository(self) -> Path:
+        name = self.name if self.revision == "main" else f"{self.name}@{self.revision}"
+        return self.home / name.replace("/", "--")
+
+    @property
+    def folder(self) -> Path:
+        """Has links to the selected files, in the Hub's layout. It appears only when whole."""
+        return self.repository / digest([self.config, self.splits])[:8]
+
+    @property
+    def _files(self) -> Path:
+        return self.repository / "files"
+
+    @property
+    def _pin(self) -> Path:
+        return self.repository / "revision.json"
+
+    def about(self) -> Json:
+        commit = json.loads(self._pin.read_bytes())["commit"]
+        return {"url": f"https://huggingface.co/datasets/{self.name}", "revision": commit}
+
+    def fetch(self) -> None:
+        # Xet would keep a cache in the home folder.
+        os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
+        from huggingface_hub import constants
+
+        with Locks(self.home).hold(self.repository.name):
+            try:
+                self._fetch()
+            except KilnError:
+                raise
+            except Exception as error:  # their types differ between versions of the client
+                cause = error if hasattr(error, "response") else error.__cause__ or error
+                reason = str(cause).strip().partition("\n")[0]
+                if getattr(getattr(cause, "response", None), "status_code", None) in _ABSENT:
+                    reason = "it is not there, or it is private or gated and needs HF_TOKEN"
+                raise KilnError(
+                    f"Could not fetch the dataset {self.name} at {self.revision} from "
+                    f"{constants.ENDPOINT}: {reason}\nThere is no folder {self.name} either. "
+                    "Check `path` and `revision`, or set `path` to a local copy."
+                ) from None
+
+    def _fetch(self) -> None:
+        import yaml
+
+        commit, names = self._pinned()
+        wanted = [name for name in _DESCRIPTIONS if name in names]
+        self._download(commit, wanted)
+        card = local.read_card(self._files)
+        config = local.choose_config(card, self.config)
+        if self.splits and (by_split := local.patterns_by_split(config)):
+            local.check_splits(self.splits, list(by_split))
+            config["data_files"] = [{"split": s, "path": by_split[s]} for s in self.splits]
+        # fnmatch's * crosses folders, so this may take more than `datasets` reads, but never less.
+        patterns = [posixpath.normpath(p).replace("**/", "*") for p in local.all_patterns(config)]
+        data = sorted({n for p in patterns for n in fnmatch.filter(names, p)} - set(wanted))
+        self._download(commit, data)
+        staging = self.folder.with_name(f".{self.folder.name}.part")
+        remove_tree(staging)
+        staging.mkdir()
+        for name in wanted + data:
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            link_or_copy(self._files / name, staging / name)
+        if config:  # `datasets` would look for the files of other configs and splits
+            settings = yaml.safe_dump(card | {"configs": [config]}, sort_keys=False)
+            write_file(staging / local.SETTINGS, settings.encode())
+        staging.rename(self.folder)
+
+    def _pinned(self) -> tuple[str, list[str]]:
+        """The commit that the revision stood for when it was first fetched, and its files."""
+        from huggingface_hub import HfApi, constants
+
+        if not self._pin.is_file():
+            info = HfApi().dataset_info(
+                self.name, revision=self.revision, timeout=constants.HF_HUB_ETAG_TIMEOUT
+            )
+            pin = {"commit": info.sha, "files": [file.rfilename for file in info.siblings or ()]}
+            write_file(self._pin, json.dumps(pin, indent=1).encode())
+        pin = json.loads(self._pin.read_bytes())
+        for name in pin["files"]:
+            if name.startswith("/") or ".." in name.split("/"):
+                raise KilnError(f"{self.name} lists {name!r}, which lies outside its folder.")
+        return pin["commit"], pin["files"]
+
+    def _download(self, commit: str, names: list[str]) -> None:
+        from multiprocessing.pool import ThreadPool
+
+        from huggingface_hub import hf_hub_download
+
+        def get(name: str) -> None:
+            if not (self._files / name).is_file():
+                hf_hub_download(
+                    self.name, name, repo_type="dataset", revision=commit, local_dir=self._files
+                )
+
+        progress = Progress(f"downloading {self.name}", len(names), "files")
+        # Unlike an executor's threads, these do not hold up Ctrl-C until their files are whole.
+        with ThreadPool(_AT_ONCE) as pool:
+            for _ in pool.imap_unordered(get, names):
+                progress.advance()

@@ -1,0 +1,391 @@
+"""`source: huggingface`, against `datasets` itself and a Hub on loopback."""
+
+import datetime
+import hashlib
+import io
+import json
+import os
+import shutil
+import sys
+
+import datasets
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import soundfile
+from datasets import Array2D, Audio, ClassLabel, List, Value
+from huggingface_hub import constants
+from PIL import Image
+
+from datakiln.core import discovery
+from datakiln.core.errors import KilnError
+from tests.tools.mirror import Mirror, closed_port, forbid_connections
+from tests.tools.project import tree
+
+FORMATS = list(discovery.names("formats"))
+FEATURES = datasets.Features(
+    id=Value("string"),
+    image=datasets.Image(),
+    label=ClassLabel(names=["zebra", "ant", "moth"]),
+    objects=List({"bbox": List(Value("float32"), 4), "category": ClassLabel(names=["a", "b"])}),
+    meta={"words": List(Value("string")), "ok": Value("bool"), "raw": Value("binary")},
+    rows=List(List(Value("int16"))),
+    grid=Array2D((None, 2), "float64"),
+    views=List(datasets.Image()),
+)
+
+
+def picture(n, mode="RGB", format="PNG", turned=False, size=(6, 4)):
+    pixels = np.random.default_rng(n).integers(256, size=(*size[::-1], 4), dtype=np.uint8)
+    image = Image.fromarray(pixels if mode == "RGBA" else pixels[..., :3])
+    if mode in ("I;16", "I", "F"):
+        image = Image.fromarray(pixels[..., 0] * np.uint16(200)).convert(mode)
+    file, exif = io.BytesIO(), Image.Exif()
+    exif[0x112] = 6
+    image.convert(mode).save(file, format, **({"exif": exif} if turned else {}))
+    return {"bytes": file.getvalue(), "path": None}
+
+
+def sample(n):
+    return {
+        "id": f"naïve {n}",
+        "image": picture(n, ["RGB", "L", "P"][n % 3], ["BMP", "PNG"][n % 2], turned=n == 1),
+        "label": n % 3,
+        "objects": [{"bbox": [0, 0.5, k, n], "category": k % 2} for k in range(n % 3)],
+        "meta": {"words": ["a", "", "東京"][: n % 4], "ok": n > 2, "raw": bytes([n, 255])},
+        "rows": [list(range(k)) for k in range(n % 4)],
+        "grid": [[n / 3, k] for k in range(n % 2 + 1)],
+        "views": [picture(n + k) for k in range(n % 2)],
+    }
+
+
+def samples(start, stop):
+    return datasets.Dataset.from_list([sample(n) for n in range(start, stop)], FEATURES)
+
+
+def parquet(dataset):
+    file = io.BytesIO()
+    dataset.to_parquet(file)
+    return file.getvalue()
+
+
+def write(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def plain(value):
+    if isinstance(value, Image.Image):
+        value = np.asarray(value.convert("RGB"))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return [plain(each) for each in value] if isinstance(value, list) else value
+
+
+def at(value, keys):
+    if isinstance(value, list) and keys:
+        return [at(each, keys) for each in value]
+    return at(value[keys[0]], keys[1:]) if keys else plain(value)
+
+
+def assert_same_rows(ours, theirs):
+    assert {name.split("/")[0] for name in ours.schema} == set(theirs.features)
+    expected = [{name: at(row, name.split("/")) for name in ours.schema} for row in theirs]
+    assert [{name: plain(value) for name, value in row.items()} for row in ours] == expected
+
+
+def build(project, *splits, path="data", **options):
+    dataset = {"source": "huggingface", "path": path, "formats": ["parquet"], "shuffle": False}
+    project.configure(datasets={"d": dataset | options})
+    project.build(*(f"d_{split}" for split in splits or ["train"]))
+    return project.open("d", (splits or ["train"])[0])
+
+
+def save(features=None, **columns):
+    """Without `datasets`' own encoding, which needs torchcodec for sounds."""
+    shutil.rmtree("data", ignore_errors=True)
+    features = features and datasets.Features(features)
+    table = pa.table(columns, features and features.arrow_schema)
+    datasets.Dataset(table).save_to_disk("data")
+    return datasets.load_from_disk("data")
+
+
+CARD = """---
+license: mit
+configs:
+- config_name: small
+  data_files:
+  - {split: train, path: small/train-*}
+  - {split: test.hard, path: [small/test-0.parquet]}
+- config_name: large
+  data_files: large/**/*.parquet
+---
+"""
+
+
+@pytest.fixture(scope="module")
+def repository():
+    parts = {"small/train-0": (0, 3), "small/train-1": (3, 6), "small/test-0": (6, 8)}
+    files = {f"{name}.parquet": parquet(samples(*span)) for name, span in parts.items()}
+    return files | {"large/all.parquet": parquet(samples(8, 9)), "README.md": CARD.encode()}
+
+
+@pytest.mark.parametrize("layout", ["saved", "one split", "card", "image folder", "tables"])
+def test_each_layout_reads_as_in_datasets(project, tmp_path, monkeypatch, repository, layout):
+    folder, name = project.root / "data", "small" if layout == "card" else None
+    if layout == "saved":
+        datasets.DatasetDict(train=samples(0, 6), validation=samples(6, 8)).save_to_disk(folder)
+    elif layout == "one split":
+        samples(0, 6).save_to_disk(folder)
+    elif layout == "card":
+        write(folder, repository)
+    elif layout == "image folder":
+        names = [f"{s}/{c}/{k}.png" for s in ("train", "test") for c in "ba" for k in range(2)]
+        write(folder, {name: picture(n)["bytes"] for n, name in enumerate(names)})
+    else:
+        write(folder, {"train.csv": 'text,n\n"a, b",1\nc,2\n', "test.csv": "text,n\nd,3\n"})
+    forbid_connections(monkeypatch)
+    if layout in ("saved", "one split"):
+        theirs = datasets.load_from_disk(folder)
+        theirs = theirs if layout == "saved" else {"train": theirs}
+    else:
+        theirs = datasets.load_dataset(str(folder), name, cache_dir=tmp_path / "cache")
+    before, splits = tree(folder), {split.replace(".", "_"): split for split in theirs}
+    ours = build(project, *splits, name=name, formats=FORMATS)
+    for format in FORMATS:
+        for split, own in splits.items():
+            assert_same_rows(project.open("d", split, format=format), theirs[own])
+    if layout != "tables":
+        assert ours.class_names == theirs["train"].features["label"].names
+    assert tree(folder) == before
+    assert not list(project.root.glob("downloads/huggingface/.reading*"))
+    assert project.build("d_train").jobs == []
+
+
+def test_translations_and_lists_of_lists(project):
+    features = {
+        "pair": datasets.Translation(["de", "en"]),
+        "many": datasets.TranslationVariableLanguages(["de", "en"]),
+        "turns": List(List({"who": Value("string"), "at": Value("int64")})),
+    }
+    theirs = save(
+        features,
+        pair=[{"de": "ja", "en": "yes"}] * 2,
+        many=[{"language": ["de"] * n, "translation": ["ja"] * n} for n in (2, 0)],
+        turns=[[[{"who": "a", "at": 1}], []], []],
+    )
+    assert_same_rows(build(project), theirs)
+
+
+def test_fields_have_kinds_and_roles(project):
+    samples(0, 6).save_to_disk("data")
+    schema = build(project).schema
+    found = {name: (f.kind, f.shape, f.depth, f.role) for name, f in schema.items()}
+    assert found["id"] == ("text", (), 0, "identifier")
+    assert found["image"] == ("image", (None, None, 3), 0, "content")
+    assert found["views"] == ("image", (4, 6, 3), 1, "content")
+    assert found["label"] == ("label", (), 0, "target")
+    assert found["objects/bbox"] == ("tensor", (None, 4), 0, "target")
+    assert schema["objects/category"].class_names == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "format", "dtype"),
+    [
+        ("image", "L", "JPEG", "uint8"),
+        ("image", "RGBA", "PNG", "uint8"),
+        ("annotation", "P", "PNG", "uint8"),
+        ("annotation", "1", "PNG", "uint8"),
+        ("depth", "I;16", "PNG", "uint16"),
+        ("depth", "I;16", "TIFF", "uint16"),
+        ("depth", "F", "TIFF", "float32"),
+    ],
+)
+def test_images_keep_their_channels_and_depth(project, name, mode, format, dtype):
+    files = [picture(n, mode, format, turned=n == 1, size=[(6, 4), (4, 6)][n]) for n in range(2)]
+    theirs = save({name: datasets.Image()}, **{name: files})
+    field = build(project, formats=FORMATS).schema[name]
+    assert (field.dtype, field.shape[:2]) == (dtype, (4, 6))
+    assert field.role == ("mask" if name == "annotation" else "content")
+    for format in FORMATS:
+        for ours, row in zip(project.open("d", format=format), theirs, strict=True):
+            np.testing.assert_array_equal(ours[name], np.atleast_3d(row[name]))
+
+
+def test_a_mix_that_rgb_cannot_hold_warns(project):
+    save({"image": datasets.Image()}, image=[picture(0), picture(1, "L"), picture(2, "RGBA")])
+    ours = build(project)
+    assert ours.read([0, 1, 2])["image"].shape == (3, 4, 6, 3)
+    assert "changes 1 of its images" in ours.manifests[0].warnings[0]
+
+
+def sound(rate, channels=1):
+    file, wave = io.BytesIO(), np.sin(np.arange(rate // 10) * 2 * np.pi * 200 / rate) / 2
+    soundfile.write(file, np.outer(wave, [1, -0.5][:channels]), rate, format="FLAC")
+    return {"bytes": file.getvalue(), "path": "a.flac"}
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_sounds_have_one_rate(project, channels):
+    theirs = save({"audio": Audio(decode=False)}, audio=[sound(r, channels) for r in (8000, 4000)])
+    ours = build(project, formats=FORMATS)
+    assert ours.schema["audio"].meta == {"sample_rate": 8000}
+    assert ours.manifests[0].warnings == ["audio has 1 sounds that were resampled to 8000 Hz"]
+    expected, _ = soundfile.read(io.BytesIO(theirs[0]["audio"]["bytes"]), dtype="float32")
+    for format in FORMATS:
+        first, second = project.open("d", format=format)
+        np.testing.assert_array_equal(first["audio"], expected)
+        np.testing.assert_allclose(second["audio"][40:-40], expected[40:-40], atol=0.01)
+    save({"audio": Audio(sampling_rate=4000)}, audio=[sound(8000, channels)])
+    assert len(build(project)[0]["audio"]) == 400
+
+
+def test_missing_values_are_kept_and_counted(project):
+    features = {"n": Value("int8"), "text": Value("string"), "label": ClassLabel(names=["a"])}
+    features |= {"xy": List(Value("int8"), 2), "photo": datasets.Image(), "day": Value("date32")}
+    values = [1, "a", 0, [1, 2], picture(0), datetime.date(2020, 1, 2)]
+    save(features, **{name: [value, None] for name, value in zip(features, values, strict=True)})
+    warnings = build(project, formats=FORMATS).manifests[0].warnings
+    assert {w.split()[0] for w in warnings if "1 missing" in w} == set(features) - {"label"}
+    for format in FORMATS:
+        full, empty = project.open("d", format=format)
+        assert (full["n"], full["day"], len(full["photo"])) == (1, "2020-01-02", 1)
+        assert np.isnan(empty.pop("n"))
+        assert [plain(value) for value in empty.values()] == ["", -1, [], [], ""]
+    save(n=[2**60 + 1, None])
+    with pytest.raises(KilnError, match="n in train has no form that keeps its values"):
+        build(project)
+
+
+def test_bad_rows_are_named(project):
+    cut = {"bytes": picture(0, size=(60, 40))["bytes"][:-900], "path": None}
+    files = [picture(0), {"bytes": b"text", "path": None}, picture(2), cut]
+    save({"image": datasets.Image(), "label": ClassLabel(2)}, image=files, label=[0, 1, 2, 1])
+    with pytest.raises(KilnError, match=r"(?s)train row 1: its image.*train row 2: its label is 2"):
+        build(project)
+    ours = build(project, on_error="skip")
+    assert len(ours) == 1
+    assert b"train row 3" in ours.manifests[0].to_bytes()
+
+
+def test_chosen_fields_serve_the_steps(project):
+    features = {"img": datasets.Image(), "fine": ClassLabel(2), "label": Value("string")}
+    save(features, img=[picture(n) for n in range(8)], fine=[0, 1] * 4, label=["x"] * 8)
+    options = {"image": "img", "label": "fine", "resize": {"size": 2}, "holdout": {"val": 0.25}}
+    val = build(project, "val", **options)
+    assert sorted((r["label"], r["hf_label"], r["image"].shape) for r in val) == [
+        (label, "x", (2, 2, 3)) for label in (0, 1)
+    ]
+
+
+def test_a_folder_that_changes_is_read_again(project):
+    write(project.root / "data", {"train.jsonl": '{"text": "a"}\n'})
+    build(project)
+    write(project.root / "data", {"train.jsonl": '{"text": "b"}\n', "test.jsonl": '{"text": "c"}'})
+    assert build(project, "train", "test")[0] == {"text": "b"}
+
+
+@pytest.mark.parametrize(
+    ("options", "files", "words"),
+    [
+        ({}, {}, "several configs. Set `name`: choose from large, small"),
+        ({"name": "smal"}, {}, "did you mean small"),
+        ({"name": "small", "splits": ["train", "test"]}, {}, "there is no split 'test'"),
+        ({"name": "small", "text": "meta/word"}, {}, "did you mean meta/words"),
+        ({"name": "small", "text": "label"}, {}, "label is not a single text"),
+        ({"name": "small"}, {"small/train-1.parquet": "cut"}, "`datasets` cannot read data"),
+        ({"path": "./absent"}, {}, "There is no folder absent"),
+        ({}, {"README.md": "---\nconfigs: [\n---\n"}, "README.md cannot be read"),
+        ({}, {"README.md": "---\nconfigs: [small]\n---\n"}, "`configs` in the card"),
+        ({}, {"dataset_dict.json": "{"}, "dataset_dict.json cannot be read"),
+        (
+            {"name": "small"},
+            {
+                ".huggingface.yaml": "dataset_info: {config_name: small, splits: "
+                "[{name: train, num_examples: 9}]}"
+            },
+            "has 6 rows, and its card says 9",
+        ),
+    ],
+)
+def test_mistakes_name_their_cure(project, repository, options, files, words):
+    write(project.root / "data", repository | files)
+    with pytest.raises(KilnError, match=words):
+        build(project, **options)
+
+
+class Hub(Mirror):
+    """Answers as the Hub does for one dataset."""
+
+    def __init__(self, files):
+        super().__init__({}, before=self._describe)
+        self.publish("a" * 40, files)
+
+    def publish(self, commit, files):
+        info = {"id": "lab/pets", "sha": commit, "siblings": [{"rfilename": n} for n in files]}
+        self.files["api/datasets/lab/pets/revision/main"] = json.dumps(info).encode()
+        self.files |= {f"datasets/lab/pets/resolve/{commit}/{n}": d for n, d in files.items()}
+
+    def _describe(self, name):
+        if "/resolve/" in name:
+            etag = hashlib.sha256(self.files.get(name, b"")).hexdigest()
+            return {"X-Repo-Commit": name.split("/")[4], "ETag": f'"{etag}"'}
+
+    def fetched(self):
+        return sorted({name.split("/", 5)[5] for name, _ in self.requests if "/resolve/" in name})
+
+
+def point_at(monkeypatch, address):
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setenv("HF_TOKEN", "none")
+
+
+def test_the_hub_is_pinned_and_gives_only_what_is_asked_for(project, repository, monkeypatch):
+    options = {"path": "lab/pets", "name": "small", "formats": FORMATS}
+    with Hub(repository) as hub:
+        point_at(monkeypatch, hub.url)
+        ours = build(project, splits=["train"], **options)
+        assert hub.fetched() == ["README.md", "small/train-0.parquet", "small/train-1.parquet"]
+        hub.publish("b" * 40, repository | {"small/test-0.parquet": parquet(samples(0, 1))})
+        hub.requests.clear()
+        build(project, "test_hard", "train", **options)
+        assert hub.fetched() == ["small/test-0.parquet"]
+        for format in FORMATS:
+            assert_same_rows(project.open("d", "train", format=format), samples(0, 6))
+            assert_same_rows(project.open("d", "test_hard", format=format), samples(6, 8))
+        assert ours.manifests[0].about["revision"] == "a" * 40
+        assert ours.manifests[0].about["license"] == "mit"
+        shutil.rmtree("downloads/huggingface/lab--pets")
+        assert len(build(project, "test_hard", **options)) == 1
+        assert len(build(project, path="lab/pets", name="large")) == 1
+        with pytest.raises(KilnError, match=r"lab/cats at main .* needs HF_TOKEN"):
+            build(project, path="lab/cats")
+    with closed_port() as gone, pytest.raises(KilnError, match="set `path` to a local copy"):
+        point_at(monkeypatch, gone)
+        build(project, path="lab/dogs")
+
+
+def test_fetch_writes_nothing_at_home_and_planning_imports_no_datasets(project, tmp_path):
+    file = io.BytesIO()
+    pq.write_table(pa.table({"text": ["a", "b"]}), file)
+    dataset = {"source": "huggingface", "path": "lab/pets", "formats": ["npz"]}
+    project.configure(datasets={"d": dataset})
+    script = (
+        "import sys; from tests.tools.project import Project; "
+        "Project('.').build(sys.argv[1]); print('imported:', 'datasets' in sys.modules)"
+    )
+    (home := tmp_path / "home").mkdir()
+    with Hub({"data/train-0.parquet": file.getvalue()}) as hub:
+        env = {"HOME": str(home), "HF_HOME": str(home), "XDG_CACHE_HOME": str(home)}
+        env |= {"HF_ENDPOINT": hub.url, "PYTHONPATH": os.pathsep.join(sys.path)}
+        for target, imports in (("fetch", False), ("d_train", True), ("d_train", False)):
+            run = project.run([sys.executable, "-c", script, target], env=env)
+            assert f"imported: {imports}" in run.output, run.output
+            assert bool(hub.requests) == (target == "fetch")
+            hub.requests.clear()
+    assert len(project.open("d")) == 2
+    assert tree(home) == {}
