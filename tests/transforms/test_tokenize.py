@@ -161,6 +161,16 @@ def test_llama_and_gemma(tmp_path, settings, model):
     assert_same_tokens(tmp_path, AutoTokenizer.from_pretrained(tmp_path))
 
 
+def test_a_tokenizer_that_adds_no_special_tokens(tmp_path):
+    from transformers import AutoTokenizer
+
+    train_pieces(tmp_path, "<s>", "</s>")
+    plain = json.loads((tmp_path / "tokenizer.json").read_bytes()) | {"post_processor": None}
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"}
+    write_json(tmp_path, tokenizer=plain, tokenizer_config=settings)
+    assert_same_tokens(tmp_path, AutoTokenizer.from_pretrained(tmp_path))
+
+
 @pytest.mark.parametrize(
     "beside",
     [

@@ -10,7 +10,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokenizers import AddedToken, BertWordPieceTokenizer, Tokenizer, normalizers, pre_tokenizers
+from tokenizers import (
+    AddedToken,
+    BertWordPieceTokenizer,
+    Tokenizer,
+    normalizers,
+    pre_tokenizers,
+    processors,
+)
 
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Json
@@ -129,6 +136,8 @@ def _overrule(tokenizer: Tokenizer, family: str, settings: Json) -> None:
             setattr(tokenizer.normalizer, _BERT_SETTINGS[key], settings[key])
     elif isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel) and prefix_space is not None:
         tokenizer.pre_tokenizer.add_prefix_space = prefix_space
+    if tokenizer.post_processor is None:
+        tokenizer.post_processor = processors.TemplateProcessing("$A:0", "$A:0 $B:1")
     tokenizer.encode_special_tokens = bool(settings.get("split_special_tokens"))
 
 
