@@ -7,11 +7,11 @@ import json
 import os
 import shutil
 import sys
+import zipfile
 
 import datasets
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import soundfile
 from datasets import Array2D, Audio, ClassLabel, List, Value
@@ -238,8 +238,9 @@ def test_sounds_have_one_rate(project, channels):
         first, second = project.open("d", format=format)
         np.testing.assert_array_equal(first["audio"], expected)
         np.testing.assert_allclose(second["audio"][40:-40], expected[40:-40], atol=0.01)
-    save({"audio": Audio(sampling_rate=4000)}, audio=[sound(8000, channels)])
-    assert len(build(project)[0]["audio"]) == 400
+    declared = save({"audio": Audio(sampling_rate=4000)}, audio=[sound(8000, channels)])
+    write(project.root / "hub", {"train.parquet": parquet(declared)})
+    assert len(build(project, path="hub")[0]["audio"]) == 400
 
 
 def test_missing_values_are_kept_and_counted(project):
@@ -299,6 +300,11 @@ def test_a_folder_that_changes_is_read_again(project):
         ({"path": "./absent"}, {}, "There is no folder absent"),
         ({}, {"README.md": "---\nconfigs: [\n---\n"}, "README.md cannot be read"),
         ({}, {"README.md": "---\nconfigs: [small]\n---\n"}, "`configs` in the card"),
+        (
+            {},
+            {"README.md": "---\nconfigs: [{config_name: a, data_files: 'memory://a.csv'}]\n---\n"},
+            "files at other addresses",
+        ),
         ({}, {"dataset_dict.json": "{"}, "dataset_dict.json cannot be read"),
         (
             {"name": "small"},
@@ -371,7 +377,8 @@ def test_the_hub_is_pinned_and_gives_only_what_is_asked_for(project, repository,
 
 def test_fetch_writes_nothing_at_home_and_planning_imports_no_datasets(project, tmp_path):
     file = io.BytesIO()
-    pq.write_table(pa.table({"text": ["a", "b"]}), file)
+    with zipfile.ZipFile(file, "w") as archive:  # which `datasets` unpacks into a cache
+        archive.writestr("a.csv", "text\na\nb\n")
     dataset = {"source": "huggingface", "path": "lab/pets", "formats": ["npz"]}
     project.configure(datasets={"d": dataset})
     script = (
@@ -379,7 +386,7 @@ def test_fetch_writes_nothing_at_home_and_planning_imports_no_datasets(project, 
         "Project('.').build(sys.argv[1]); print('imported:', 'datasets' in sys.modules)"
     )
     (home := tmp_path / "home").mkdir()
-    with Hub({"data/train-0.parquet": file.getvalue()}) as hub:
+    with Hub({"train.zip": file.getvalue()}) as hub:
         env = {"HOME": str(home), "HF_HOME": str(home), "XDG_CACHE_HOME": str(home)}
         env |= {"HF_ENDPOINT": hub.url, "PYTHONPATH": os.pathsep.join(sys.path)}
         for target, imports in (("fetch", False), ("d_train", True), ("d_train", False)):

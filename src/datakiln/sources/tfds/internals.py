@@ -4,11 +4,10 @@ import contextlib
 import inspect
 import json
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import promise
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.download import download_manager
 from tensorflow_datasets.core.download import resource as resources
@@ -45,6 +44,16 @@ def has_noted_name(path: Path) -> bool:
     return bool(resources.get_info_path(path).exists())
 
 
+class _Promise:
+    """What TFDS uses of a promise. Those of its library can miss a result from another thread."""
+
+    def __init__(self, future: Future[Any], pool: ThreadPoolExecutor) -> None:
+        self.get, self._pool = future.result, pool
+
+    def then(self, unpack: Callable[[Any], Any]) -> "_Promise":
+        return _Promise(self._pool.submit(lambda: unpack(self.get()).get()), self._pool)
+
+
 @contextlib.contextmanager
 def downloads_by(get: Callable[[str, Any, Path], Future[Any]]) -> Iterator[None]:
     """Have TFDS call `get` with each file's URL, its UrlInfo or None, and its subfolder."""
@@ -54,8 +63,9 @@ def downloads_by(get: Callable[[str, Any, Path], Future[Any]]) -> Iterator[None]
         path = get(str(resource.url), known, resource.relative_download_dir)
         if known:
             manager._recorded_url_infos[resource.url] = known
-        return promise.Promise.resolve(path)
+        return _Promise(path, unpacking)
 
+    unpacking = ThreadPoolExecutor()
     original = download_manager.DownloadManager._download
     download_manager.DownloadManager._download = download
     try:
@@ -66,4 +76,5 @@ def downloads_by(get: Callable[[str, Any, Path], Future[Any]]) -> Iterator[None]
             f"{found}\nReplace that file, or delete it to have it downloaded."
         ) from None
     finally:
+        unpacking.shutdown(wait=False, cancel_futures=True)
         download_manager.DownloadManager._download = original
