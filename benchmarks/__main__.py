@@ -65,8 +65,20 @@ def main() -> None:
     }
     print("\n" + "\n".join(section(name, rows) for name, rows in results.items()))
     if arguments.write:
-        tables = "\n".join(section(name, saved(name)) for name in NAMES)
-        PAGE.write_text(f"{PAGE.read_text().partition(MARK)[0]}{MARK}\n\n{tables}")
+        write(results)
+
+
+def write(results: dict[str, list[Result]]) -> None:
+    """Replace these benchmarks' sections of the page, and keep the others."""
+    head, _, tables = PAGE.read_text().partition(MARK)
+    kept = {text.partition("\n")[0]: f"## {text}" for text in tables.split("\n## ")[1:]}
+    titles = {name: importlib.import_module(f"benchmarks.bench_{name}").TITLE for name in NAMES}
+    sections = [
+        section(name, results[name]) if name in results else kept[title]
+        for name, title in titles.items()
+        if name in results or title in kept
+    ]
+    PAGE.write_text(f"{head}{MARK}\n\n" + "\n".join(sections))
 
 
 if __name__ == "__main__":

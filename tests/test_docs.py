@@ -48,7 +48,7 @@ def test_the_readme_s_config_and_the_reading_examples_run(project):
 
 def test_the_documented_source_builds(project, monkeypatch):
     module = types.ModuleType("datakiln.sources.squares")
-    exec(blocks(ROOT / "docs/architecture.md", "python")[0], vars(module))
+    exec(blocks(ROOT / "CONTRIBUTING.md", "python")[0], vars(module))
     monkeypatch.setitem(sys.modules, module.__name__, module)
     monkeypatch.setitem(discovery._modules("sources"), "squares", module.__name__)
     project.configure(datasets={"squares": {"source": "squares", "count": 4}}).build()

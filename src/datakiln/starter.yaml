@@ -10,12 +10,17 @@ datasets:
   #   source: images
   #   path: photos/
   #   labels: folders
-  #   resize: {size: 512x512}
-  #   formats: [npz]
+  #   stable: true  # new photos move no other between splits or shards
+  #   holdout: {val: 0.2}
+  #   resize: {shorter_side: 256}
+  #   encode: {format: jpeg}
+  #   formats: [webdataset]
 
   # reviews:
   #   source: text
   #   path: reviews.csv
   #   text: text
   #   label: label
+  #   stable: true
+  #   holdout: {val: 0.2}
   #   formats: [parquet]

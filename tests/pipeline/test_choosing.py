@@ -94,3 +94,17 @@ def test_shards_count_only_the_classes_that_they_have(project):
     project.configure(datasets={"notes": notes(shard_size=30)}).build("notes_train")
     (manifest,) = project.open("notes").manifests
     assert manifest.class_counts == [3] * 1000 and len(manifest.to_bytes()) < 150_000
+
+
+@pytest.mark.parametrize("spelling", ["2024-01-{:02}", "{}"])
+def test_by_holds_out_the_latest(project, spelling):
+    days = [(7 * k) % 30 + 1 for k in range(30)]
+    rows = [f"day {day},{'ab'[day % 2]},{spelling.format(day)}" for day in days]
+    (project.root / "notes.csv").write_text("\n".join(["text,label,date", *rows]))
+    options = notes(keep=["date"], holdout={"test": 3, "val": 0.1, "by": "date"})
+    project.configure(datasets={"notes": options}).build("notes_test", "notes_val")
+    assert sorted(texts(project.open("notes", "test"))) == ["day 28", "day 29", "day 30"]
+    assert sorted(texts(project.open("notes", "val"))) == ["day 25", "day 26", "day 27"]
+    (project.root / "notes.csv").write_text("\n".join(["text,label,date", *rows, "x,a,01/02/2024"]))
+    with pytest.raises(KilnError, match=r"notes.csv line 32. The first has '01/02/2024'"):
+        project.build("notes_test")

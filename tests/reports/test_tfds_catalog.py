@@ -224,3 +224,9 @@ def test_a_missing_bucket_is_named_and_not_made(project, data, s3):
 def test_an_empty_object_counts_as_absent(s3):
     s3.put_object(Bucket="art", Key="empty.png", Body=b"")
     assert files.fingerprints(["s3://art/empty.png"]) == {"s3://art/empty.png": None}
+
+
+def test_the_command_line_chooses_the_datasets_and_the_run_says_what_it_drew(project, data):
+    run = project.snakemake("all_figures", "--config", "tfds_catalog={datasets: [birds]}")
+    assert figures(project) == ["birds-1.10.0.png"]
+    assert run.output.endswith("drew results/figures/tfds/birds-1.10.0.png\n")

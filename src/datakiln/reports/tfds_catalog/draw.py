@@ -28,3 +28,4 @@ def draw_catalog(job: Job, title: str, folder: str, path: str, fingerprint: str)
     from datakiln.reports.figures.draw import write
 
     write(subject_of(title, Path(folder)), path, fingerprint)
+    job.note(f"drew {path}")
