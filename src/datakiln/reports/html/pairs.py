@@ -61,7 +61,8 @@ class Samples:
         return Sample(self._data.manifests[0].place.split, row, self._names[row])
 
     def shown(self, rows: Sequence[int]) -> list[Sample]:
-        distinct, found = sorted(set(rows)), {}
+        distinct = sorted(set(rows))
+        found: dict[int, Sample] = {}
         for start in range(0, len(distinct), _READ_AT_ONCE):
             found |= {it.row: it for it in self._read(distinct[start : start + _READ_AT_ONCE])}
         return [found[row] for row in rows]
