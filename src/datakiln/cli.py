@@ -63,6 +63,17 @@ def _parser() -> argparse.ArgumentParser:
     clean.set_defaults(run=_clean)
     for command in (status, verify, clean):
         command.add_argument("--configfile", type=Path, default=_CONFIG)
+    diff = commands.add_parser("diff", help="say what changed between two builds of a dataset")
+    diff.add_argument("old", help="a dataset's folder, or its address in a bucket")
+    diff.add_argument("new")
+    diff.add_argument("--names", action="store_true", help="list each sample that changed")
+    diff.set_defaults(run=_diff)
+    copy = commands.add_parser("copy", help="keep or ship a version of a dataset")
+    copy.add_argument(
+        "source", metavar="from", help="a dataset's folder, or its address in a bucket"
+    )
+    copy.add_argument("to")
+    copy.set_defaults(run=_copy)
     schema = commands.add_parser("schema", help="print the config's JSON Schema, for editors")
     schema.set_defaults(run=_schema)
     return parser
@@ -120,6 +131,20 @@ def _clean(arguments: argparse.Namespace) -> int:
     from datakiln.workflow.clean import clean
 
     print(clean(load_config([arguments.configfile]), arguments.dataset))
+    return 0
+
+
+def _diff(arguments: argparse.Namespace) -> int:
+    from datakiln.pipeline.comparing import diff
+
+    print(without_controls("\n".join(diff(arguments.old, arguments.new, arguments.names))))
+    return 0
+
+
+def _copy(arguments: argparse.Namespace) -> int:
+    from datakiln.reading.copying import copy
+
+    print(copy(arguments.source, arguments.to))
     return 0
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from datakiln import KilnError
 from datakiln.core.images.stored import StoredPhoto
+from datakiln.pipeline.comparing import diff
 from datakiln.pipeline.samples import sample_names
 from tests.tools.pictures import picture, save
 from tests.tools.project import Project, tree
@@ -132,3 +133,32 @@ def test_under_skip_a_rebuild_that_loses_most_samples_keeps_the_old_output(proje
     with pytest.raises(KilnError, match="only 10 of its 40 samples are left"):
         project.build()
     assert texts(project.open("notes")) == before
+
+
+def test_a_copy_keeps_a_version_and_diff_names_what_changed_since(project):
+    add(project, range(10))
+    photos(project, stable=True, holdout=None, formats=["npz", "tfds"]).build("photos_train")
+    assert project.datakiln("copy", "results/photos", "may").ok
+    assert "the same samples" in diff("may", "results/photos", False)[0]
+    add(project, [10])
+    (project.root / "photos/cat/2.jpg").unlink()
+    (project.root / "photos/cat/0.jpg").rename(project.root / "photos/dog/0.jpg")
+    project.build("photos_train")
+    assert project.datakiln("diff", "may", "results/photos", "--names").output.splitlines() == [
+        "1 added to train, 1 relabelled, 1 removed from train",
+        "  added to train: cat/10.jpg",
+        "  relabelled: dog/0.jpg (cat to dog)",
+        "  removed from train: cat/2.jpg",
+    ]
+
+
+def test_a_user_s_map_is_called_once_for_each_new_sample(project):
+    code = "def mark(record):\n    print(record['text'], file=open('calls', 'a'))\n"
+    (project.root / "prep.py").write_text(f"{code}    return {{'size': len(record['text'])}}\n")
+    options = notes(holdout={"val": 0.3}, steps=[{"map": "prep.py:mark"}], formats=FORMATS)
+    project.configure(datasets={"notes": options})
+    for rows in (100, 110):
+        write_notes(project.root / "notes.csv", rows)
+        project.build("notes_train", "notes_val")
+        calls = (project.root / "calls").read_text().splitlines()
+        assert sorted(calls) == sorted(f"note number {k}" for k in range(rows))

@@ -1,0 +1,45 @@
+"""`datakiln diff`."""
+
+from datakiln.core.errors import KilnError, some
+from datakiln.core.manifest import Manifest
+from datakiln.pipeline.changes import compare, renumbering
+from datakiln.pipeline.samples import SAMPLES, Samples
+from datakiln.reading.buckets import locate
+from datakiln.reading.search import built_at, built_splits, read_file
+
+_Configs = dict[str | None, dict[str, tuple[Manifest, Samples]]]
+
+
+def diff(old: str, new: str, with_names: bool) -> list[str]:
+    """What changed between two datasets' folders, each of which may be in a bucket."""
+    before, after = _read(old), _read(new)
+    lines = []
+    for config in sorted(before.keys() | after.keys(), key=str):
+        was, now = before.get(config, {}), after.get(config, {})
+        changes, prefix = compare(was, now), f"{config}: " if config else ""
+        if changes.by_kind:
+            lines.append(f"{prefix}{changes}")
+        if changes.renumbered:
+            lines.append(prefix + renumbering(changes))
+        shared = was.keys() & now.keys()
+        if any(was[s][1].facts["recipe"] != now[s][1].facts["recipe"] for s in shared):
+            lines.append(f"{prefix}the samples were made with other options, steps or versions")
+        if with_names:
+            lines += [f"  {line}" for line in changes.lines(was, now)]
+    return lines or ["The two have the same samples, with the same labels, in the same splits."]
+
+
+def _read(place: str) -> _Configs:
+    found = built_splits(place)
+    if len(datasets := sorted({each.place.dataset for each in found.values()})) > 1:
+        raise KilnError(f"{place} holds several datasets: give one of {some(datasets)} in it.")
+    oldest_first = sorted(found, key=lambda folder: built_at(locate(folder)))
+    newest = {(found[each].place.config, found[each].place.split): each for each in oldest_first}
+    configs: _Configs = {}
+    for folder in newest.values():
+        manifest = found[folder]
+        if SAMPLES not in manifest.extras:
+            raise KilnError(f"{folder} has no list of samples, since an older datakiln built it.")
+        samples = Samples.parse(read_file(folder, SAMPLES))
+        configs.setdefault(manifest.place.config, {})[manifest.place.split] = manifest, samples
+    return configs
