@@ -42,7 +42,7 @@ class Records:
         """Of all that the samples share, whatever their split and format."""
         self.learnt: Json = {}
         if any(step.learns_schema for step in self._spec.transforms.values()):
-            self.learnt = self._earlier[0].learnt if self._earlier else self._learn()
+            self.learnt = self._learn()
         self.schemas = loading.schemas_of(self._spec, self._source_schema, self.learnt)
         self.schema = self.schemas[-1]
 
@@ -144,10 +144,15 @@ class Records:
         return None
 
     def _learn(self) -> Json:
-        """Make the first rows, once for all splits and formats, and keep them for their shards."""
+        """Make the first rows, once for all splits and formats, and keep them for their shards.
+
+        A rebuild knows what they showed, and makes none.
+        """
         folder = self._recipe.scan.folder / f"first-rows-{self.recipe[:20]}"
         with self._job.locks.hold(f"the first rows of {self._recipe.scan.lock}", quiet=True):
             if not (folder / "learnt.json").exists():
+                if self._earlier:
+                    return self._earlier[0].learnt
                 remove_tree(folder)
                 self._make_first_rows(SpoolWriter(folder))
         learnt, description = json.loads((folder / "learnt.json").read_bytes())
