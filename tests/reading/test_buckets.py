@@ -51,7 +51,9 @@ def test_s3_gives_the_same_records_through_dropped_connections(versions, s3, tmp
     assert texts(pickle.loads(pickle.dumps(remote))) == texts(local)
     assert s3.downloads == []
 
-    assert "1 of 4 files" in copy(str(versions["edited"] / "npz"), s3.url)
+    copy(str(versions["edited"] / "npz"), s3.url)
+    read_back = [path.rpartition("/")[2] for path in s3.downloads if "/train/train-" in path]
+    assert read_back == ["train-1.npz"]
     assert datakiln.open(s3.url)[13]["text"] == "note number 31"
     with pytest.raises(KilnError, match="holds no built dataset"):
         datakiln.open(f"{s3.url}-typo")

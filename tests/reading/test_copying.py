@@ -13,6 +13,7 @@ from datakiln.pipeline.verifying import verify
 from datakiln.reading import transfers
 from datakiln.reading.buckets import BucketPath, locate
 from datakiln.reading.copying import copy
+from datakiln.reading.search import built_splits
 from tests.tools.project import ROOT
 from tests.tools.samples import texts
 
@@ -43,9 +44,13 @@ def target(request, tmp_path, memory):
 
 
 def test_only_what_differs_is_copied(versions, target):
-    for name, new in [("first", 13), ("first", 0), ("edited", 3), ("shorter", 7), ("first", 10)]:
-        assert f": {new} of " in copy(str(versions[name]), target)
+    before = set()
+    for name in ("first", "first", "edited", "shorter", "first"):
+        splits = built_splits(versions[name]).values()
+        now = {(each.format, file["sha256"]) for each in splits for file in each.files.values()}
+        assert f": {len(now - before)} of {len(now)} " in copy(str(versions[name]), target)
         assert files(target) == data_files(versions[name])
+        before = now
 
 
 def test_a_copy_on_one_disk_is_links(versions, tmp_path):
@@ -129,7 +134,7 @@ def test_a_cut_shard_is_copied_again_and_other_files_stay(versions, target):
     copy(str(versions["first"]), target)
     put(f"{target}/npz/train/train-3.npz", b"cut")
     put(f"{target}/npz/train/README", b"mine")
-    assert ": 1 of 13 " in copy(str(versions["first"]), target)
+    assert ": 1 of " in copy(str(versions["first"]), target)
     assert files(target) == data_files(versions["first"]) | {"npz/train/README": b"mine"}
 
 

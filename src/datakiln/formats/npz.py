@@ -6,7 +6,9 @@ Arrays add `x.shapes`, and each level of lists adds `x.lists0`, `x.lists1` and s
 
 import contextlib
 import dataclasses
+import functools
 import math
+import os
 import shutil
 import struct
 import tempfile
@@ -22,6 +24,8 @@ from datakiln.core.schema import Array, Batch, Column, Field, Schema
 from datakiln.formats.base import Format
 
 _IN_MEMORY = 8 << 20
+_SMALL_READ = 1 << 15
+"""Below this, a call costs more than copying its bytes once more."""
 
 
 class Npz(Format):
@@ -60,6 +64,11 @@ class Npz(Format):
 
 def _is_bytes(field: Field) -> bool:
     return field.encoding is not None or field.dtype in ("str", "bytes")
+
+
+def _is_one_number(field: Field) -> bool:
+    """Such a column is no larger than an index, and is kept like one."""
+    return field.dense and not field.shape
 
 
 def _arrays(column: Column, field: Field) -> Iterator[tuple[str, Array, bool]]:
@@ -125,7 +134,12 @@ class _Reader:
         breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1)
         starts = np.concatenate([rows[:1], rows[breaks + 1]])
         stops = np.concatenate([rows[breaks], rows[-1:]]) + 1
-        return {name: self._column(name, starts, stops) for name in fields}
+        return {
+            name: self._index(name)[rows]
+            if _is_one_number(self._schema[name])
+            else self._column(name, starts, stops)
+            for name in fields
+        }
 
     def _column(self, name: str, starts: Array, stops: Array) -> Column:
         field = self._schema[name]
@@ -159,15 +173,20 @@ class _Reader:
         """Several ranges of a member's rows, joined."""
         begin, shape, dtype = self._layout(member)
         row = math.prod(shape[1:]) * dtype.itemsize
-        found = np.empty((int((stops - starts).sum()), *shape[1:]), dtype)
-        space, done = found.reshape(-1).view(np.uint8).data, 0
-        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
-            size = (stop - start) * row
-            self._file.seek(begin + start * row)
-            if self._file.readinto(space[done : done + size]) != size:  # type: ignore[attr-defined]
-                raise ValueError(f"{member} ends early")
-            done += size
-        return found
+        counts = stops - starts
+        sizes, offsets = (counts * row).tolist(), (begin + starts * row).tolist()
+        if len(sizes) > 1 and max(sizes) < _SMALL_READ:
+            read = functools.partial(os.pread, self._file.fileno())
+            data = np.frombuffer(bytearray().join(map(read, sizes, offsets)), np.uint8)
+            done = len(data)
+        else:
+            data, done = np.empty(sum(sizes), np.uint8), 0
+            for size, offset in zip(sizes, offsets, strict=True):
+                self._file.seek(offset)
+                done += self._file.readinto(data.data[done : done + size])  # type: ignore[attr-defined]
+        if done != sum(sizes):
+            raise ValueError(f"{member} ends early")
+        return data.view(dtype).reshape(int(counts.sum()), *shape[1:])
 
     def _layout(self, member: str) -> tuple[int, tuple[int, ...], np.dtype[Any]]:
         if member not in self._layouts:

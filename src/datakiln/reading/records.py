@@ -188,4 +188,4 @@ class Records:
 
 
 def _records(batch: Batch) -> Iterator[Record]:
-    return (dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True))
+    return map(dict, map(zip, itertools.repeat(batch), zip(*batch.values(), strict=True)))

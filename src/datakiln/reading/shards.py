@@ -46,6 +46,8 @@ class ShardSet:
         self.manifests = [split.manifest for split, _ in parts]
         self._entries = [entry for split, rows in parts for entry in _entries(split, rows)]
         self.starts = np.cumsum([0, *(len(entry.rows) for entry in self._entries)])
+        self._origins = self.starts[:-1] - [entry.rows.start for entry in self._entries]
+        """Where each shard's first row is, or would be if a slice had not cut it off."""
         first = parts[0][0]
         self._cache = first.cache if isinstance(first, BucketSplit) else None
         self.at_once = _MOST_OPEN
@@ -75,9 +77,10 @@ class ShardSet:
         wanted, back = (rows, None) if ascending else np.unique(rows, return_inverse=True)
         numbers = self._shards_of(wanted)
         cuts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(wanted)]
+        within, listed = wanted - self._origins[numbers], numbers.tolist()
         with self._opened.lock:
             parts = [
-                self._read(int(numbers[start]), wanted[start:stop], fields)
+                self._read(listed[start], within[start:stop], fields)
                 for start, stop in itertools.pairwise(cuts)
             ]
         batch = columns.concat(parts)
@@ -111,8 +114,7 @@ class ShardSet:
     def _read(self, number: int, rows: Array, fields: Sequence[str]) -> Batch:
         entry = self._entries[number]
         try:
-            within = rows + (entry.rows.start - self.starts[number])
-            return self._opened.read(number, entry, within, fields)
+            return self._opened.read(number, entry, rows, fields)
         except (KilnError, ImportError, MemoryError):
             raise
         except Exception as error:  # each format's library has its own errors for bad bytes

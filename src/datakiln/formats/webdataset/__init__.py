@@ -148,9 +148,9 @@ def _to_ppm(image: Array) -> bytes:
 
 def _from_ppm(data: bytes) -> Array:
     magic, size, _, pixels = data.split(b"\n", 3)
-    width, height = map(int, size.split())
-    shape = (height, width, 1 if magic == b"P5" else 3)
-    return np.frombuffer(pixels, np.uint8).reshape(shape).copy()
+    width, height = size.split()
+    shape = (int(height), int(width), 1 if magic == b"P5" else 3)
+    return np.ndarray(shape, np.uint8, bytearray(pixels))
 
 
 def _to_npy(value: Any, field: Field) -> bytes:
@@ -180,16 +180,17 @@ class _Reader:
         members = _members(schema)
         self._members = {member.field: (slot, member) for slot, member in enumerate(members)}
         listed = tar.list_members(file, samples * len(members))
-        self._spans = np.array(listed).reshape(samples, len(members), 2)
+        self._spans = np.array(listed)[:, ::-1].reshape(samples, len(members), 2).copy()
+        """The size and the offset of each member of each sample."""
         self.nbytes = self._spans.nbytes
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         batch: Batch = {}
         descriptor = self._file.fileno()
+        samples = self._spans.take(rows, axis=0).tolist()
         for name in fields:
             slot, member = self._members[name]
-            spans = self._spans[rows, slot].tolist()
-            values = [member.decode(os.pread(descriptor, size, start)) for start, size in spans]
+            values = [member.decode(os.pread(descriptor, *each[slot])) for each in samples]
             field = self._schema[name]
             is_encoded = field.kind == "image" and field.encoding
             batch[name] = values if is_encoded else columns.to_column(values, field)
