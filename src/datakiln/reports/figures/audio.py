@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from datakiln.core.errors import human_size
-from datakiln.core.schema import Array, Field
+from datakiln.core.schema import Array
 from datakiln.reports.figures import charts, pictures
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import ACCENT, MUTED, PANEL, SMALL, TINY, WHITE
@@ -25,18 +25,21 @@ def suits(subject: Subject) -> bool:
 def draw(page: Page, subject: Subject) -> None:
     name = min(subject.fields("audio"), key=lambda name: subject.schema[name].depth)
     field, captions = subject.schema[name], pictures.caption_fields(subject)
-    records = subject.records(subject.varied_rows(9), [name, *captions])
+    own_rate = subject.schema.get(f"{name}_rate")  # where clips differ in rate
+    rates = [f"{name}_rate"] if own_rate and own_rate.fixed and not own_rate.shape else []
+    records = subject.records(subject.varied_rows(9), [name, *captions, *rates])
     page.heading("Examples", f"waveform and spectrogram of {name}, from {subject.split}")
     top = len(captions) * SMALL.line + 6
     cells = page.grid(len(records), 3, top + _WAVE + _SPECTRUM + TINY.line)
     for cell, record in zip(cells, records, strict=True):
         pictures.caption(page, cell, record, captions, subject)
         clips = pictures.leaves(record[name], field.depth)
-        _clip(page, cell.inset(top=top), clips[0] if clips else np.zeros(0), field)
+        rate = int(record[rates[0]]) if rates else field.meta.get("sample_rate")
+        _clip(page, cell.inset(top=top), clips[0] if clips else np.zeros(0), rate)
 
 
-def _clip(page: Page, box: Box, value: Any, field: Field) -> None:
-    samples, rate = _samples(value, field)
+def _clip(page: Page, box: Box, value: Any, rate: int | None) -> None:
+    samples, rate = _samples(value, rate)
     if not len(samples):
         page.rect(box, PANEL)
         stored = isinstance(value, bytes) and value
@@ -52,9 +55,8 @@ def _clip(page: Page, box: Box, value: Any, field: Field) -> None:
         page.text(spectrum.x + 4, spectrum.y + 2, f"{rate / 2000:.3g} kHz", TINY, WHITE)
 
 
-def _samples(value: Any, field: Field) -> tuple[Array, int | None]:
+def _samples(value: Any, rate: int | None) -> tuple[Array, int | None]:
     """The first channel within ±1, and its rate. Of files, only 16-bit WAV is decoded."""
-    rate = field.meta.get("sample_rate")
     if isinstance(value, bytes):
         try:
             with wave.open(io.BytesIO(value)) as file:

@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from datakiln.core.guessed_roles import suggests
 from datakiln.reports.figures import charts, lettering
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import INK, MUTED, SMALL, colour
 from datakiln.reports.figures.subject import Subject
 from datakiln.reports.figures.values import plural
+
+Names = tuple[str, ...]
 
 _MOST_NAMED = 24
 _MOST_SPLITS = 6
@@ -14,6 +17,13 @@ _PITCH = 21
 
 
 def draw(page: Page, subject: Subject) -> None:
+    _of_samples(page, subject)
+    if subject.label_lists and subject.readable:
+        name = min(subject.label_lists, key=lambda name: not suggests(name, "class"))
+        _of_lists(page, subject, name)
+
+
+def _of_samples(page: Page, subject: Subject) -> None:
     if any(sum(counts) for counts in subject.balance.values()):
         balance = dict(list(subject.balance.items())[:_MOST_SPLITS])
         note = "samples of each class, by split"
@@ -25,14 +35,25 @@ def draw(page: Page, subject: Subject) -> None:
     else:
         return
     page.heading("Class balance", note)
-    if len(subject.class_names) <= _MOST_NAMED:
-        _named(page, subject, balance)
-    else:
-        _many(page, subject, balance)
+    _chart(page, subject, subject.class_names, balance)
 
 
-def _named(page: Page, subject: Subject, balance: dict[str, list[int]]) -> None:
-    names = subject.class_names
+def _of_lists(page: Page, subject: Subject, name: str) -> None:
+    names, column = subject.schema[name].class_names or (), subject.column(name)
+    labels = np.concatenate([np.asarray(row, np.int64) for row in column])
+    counts = np.bincount(labels[(labels >= 0) & (labels < len(names))], minlength=len(names))
+    if counts.any():
+        page.heading(
+            f"Classes in {name}", f"how often each occurs in {subject.sample_note(len(column))}"
+        )
+        _chart(page, subject, names, {subject.split: counts.tolist()})
+
+
+def _chart(page: Page, subject: Subject, names: Names, balance: dict[str, list[int]]) -> None:
+    (_named if len(names) <= _MOST_NAMED else _many)(page, subject, names, balance)
+
+
+def _named(page: Page, subject: Subject, names: Names, balance: dict[str, list[int]]) -> None:
     box = page.row(SMALL.line + 4 + _PITCH * len(names), gap=10)
     left = min(max(lettering.width_of(name[:80], SMALL) for name in names), 260) + 12
     cells = box.inset(left=left).columns(max(len(balance), 2), gap=28)
@@ -47,8 +68,7 @@ def _named(page: Page, subject: Subject, balance: dict[str, list[int]]) -> None:
             page.text(plot.x, plot.y, _why_none(subject, split), SMALL, MUTED, plot.width)
 
 
-def _many(page: Page, subject: Subject, balance: dict[str, list[int]]) -> None:
-    names = subject.class_names
+def _many(page: Page, subject: Subject, names: Names, balance: dict[str, list[int]]) -> None:
     cells = page.grid(len(balance), min(len(balance), 3), 130)
     for index, (split, counts) in enumerate(balance.items()):
         if not sum(counts):

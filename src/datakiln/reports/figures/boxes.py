@@ -39,7 +39,9 @@ def draw(page: Page, subject: Subject) -> None:
     assert image is not None
     views = [None, *masks]
     across = 3 if len(views) == 3 else 4
-    captions = pictures.caption_fields(subject, 1)
+    groups = tuple(f"{name.rpartition('/')[0]}/" for name in boxes)  # which the boxes show
+    captions = pictures.caption_fields(subject, len(subject.schema))
+    captions = [name for name in captions if not name.startswith(groups)][:1]
     records = subject.records(subject.varied_rows(max(3 * across // len(views), 3)))
     page.heading("Examples", f"{image} with {', '.join(boxes + masks)}, from {subject.split}")
     cells = iter(page.grid(len(records) * len(views), across, _HEIGHT + SMALL.line, gap=14))

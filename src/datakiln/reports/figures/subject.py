@@ -101,6 +101,12 @@ class Subject:
         return next((name for name in (LABEL, target, *single) if name in single), None)
 
     @property
+    def label_lists(self) -> list[str]:
+        """The fields that give each sample any number of classes, such as those of its boxes."""
+        fields = {name: self.schema[name] for name in self.fields("label")}
+        return [n for n, f in fields.items() if f.class_names and len(f.shape) + f.depth == 1]
+
+    @property
     def class_names(self) -> tuple[str, ...]:
         return (self.schema[self.label].class_names or ()) if self.label else ()
 

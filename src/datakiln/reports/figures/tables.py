@@ -30,7 +30,8 @@ def columns_of(subject: Subject) -> list[TableColumn]:
     found = []
     for name in subject.fields("tensor", "label", "text"):
         field = subject.schema[name]
-        if not field.shape and (not field.depth or field.meta.get("optional")):
+        single = not field.shape and (not field.depth or field.meta.get("optional"))
+        if single or (name in subject.label_lists and field.shape == (None,)):
             found.append(TableColumn(name, name, None))
         elif field.fixed and len(field.shape) == 1:
             size = field.shape[0] or 0
@@ -52,7 +53,11 @@ def draw(page: Page, subject: Subject) -> None:
     if len(set(titles)) == len(titles):
         columns = [column._replace(title=t) for column, t in zip(columns, titles, strict=True)]
     _rows(page, subject, columns)
-    charted = [column for column in columns if column.name != subject.label][:_MOST_CHARTS]
+    charted = [
+        column
+        for column in columns
+        if column.name != subject.label and None not in subject.schema[column.name].shape
+    ][:_MOST_CHARTS]
     if charted:
         _distributions(page, subject, charted)
 
@@ -101,6 +106,8 @@ def _distributions(page: Page, subject: Subject, columns: list[TableColumn]) -> 
             continue
         known = charts.finite(values)
         note = f"median {number(np.median(known))}" if known.size else ""
+        if known.size and (missing := len(data[column.name]) - known.size):
+            note += f"; {missing:,} missing"
         charts.histogram(page, charts.titled(page, cell, column.title, note), known)
     page.y -= 16
 

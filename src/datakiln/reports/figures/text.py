@@ -142,7 +142,7 @@ def _body(page: Page, box: Box, text: str, lines: int) -> float:
 
 def _lengths(page: Page, subject: Subject, means: dict[str, float]) -> None:
     """Up to three charts: of the tokens, if there are any, and of the longest texts."""
-    masks = [n for n in subject.named_like("token mask", "tensor") if subject.schema[n].dense]
+    masks = [n for n in subject.named_like("token mask", "tensor") if not subject.schema[n].depth]
     longest = sorted(means, key=lambda name: -means[name])[: 3 - len(masks)]
     columns = {name: subject.column(name) for name in means if name in longest}
     page.heading("Lengths", subject.sample_note(len(columns[longest[0]])))
@@ -161,13 +161,18 @@ def _length(value: Any, depth: int) -> int:
 
 
 def _tokens(page: Page, box: Box, subject: Subject, name: str) -> None:
-    mask = np.asarray(subject.column(name))
-    lengths, limit = mask.sum(axis=-1), mask.shape[-1]
+    field, masks = subject.schema[name], subject.column(name)
+    lengths = np.concatenate([np.ravel(np.atleast_1d(mask).sum(axis=-1)) for mask in masks])
+    limit = field.meta.get("max_length") or (field.shape or [None])[-1]
     note = f"median {number(np.median(lengths))}"
     if (share := subject.statistics.get("truncated_share")) is not None:
         note += f"; {share:.1%} of {subject.split} truncated"
-    plot = charts.histogram(
-        page, charts.titled(page, box, "tokens", note), lengths, span=(0, limit)
-    )
-    page.rect(Box(plot.right, plot.y, 2, plot.height), ALERT)
-    page.text(plot.right - 20, plot.y, f"limit {limit:,}", SMALL, ALERT, align="right")
+    # Without padding, a limit may lie so far off that the texts would fill one bar.
+    near = limit and (field.fixed or limit <= 4 * lengths.max())
+    if limit and not near:
+        note += f"; limit {limit:,}"
+    span = 0, limit if limit and near else lengths.max()
+    plot = charts.histogram(page, charts.titled(page, box, "tokens", note), lengths, span)
+    if near:
+        page.rect(Box(plot.right, plot.y, 2, plot.height), ALERT)
+        page.text(plot.right - 20, plot.y, f"limit {limit:,}", SMALL, ALERT, align="right")
