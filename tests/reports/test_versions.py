@@ -31,7 +31,7 @@ GOLDEN = {
     "arrays figure": ("1.1", "14677d6193c09da6"),
     "audio figure": ("1.1", "7bd24533f6192b0a"),
     "audit": (1, "e97e109c02e5e622"),
-    "boxes figure": ("1.1", "de3643f0034dc5de"),
+    "boxes figure": ("1.1", "80e7f3d2b2b3818d"),
     "card figure": ("1.1", "b314e73ff17a1fd6"),
     "clrs figure": ("1.1", "5f972a2c7aee07e5"),
     "croissant": (1, "bdb9a4b06a7539dd"),

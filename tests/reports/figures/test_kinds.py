@@ -194,6 +194,36 @@ def test_text_by_class_with_the_token_limit():
     assert [text[-1] for text in figure.texts if text.startswith("word")] == ["d", "d", "…"]
 
 
+@pytest.mark.parametrize(("limit", "shown"), [(8, "limit 8"), (512, "median 3; limit 512")])
+def test_unpadded_tokens_are_counted(limit, shown):
+    masks = [np.ones(count, np.int32) for count in (2, 3, 7)]
+    field = Field("tensor", "int32", (None,), meta={"max_length": limit})
+    figure = Figure({"text": (TEXT, ["a", "b", "c"]), "attention_mask": (field, masks)})
+    assert {"tokens", shown} <= set(figure.texts)
+
+
+def test_short_cells_make_a_table_whose_tags_and_gaps_are_counted():
+    tags = Field("label", "int64", (None,), class_names=("red", "ripe"))
+    figure = Figure(
+        {
+            "city": (TEXT, ["Oslo", "Lima", "Oslo"]),
+            "fruit": (TEXT, ["fig", "lime", "plum"]),
+            "price": (Field("tensor", "float32"), np.array([2, np.nan, 4], np.float32)),
+            "labels": (tags, [np.array(row, np.int64) for row in ([0, 1], [], [1])]),
+        }
+    )
+    assert figure.kind == "tables"
+    assert {"[red, ripe]", "median 3; 1 missing"} <= set(figure.texts)
+    counts = figure.texts[figure.texts.index("Classes in labels") + 2 :]
+    assert counts[:5] == ["red", "ripe", "train", "1", "2"]
+
+
+def test_each_clip_may_have_its_own_rate():
+    clips = Field("audio", "float32", (None,)), [np.ones(4000, np.float32)] * 2
+    rates = Field("tensor", "int32"), np.array([8000, 16000], np.int32)
+    assert {"0.5 s", "0.25 s"} <= set(Figure({"call": clips, "call_rate": rates}).texts)
+
+
 def test_a_translation_stands_beside_its_source():
     fields = {"de": (TEXT, ["Guten Tag"]), "en": (TEXT, ["Good day"])}
     figure = Figure(fields, about={"supervised_keys": ["en", "de"]})
@@ -223,7 +253,9 @@ def test_a_table_has_rows_and_distributions():
         }
     )
     assert figure.kind == "tables"
-    assert {"Rome", "size[2]", "8.5", "nan", "median 9", "2 distinct"} <= set(figure.texts)
+    assert {"Rome", "size[2]", "8.5", "nan", "median 9; 1 missing", "2 distinct"} <= set(
+        figure.texts
+    )
 
 
 def test_an_episode_has_frames_signals_and_its_instruction():

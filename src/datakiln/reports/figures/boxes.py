@@ -83,7 +83,7 @@ def _legend(page: Page, box: Box, name: str, numbers: Array, subject: Subject) -
     """The mask's name, then its largest classes in their colours."""
     x = page.text(box.x, box.y + 3, name, SMALL, width=box.width).right + 8
     field = subject.schema[name]
-    if not field.class_names or field.depth:
+    if field.depth:
         return
     present, areas = np.unique(numbers[numbers > 0], return_counts=True)
     for label in present[np.argsort(-areas, kind="stable")]:

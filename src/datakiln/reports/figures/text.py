@@ -16,6 +16,8 @@ _MOST_CLASSES = 20
 _MOST_FIELDS = 6
 _PROSE = 60
 """Characters in a value, on average, from which a column of a table is rather a text."""
+_CELL = 20
+"""Characters, on average, up to which a text is rather a cell of a table."""
 _GUTTER = 170
 _READING_ORDER = {"title": 0, "context": 1, "question": 2, "answer": 4}
 _OTHER = 3
@@ -36,12 +38,15 @@ def _mean_lengths(subject: Subject) -> dict[str, float]:
 
 
 def suits(subject: Subject) -> bool:
-    """Among many columns of numbers, only long texts or a telling name make this no table."""
+    """Among several short cells or numbers, only long texts or a telling name make it no table."""
     lengths = _mean_lengths(subject)
     numbers = [c for c in tables.columns_of(subject) if subject.schema[c.name].kind != "text"]
     inputs = (subject.about.get("supervised_keys") or [])[:1]
+    cells = [c for c in numbers if subject.schema[c.name].role == "content"]
+    short = [name for name, length in lengths.items() if length <= _CELL]
+    is_table = len(numbers) >= 4 or (len(cells) + len(short) >= 3 and tables.suits(subject))
     return any(
-        len(numbers) < 4 or length > _PROSE or name in inputs or suggests(name, "prose")
+        not is_table or length > _PROSE or name in inputs or suggests(name, "prose")
         for name, length in lengths.items()
     )
 
