@@ -294,3 +294,19 @@ def test_clips_that_differ_or_are_damaged(table, project):
 def test_mistakes_name_their_cure(table, options, message):
     with pytest.raises(KilnError, match=message):
         table("a,b\n1,2\n", **options)
+
+
+def test_every_kind_of_value_is_the_same_in_every_format(table, project):
+    picture("deep.png", 300, mode="I;16")
+    picture("colour.png", (1, 2, 3))
+    kinds = ["float16", "int8", "uint8", "bool"]
+    columns = {kind: {"from": "label", "kind": kind} for kind in kinds}
+    columns |= {"label": "text", "deep": "mask", "colour": "mask"}
+    columns["grey"] = {"from": "deep", "kind": "image", "dtype": "uint16", "channels": 1}
+    formats = ["npz", "parquet", "tfds", "webdataset"]
+    table("label,deep,colour\n1,deep.png,colour.png\n", columns=columns, formats=formats)
+    for format in formats:
+        [record] = project.open("d", "train", format=format)
+        assert [(record[kind], record[kind].dtype) for kind in kinds] == [(1, k) for k in kinds]
+        corners = [record[name][0, 0].tolist() for name in ("deep", "grey", "colour")]
+        assert (record["label"], corners) == ("1", [[300], [300], [1, 2, 3]])

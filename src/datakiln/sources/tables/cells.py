@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 import json
 import math
 import re
@@ -49,6 +50,10 @@ class Request:
     """The options whose key a JSON object may lack, which gives an empty cell."""
     lists: frozenset[str] = frozenset()
     """The options whose values may be lists, which come as JSON."""
+
+    @functools.cached_property
+    def folded_names(self) -> list[str]:
+        return [fold(column) for column in self.columns.values() if isinstance(column, str)]
 
     @property
     def by_name(self) -> bool:
@@ -106,8 +111,8 @@ def _matches(names: Sequence[str], column: str | int) -> list[int]:
 
 def names_found(names: Sequence[str], request: Request) -> int:
     """How many of the columns that are requested by name a row holds."""
-    wanted = (column for column in request.columns.values() if isinstance(column, str))
-    return sum(bool(_matches(names, column)) for column in wanted)
+    held = {fold(name) for name in names if len(name) < 999}
+    return sum(name in held for name in request.folded_names)
 
 
 def locate(names: Sequence[str], request: Request, where: str = "") -> list[int]:
