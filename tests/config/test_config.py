@@ -39,7 +39,7 @@ datasets:
     source: sklearn
     name: iris
     formats: [webdatset]
-    holdout: {val: 1.5, sed: 1}
+    holdout: {val: 1.5, sed: 0}
     on_error: skipp
     resources: {thread: 2}
 """,

@@ -77,6 +77,7 @@ def test_an_installed_function_is_imported_as_usual(project):
         ("absent.py:f", "", "there is no file absent.py"),
         ("absent.inner:f", "", "there is no module absent"),
         ("p.py:recods", "def records(): pass", "did you mean records"),
+        ("p.py:f", "import os\nos.chdir('..')", "changes the working directory"),
         ("p.py:f", "f = 3", "is of type int"),
         ("p.py:f", "\ndef f(:", r"SyntaxError: .*\n    p.py, line 2: def f\(:"),
         ("p.py:f", "import sys\nsys.exit(2)", "SystemExit: 2\n    p.py, line 2"),

@@ -239,10 +239,12 @@ def test_yolo_as_other_tools_write_it(project):
 
 def test_voc_with_xml_files_beside_the_images(project):
     expected = [record["objects/bbox"].tolist() for record in built(project, train("voc"))[0]]
+    replace("set/Annotations/train2.xml", "stop sign", " stop\u00a0sign")()
     Path("flat").mkdir()
     for file in [*Path("set").rglob("*.png"), *Path("set").rglob("*.xml")]:
         file.rename(f"flat/{file.name}")
     data, _ = built(project, {"source": "voc", "path": {"train": "flat"}})
+    assert data.schema["objects/label"].class_names == tuple(CLASSES)
     assert [record["objects/bbox"].tolist() for record in data] == expected
 
 
@@ -253,6 +255,8 @@ def test_voc_with_xml_files_beside_the_images(project):
         ("coco", put(COCO_FILE, "[]"), "not of results"),
         ("coco", put(COCO_FILE, "[" * 200_000), "nested too deeply"),
         ("coco", replace(COCO_FILE, '"file_name"', '"name"'), r"images\[0\] needs"),
+        ("coco", replace(COCO_FILE, "kite", ""), "'' is no name for a class"),
+        ("voc", put("set/ImageSets/Main/train.txt", ""), "train has no usable samples"),
         ("coco", COCO_FILE.unlink, "there is no file"),
         ("yolo", replace("set/data.yaml", "2: stop", "3: stop"), "with no gap"),
         ("yolo", replace("set/data.yaml", "2: stop", "1: stop"), "given twice"),

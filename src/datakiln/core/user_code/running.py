@@ -35,6 +35,8 @@ class UserFunction:
         try:
             with self._in_place():
                 found: Any = importlib.import_module(code.module)
+        except KilnError:
+            raise
         except USER_ERRORS as error:
             raise KilnError(f"{self.name} cannot be imported: {explain(error)}") from None
         for part in reference.rpartition(":")[2].split("."):
@@ -56,6 +58,7 @@ class UserFunction:
 
     @contextlib.contextmanager
     def _in_place(self) -> Iterator[None]:
+        folder = os.getcwd()
         others = _take_modules(self._tops)
         sys.modules.update(self._modules)
         place = sys.meta_path.index(PathFinder)
@@ -70,6 +73,9 @@ class UserFunction:
             self._tops |= self._finder.tops
             self._modules = _take_modules(self._tops)
             sys.modules.update(others)
+            if os.getcwd() != folder:  # the job would write its output there
+                os.chdir(folder)
+                raise KilnError(f"{self.name} changes the working directory. Remove its `chdir`.")
 
 
 def _take_modules(tops: set[str]) -> dict[str, ModuleType]:

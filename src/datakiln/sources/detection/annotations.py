@@ -4,6 +4,7 @@ import array
 import dataclasses
 import hashlib
 import os
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -93,6 +94,14 @@ def read_text(path: str, most_bytes: int) -> str:
     if "\0" in text:
         raise KilnError(f"{path} is not text. Is it the right file?")
     return text
+
+
+def class_name(given: object) -> str:
+    """One spelling for names that look alike. Raises ValueError if it is no name."""
+    name = " ".join(unicodedata.normalize("NFC", str(given)).split())
+    if not name or any(unicodedata.category(each) in ("Cc", "Cs") for each in name):
+        raise ValueError(f"{name[:60]!r} is no name for a class")
+    return name
 
 
 def note(scan: Scan, noun: str, what: str, names: Sequence[str]) -> None:

@@ -14,21 +14,25 @@ from datakiln.core.schema import Batch, Schema
 from datakiln.core.system.walk import locate
 from datakiln.core.work import Work
 from datakiln.sources.base import Scan, Source
-from datakiln.sources.detection.annotations import Annotations, Frame, unpack_objects
+from datakiln.sources.detection.annotations import Annotations, Frame, class_name, unpack_objects
 from datakiln.sources.images.files import mean_size
 
 BACKGROUND = (255, 255, 255)
 
 
 def _each_once(names: list[str | int]) -> list[str | int]:
-    if len(set(map(str, names))) < len(names):
+    if len(set(map(class_name, names))) < len(names):
         raise ValueError("a class is named twice: remove one")
-    return [str(name) for name in names]
+    return [class_name(name) for name in names]
 
 
 ClassNames = Annotated[
     list[str | int], pydantic.Field(min_length=1), pydantic.AfterValidator(_each_once)
 ]
+
+
+def extent_of(paths: list[str]) -> tuple[int, int]:
+    return len(paths), len(paths) * mean_size(paths)
 
 
 class Detection(Source):
@@ -65,21 +69,20 @@ class Detection(Source):
         """The folder at which a split's `path` values start."""
 
     @abc.abstractmethod
-    def image_files(self, split: str, folders: Folders) -> list[str]:
-        """For the estimate. It need not be exact."""
+    def extent(self, split: str, folders: Folders) -> tuple[int, int]:
+        """Roughly how many images a split has, and how many bytes they take."""
 
     @abc.abstractmethod
     def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
         """Each split's annotations, and the class names."""
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
-        paths = self.image_files(split, folders)
-        size = len(paths) * mean_size(paths)
+        count, size = self.extent(split, folders)
         return Estimate(
-            len(paths),
-            scan_seconds=0.5 + len(paths) * 250e-6,
-            load_seconds=len(paths) * 100e-6 + size / 60e6,
-            memory_mb=600 + len(paths) // 80,
+            count,
+            scan_seconds=0.5 + count * 250e-6,
+            load_seconds=count * 100e-6 + size / 60e6,
+            memory_mb=600 + count // 80,
             stored_bytes=size,
             decoded_bytes=size,
         )

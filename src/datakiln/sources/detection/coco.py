@@ -14,8 +14,10 @@ from datakiln.core.system.inputs import hash_file
 from datakiln.core.system.parallel import process_map
 from datakiln.sources.base import Layout, Scan
 from datakiln.sources.detection.annotations import Annotations, note
-from datakiln.sources.detection.base import ClassNames, Detection
+from datakiln.sources.detection.base import ClassNames, Detection, extent_of
 from datakiln.sources.images import files
+
+_USUAL_BYTES = 160_000
 
 
 class Coco(Detection):
@@ -88,9 +90,13 @@ class Coco(Detection):
                 paths |= {f"{split}/{name}": path for name, path in found.files.items()}
         return paths
 
-    def image_files(self, split: str, folders: Folders) -> list[str]:
-        found = self._listings.get(self._owner(split))
-        return list(found.files.values()) if found else []
+    def extent(self, split: str, folders: Folders) -> tuple[int, int]:
+        root = self._roots[split]
+        if archive := archive_of(root):
+            size = os.path.getsize(archive)
+            return size // _USUAL_BYTES + 1, size
+        found = self._listings.get(self._owner(split)) or files.find(root, folders)
+        return extent_of(list(found.files.values()))
 
     def _images(self, split: str, scan: Scan) -> dict[str, tuple[str, str]]:
         """The path and the digest of each file in a split's folder."""

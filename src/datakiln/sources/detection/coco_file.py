@@ -11,7 +11,7 @@ from typing import Any
 from datakiln.core.errors import KilnError, some
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.base import Scan
-from datakiln.sources.detection.annotations import Annotations, Entry, read_hashed
+from datakiln.sources.detection.annotations import Annotations, Entry, class_name, read_hashed
 
 _MOST_BYTES = 8 * 10**9
 _CROWD = {None: 0, 0: 0, 1: 1, "0": 0, "1": 1}
@@ -52,7 +52,11 @@ class CocoReader:
         ordered = sorted(entries, key=lambda entry: (isinstance(entry["id"], str), entry["id"]))
         names: dict[Any, str] = {}
         for entry in ordered:
-            if names.setdefault(entry["id"], entry["name"]) != entry["name"]:
+            try:
+                name = class_name(entry["name"])
+            except ValueError as error:
+                raise KilnError(f"{file}: {error}. Correct the category.") from None
+            if names.setdefault(entry["id"], name) != name:
                 raise KilnError(f"{file} gives two categories the id {entry['id']!r}. Change one.")
         if twice := [name for name, n in collections.Counter(names.values()).items() if n > 1]:
             self._scan.warn(f"categories of {file} with one name are one class: {some(twice)}")

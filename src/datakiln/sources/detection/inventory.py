@@ -37,7 +37,7 @@ def hand_over(
     schema = _schema(list(splits.values()), names)
     for part in parts:
         part.add(schema, frame, is_certain=boxes_on is not None)
-    if not names and not any(found.bad or found.orphans for found in splits.values()):
+    if not names and all(found.images and not found.bad for found in splits.values()):
         raise KilnError("the annotations name no class. For images alone, use `source: images`.")
 
 

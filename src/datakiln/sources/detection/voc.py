@@ -11,7 +11,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.sources.base import Layout, Scan
 from datakiln.sources.detection.annotations import Annotations, note
-from datakiln.sources.detection.base import ClassNames, Detection
+from datakiln.sources.detection.base import ClassNames, Detection, extent_of
 from datakiln.sources.detection.voc_files import LISTS, VocFolder
 
 
@@ -83,11 +83,11 @@ class Voc(Detection):
                     raise KilnError(f"there is no {paths[f'{split} list']}. Check `splits`.")
         return paths
 
-    def image_files(self, split: str, folders: Folders) -> list[str]:
+    def extent(self, split: str, folders: Folders) -> tuple[int, int]:
         found = self._folders.get(split) or VocFolder(self.root(split, folders), split, folders)
         paths = [found.paths[names[0]] for names in found.images.values()]
         sharing = sum(other is found for other in self._folders.values())
-        return paths[:: max(sharing, 1)]
+        return extent_of(paths[:: max(sharing, 1)])
 
     def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
         from datakiln.sources.detection.voc_xml import VocReader

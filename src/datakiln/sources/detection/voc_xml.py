@@ -10,7 +10,7 @@ import numpy as np
 
 from datakiln.core.errors import some
 from datakiln.sources.base import Scan
-from datakiln.sources.detection.annotations import Annotations, Entry, read_hashed
+from datakiln.sources.detection.annotations import Annotations, Entry, class_name, read_hashed
 from datakiln.sources.detection.voc_files import VocFolder
 
 _MOST_BYTES = 100 * 10**6
@@ -60,9 +60,7 @@ class VocReader:
         return root
 
     def _object(self, element: ElementTree.Element) -> list[float]:
-        name = _text(element, "name")
-        if not name:
-            raise ValueError("an <object> has no <name>")
+        name = class_name(_text(element, "name"))
         if self._is_closed and name not in self._classes:
             raise ValueError(f"the class {name[:60]!r} is not in `class_names`")
         boxes = element.findall("bndbox")

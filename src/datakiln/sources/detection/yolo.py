@@ -12,7 +12,7 @@ from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.core.system.walk import printable
 from datakiln.sources.base import Layout, Scan
 from datakiln.sources.detection.annotations import Annotations, Entry, note, read_hashed
-from datakiln.sources.detection.base import Detection
+from datakiln.sources.detection.base import Detection, extent_of
 from datakiln.sources.detection.yolo_files import DataFile, SplitFiles
 
 _MOST_BYTES = 100 * 10**6
@@ -55,9 +55,9 @@ class Yolo(Detection):
             paths |= {f"/{name}": os.path.join(self._data.root, name) for name in found.all()}
         return {printable(name): path for name, path in paths.items()}
 
-    def image_files(self, split: str, folders: Folders) -> list[str]:
+    def extent(self, split: str, folders: Folders) -> tuple[int, int]:
         found = self._listings.get(split) or self._data.files(split, folders)
-        return [os.path.join(self._data.root, name) for name in found.images]
+        return extent_of([os.path.join(self._data.root, name) for name in found.images])
 
     def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
         if not any(any(found.images.values()) for found in self._listings.values()):

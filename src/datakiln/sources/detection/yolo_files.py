@@ -12,7 +12,7 @@ from datakiln.core.options import Folders
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.core.system.walk import printable, walk
 from datakiln.core.system.yaml_limits import MOST_BYTES, check_limits
-from datakiln.sources.detection.annotations import read_text
+from datakiln.sources.detection.annotations import class_name, read_text
 from datakiln.sources.images import files
 
 _SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
@@ -76,7 +76,10 @@ class DataFile:
             )
         if given.get("nc", str(len(names))) != str(len(names)):
             raise KilnError(f"{self._path}: `names` has {len(names)} classes. Make `nc` agree.")
-        return names
+        try:
+            return [class_name(name) for name in names]
+        except ValueError as error:
+            raise KilnError(f"{self._path}: {error}. Correct `names`.") from None
 
     def files(self, split: str, folders: Folders) -> SplitFiles:
         found = SplitFiles()

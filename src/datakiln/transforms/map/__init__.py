@@ -1,5 +1,6 @@
 """Adds or replaces fields with a user's function."""
 
+import contextlib
 from collections.abc import Mapping
 
 import pydantic
@@ -37,10 +38,11 @@ class Map(CallsUser, Transform):
 
     def learn(self, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Schema]:
         from datakiln.transforms.map.calling import Calls
-        from datakiln.transforms.map.merging import learn_schema, merge
+        from datakiln.transforms.map.merging import learn_schema, merge, without_unchanged_files
 
         calls = Calls(self.loaded, self.args, self.batch, batch, schema)
-        results = list(calls.results())
+        with contextlib.closing(calls.results()) as found:
+            results = without_unchanged_files(calls, found)
         after = learn_schema(calls, results, options_of(self.fields))
         return merge(calls, results, after, work), after
 
@@ -49,7 +51,8 @@ class Map(CallsUser, Transform):
         from datakiln.transforms.map.merging import merge
 
         calls = Calls(self.loaded, self.args, self.batch, batch, schema)
-        return merge(calls, calls.results(), work.after, work)
+        with contextlib.closing(calls.results()) as results:
+            return merge(calls, results, work.after, work)
 
     def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
         from datakiln.transforms.map.merging import renumbered

@@ -1,7 +1,7 @@
 """Calls a map's function on one batch."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,8 @@ class Calls:
         self.bad: dict[int, str] = {}
         """Why some rows have no result."""
 
-    def results(self) -> Iterator[Result]:
+    def results(self) -> Generator[Result, None, None]:
+        """Close it, since the user's modules stay imported until it ends."""
         waiting = records(self.batch, self.schema, self.bad)
         with self._function.running() as function:
             if self._size is None:

@@ -40,24 +40,50 @@ def learn_schema(
             advice = suggest(name, [*returned, *calls.schema])
             raise KilnError(f"`fields` names {name}, which {calls.name} does not give: {advice}")
         values = [result[name] for _, result in results if name in result]
+        sizes: set[tuple[int, ...]] = set()
         if before:
-            old = [_old(calls, name, row) for row, _ in results]
-            values = [found.get(name, was) for (_, found), was in zip(results, old, strict=True)]
-            if name not in given and all(map(_same, values, old)):
+            values, sizes, is_same = _compared(calls, name, results)
+            if is_same and name not in given:
                 continue
         try:
             field = learn_field(name, values, given.get(name), "derived", before)
         except BadField as error:
             raise calls.refusal(results[0][0], error) from None
         if before and not (name in given and given[name].shape is not None):
-            field = _as_loose_as(before, field, old)
+            field = _as_loose_as(before, field, sizes)
         after[name] = field
     return after
 
 
-def _as_loose_as(before: Field, field: Field, old: list[Any]) -> Field:
+def _compared(
+    calls: Calls, name: str, results: Sequence[Result]
+) -> tuple[list[Any], set[tuple[int, ...]], bool]:
+    """A replaced field's values from now on, the shapes of its old ones, and if none changed."""
+    values, sizes, is_same = [], set(), True
+    for row, result in results:
+        old = _old(calls, name, row)
+        is_same = is_same and _same(result.get(name, old), old)
+        if isinstance(old, np.ndarray):
+            sizes.add(old.shape)
+            old = np.broadcast_to(np.zeros((), old.dtype), old.shape)  # only its form counts
+        values.append(result.get(name, old))
+    return values, sizes, is_same
+
+
+def without_unchanged_files(calls: Calls, results: Iterable[Result]) -> list[Result]:
+    """So that a function which returns its whole record does not fill the memory with pixels."""
+    packed = {name for name, field in calls.schema.items() if field.encoding}
+    kept = []
+    for row, result in results:
+        for name in packed & result.keys():
+            if _same(result[name], _old(calls, name, row)):
+                del result[name]
+        kept.append((row, result))
+    return kept
+
+
+def _as_loose_as(before: Field, field: Field, sizes: set[tuple[int, ...]]) -> Field:
     """Where sizes may differ but the first inputs agree, results that agree prove nothing."""
-    sizes = {value.shape for value in old if isinstance(value, np.ndarray)}
     if len(sizes) > 1 or len(before.shape) != len(field.shape):
         return field
     shape = tuple(was and size for was, size in zip(before.shape, field.shape, strict=True))
