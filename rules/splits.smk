@@ -47,7 +47,7 @@ rule write_shards:
         scan=sharding.input("scan"),
         first_format=sharding.input("first_format"),
     output:
-        RESULTS / "{dataset}/.work/write_shards/{split}.{format}.{range}.done",
+        touch(RESULTS / "{dataset}/.work/write_shards/{split}.{format}.{range}.done"),
     log:
         LOGS / "write_shards/{dataset}/{split}.{format}.{range}.log",
     wildcard_constraints:

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from datakiln.core.system.locks import Locks
 from tests.tools.faults import Rebuild
 from tests.tools.project import ROOT, tree
 from tests.tools.samples import notes, write_notes
@@ -86,3 +87,17 @@ def test_after_a_failure_only_the_missing_ranges_are_written(project):
         "write_shards: notes/train as webdataset, range 3 of 3",
     ]
     assert len(project.open("notes")) == 30
+
+
+def test_a_range_that_an_orphaned_job_finished_is_no_obstacle(project):
+    write_notes(project.root / "notes.csv")
+    project.configure(datasets={"notes": notes(shard_size=10, resources={"jobs": 2})})
+    with Locks(project.results).hold("write_shards: notes/train as npz, range 2 of 2"):
+        first = subprocess.Popen(project.command("notes_train"), stderr=subprocess.PIPE, text=True)
+        while "waiting for another job" not in first.stderr.readline():
+            assert first.poll() is None
+        first.kill()
+    first.communicate()  # until its jobs have ended too
+    outcome = project.snakemake("notes_train")
+    assert outcome.ok, outcome.output
+    assert len(project.open("notes")) == 40

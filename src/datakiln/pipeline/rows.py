@@ -1,7 +1,8 @@
 """What can be told of scanned rows without loading them."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -53,10 +54,26 @@ def row_digests(spool: Spool, rows: Array, names: Sequence[str]) -> list[bytes]:
     """Sixteen bytes for each row, which are equal where these columns are."""
     digests = []
     for run in runs(stored_sizes(spool, rows)):
-        for values in zip(*(spool.raw(name, rows[run]) for name in names), strict=True):
-            framed = b"".join([len(value).to_bytes(8) + value for value in values])
-            digests.append(hashlib.sha256(framed).digest()[:16])
+        parts = []
+        for are_arrays, some in itertools.groupby(names, spool.holds_arrays):
+            if are_arrays:
+                parts.append(_framed_arrays(spool, rows[run], some))
+            else:
+                parts += [[len(v).to_bytes(8) + v for v in spool.raw(n, rows[run])] for n in some]
+        digests += [hashlib.sha256(b"".join(row)).digest()[:16] for row in zip(*parts, strict=True)]
     return digests
+
+
+def _framed_arrays(spool: Spool, rows: Array, names: Iterable[str]) -> list[bytes]:
+    """Each row's values, each after its length, as for other columns but all at once."""
+    blocks = []
+    for name in names:
+        values = (
+            np.ascontiguousarray(spool.column(name, rows)).reshape(len(rows), -1).view(np.uint8)
+        )
+        length = np.frombuffer(values.shape[1].to_bytes(8), np.uint8)
+        blocks += [np.broadcast_to(length, (len(rows), 8)), values]
+    return [row.tobytes() for row in np.concatenate(blocks, axis=1)]
 
 
 def row_fingerprints(spool: Spool, rows: Array, but: Collection[str]) -> Array:

@@ -5,7 +5,7 @@ import itertools
 import os
 import struct
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ class SpoolWriter:
         folder.mkdir(parents=True)
         self.folder = folder
         self._columns: dict[str, Json] = {}
-        self._files: dict[str, BinaryIO] = {}
         self.rows = 0
 
     def add(self, batch: Batch) -> None:
@@ -48,25 +47,21 @@ class SpoolWriter:
         self.rows += rows
 
     def _write(self, name: str, data: bytes) -> None:
-        if name not in self._files:
-            self._files[name] = (self.folder / name).open("w+b")
-        self._files[name].write(data)
+        """No file stays open, since a wide table has more columns than a process may have files."""
+        with (self.folder / name).open("ab") as file:
+            file.write(data)
 
     def replace(self, name: str, change: Any) -> None:
         """Pass a whole array column through a function."""
         if layout := self._columns.get(name):
-            file = self._files[layout["file"]]
-            file.seek(0)
-            changed = change(np.frombuffer(file.read(), layout["dtype"]))
-            file.seek(0)
-            file.write(changed.astype(layout["dtype"]).tobytes())
+            file = self.folder / layout["file"]
+            change(np.fromfile(file, layout["dtype"])).astype(layout["dtype"]).tofile(file)
 
     def close(self) -> Json:
         """Finish the files, and give what `Spool` needs to read them."""
-        for file in self._files.values():
-            file.flush()
-            os.fsync(file.fileno())
-            file.close()
+        for path in self.folder.iterdir():
+            with path.open("ab") as file:
+                os.fsync(file.fileno())
         return {"rows": self.rows, "columns": self._columns}
 
 
@@ -80,6 +75,9 @@ class Spool:
     @property
     def names(self) -> list[str]:
         return list(self._columns)
+
+    def holds_arrays(self, name: str) -> bool:
+        return bool(self._columns[name]["type"] == "array")
 
     def holds_text(self, name: str) -> bool:
         return bool(self._columns[name]["type"] == "str")

@@ -25,6 +25,8 @@ class Loader:
                 f"A loader needs tokens, and this dataset has {some(list(dataset.schema))}. "
                 "Add `tokenize` to its config and build it again."
             )
+        if not dataset.schema["input_ids"].fixed:
+            raise KilnError("A loader needs tokens of one length. Set `tokenize.padding: true`.")
         self.dataset = dataset
         self.batch_size: int = int(batch_size)
 
