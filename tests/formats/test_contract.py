@@ -16,6 +16,7 @@ from datakiln.core.encodings.image import encode_png
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.formats import KEY, as_written, get_format
 from tests.tools.compare import assert_same
+from tests.tools.pictures import encoded
 
 FIELDS = {
     "image": Field("image", "uint8", (3, 2, 3)),
@@ -48,6 +49,7 @@ MORE_FIELDS = {
     "grey and alpha": Field("image", "uint8", (None, None, 2), encoding="image"),
     "album": Field("image", "uint8", (None, None, 3), depth=1, encoding="image"),
     "frames": Field("video", "uint8", (2, 2, 3), depth=1),
+    "webp": Field("image", "uint8", (2, 3, 3), encoding="image", meta={"file_format": "webp"}),
     "wide": Field("image", "uint16", (None, None, 3), encoding="wide_png"),
 }
 
@@ -64,7 +66,10 @@ def values(field):
         shape = st.tuples(*(st.just(n) if n else st.integers(least, 3) for n in field.shape))
         dtype = "uint8" if field.encoding else field.dtype
         leaf = arrays.arrays(dtype, shape).map(lambda array: array[()])
-    leaf = leaf.map(encode_png) if field.encoding else leaf
+    if field.encoding:
+        leaf = leaf.map(
+            lambda pixels: encoded(pixels, "WEBP") if field.meta else encode_png(pixels)
+        )
     for _ in range(field.depth):
         leaf = st.lists(leaf, max_size=2)
     return leaf

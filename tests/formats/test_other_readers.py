@@ -13,6 +13,7 @@ from datakiln.core import discovery
 from datakiln.core.encodings import decode_batch
 from datakiln.core.schema import Field
 from datakiln.formats import get_format
+from datakiln.formats.tfds import declare
 from tests.formats.test_versions import SCHEMA, batch
 from tests.tools.pictures import encoded, picture, save
 from tests.tools.project import Project
@@ -209,12 +210,36 @@ def test_the_schema_names_an_image_s_member(tmp_path, options, member):
         assert archive.getnames() == [f"000000.{member}"]
 
 
-def test_hugging_face_reads_every_kind_of_field_from_parquet(hugging_face, tmp_path):
+@pytest.mark.parametrize("format", ["parquet", "webdataset"])
+def test_hugging_face_reads_every_kind_of_field(hugging_face, tmp_path, format):
     def values(value):
         if isinstance(value, Image.Image):
             return np.atleast_3d(value).tolist()
         return [values(each) for each in value] if isinstance(value, list) else plain(value)
 
-    write_shard("parquet", SCHEMA, rows := batch(range(7)), tmp_path)
-    found = [{k: values(v) for k, v in row.items()} for row in hugging_face(tmp_path)["train"]]
-    assert found == rows_of(decode_batch(rows, SCHEMA))
+    def field_of(key):
+        usual = {"ppm": "image", "cls": "label", "txt": "text", "Text_6.txt": "Text"}
+        stem = key.rpartition(".")[0].replace(".", "/").replace("mean_", "mean ")
+        return key if format == "parquet" else usual.get(key, stem)
+
+    write_shard(format, SCHEMA, rows := batch(range(7)), tmp_path)
+    expected = rows_of(decode_batch(rows, SCHEMA))
+    for theirs, ours in zip(hugging_face(tmp_path)["train"], expected, strict=True):
+        found = {field_of(key): values(value) for key, value in theirs.items() if key[:2] != "__"}
+        if format == "webdataset":  # where a list of arrays comes as the parts of an npz file
+            assert found.pop("ragged")["value.data"] == [*itertools.chain(*ours.pop("ragged"))]
+            assert len(found.pop("video")["value.offsets"]) == len(ours.pop("video")) + 1
+        assert found == ours
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_tfds_gives_the_pixels_of_webp(tmp_path, mode):
+    import tensorflow as tf
+
+    shape, meta = (None, None, len(mode)), {"file_format": "webp"}
+    schema = {"image": Field("image", "uint8", shape, encoding="image", meta=meta)}
+    rows = {"image": [encoded(Image.fromarray(picture()).convert(mode), "WEBP")]}
+    features = real_tfds().features.FeatureConnector.from_json(declare.features_spec(schema))
+    payloads = tf.data.TFRecordDataset(str(write_shard("tfds", schema, rows, tmp_path)))
+    found = [flat(features.deserialize_example(payload)) for payload in payloads]
+    assert found == rows_of(decode_batch(rows, schema))

@@ -22,7 +22,7 @@ from datakiln.formats.tfds.serialise import encode_examples
 
 TFDS_VERSION = "1.0.0"
 _FILES = ("image", "wide_png")
-"""The encodings whose values are image files, which are stored as they are."""
+"""The encodings whose values are image files."""
 _RESERVED_SPLITS = {"all": "all_samples"}
 _CHUNK_BYTES = 4 << 20
 """Decoded at a time: little enough to stay in the processor's cache while it is packed."""
@@ -50,8 +50,7 @@ class Tfds(Format):
         return bool(re.fullmatch(rf"{re.escape(_shard_prefix(place))}\d+-of-\d+", file_name))
 
     def gives_back(self, field: Field) -> bool:
-        as_file = field.encoding in _FILES and declare.stored_as_image(field)
-        return field.encoding is None or as_file
+        return field.encoding is None or _keeps_files(field)
 
     def write(
         self,
@@ -112,13 +111,19 @@ class _Reader:
         return self._offsets[row]
 
 
+def _keeps_files(field: Field) -> bool:
+    """TFDS cannot decode WebP, so those pixels are stored as PNG."""
+    usual = field.encoding in _FILES and field.meta.get("file_format") != "webp"
+    return usual and declare.stored_as_image(field)
+
+
 def _storable(column: Column, field: Field) -> Column:
     """Pictures as files, and all else decoded."""
     if not declare.stored_as_image(field):
         return decode_column(column, field)
     from datakiln.core.encodings.image import encode_png
 
-    if field.encoding not in (None, *_FILES):
+    if field.encoding and not _keeps_files(field):
         column = decode_column(column, field)
     return columns.map_leaves(
         lambda leaf: leaf if isinstance(leaf, bytes) else encode_png(leaf), column, field.depth
