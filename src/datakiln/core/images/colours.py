@@ -9,8 +9,6 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.images.form import Colour, Form
 from datakiln.core.schema import Array
 
-__all__ = ["Colour", "convert", "convert_deep", "has_fixed_range", "span_of"]
-
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
