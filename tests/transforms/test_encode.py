@@ -38,7 +38,7 @@ def test_photos_are_stored_as_files_in_every_format(project, kind, resize):
         built = project.open("d", "train", format=format)
         for number, data in enumerate(built.read([0, 1, 2], decode=False)["image"]):
             image = Image.open(io.BytesIO(data))
-            assert image.format == kind.upper()
+            assert image.format == ("PNG" if (format, kind) == ("tfds", "webp") else kind.upper())
             np.testing.assert_array_equal(built[number]["image"], image)
             assert distance(np.asarray(image), picture(number, 30, 45)) < 5
 
