@@ -106,7 +106,7 @@ def layout(count: int, edges: Array) -> Array:
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1  # or separate parts would overlap
     # A spiral has no symmetry for the points to be caught in.
     turns = np.arange(count)
-    points = np.sqrt(turns + 1)[:, None] * np.column_stack(
+    points: Array = np.sqrt(turns + 1)[:, None] * np.column_stack(
         [np.cos(2.4 * turns), np.sin(2.4 * turns)]
     )
     # Equal weights untangle the whole. Then near pairs count most, which evens out the edges.
@@ -116,4 +116,6 @@ def layout(count: int, edges: Array) -> Array:
             x, y = points.T
             pushes = weights * hops / np.sqrt((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2 + 1e-12)
             points = settle @ (pushes.sum(axis=1, keepdims=True) * points - pushes @ points)
-    return points[:, np.argsort(-np.ptp(points, axis=0), kind="stable")]  # panels are wide
+    return (
+        points if np.ptp(points[:, 0]) >= np.ptp(points[:, 1]) else points[:, ::-1]
+    )  # panels are wide

@@ -83,7 +83,7 @@ class State:
     def colours(self, chosen: Array, shape: Shape, meaning: str) -> list[str]:
         """For each node: whether it is chosen, or else named by a hint, or else neither."""
         fills = [PLAIN] * self.nodes
-        for node in np.flatnonzero(chosen):
+        for node in np.flatnonzero(chosen).tolist():
             fills[node] = self.key.mark(shape, CHOSEN, meaning)
         for node in self.variables():
             if not chosen[node]:

@@ -25,7 +25,7 @@ _ARROWS = np.array(list(_MOVES))
 
 def paint(ink: str) -> Array:
     """A colour as uint8 RGB."""
-    return (255 * np.array(to_rgb(ink))).round().astype(np.uint8)
+    return np.array([round(255 * share) for share in to_rgb(ink)], np.uint8)
 
 
 def table(
