@@ -227,7 +227,7 @@ def test_nothing_is_opened_when_nothing_changed(project, monkeypatch):
     assert "in/a.png" in opened
 
 
-def test_each_photo_is_decoded_once_and_an_edit_decodes_one_shard(project, monkeypatch):
+def test_each_photo_is_decoded_once_and_an_edit_decodes_only_that_one(project, monkeypatch):
     fill("in", *(f"{number}.jpg" for number in range(6)))
     calls, real = [], jpeg.simplejpeg.decode_jpeg
     monkeypatch.setattr(
@@ -237,7 +237,7 @@ def test_each_photo_is_decoded_once_and_an_edit_decodes_one_shard(project, monke
     assert len(calls) == 6
     save("in/3.jpg", picture(77))
     build(project, resize={"size": 8}, shard_size=2)
-    assert len(calls) == 8
+    assert len(calls) == 7
 
 
 def test_a_file_that_changes_after_the_scan_is_not_packed(project, monkeypatch):
