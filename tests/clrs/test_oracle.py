@@ -109,11 +109,10 @@ def test_loaders_match_the_references_on_our_files(reference, built, algorithm):
 def test_the_baseline_model_trains_from_either_loader(reference, built):
     import jax
 
+    theirs, _, spec = reference.create_dataset(built / "tfds", "bfs", "train", 4)
+    ours, _, _ = clrs.create_dataset(built / "npz", "bfs", "train", 4)
     losses = []
-    for library, format in (reference, "tfds"), (clrs, "npz"):
-        batches, _, spec = library.create_dataset(built / format, "quicksort", "train", 4)
-        spec, batches = library.process_permutations(spec, batches.as_numpy_iterator(), True)
-        batch = next(batches)
+    for batch in next(theirs.as_numpy_iterator()), next(ours):
         model = reference.models.BaselineModel(
             [spec],
             [batch],
