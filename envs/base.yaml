@@ -12,7 +12,6 @@ dependencies:
   - humanize>=4.10
   - tenacity>=9
   - tqdm>=4.66
-  - networkx>=3.3
   - scipy>=1.13
   - requests>=2.32
   - fsspec>=2024.6

@@ -88,6 +88,12 @@ def test_the_manuals_config_gives_its_example_and_the_audit_finds_the_repeats(pr
     ]
 
 
+def test_tokenize_takes_the_question(project):
+    (project.root / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nbfs\n:\ns")
+    configure(project, tokenize={"tokenizer": "vocab.txt", "max_length": 5}).build("d_train")
+    assert project.open("d")[0]["input_ids"].tolist() == [2, 4, 5, 6, 3]
+
+
 def test_decimals_are_in_the_recipe(project):
     configure(project, algorithms="minimum").build("d_train")
     assert "0.548 " in project.open("d")[0]["question"]

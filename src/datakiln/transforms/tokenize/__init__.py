@@ -123,7 +123,7 @@ class Tokenize(Transform):
 
 
 def _text_fields(schema: Schema) -> list[str]:
-    """`text` with any `text_pair`, or else the only field of text."""
+    """`text` with any `text_pair`, or else the only text, or the only one that is content."""
     texts = [
         name
         for name, field in schema.items()
@@ -131,6 +131,7 @@ def _text_fields(schema: Schema) -> list[str]:
     ]
     if "text" in texts:
         return [name for name in ("text", "text_pair") if name in texts]
+    texts = [name for name in texts if schema[name].role == "content"] or texts
     if len(texts) == 1:
         return texts
     if texts:
