@@ -65,16 +65,13 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     for what, pictures in (("garments", garments), ("photographs", photo_crops(600))):
         pairs = planted.plant_images(scratch / what / "in", pictures, 100)
         yield from _options(scratch / what, what, "images", pairs)
-    images = images[: 5000 if quick else 40_000]
+    images = images[: 5000 if quick else 30_000]
     noise = np.random.RandomState(0).randint(4, size=images.shape, dtype=np.uint8)
     noisy = images[0].clip(0, 250) + noise
     yield from _growth("images", Field("image", "uint8", (28, 28)), list(images), list(noisy))
     if table := os.environ.get("DATAKILN_TEXT_CSV"):
         yield from _sentences(scratch, Path(table).resolve())
-    clrs = {"source": "clrs", "algorithms": ["bfs"] if quick else "all"}
-    usage, _ = _audit(_build(scratch / "clrs", clrs, "train", "val", "test"))
-    yield Result("audit of CLRS-30 as npz", _cost(usage))
-    yield from _report(scratch / "fashion", 60 if quick else 200)
+    yield from _report(scratch / "fashion", 60 if quick else 100)
 
 
 def _fashion_mnist(scratch: Path, root: Path) -> Iterator[Result]:
@@ -103,8 +100,7 @@ def _sentences(scratch: Path, table: Path) -> Iterator[Result]:
 
 def _options(folder: Path, what: str, source: str, pairs: dict[str, list]) -> Iterator[Result]:
     datasets = {name: planted.planted_dataset("in", source, name) for name in planted.OPTIONS}
-    targets = (f"results/{name}/audit.json" for name in datasets)
-    snakemake(project(folder, {"datasets": datasets}), *targets)
+    snakemake(project(folder, {"datasets": datasets}), *datasets)
     titles = {"none": "no option", "together": "`copies: together`", "dedupe": "`dedupe: near`"}
     for name, title in titles.items():
         left = planted.left_across(folder / "results" / name, pairs)
