@@ -1,5 +1,5 @@
-# For every job but those that scan torchvision or prepare TFDS. Jobs get datakiln itself through
-# PYTHONPATH, so they always run the code that planned them.
+# For every job but those that read a source with an environment of its own. Jobs get datakiln
+# itself through PYTHONPATH, so they always run the code that planned them.
 channels:
   - conda-forge
 dependencies:
@@ -23,9 +23,14 @@ dependencies:
   - openpyxl>=3.1
   - pyarrow-core>=17
   - libparquet
+  - pillow-heif
+  - platformdirs>=4
+  - pysoundfile
   - s3fs
   - scikit-learn>=1.5
   - tokenizers>=0.21,<1
   - pip
   - pip:
       - simplejpeg>=1.8  # not on conda-forge
+      - datasketch>=2.0
+      - opencv-python-headless>=4.10  # conda-forge's brings all of FFmpeg

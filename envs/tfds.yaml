@@ -21,3 +21,5 @@ dependencies:
       - tensorflow
       - tensorflow-datasets>=4.9.10,<4.10
       - gdown>=7
+      - datasketch>=2.0
+      - simplejpeg>=1.8

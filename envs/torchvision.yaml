@@ -16,3 +16,6 @@ dependencies:
   - pytorch-cpu
   - scipy
   - torchvision
+  - pip
+  - pip:
+      - simplejpeg>=1.8

@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 
 import pytest
+import yaml
 
 from tests.tools.project import ROOT, Project, need, tree
 from tests.tools.samples import notes, write_notes
@@ -83,3 +85,13 @@ def test_jobs_run_in_their_conda_environment(project, tmp_path):
     assert f"{sys.executable} " not in outcome.output
     local.build()
     assert tree(project.results / "notes/webdataset") == tree(local.results / "notes/webdataset")
+
+
+def test_the_base_environment_lists_every_dependency_of_a_job():
+    def names(requirements):
+        return {re.match(r"[\w-]+", each)[0].replace("_", "-") for each in requirements}
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    *conda, pip = yaml.safe_load((ROOT / "envs/base.yaml").read_text())["dependencies"]
+    listed = {re.sub("-(base|core)$", "", name) for name in names([*conda, *pip["pip"]])}
+    assert names(project["dependencies"]) - listed == {"snakemake"}
