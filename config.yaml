@@ -38,6 +38,15 @@ datasets:
     holdout: {val: 0.25, seed: 0}
     formats: [parquet]
 
+  shapes:
+    source: python
+    function: examples/shapes.py:records
+    splits: [train, test]
+    args: {count: {train: 300, test: 60}}
+    steps:
+      - filter: examples/shapes.py:is_large
+      - map: examples/shapes.py:measure
+
   # These download something, so they are built only when named, as in `snakemake cifar10`.
 
   cifar10:

@@ -23,7 +23,6 @@ dependencies:
   - openpyxl>=3.1
   - pyarrow-core>=17
   - libparquet
-  - pillow-heif
   - platformdirs>=4
   - pysoundfile
   - s3fs
@@ -34,3 +33,4 @@ dependencies:
       - simplejpeg>=1.8  # not on conda-forge
       - datasketch>=2.0
       - opencv-python-headless>=4.10  # conda-forge's brings all of FFmpeg
+      - pillow-heif

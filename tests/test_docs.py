@@ -36,9 +36,12 @@ def test_the_config_reference_is_current():
 
 
 def test_the_readme_s_config_and_the_reading_examples_run(project):
-    (project.root / "examples").symlink_to(ROOT / "examples")
-    (project.root / "config.yaml").write_text(blocks(ROOT / "README.md", "yaml")[0])
-    project.build()
+    (project.root / "photos").mkdir()
+    for split in ("train", "test"):
+        (project.root / "photos" / split).symlink_to(ROOT / "examples/photos/classes")
+    digits = yaml.safe_load((ROOT / "config.yaml").read_text())["datasets"]["digits"]
+    shown = yaml.safe_load(blocks(ROOT / "README.md", "yaml")[0])["datasets"]
+    project.configure(datasets=shown | {"digits": digits}).build()
     names = {}
     for code in blocks(ROOT / "README.md", "python") + blocks(ROOT / "docs/formats.md", "python"):
         exec(code, names)
