@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 from pathlib import Path
+from unittest import mock
 from xml.dom import minidom
 
 import numpy as np
@@ -9,6 +11,7 @@ import yaml
 from PIL import Image, ImageOps
 
 from datakiln import KilnError
+from datakiln.core.images import jpeg
 from tests.test_docs import blocks
 from tests.tools.detection import CLASSES, scenes, write
 from tests.tools.pictures import encoded, save
@@ -216,6 +219,57 @@ def test_coco_s_splits_share_classes_by_name_and_may_lie_in_archives(project):
     assert "adds classes" in output
     project.build("d_val")
     assert sorted(project.open("d", "val")[3]["objects/label"]) == [0, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("layout", "kind", "path", "splits"),
+    [
+        ("yolo", "zip", "all.zip/data.yaml", "[train, val]"),
+        ("voc", "tar", "all.tar", "{train: train, val: val}"),
+    ],
+)
+def test_yolo_and_voc_in_an_archive_read_as_their_folders(project, layout, kind, path, splits):
+    def records(data):
+        return [{name: np.asarray(value).tolist() for name, value in r.items()} for r in data]
+
+    expected = records(built(project, write(layout, "set"))[0])
+    if layout == "yolo":  # a folder that exists here, and that the archive must not lead to
+        replace("set/data.yaml", "train:", f"path: {Path('set').resolve()}\ntrain:")()
+    shutil.make_archive("all", kind, ".", "set")
+    put(LABELS, "0 .5 .5 .1 .1")() if layout == "yolo" else replace(XML, "kite", "ball")()
+    dataset = {"source": layout, "path": path}
+    with pytest.raises(KilnError, match=re.escape(f"Write `splits: {splits}`")):
+        built(project, dataset)
+    dataset["splits"] = yaml.safe_load(splits)
+    assert records(built(project, dataset)[0]) == expected
+    assert project.build("d_train").jobs == []
+    shutil.make_archive("all", kind, ".", "set")
+    assert built(project, dataset)[0][1]["objects/label"].tolist() == [0]
+    assert expected[1]["objects/label"] == [1]
+
+
+def test_a_set_in_an_archive_is_named_as_the_config_names_it(project):
+    write("voc", "kit/2012", {"train": scenes("train")})
+    shutil.make_archive("voc", "tar", ".", "kit")
+    with pytest.raises(KilnError, match=r"Write `path: voc\.tar/2012`"):
+        built(project, {"source": "voc", "path": "voc.tar"})
+    assert len(built(project, {"source": "voc", "path": "voc.tar/2012"})[0]) == 6
+    train("yolo")
+    replace("set/data.yaml", "images/train", str(Path("set/images/train").resolve()))()
+    shutil.make_archive("yolo", "zip", "set")
+    with pytest.raises(KilnError, match=r"as in yolo\.zip/data\.yaml"):
+        built(project, {"source": "yolo", "path": "yolo.zip"})
+    with pytest.raises(KilnError, match="leads out of its archive"):
+        built(project, {"source": "yolo", "path": "yolo.zip/data.yaml"})
+
+
+def test_large_jpegs_are_decoded_at_a_smaller_scale(project):
+    dataset = write("coco", "set", {"train": scenes("train", scale=8)})
+    for file in Path("set").rglob("*.png"):
+        file.write_bytes(encoded(np.asarray(Image.open(file)), "JPEG"))
+    with mock.patch.object(jpeg, "decode", wraps=jpeg.decode) as decode:
+        built(project, dataset, resize={"shorter_side": 16})
+    assert {call.args[2:] for call in decode.call_args_list} == {(8,)}
 
 
 def test_yolo_as_other_tools_write_it(project):

@@ -11,13 +11,11 @@ from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import hash_file
-from datakiln.core.system.parallel import process_map
 from datakiln.sources.base import Layout, Scan
 from datakiln.sources.detection.annotations import Annotations, note
 from datakiln.sources.detection.base import ClassNames, Detection, extent_of
+from datakiln.sources.detection.packed import digests_of, member_of, packed_extent
 from datakiln.sources.images import files
-
-_USUAL_BYTES = 160_000
 
 
 class Coco(Detection):
@@ -74,7 +72,7 @@ class Coco(Detection):
     def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
         paths = {}
         for split, file in self._files.items():
-            paths[f"{split} annotations{_member(file)}"] = archive_of(file) or file
+            paths[f"{split} annotations{member_of(file)}"] = archive_of(file) or file
             if not os.path.isfile(archive_of(file) or file):
                 raise KilnError(
                     f"there is no file {file}. Check `annotations`: a relative path starts at "
@@ -82,7 +80,7 @@ class Coco(Detection):
                 )
             root = self._roots[split]
             if archive := archive_of(root):
-                paths[f"{split} images{_member(root)}"] = archive
+                paths[f"{split} images{member_of(root)}"] = archive
             elif os.path.isfile(root):
                 raise KilnError(f"{root} is a file. `path` takes the folder of the images.")
             elif self._owner(split) == split:
@@ -93,8 +91,7 @@ class Coco(Detection):
     def extent(self, split: str, folders: Folders) -> tuple[int, int]:
         root = self._roots[split]
         if archive := archive_of(root):
-            size = os.path.getsize(archive)
-            return size // _USUAL_BYTES + 1, size
+            return packed_extent(archive)
         found = self._listings.get(self._owner(split)) or files.find(root, folders)
         return extent_of(list(found.files.values()))
 
@@ -102,11 +99,11 @@ class Coco(Detection):
         """The path and the digest of each file in a split's folder."""
         if archive_of(self._roots[split]):
             paths = files.find(self.root(split, scan.folders), scan.folders).files
-            digests = list(process_map(hash_file, list(paths.values()), scan.threads))
+            digests = digests_of(paths, scan)
         else:
             paths = self._listings[split].files
-            digests = [scan.digests[f"{split}/{name}"] for name in paths]
-        return dict(zip(paths, zip(paths.values(), digests, strict=True), strict=True))
+            digests = {name: scan.digests[f"{split}/{name}"] for name in paths}
+        return {name: (path, digests[name]) for name, path in paths.items()}
 
     def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
         from datakiln.sources.detection.coco_file import CocoReader
@@ -129,12 +126,6 @@ class Coco(Detection):
         scan.describe(ignored={"not_annotated": len(unused)})
         note(scan, "image", "ignored as not in the annotations", unused)
         return splits, list(reader.classes)
-
-
-def _member(path: str) -> str:
-    """Where in an archive a path leads. Another place there is other data."""
-    archive = archive_of(path)
-    return f" {os.path.relpath(path, archive)}" if archive else ""
 
 
 SOURCE = Coco

@@ -3,7 +3,7 @@
 import collections
 import posixpath
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from xml.etree import ElementTree
 
 import numpy as np
@@ -22,8 +22,8 @@ _TRUTHS = {"": 0, "0": 0, "1": 1, "false": 0, "true": 1, "unspecified": 0}
 class VocReader:
     """Numbers classes as they come, and sorts them once all splits are read."""
 
-    def __init__(self, scan: Scan, class_names: list[str]) -> None:
-        self._scan, self._is_closed = scan, bool(class_names)
+    def __init__(self, scan: Scan, digests: Mapping[str, str], class_names: list[str]) -> None:
+        self._scan, self._digests, self._is_closed = scan, digests, bool(class_names)
         self._classes = {name: number for number, name in enumerate(class_names)}
 
     def read(self, folder: VocFolder, ids: Iterable[str]) -> Annotations:
@@ -42,12 +42,12 @@ class VocReader:
                     found.objects.extend((at, *self._object(element)))
             except ValueError as error:
                 found.bad[at] = f"{xml}: {error}"
-            digest = self._scan.digests[folder.input_name(name)]
+            digest = self._digests[folder.input_name(name)]
             found.images.append(Entry(name, folder.paths[name], digest, size))
         return found
 
     def _parse(self, folder: VocFolder, name: str) -> ElementTree.Element:
-        digest = self._scan.digests[folder.input_name(name)]
+        digest = self._digests[folder.input_name(name)]
         data = read_hashed(folder.paths[name], digest, _MOST_BYTES)
         try:
             root = ElementTree.fromstring(data)  # Expat refuses entities that grow without bound

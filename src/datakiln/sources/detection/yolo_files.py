@@ -9,6 +9,7 @@ import yaml
 
 from datakiln.core.errors import KilnError
 from datakiln.core.options import Folders
+from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.core.system.walk import printable, walk
 from datakiln.core.system.yaml_limits import MOST_BYTES, check_limits
@@ -46,8 +47,10 @@ class SplitFiles:
 
 
 class DataFile:
-    def __init__(self, path: str) -> None:
-        self._path, content = path, _parse(path)
+    def __init__(self, path: str, folders: Folders) -> None:
+        file, archive = unpack(path, folders), archive_of(path)
+        self._path, content = path, _parse(file, path)
+        self._unpacked = unpack(archive, folders) if archive else None
         given = {key: value for key, value in content.items() if value not in _NOTHING}
         self.splits: dict[str, list[str]] = {}
         for key, split in _SPLITS.items():
@@ -61,9 +64,16 @@ class DataFile:
         self.names = self._names(given)
         self.has_keypoints = "kpt_shape" in given
         # `path` is often that of the machine on which the set was made.
-        folder = os.path.dirname(path) or "."
+        folder = os.path.dirname(file) or "."
         named = os.path.join(folder, str(given.get("path", ".")))
-        self.root = os.path.normpath(named if os.path.isdir(named) else folder)
+        is_here = os.path.isdir(named) and self._holds(named)
+        self.root = os.path.normpath(named if is_here else folder)
+
+    def _holds(self, path: str) -> bool:
+        """A set in an archive reads nothing outside it, since only the archive is watched."""
+        if self._unpacked is None:
+            return True
+        return Path(os.path.abspath(path)).is_relative_to(os.path.abspath(self._unpacked))
 
     def _names(self, given: dict[str, Any]) -> list[str]:
         names = given.get("names")
@@ -96,6 +106,12 @@ class DataFile:
                 self._add_folder(found, place, folders)
             else:
                 self._add_list(found, place)
+        for name in found.all():
+            if not self._holds(path := os.path.join(self.root, name)):
+                raise KilnError(
+                    f"{self._path} leads out of its archive, to {os.path.abspath(path)}. Unpack "
+                    "the archive, or make the path relative."
+                )
         return found
 
     def _add_folder(self, found: SplitFiles, folder: str, folders: Folders) -> None:
@@ -145,10 +161,11 @@ def _beside(path: str) -> str:
     return f"{before}/labels/{after}"[1:-1] if images else path
 
 
-def _parse(path: str) -> dict[str, Any]:
-    if os.path.isdir(path) or Path(path).suffix.lower() in (".zip", ".tar", ".gz"):
-        raise KilnError(f"`path` takes the data.yaml of an unpacked set, and {path} is none.")
-    text = read_text(path, MOST_BYTES)
+def _parse(file: str, path: str) -> dict[str, Any]:
+    """`path` is the file's name in the config."""
+    if os.path.isdir(file):
+        raise KilnError(f"`path` takes the data.yaml, as in {os.path.join(path, 'data.yaml')}.")
+    text = read_text(file, MOST_BYTES)
     try:
         check_limits(path, yaml.parse(text, _Loader))
         content = yaml.load(text, _Loader)
