@@ -1,9 +1,11 @@
 """Images as upright JPEG, PNG or WebP files."""
 
+import contextlib
 import io
 from collections.abc import Sequence
 
 import numpy as np
+import simplejpeg
 from PIL import Image
 
 from datakiln.core.schema import Array, Column, Field
@@ -19,6 +21,11 @@ def decode(values: Sequence[bytes], field: Field) -> Column:
 def decode_image(data: bytes, field: Field) -> Array:
     """The pixels of one file, in the field's dtype and with its channels."""
     channels = field.shape[-1] if len(field.shape) == 3 else 1
+    if (field.dtype, channels) == ("uint8", 3) and data.startswith(b"\xff\xd8"):
+        # The same pixels, far sooner. Pillow takes what is unusual, and names any damage.
+        with contextlib.suppress(ValueError, KeyError):
+            if simplejpeg.decode_jpeg_header(data)[2] == "YCbCr":
+                return np.asarray(simplejpeg.decode_jpeg(data, "RGB"))
     with Image.open(io.BytesIO(data)) as image:
         if field.dtype != "uint8":
             pixels = np.array(image).astype(field.dtype)
