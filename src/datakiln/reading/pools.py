@@ -4,8 +4,23 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from datakiln.core.manifest import Manifest
+from datakiln.core.schema import Json
 
 Folder = TypeVar("Folder")
+
+_DIVIDING = (
+    "source",
+    "options",
+    "on_error",
+    "exclude",
+    "limit",
+    "dedupe",
+    "near_copies",
+    "compared",
+    "holdout",
+    "stable",
+)
+"""The keys of a recipe that decide which samples of the source's `train` go to which split."""
 
 
 def why_mixed(
@@ -27,16 +42,17 @@ def why_mixed(
     return None
 
 
-def _from_another_division(
-    own: Mapping[str, object], other: Mapping[str, object], train: bool
-) -> bool:
+def _from_another_division(own: Json, other: Json, train: bool) -> bool:
     if "holdout" in own and (train or "holdout" in other):
-        keys = ("source", "options", "holdout", "dedupe", "on_error")
-        return _input(own) != _input(other) or any(own.get(k) != other.get(k) for k in keys)
-    return train and "dedupe" in other and _input(own) != _input(other)
+        return _division(own) != _division(other)
+    return train and "dedupe" in other and own["inputs"]["source"] != other["inputs"]["source"]
 
 
-def _input(recipe: Mapping[str, object]) -> object:
-    inputs = recipe["inputs"]
-    assert isinstance(inputs, dict)
-    return inputs["source"]
+def _division(recipe: Json) -> list[object]:
+    versions = recipe.get("versions", {})  # which format version 1 lacks
+    return [
+        recipe["inputs"]["source"],
+        versions.get("pipeline"),
+        versions.get(f"source {recipe['source']}"),
+        *(recipe.get(key) for key in _DIVIDING),
+    ]

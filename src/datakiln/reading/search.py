@@ -1,6 +1,7 @@
 """Finds the splits in a folder or a bucket, and the one that a call to `datakiln.open` means."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -118,7 +119,7 @@ def _choose(
         raise _nothing_built(path)
     if len(datasets := sorted({manifest.place.dataset for manifest in found.values()})) > 1:
         raise KilnError(f"{path} holds several datasets: open one of {some(datasets)} in it.")
-    found = without_backups(found, path)
+    in_any_format = found = without_backups(found, path)
     found = _narrow(found, path, "format", format, lambda manifest: manifest.format)
     found = _narrow(found, path, "config", config, lambda manifest: manifest.place.config)
     if len(configs := sorted({str(manifest.place.config) for manifest in found.values()})) > 1:
@@ -135,7 +136,20 @@ def _choose(
     for split in splits:
         if problem := why_mixed(by_split[split], others, found[by_split[split]]):
             raise KilnError(problem)
+        if format:
+            _warn_of_a_newer_train(by_split[split], in_any_format)
     return [by_split[split] for split in splits]
+
+
+def _warn_of_a_newer_train(held_out: Location, found: Found) -> None:
+    """`open` without a format gives the newest train, which may be of another division."""
+    own = found[held_out]
+    wanted = own.place.config, "train"
+    trains = [at for at, each in found.items() if (each.place.config, each.place.split) == wanted]
+    if any(why_mixed(held_out, {train: found[train]}, own) for train in trains):
+        newest = max(trains, key=built_at)  # asked only now, since a bucket takes a request for it
+        if problem := why_mixed(held_out, {newest: found[newest]}, own):
+            warnings.warn(problem, stacklevel=5)
 
 
 def _nothing_built(path: Location) -> KilnError:
