@@ -14,6 +14,7 @@ from datakiln.core.encodings import decode_batch
 from datakiln.core.schema import Field
 from datakiln.formats import get_format
 from datakiln.formats.tfds import declare
+from tests.examples.tfds import lay_out
 from tests.formats.test_versions import SCHEMA, batch
 from tests.tools.pictures import encoded, picture, save
 from tests.tools.project import Project
@@ -208,6 +209,40 @@ def test_the_schema_names_an_image_s_member(tmp_path, options, member):
     path = write_shard("webdataset", {"image": field}, {"image": [encoded(picture())]}, tmp_path)
     with tarfile.open(path) as archive:
         assert archive.getnames() == [f"000000.{member}"]
+
+
+def image_members(project, options):
+    options = options | {"formats": ["webdataset"], "audit": False}
+    project.configure(datasets={"data": options}).build("data_train")
+    with tarfile.open(project.results / "data/webdataset/train/train-0.tar") as archive:
+        return {name.partition(".")[2] for name in archive.getnames()} - {"path.txt"}
+
+
+@pytest.mark.parametrize(
+    ("kinds", "member"),
+    [
+        (["RGB PNG", "RGBA PNG"], "png"),
+        (["RGB BMP", "RGB WEBP", "CMYK JPEG", "L JPEG"], "png"),
+        (["RGB JPEG"], "jpg"),
+        (["RGB PNG", "L JPEG", "RGB JPEG"], "jpg"),
+    ],
+)
+def test_a_folder_s_images_keep_the_member_of_the_first_release(project, kinds, member):
+    for number, (mode, kind) in enumerate(map(str.split, kinds)):
+        data = encoded(Image.fromarray(picture(number)).convert(mode), kind)
+        save(project.root / f"photos/{number}.{kind.lower()}", data)
+    assert image_members(project, {"source": "images", "path": "photos"}) == {member}
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind", "member"), [((None, None, 3), "PNG", "png"), ((24, 36, 3), "JPEG", "jpg")]
+)
+def test_the_files_of_a_tfds_dataset_name_its_member(project, shape, kind, member):
+    schema = {"image": Field("image", "uint8", shape, encoding="image")}
+    rows = {"image": [encoded(picture(), kind)]}
+    lay_out(project.root / "prepared", "pets/1.0.0", schema, {"train": rows})
+    options = {"source": "tfds", "name": "pets", "data_dir": "prepared"}
+    assert image_members(project, options) == {member}
 
 
 @pytest.mark.parametrize("format", ["parquet", "webdataset"])

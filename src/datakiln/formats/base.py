@@ -15,6 +15,12 @@ KEY = "_key"
 A key has at most 16 ASCII letters and digits, and no two in a split are the same.
 """
 
+EXTENSION = "extension"
+"""A key of an image field's `meta`: what to name its files by, in formats that name them.
+
+It promises nothing about any one file, so an opened dataset's schema leaves it out.
+"""
+
 
 class ShardReader(Protocol):
     """Its file may be closed and opened again between reads, so it keeps no file descriptor."""

@@ -1,5 +1,6 @@
 """The records of opened splits. `Dataset` and its adapters all stand on this."""
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -13,7 +14,8 @@ from datakiln.core import columns
 from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.manifest import Manifest
-from datakiln.core.schema import Array, Batch, Record, Schema, class_names_of
+from datakiln.core.schema import Array, Batch, Field, Record, Schema, class_names_of
+from datakiln.formats.base import EXTENSION
 from datakiln.reading.arguments import check_count
 from datakiln.reading.files import LocalSplit
 from datakiln.reading.shards import ShardSet
@@ -34,7 +36,7 @@ class Records:
         self._shards = shards
         first, *others = self.manifests
         for other in others:
-            if other.schema != first.schema:
+            if _as_opened(other.schema) != self.schema:
                 raise KilnError(
                     f"{first.place} and {other.place} differ in their fields, shapes or classes, "
                     "so they cannot be read as one. Open each on its own."
@@ -44,10 +46,10 @@ class Records:
     def manifests(self) -> list[Manifest]:
         return self._shards.manifests
 
-    @property
+    @functools.cached_property
     def schema(self) -> Schema:
         """Each field by name, with its `kind`, `dtype`, `shape`, `role` and `class_names`."""
-        return self.manifests[0].schema
+        return _as_opened(self.manifests[0].schema)
 
     @property
     def class_names(self) -> list[str] | None:
@@ -185,6 +187,14 @@ class Records:
         starts = range(0, columns.count(stored), size)
         parts = (decode_batch(columns.part(stored, at, at + size), self.schema) for at in starts)
         return [transform(record) for part in parts for record in _records(part)]
+
+
+def _as_opened(schema: Schema) -> Schema:
+    def without_extension(field: Field) -> Field:
+        meta = {key: value for key, value in field.meta.items() if key != EXTENSION}
+        return dataclasses.replace(field, meta=meta)
+
+    return {name: without_extension(field) for name, field in schema.items()}
 
 
 def _records(batch: Batch) -> Iterator[Record]:

@@ -17,7 +17,7 @@ from datakiln.core.manifest import META, Manifest
 from datakiln.core.schema import Array, Batch, Field, Schema
 from datakiln.formats import npz
 from datakiln.formats._huggingface import list_splits
-from datakiln.formats.base import KEY, Format
+from datakiln.formats.base import EXTENSION, KEY, Format
 from datakiln.formats.webdataset import tar
 
 
@@ -106,11 +106,13 @@ def _members(schema: Schema, scratch: Path | None = None) -> list[_Member]:
 def _file_extension(field: Field) -> str:
     """One for all of a field's image files, since Hugging Face loses those under any other.
 
-    Readers tell a file's kind by its content. The name follows `meta["file_format"]` where the
-    field has that, and else what such a field mostly holds.
+    Readers tell a file's kind by its content. The name follows the field's `meta` where that
+    says anything, and else what such a field mostly holds.
     """
     if (known := field.meta.get("file_format")) in ("jpeg", "png", "webp"):
         return "jpg" if known == "jpeg" else str(known)
+    if EXTENSION in field.meta:
+        return str(field.meta[EXTENSION])
     photos = field.dtype == "uint8" and not field.fixed and field.shape[-1] in (3, None)
     return "jpg" if photos and field.role != "mask" else "png"
 

@@ -17,6 +17,7 @@ from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import hash_file
 from datakiln.core.system.parallel import process_map
 from datakiln.core.system.walk import class_of
+from datakiln.formats.base import EXTENSION
 from datakiln.sources._class_folders import Tree
 from datakiln.sources.base import Scan
 from datakiln.sources.images import classes, files
@@ -105,8 +106,12 @@ class Inventory:
         for folder in self._folders:
             _refuse_if_empty(folder)
         names = [] if labels == "none" else self._class_names(labels == "folders", class_names)
+        field = self._form.field(background)
+        # With no colour JPEG among them, the files have always been named `.png` in a shard.
+        if not self._images_where(lambda image: image.plain and image.colour_jpeg):
+            field = dataclasses.replace(field, meta={**field.meta, EXTENSION: "png"})
         schema = {
-            "image": self._form.field(background),
+            "image": field,
             **({"label": label_field(names)} if names else {}),
             "path": text_field("identifier"),
         }

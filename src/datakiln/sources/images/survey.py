@@ -25,6 +25,7 @@ class Survey(NamedTuple):
     frames: int = 1
     span: tuple[float, float] | None = None
     """The least and the largest value, in a file of more than 8 bits."""
+    colour_jpeg: bool = False
 
 
 def survey(path: str, max_pixels: int, form: Form = RGB) -> Survey:
@@ -37,9 +38,8 @@ def survey(path: str, max_pixels: int, form: Form = RGB) -> Survey:
         end = start if len(start) == size else os.pread(file.fileno(), 16, size - 16)
         if (found := jpeg.header(start)) and end.endswith(jpeg.END):
             pixels = _count_pixels(found.width, found.height, max_pixels)
-            return Survey(
-                size, pixels, photo.fits(found, form) and photo.jpeg_orientation(start) == 1
-            )
+            plain = photo.fits(found, form) and photo.jpeg_orientation(start) == 1
+            return Survey(size, pixels, plain, colour_jpeg=found.rgb)
         try:
             return _survey_any(file, size, start, end, max_pixels, form)
         except NotAnImage as error:
@@ -63,6 +63,7 @@ def _survey_any(
         # Pillow decodes a whole PNG in search of an orientation, which next to none has.
         turned = image.format != "PNG" and photo.orientation(image) != 1
         found = Survey(size, pixels, photo.is_plain(image, start, form) and not turned, frames)
+        found = found._replace(colour_jpeg=image.format in ("JPEG", "MPO") and image.mode == "RGB")
         is_deep = deep.is_deep(image, start)
         if _looks_whole(image, size, end) and not is_deep:
             return found

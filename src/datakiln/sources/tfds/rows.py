@@ -11,6 +11,7 @@ from datakiln.core import columns
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Schema, class_names_of
+from datakiln.formats.base import EXTENSION
 from datakiln.formats.tfds import shards, wire
 from datakiln.formats.tfds.dataset import PreparedDataset
 from datakiln.formats.tfds.example import decode_column, read_lists, stored_keys, values_key
@@ -43,6 +44,7 @@ class Scanner:
             for key in stored_keys(names[name], self._features[name])
         ]
         self._binary: set[str] = set()
+        self._extensions = {n: "png" for n, field in schema.items() if field.kind == "image"}
         self._group = scan.group_by and self._single(scan.group_by)
 
     def run(self) -> None:
@@ -58,6 +60,9 @@ class Scanner:
                 "bytes", "bytes", depth=field.depth, meta=field.meta, role=field.role
             )
             self._scan.warn(f"{name} holds data that is not UTF-8, so it is bytes and not text")
+        for name, extension in self._extensions.items():
+            meta = {**self._schema[name].meta, EXTENSION: extension}
+            self._schema[name] = dataclasses.replace(self._schema[name], meta=meta)
         for split in self._scan.splits:
             self._scan.declare(split, self._schema)
 
@@ -105,6 +110,11 @@ class Scanner:
             "_bytes": np.array([2 * len(each.payload) for each in records], np.int64),
             "_where": [f"{file} record {each.number}" for each in records],
         }
+        for name in self._extensions:  # TFDS keeps files as given, whatever a feature says
+            key = values_key(self._names[name], self._features[name])
+            files, _ = read_lists([records[0].example], key, wire.BYTES)
+            if any(file.startswith(b"\xff\xd8") for file in files):
+                self._extensions[name] = "jpg"
         faults = self._text_faults(records)
         if self._classes:
             labels = rows["label"] = np.asarray(self._column(records, self._names["label"]))
