@@ -396,3 +396,9 @@ def test_fetch_writes_nothing_at_home_and_planning_imports_no_datasets(project, 
             hub.requests.clear()
     assert len(project.open("d")) == 2
     assert tree(home) == {}
+
+
+def test_boxes_that_resize_leaves_behind_are_noted(project):
+    samples(0, 3).save_to_disk("data")
+    [note] = build(project, resize={"size": 2}).manifests[0].warnings
+    assert note.startswith("`resize` does not move positions in objects/bbox,")

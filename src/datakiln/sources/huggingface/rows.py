@@ -1,6 +1,7 @@
 """Copies the rows of `datasets` into a scan, so that the jobs after it need no such library."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError, suggest
+from datakiln.core.errors import KilnError, some, suggest
 from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import UNLABELLED, Array, Batch, Column, Schema
 from datakiln.sources.base import Scan
@@ -18,6 +19,7 @@ from datakiln.sources.huggingface.leaves import Leaf, leaves_of
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS, _BATCH_ROWS_WITH_FILES = 8192, 64
+_POSITIONS = re.compile("box|point|polygon|landmark|segmentation|[xy]_?(min|max)", re.I)
 
 
 class Scanner:
@@ -43,6 +45,7 @@ class Scanner:
         for name, survey in self._surveys.items():
             schema[name], note = survey.settle(schema[name])
             notes.append(note and f"{name} {note}")
+        notes.append(_note_on_positions(schema))
         for note in filter(None, notes):
             self._scan.warn(note)
         for split in self._splits:
@@ -117,6 +120,17 @@ class Scanner:
                 faults[row] = f"its {name}{file}: {media.reason(error)}"
             files.append(data)
         return files
+
+
+def _note_on_positions(schema: Schema) -> str | None:
+    """`datasets` has no feature for boxes or points, so only a name can tell of them."""
+    names = [n for n, field in schema.items() if field.kind == "tensor" and _POSITIONS.search(n)]
+    if not names or not any(field.kind == "image" for field in schema.values()):
+        return None
+    return (
+        f"`resize` does not move positions in {some(names)}, since `datasets` does not record "
+        "their layout. If you resize, move them by each record's `scale` and `offset`."
+    )
 
 
 def _owners(rows: int, lengths: list[Array]) -> list[int]:
