@@ -17,7 +17,7 @@ from datakiln.core.errors import KilnError
 from datakiln.sources.tables.kinds import dates, numbers
 from datakiln.sources.tables.kinds.base import Part
 from tests.sources.test_tables import workbook
-from tests.sources.test_text import notes
+from tests.sources.test_text import named_parquet, notes
 
 NAN = float("nan")
 
@@ -310,3 +310,42 @@ def test_every_kind_of_value_is_the_same_in_every_format(table, project):
         assert [(record[kind], record[kind].dtype) for kind in kinds] == [(1, k) for k in kinds]
         corners = [record[name][0, 0].tolist() for name in ("deep", "grey", "colour")]
         assert (record["label"], corners) == ("1", [[300], [300], [1, 2, 3]])
+
+
+@pytest.mark.parametrize("content", ["39,clerk,yes\n50,cook,no\n", "e,x,s\np,x,s\ne,b,s\n"])
+def test_a_first_row_of_data_is_not_taken_for_the_header(table, content):
+    with pytest.raises(KilnError, match="Set `header: true`"):
+        table(content)
+    assert len(table(header=False)) == len(table(header=True)) + 1 == content.count("\n")
+
+
+@pytest.mark.parametrize("columns", [{}, {"x": "float32", "X": "float32"}])
+def test_keys_that_differ_only_in_case_stay_apart(table, columns):
+    dataset = table('{"x": 1, "X": 2}\n{"x": 3}\n', "a.jsonl", columns=columns)
+    np.testing.assert_array_equal([values(dataset, name) for name in "xX"], [[1, 3], [2, NAN]])
+
+
+def test_midnight_keeps_its_zone(table):
+    moments = [datetime.datetime(2024, 1, 2, tzinfo=datetime.timezone(datetime.timedelta(hours=9)))]
+    pq.write_table(pa.table({"day": moments}), "a.parquet")
+    dataset = table(path="a.parquet", columns={"day": "date"})
+    assert values(dataset, "day") == ["2024-01-01T15:00:00+00:00"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (pa.table([[1], [2]], names=["a", "a"]), "a.parquet has several columns called 'a'"),
+        (pa.table({"a": pa.array([10**15], pa.timestamp("s"))}), "a.parquet has a date outside"),
+    ],
+)
+def test_odd_parquet_is_refused_by_name(table, data, message):
+    pq.write_table(data, "a.parquet")
+    with pytest.raises(KilnError, match=message):
+        table(path="a.parquet")
+
+
+def test_classes_that_would_be_lost_are_noted(table):
+    assert "a 0 or 1 for each class" in notes(table('a\n"[0, 1, 0]"\n', columns={"a": "labels"}))
+    named_parquet("a.parquet", [1, 0], ["pos", "neg"])
+    assert "names the classes in label" in notes(table(path="a.parquet"))

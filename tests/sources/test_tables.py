@@ -375,7 +375,7 @@ def test_lines_that_each_open_a_quote_are_read_twice_at_most(monkeypatch):
 
 
 def test_a_huge_line_or_cell_is_refused_before_it_is_held(read, monkeypatch):
-    monkeypatch.setattr(files, "_LONGEST_LINE", 1000)
+    monkeypatch.setattr(files, "LONGEST_ROW", 1000)
     monkeypatch.setattr(xlsx, "LONGEST_CELL", 1000)
     assert len(read("text,label\n" + ("a" * 998 + ",x\n") * 9)) == 9
     monkeypatch.setattr(files, "decode", None)

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from datakiln.core.errors import KilnError
-from datakiln.sources.tables import rows
+from datakiln.sources.tables import cells, folder, parquet, rows
 
 
 def pairs(dataset):
@@ -394,3 +394,17 @@ def test_keep_carries_columns_as_they_are(build):
     dataset = build("\n".join(lines), "a.jsonl", keep=["_id", "n"])
     assert [(record["id"], record["n"]) for record in dataset] == [("007", "1.50"), ("", "")]
     assert dataset.schema["id"].role == "identifier"
+
+
+def test_huge_parquet_cells_and_text_files_are_refused(build, project, monkeypatch):
+    monkeypatch.setattr(cells, "LONGEST_CELL", 500)
+    for module in (folder, parquet):
+        monkeypatch.setattr(module, "LONGEST_ROW", 5000)
+    lay_out(project.root, {"texts/a/1.txt": "x" * 5001, "texts/b/1.txt": "x" * 5000})
+    with pytest.raises(KilnError, match=r"1 input .*\n.*a/1\.txt: it has over"):
+        build(path="texts")
+    for size, message in [(501, "row 1: a cell has over"), (5001, "a.parquet has a row of over")]:
+        data = {"text": ["x" * size], "label": ["a"], "unread": ["y" * 9000]}
+        pq.write_table(pa.table(data), "a.parquet")
+        with pytest.raises(KilnError, match=message):
+            build(path="a.parquet")

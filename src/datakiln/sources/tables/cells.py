@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import functools
+import itertools
 import json
 import math
 import re
@@ -24,6 +25,9 @@ HEAD_ROWS = 200
 
 LONGEST_CELL = 64 << 20
 """In characters."""
+LONGEST_ROW = 128 << 20
+"""In bytes: of a line, of a row of Parquet, or of a file that is one text."""
+HUGE_CELL = "a cell has over 64 million characters"
 
 GROUP = "holdout.group_by"
 """The option that asks for a column which reaches no record."""
@@ -185,8 +189,8 @@ def _header_of_all(grid: Grid, request: Request, unit: str) -> tuple[int, list[s
         for line, cells in grid
         if _filled(cells) + (indexed and not cells[0].strip()) >= usual
     )
-    numbers = sum(bool(_NUMBER.fullmatch(name.strip())) for name in names)
-    if request.header is None and numbers > _filled(names) / 2:
+    later = [cells for at, cells in grid if at > line and cells != names]
+    if request.header is None and _looks_like_data(names, later):
         raise _header_in_doubt(f"{unit} {line}", names)
     if request.header is False:
         return 0, [f"column_{at}" for at in range(len(names))], list(range(len(names)))
@@ -194,6 +198,15 @@ def _header_of_all(grid: Grid, request: Request, unit: str) -> tuple[int, list[s
     last = max(at for at, name in enumerate(names) if name.strip())
     used = [at for at in range(last) if any(at < len(row) and row[at].strip() for row in rows)]
     return line, names, [*used, last]
+
+
+def _looks_like_data(first: list[str], later: list[list[str]]) -> bool:
+    """Whether a row holds a number, or most of its cells occur again in their columns."""
+    if any(_NUMBER.fullmatch(cell.strip()) for cell in first):
+        return True
+    columns = itertools.zip_longest(*later)
+    recurring = [cell for cell, column in zip(first, columns, strict=False) if cell in column]
+    return _filled(recurring) > _filled(first) / 2
 
 
 def _header_in_doubt(place: str, cells: list[str]) -> Unreadable:
@@ -240,6 +253,8 @@ def pick(values: Iterable[object], names: Sequence[str], request: Request) -> li
             cells.append(json.dumps(value, default=as_text))
         else:
             return f"the column {name!r} holds several values, not one"
+        if len(cells[-1]) > LONGEST_CELL:
+            return HUGE_CELL
     return cells
 
 
@@ -253,6 +268,6 @@ def as_text(value: object) -> str:
         return str(int(value))
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+    if isinstance(value, datetime.datetime) and value.timetz() == datetime.time():
         return value.date().isoformat()
     return str(value)

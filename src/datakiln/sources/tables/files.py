@@ -10,11 +10,10 @@ from typing import IO
 from datakiln.core.errors import KilnError
 from datakiln.core.system.decoding import decode
 from datakiln.sources.tables import delimited, jsonlines
-from datakiln.sources.tables.cells import LONGEST_CELL, Empty, Request, Table, Unreadable
+from datakiln.sources.tables.cells import LONGEST_ROW, Empty, Request, Table, Unreadable
 from datakiln.sources.tables.unpack import has_long_run, open_unpacked, plain_name
 
 _JSON = (".jsonl", ".ndjson", ".json")
-_LONGEST_LINE = 2 * LONGEST_CELL
 _CONTROL = re.compile("[\0-\x08\x10-\x1a]")
 
 
@@ -75,7 +74,7 @@ def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
 
 def _refuse_long_lines(file: IO[bytes], suffix: str) -> None:
     whole = suffix in _JSON and jsonlines.is_array(file.read(4096).decode("utf-8-sig", "replace"))
-    limit = jsonlines.LARGEST_ARRAY if whole else _LONGEST_LINE
+    limit = jsonlines.LARGEST_ARRAY if whole else LONGEST_ROW
     file.seek(0)
     if has_long_run(file, b"\n\r", limit):
         raise Unreadable(f"has a line of over {limit >> 20} MB. Give one row a line.")

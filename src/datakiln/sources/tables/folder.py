@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from datakiln.core.system.decoding import decode
 from datakiln.core.system.walk import Listing, class_of
+from datakiln.sources.tables.cells import LONGEST_ROW
 from datakiln.sources.tables.paths import tables_in
 
 _ABOUT = re.compile(r"(read_?me|licen[cs]e|copying|copyright|notice|citation)\b[^/]*", re.I)
@@ -41,6 +42,9 @@ def read(
             yield name, "it is in no class folder. Move it into one, or set `label: none`"
             continue
         try:
+            if os.path.getsize(listing.files[name]) > LONGEST_ROW:
+                yield name, f"it has over {LONGEST_ROW >> 20} MB, too much for one text. Divide it"
+                continue
             with open(listing.files[name], "rb") as file:
                 decoded, guess = decode(file, encoding)
                 text = decoded.read().rstrip("\r\n")

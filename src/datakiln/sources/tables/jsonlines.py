@@ -1,5 +1,6 @@
 """JSON Lines, and a JSON array of objects."""
 
+import collections
 import functools
 import itertools
 import json
@@ -54,12 +55,17 @@ def read(file: TextIO, request: Request) -> Table:
 
 
 def _column_names(objects: list[dict[str, Any]], request: Request) -> list[str]:
-    """The keys of some objects. Of those that differ only in case or spacing, one is listed."""
-    names: dict[str, str] = {}
+    """The keys of some objects. Spellings of a key are one column, unless an object has several."""
+    spellings = collections.defaultdict(list)
     for key in dict.fromkeys(itertools.chain.from_iterable(objects)):
-        if fold(key) not in names or key in request.columns.values():
-            names[fold(key)] = key
-    return list(names.values())
+        spellings[fold(key)].append(key)
+    names = []
+    for keys in spellings.values():
+        if any(len(each.keys() & keys) > 1 for each in objects):
+            names += keys
+        else:
+            names += [key for key in keys if key in request.columns.values()] or keys[:1]
+    return names
 
 
 def _lines(lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
@@ -96,7 +102,7 @@ def _select(values: Iterable[tuple[int, Any]], keys: list[str], request: Request
         else:
             absent = [key for key in keys if key not in value]
             if absent:
-                spelled = {folded(key): item for key, item in value.items()}
+                spelled = {folded(key): item for key, item in value.items() if key not in keys}
                 value |= {key: spelled[folded(key)] for key in absent if folded(key) in spelled}
                 absent = [key for key in required if key not in value]
             if absent:

@@ -6,7 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterable, Iterator
 
-from datakiln.sources.tables.cells import LONGEST_CELL, Grid
+from datakiln.sources.tables.cells import HUGE_CELL, LONGEST_CELL, Grid
 
 ONE_COLUMN = "\udbff"
 """A delimiter that no decoded text holds."""
@@ -108,7 +108,7 @@ def _parse(source: Iterable[str], dialect: Dialect) -> Iterator[Record]:
 
 def _fault(line: str, dialect: Dialect) -> str:
     if len(line) > LONGEST_CELL:
-        return "a cell has over 64 million characters"
+        return HUGE_CELL
     return (
         "a cell opens with a quote and does not end with one. Within quotes, write a quote as "
         f"{dialect.quote}{dialect.quote}, or set `quotes: false` if no cell is quoted"

@@ -55,6 +55,8 @@ class LabelList(Label):
         self._separator = separator
         self._words: dict[str, None] = {}
         self._divided = separator is not None
+        self._flags: str | None = None
+        """A cell that looks like a 0 or 1 for each class."""
 
     def learn(self, cells: list[str], part: Part) -> list[list[int]]:
         known = {cell: self._numbers(cell) for cell in dict.fromkeys(cells)}
@@ -70,8 +72,10 @@ class LabelList(Label):
         """A cell's provisional numbers, or the reason why it has none."""
         if len(cell) > _LONGEST_LIST:
             return f"the {self.name} has over {_LONGEST_LIST:,} characters"
-        numbers = []
-        for label in self._split(cell.strip()):
+        labels, numbers = self._split(cell.strip()), []
+        if len(labels) > 2 and set(labels) <= {"0", "1", "0.0", "1.0", "0.", "1."}:
+            self._flags = self._flags or cell[:40]
+        for label in labels:
             if isinstance(number := self.labels.number(label), str):
                 return number
             numbers.append(number)
@@ -102,6 +106,11 @@ class LabelList(Label):
 
     def notes(self) -> Iterable[str]:
         yield from self._notes
+        if self._flags:
+            yield (
+                f"The {self.name} {self._flags!r} looks like a 0 or 1 for each class, and was read "
+                "as a list of the classes 0 and 1. List the classes that apply instead."
+            )
         if self._words and not self._divided:
             yield (
                 f"No {self.name} has more than one class. If spaces divide them, as they may in "
