@@ -129,6 +129,20 @@ def test_an_unbuilt_algorithm_is_named(project):
         clrs.create_dataset(build(project, "dfs", samples=1), "bfs", "train", 1)
 
 
+def test_an_unknown_algorithm_is_a_value_error(project):
+    for folder in build(project, "dfs", samples=1), project.root / "absent":
+        with pytest.raises(ValueError, match=r"no algorithm 'dijkstr'.*did you mean dijkstra"):
+            clrs.create_dataset(folder, "dijkstr", "train", 1)
+        with pytest.raises(ValueError, match="no algorithm 'dijkstr'"):
+            clrs.create_chunked_dataset(folder, "dijkstr", "train", 1, 4)
+
+
+def test_fresh_batches_must_fit_the_memory_that_the_process_may_use(monkeypatch):
+    monkeypatch.setattr("datakiln.clrs.fresh.memory", lambda: 1000)
+    with pytest.raises(ValueError, match=r"this machine has 1\.0 kB"):
+        clrs.sample_batches("bfs", 32)
+
+
 def test_reading_imports_no_framework_and_no_algorithm(project):
     folder = build(project, "bfs", ["tfds"], samples=2)
     code = """

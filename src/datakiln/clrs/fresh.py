@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from datakiln.clrs.samplers import as_list
 from datakiln.clrs.task import Task, make_sampler, spec_of
 from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import human_size
+from datakiln.core.system.machine import memory
 from datakiln.reading.arguments import check_count
 
 
@@ -41,11 +41,10 @@ def sample_batches(
     else:
         task = Task(algorithm, make_sampler(algorithm, options), lengths, hints)
     needed = task.memory_bytes(batch_size)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > memory:
+    if needed > memory():
         raise ValueError(
             f"batches of {batch_size} runs of {task.algorithm} at length {max(lengths)} need about "
-            f"{human_size(needed)} of memory, and this machine has {human_size(memory)}: "
+            f"{human_size(needed)} of memory, and this machine has {human_size(memory())}: "
             "use a smaller length or batch_size, or hints=False"
         )
     return _sample(task, batch_size, np.random.RandomState(seed))

@@ -10,9 +10,9 @@ import numpy as np
 
 from datakiln.clrs.chunking import Sample, cut
 from datakiln.clrs.feedback import Feedback, to_feedback
-from datakiln.clrs.specs import Spec
+from datakiln.clrs.specs import SPECS, Spec
 from datakiln.clrs.task import spec_of
-from datakiln.core.errors import KilnError
+from datakiln.core.errors import KilnError, suggest
 from datakiln.core.schema import Array
 from datakiln.reading.arguments import check_count
 
@@ -111,10 +111,18 @@ class _Stored:
     def __init__(self, folder: Folder, algorithm: str, split: str, seed: int | None) -> None:
         from datakiln.reading import dataset  # which a job that generates samples does not need
 
-        self.dataset = dataset.open(folder, split=split, config=algorithm)
-        self.spec = spec_of(algorithm, self.dataset.schema)
-        if not self.spec:
-            raise KilnError(f"{folder} was not built by `source: clrs`. Use datakiln.open.")
+        try:
+            self.dataset = dataset.open(folder, split=split, config=algorithm)
+            self.spec = spec_of(algorithm, self.dataset.schema)
+            if not self.spec:
+                raise KilnError(f"{folder} was not built by `source: clrs`. Use datakiln.open.")
+        except KilnError as error:
+            if algorithm in SPECS:
+                raise
+            raise ValueError(
+                f"there is no algorithm {algorithm!r} in the benchmark "
+                f"({suggest(algorithm, SPECS)}), and none of your own could be opened: {error}"
+            ) from None
         self.sizes = [_Passes(rows, seed) for rows in self._group_by_size()]
 
     def _group_by_size(self) -> list[range | list[int]]:

@@ -80,7 +80,7 @@ def _read_entry(name: str, entry: Sequence[Any]) -> tuple[str, Kind]:
     if type_ in ("mask_one", "should_be_permutation") and location != "node":
         raise ValueError(f"spec of {name}: the location of a {type_} is node")
     counted = len(classes) == 1 and isinstance(classes[0], int) and classes[0] > 0
-    if not counted if type_ == "categorical" else classes:
+    if (type_ == "categorical" and not counted) or (type_ != "categorical" and classes):
         raise ValueError(
             f"spec of {name}: a categorical, and no other type, has its number of classes as a "
             "fourth entry"
