@@ -65,7 +65,7 @@ def _role(name: str, field: Field, schema: Schema) -> Role:
         return "content" if name.startswith("input_") else "target"
     if _is_mask(name, field):
         return "mask"
-    if _IDENTIFIER.fullmatch(name):
+    if _IDENTIFIER.fullmatch(name) and len(field.shape) < 2:  # not a graph's `edge_index`
         return "identifier"
     if _TARGET.fullmatch(name) or field.kind == "boxes":
         return "target"
@@ -79,7 +79,8 @@ def _role(name: str, field: Field, schema: Schema) -> Role:
 
 def _is_clrs(schema: Schema) -> bool:
     inputs = [name for name in schema if name.startswith("input_") and name not in _TOKENS]
-    return bool(inputs) and any(name.startswith("output_") for name in schema)
+    outputs = [name for name in schema if name.startswith("output_")]
+    return "lengths" in schema and bool(inputs) and bool(outputs)
 
 
 def _is_mask(name: str, field: Field) -> bool:

@@ -1,0 +1,18 @@
+"""A field that is wrongly not content makes different samples pass for copies."""
+
+from datakiln.core.guessed_roles import guess_roles
+from datakiln.core.schema import Field, text_field
+
+
+def roles(schema):
+    return {name: field.role for name, field in guess_roles(schema).items()}
+
+
+def test_the_edges_of_a_graph_are_content():
+    schema = {"edge_index": Field("tensor", "int64", (None, 2)), "index": Field("tensor", "int64")}
+    assert roles(schema) == {"edge_index": "content", "index": "identifier"}
+
+
+def test_inputs_and_outputs_alone_are_not_taken_for_clrs():
+    found = roles(dict.fromkeys(["id", "instruction", "input_text", "output_text"], text_field()))
+    assert (found["id"], found["instruction"]) == ("identifier", "content")
