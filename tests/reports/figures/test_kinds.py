@@ -132,6 +132,36 @@ def test_a_box_is_drawn_where_it_lies(form, box):
     assert "dog" in figure.texts
 
 
+@pytest.mark.parametrize("group", ["objects/", ""])
+def test_the_classes_of_boxes_are_not_a_caption(group):
+    labels = Field("label", "int64", (None,), class_names=("cat", "dog"))
+    figure = Figure(
+        {
+            "image": (IMAGE, [flat(0)]),
+            "path": (TEXT, ["empty.png"]),
+            f"{group}bbox": (Field("boxes", "float32", (None, 4)), [np.zeros((0, 4))]),
+            f"{group}labels": (labels, [np.zeros(0, np.int64)]),
+        }
+    )
+    assert "empty.png" in figure.texts
+    assert not any("[]" in text for text in figure.texts)
+
+
+@pytest.mark.parametrize(
+    ("other", "kind"), [(None, "images"), ("mask", "boxes"), ("after", "gallery")]
+)
+def test_a_caption_is_shown_whole_and_clear_of_the_next_row(other, kind):
+    caption = "A brown dog runs along the beach at dusk, with a red ball in its mouth and wet fur"
+    fields = {"image": (IMAGE, [flat(9)] * 12), "caption": (TEXT, [caption] * 12)}
+    if other:
+        fields[other] = Field("image", "uint8", (9, 9, 1)), np.ones((12, 9, 9, 1), np.uint8)
+    figure = Figure(fields)
+    assert figure.kind == kind
+    assert caption in " ".join(figure.texts)
+    for text, box in figure.page.texts:
+        assert not any(image.y < box.y + 5 < image.bottom for image in figure.page.images), text
+
+
 def test_a_mask_tints_its_pixels_even_at_another_size():
     mask = np.zeros((10, 10, 1), np.uint8)
     mask[:5, 5:] = 2
@@ -216,6 +246,27 @@ def test_short_cells_make_a_table_whose_tags_and_gaps_are_counted():
     assert {"[red, ripe]", "median 3; 1 missing"} <= set(figure.texts)
     counts = figure.texts[figure.texts.index("Classes in labels") + 2 :]
     assert counts[:5] == ["red", "ripe", "train", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "numbers", "kind"),
+    [
+        ("day", "2024-05-31", 1, "tables"),
+        ("time", "2024-05-31T14:30:00.250000", 1, "tables"),
+        ("address", "221 Long Acre Road, Upper Little Snoring", 2, "tables"),
+        ("headline", "Kiln fires its first batch of clay in years", 1, "text"),
+        ("review", "Fine glaze. " * 10, 2, "text"),
+        ("text", "Fine.", 1, "text"),
+    ],
+)
+def test_numbers_beside_one_text(name, cell, numbers, kind):
+    fields = {f"x{k}": (Field("tensor", "float32"), np.arange(3.0)) for k in range(numbers)}
+    assert Figure({name: (TEXT, [cell] * 3)} | fields).kind == kind
+
+
+def test_a_few_tokens_are_no_columns_of_a_table():
+    tokens = Field("tensor", "int32", (8,)), np.ones((1, 8), np.int32)
+    assert Figure({"tweet": (TEXT, ["hello"]), "attention_mask": tokens}).kind == "text"
 
 
 def test_each_clip_may_have_its_own_rate():

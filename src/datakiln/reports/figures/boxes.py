@@ -39,12 +39,12 @@ def draw(page: Page, subject: Subject) -> None:
     assert image is not None
     views = [None, *masks]
     across = 3 if len(views) == 3 else 4
-    groups = tuple(f"{name.rpartition('/')[0]}/" for name in boxes)  # which the boxes show
-    captions = pictures.caption_fields(subject, len(subject.schema))
-    captions = [name for name in captions if not name.startswith(groups)][:1]
+    captions = _captions(subject, boxes)
     records = subject.records(subject.varied_rows(max(3 * across // len(views), 3)))
     page.heading("Examples", f"{image} with {', '.join(boxes + masks)}, from {subject.split}")
-    cells = iter(page.grid(len(records) * len(views), across, _HEIGHT + SMALL.line, gap=14))
+    tall = pictures.caption_height(records, captions, subject, page.cell_width(across, gap=14))
+    height = _HEIGHT + max(tall, SMALL.line)
+    cells = iter(page.grid(len(records) * len(views), across, height, gap=14))
     for record in records:
         photo = pictures.to_rgb(record[image], image, subject.schema[image], 1.5 * _HEIGHT)
         for mask in views:
@@ -59,7 +59,16 @@ def draw(page: Page, subject: Subject) -> None:
             place = page.image(frame, photo)
             for name in boxes:
                 _boxes(page, place, pictures.size_of(record[image]), record, name, subject)
-            pictures.caption(page, below, record, captions, subject)
+            pictures.caption(page, below, record, captions, subject, pictures.CAPTION_LINES)
+
+
+def _captions(subject: Subject, boxes: list[str]) -> list[str]:
+    """One field that speaks of the whole image. What belongs to the boxes is shown on them."""
+    names = pictures.caption_fields(subject, len(subject.schema))
+    if boxes:
+        groups = tuple(f"{name.rpartition('/')[0]}/" for name in boxes)
+        names = [n for n in names if not n.startswith(groups) and n not in subject.label_lists]
+    return names[:1]
 
 
 def _numbers(value: Any, depth: int, shape: tuple[int, ...]) -> Array:
@@ -100,12 +109,15 @@ def _boxes(
     stored = np.concatenate([np.zeros((0, 4)), *listed])
     corners = corners_of(stored, field.meta.get("format"), size)
     tags = _tags(record, name, subject, len(corners))
+    outlines = []
     for index, (left, top, right, bottom) in enumerate(corners[:_MOST_BOXES]):
         x, y = place.x + left * place.width, place.y + top * place.height
-        shade, tag = tags[index] if tags else (subject.fields("boxes").index(name) + 1, "")
-        outline = Box(x, y, (right - left) * place.width, (bottom - top) * place.height)
-        page.rect(outline, edge=colour(shade), width=2)
-        if tag and index < _MOST_TAGS:
+        shade = tags[index][0] if tags else subject.fields("boxes").index(name) + 1
+        outlines.append(Box(x, y, (right - left) * place.width, (bottom - top) * place.height))
+        page.rect(outlines[-1], edge=colour(shade), width=2)
+    # The tags come last, so that no outline strikes one through.
+    for (x, y, _, _), (shade, tag) in zip(outlines, tags[:_MOST_TAGS], strict=False):
+        if tag:
             width = lettering.width_of(lettering.clip(tag, TINY, 140), TINY) + 6
             x, y = max(min(x - 1, place.right - width), place.x), max(y - TINY.line, place.y)
             page.rect(Box(x, y, width, TINY.line), colour(shade))

@@ -7,7 +7,7 @@ from typing import Any
 from datakiln.core.schema import Record
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import INNER, Page
-from datakiln.reports.figures.style import MUTED, SMALL, TINY
+from datakiln.reports.figures.style import MUTED, TINY
 from datakiln.reports.figures.subject import Subject, spread
 
 _ACROSS = 8
@@ -28,13 +28,15 @@ def draw(page: Page, subject: Subject) -> None:
     each = max(*map(len, tiles), 5 if abreast == 1 else 1)
     side = (INNER - 24 * (abreast - 1)) / abreast / each - 6
     page.heading("Examples", f"from {subject.split}")
-    cells = page.grid(len(records), abreast, TINY.line + side + len(captions) * SMALL.line, gap=24)
+    below = pictures.caption_height(records, captions, subject, page.cell_width(abreast, gap=24))
+    cells = page.grid(len(records), abreast, TINY.line + side + below, gap=24)
     for cell, record, shown in zip(cells, records, tiles, strict=True):
         for box, (title, name, value) in zip(cell.columns(each, 6), shown, strict=False):
             page.text(box.x, box.y, title, TINY, MUTED, box.width)
             frame = box.inset(top=TINY.line)._replace(height=side)
             pictures.show(page, frame, value, name, subject.schema[name])
-        pictures.caption(page, cell.inset(top=TINY.line + side), record, captions, subject)
+        under = cell.inset(top=TINY.line + side)
+        pictures.caption(page, under, record, captions, subject, pictures.CAPTION_LINES)
 
 
 def _tiles(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str, Any]]:

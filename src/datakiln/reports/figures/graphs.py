@@ -116,6 +116,5 @@ def layout(count: int, edges: Array) -> Array:
             x, y = points.T
             pushes = weights * hops / np.sqrt((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2 + 1e-12)
             points = settle @ (pushes.sum(axis=1, keepdims=True) * points - pushes @ points)
-    return (
-        points if np.ptp(points[:, 0]) >= np.ptp(points[:, 1]) else points[:, ::-1]
-    )  # panels are wide
+    width, height = np.ptp(points, axis=0)
+    return points if width >= height else points[:, ::-1]  # panels are wide

@@ -4,7 +4,7 @@ import math
 
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import INNER, Page
-from datakiln.reports.figures.style import SMALL, STRONG
+from datakiln.reports.figures.style import STRONG
 from datakiln.reports.figures.subject import Subject
 
 _EVERY_CLASS = 60
@@ -30,8 +30,14 @@ def draw(page: Page, subject: Subject) -> None:
         classes = subject.classes(_SUBSET if present > _EVERY_CLASS else present)
         _by_class(page, subject, name, classes, small, most)
     else:
-        columns = 10 if small else 5
+        columns = 10 if small and not _has_words(subject) else 5
         _grid(page, subject, name, columns, rows=min(max(most // columns, 1), 3))
+
+
+def _has_words(subject: Subject) -> bool:
+    """Whether a caption is a text that needs a wide cell."""
+    fields = [subject.schema[name] for name in pictures.caption_fields(subject)]
+    return any(field.kind == "text" and field.role != "identifier" for field in fields)
 
 
 def _by_class(
@@ -59,7 +65,9 @@ def _grid(page: Page, subject: Subject, name: str, columns: int, rows: int) -> N
     records = subject.records(range(rows * columns), [name, *captions])
     page.heading("Examples", subject.sample_note(len(records)))
     side = INNER / columns - 12
-    cells = page.grid(len(records), columns, side + len(captions) * SMALL.line, gap=14)
+    below = pictures.caption_height(records, captions, subject, page.cell_width(columns, gap=14))
+    cells = page.grid(len(records), columns, side + below, gap=14)
     for cell, record in zip(cells, records, strict=True):
         pictures.show(page, cell._replace(height=side), record[name], name, subject.schema[name])
-        pictures.caption(page, cell.inset(top=side), record, captions, subject)
+        under = cell.inset(top=side)
+        pictures.caption(page, under, record, captions, subject, pictures.CAPTION_LINES)

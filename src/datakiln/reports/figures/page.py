@@ -89,6 +89,10 @@ class Page:
         rows = [self.row(height, gap) for _ in range(math.ceil(count / columns))]
         return [cell for row in rows for cell in row.columns(columns, gap)][:count]
 
+    def cell_width(self, columns: int, gap: float) -> float:
+        """Of the cells that `grid` would give."""
+        return Box(MARGIN, 0, INNER, 0).columns(columns, gap)[0].width
+
     def heading(self, title: str, note: str = "") -> None:
         """Start a section."""
         self.y += 12

@@ -9,7 +9,7 @@ from PIL import Image
 
 from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Array, Field, Record
-from datakiln.reports.figures import charts
+from datakiln.reports.figures import charts, lettering
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, colours_of
 from datakiln.reports.figures.subject import Subject
@@ -18,6 +18,8 @@ from datakiln.reports.figures.values import describe
 _CROSS: Array = np.full((96, 96, 3), 235, np.uint8)
 """Stands for an image file that cannot be decoded."""
 _CROSS[range(96), range(96)] = _CROSS[range(96), range(95, -1, -1)] = (200, 30, 30)
+CAPTION_LINES = 4
+"""The most lines that one field takes under an image."""
 
 
 def image_fields(subject: Subject) -> list[str]:
@@ -159,8 +161,23 @@ def caption_of(record: Record, name: str, subject: Subject) -> str:
     return ("" if plain else f"{name}: ") + describe(record[name], field)
 
 
-def caption(page: Page, box: Box, record: Record, names: list[str], subject: Subject) -> None:
-    """A line for each of the fields, from the top of a box."""
+def caption_height(
+    records: list[Record], names: list[str], subject: Subject, width: float
+) -> float:
+    """Of the tallest of these records' captions, where each field may take `CAPTION_LINES`."""
+
+    def lines(record: Record, name: str) -> int:
+        return len(lettering.wrap(caption_of(record, name, subject), SMALL, width, CAPTION_LINES))
+
+    totals = [sum(lines(record, name) for name in names) for record in records]
+    return SMALL.line * max(totals, default=0)
+
+
+def caption(
+    page: Page, box: Box, record: Record, names: list[str], subject: Subject, lines: int = 1
+) -> None:
+    """Up to `lines` for each of the fields, from the top of a box."""
+    rest = box.inset(top=3)
     for index, name in enumerate(names):
-        y, text = box.y + 3 + index * SMALL.line, caption_of(record, name, subject)
-        page.text(box.x, y, text, SMALL, MUTED if index else INK, box.width)
+        text = caption_of(record, name, subject)
+        rest = rest.inset(top=page.paragraph(rest, text, SMALL, MUTED if index else INK, lines))

@@ -130,10 +130,10 @@ class Subject:
         """The first rows of each class."""
         found: dict[int, list[int]] = {label: [] for label in classes}
         runs = [(shard.samples, shard.class_counts) for shard in self.shards if self.balance]
+        if not runs:
+            runs = [(min(self.readable, SAMPLE), dict(enumerate(self.class_counts)))]
         start = 0
-        for size, counts in runs or [
-            (min(self.readable, SAMPLE), dict(enumerate(self.class_counts)))
-        ]:
+        for size, counts in runs:
             short = [label for label in classes if counts.get(label) and len(found[label]) < each]
             if short and self.label:
                 labels = np.asarray(self.read(range(start, start + size), [self.label])[self.label])

@@ -16,7 +16,7 @@ _MOST_CLASSES = 20
 _MOST_FIELDS = 6
 _PROSE = 60
 """Characters in a value, on average, from which a column of a table is rather a text."""
-_CELL = 20
+_CELL = 30
 """Characters, on average, up to which a text is rather a cell of a table."""
 _GUTTER = 170
 _READING_ORDER = {"title": 0, "context": 1, "question": 2, "answer": 4}
@@ -37,14 +37,23 @@ def _mean_lengths(subject: Subject) -> dict[str, float]:
     }
 
 
+def _is_table(subject: Subject, lengths: dict[str, float]) -> bool:
+    """Whether there are many columns, or more of plain numbers than of sentences."""
+    fields = [subject.schema[column.name] for column in tables.columns_of(subject)]
+    numbers = [field for field in fields if field.kind != "text" and field.role != "derived"]
+    if len(numbers) >= 4:
+        return True
+    short = sum(length <= _CELL for length in lengths.values())
+    cells = short + sum(field.role == "content" for field in numbers)
+    plain = sum(field.kind == "tensor" and field.role != "identifier" for field in numbers)
+    return tables.suits(subject) and (cells >= 3 or plain > len(lengths) - short)
+
+
 def suits(subject: Subject) -> bool:
-    """Among several short cells or numbers, only long texts or a telling name make it no table."""
+    """In a table, only a long text or a telling name makes the words the thing to show."""
     lengths = _mean_lengths(subject)
-    numbers = [c for c in tables.columns_of(subject) if subject.schema[c.name].kind != "text"]
+    is_table = _is_table(subject, lengths)
     inputs = (subject.about.get("supervised_keys") or [])[:1]
-    cells = [c for c in numbers if subject.schema[c.name].role == "content"]
-    short = [name for name, length in lengths.items() if length <= _CELL]
-    is_table = len(numbers) >= 4 or (len(cells) + len(short) >= 3 and tables.suits(subject))
     return any(
         not is_table or length > _PROSE or name in inputs or suggests(name, "prose")
         for name, length in lengths.items()

@@ -27,7 +27,7 @@ def _names(spec: Spec, stage: str, location: str) -> list[str]:
 def height(spec: Spec) -> int:
     def needed(stage: str) -> int:
         graph, node, edge = (min(len(_names(spec, stage, at)), most) for at, most in _MOST.items())
-        return _ROW * (graph + node + 1) + _TABLE * bool(edge)
+        return _ROW * (graph + node + 1) + (_TABLE if edge else 0)
 
     return max(map(needed, ("input", "hint", "output"))) + 2 * SMALL.line
 

@@ -57,7 +57,7 @@ class Key:
     ) -> Array:
         """Enter a colour bar, and give the values as its uint8 RGB. Some may pass an `open_end`."""
         low, high = span
-        ends = f"{low:.3g}", f"{high:.3g}" + "+" * open_end
+        ends = f"{low:.3g}", f"{high:.3g}+" if open_end else f"{high:.3g}"
         left, right = (lettering.width_of(end, TINY) + 5 for end in ends)
 
         def draw(page: Page, box: Box) -> None:
