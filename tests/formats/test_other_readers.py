@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import shutil
 import tarfile
 
 import numpy as np
@@ -99,6 +100,23 @@ def test_hugging_face_has_every_split_and_row_in_order(built, hugging_face, form
         assert set(found) == set(splits.values())
         for ours, theirs in splits.items():
             assert list(map(as_record, found[theirs])) == records(built, name, ours, format)
+
+
+def test_hugging_face_names_lone_splits_as_it_would_have_guessed(project, hugging_face):
+    paths = {split: f"{split}.csv" for split in ("training", "dev", "eval")}
+    for split, path in paths.items():
+        (project.root / path).write_text(f"text,label\nfor {split},yes\nalso for {split},no\n")
+    texts = {"source": "text", "path": paths, "formats": ["parquet"], "audit": False}
+    project.configure(datasets={"texts": texts}).build(*(f"texts_{split}" for split in paths))
+    folder = project.results / "texts/parquet"
+    guessed = shutil.copytree(
+        folder, project.root / "guessed", ignore=lambda *_: [".huggingface.yaml"]
+    )
+    listed, unlisted = (
+        {name: split.to_list() for name, split in hugging_face(each).items()}
+        for each in (folder, guessed)
+    )
+    assert listed == unlisted and set(listed) == {"train", "validation", "test"}
 
 
 @pytest.mark.parametrize("name", ["photos", "texts"])

@@ -9,8 +9,12 @@ from collections.abc import Sequence
 from datakiln.core.manifest import Manifest
 
 _FILE = ".huggingface.yaml"
-_RENAMED = {"val": "validation", "all": "all_samples"}
-"""The first is its custom, and the second a word that it keeps for itself."""
+_CUSTOM = {
+    "train": ("train", "training"),
+    "validation": ("validation", "val", "valid", "dev"),
+    "test": ("test", "testing", "eval", "evaluation"),
+}
+"""The names that it gives when left to guess. Here each goes to the first of its splits alone."""
 
 
 def list_splits(manifests: Sequence[Manifest]) -> dict[str, bytes]:
@@ -31,11 +35,13 @@ def list_splits(manifests: Sequence[Manifest]) -> dict[str, bytes]:
 
 def _names(splits: list[str]) -> list[str]:
     """Names that it accepts, all different."""
+    renamed = {"all": "all_samples"}  # a word that it keeps for itself
+    for usual, spellings in _CUSTOM.items():
+        if present := [split for split in spellings if split in splits]:
+            renamed[present[0]] = usual
     names: list[str] = []
     for split in splits:
-        name = _RENAMED.get(split, split).replace("-", "_")
-        if split == "val" and name in splits:
-            name = split
+        name = renamed.get(split, split).replace("-", "_")
         while name in names or (name != split and name in splits):
             name += "_"
         names.append(name)
