@@ -4,6 +4,7 @@ import random
 import shutil
 
 import pytest
+from PIL import Image
 
 from datakiln import KilnError
 from datakiln.core.images.stored import StoredPhoto
@@ -162,3 +163,64 @@ def test_a_user_s_map_is_called_once_for_each_new_sample(project):
         project.build("notes_train", "notes_val")
         calls = (project.root / "calls").read_text().splitlines()
         assert sorted(calls) == sorted(f"note number {k}" for k in range(rows))
+
+
+def test_a_class_that_a_map_names_gets_its_new_number(project):
+    (project.root / "prep.py").write_text("def relabel(record):\n    return {'label': 'c'}\n")
+    project.configure(datasets={"notes": notes(steps=[{"map": "prep.py:relabel"}])})
+    for classes in ("aacc", "aaccbb"):
+        rows = [f"note {k},{name}\n" for k, name in enumerate(classes)]
+        (project.root / "notes.csv").write_text("".join(["text,label\n", *rows]))
+        project.build("notes_train")
+        dataset = project.open("notes")
+        assert {dataset.class_names[record["label"]] for record in dataset} == {"c"}
+
+
+def masked(project, masks, **options):
+    """A table of one picture for each of these masks."""
+    rows = ["image,mask\n"]
+    for k, mask in enumerate(masks):
+        save(project.root / f"files/{k}.png", picture(k, 6, 6))
+        mask.save(project.root / f"files/mask{k}.png")
+        rows.append(f"{k}.png,mask{k}.png\n")
+    (project.root / "files/table.csv").write_text("".join(rows))
+    table = {"source": "table", "path": "files/table.csv", "audit": False}
+    columns = {"image": "image", "mask": "mask"}
+    project.configure(datasets={"d": table | {"columns": columns} | options}).build("d_train")
+    return project.open("d")
+
+
+def test_masks_are_made_again_when_a_new_one_adds_a_channel(project):
+    masks = [Image.new(mode, (6, 6), "red") for mode in ("RGB", "RGBA")]
+    masked(project, masks[:1], formats=["webdataset"])
+    masked(project, masks, formats=["webdataset"])
+    rebuilt = tree(project.results)
+    shutil.rmtree(project.results / "d")
+    project.build("d_train")
+    assert tree(project.results) == rebuilt
+
+
+def test_a_label_that_is_no_class_goes_through_the_steps(project):
+    (project.root / "prep.py").write_text(
+        "import numpy as np\n"
+        "def records(split):\n"
+        "    for size in (8, 12):\n"
+        "        mask = np.full((size, size), int(open('value').read()), 'u1')\n"
+        "        yield {'image': np.ones((size, size, 3), 'u1'), 'label': mask}\n"
+    )
+    options = {"source": "python", "function": "prep.py:records", "inputs": ["value"]}
+    options |= {"fields": {"label": "mask"}, "resize": {"shorter_side": 4}}
+    project.configure(datasets={"d": options})
+    for value in (1, 2):
+        (project.root / "value").write_text(str(value))
+        project.build("d_train")
+        assert project.open("d")[0]["label"].squeeze().tolist() == [[value] * 4] * 4
+
+
+def test_an_edited_mask_is_a_change(project):
+    masked(project, [Image.new("L", (6, 6), 1)] * 2)
+    shutil.copytree(project.results / "d", project.root / "may")
+    dataset = masked(project, [Image.new("L", (6, 6), value) for value in (1, 2)])
+    assert [record["mask"].max() for record in dataset] == [1, 2]
+    first, second = diff("may", "results/d", True)
+    assert first == "1 with other values" and second.endswith("line 3")

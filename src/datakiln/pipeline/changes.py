@@ -16,6 +16,7 @@ Build = Mapping[str, tuple[Manifest, Samples]]
 class _Sample(NamedTuple):
     split: str
     label: str | None
+    checksum: int
     position: int
 
 
@@ -26,6 +27,8 @@ class Changes:
     into_train: int
     """How many held-out samples are now in train."""
     renumbered: list[str]
+    same_recipe: bool
+    """Whether options, steps and versions agree, so that the samples' values can be compared."""
 
     def __str__(self) -> str:
         return ", ".join(f"{len(found):,} {kind}" for kind, found in sorted(self.by_kind.items()))
@@ -48,11 +51,13 @@ class Changes:
 
 
 def compare(old: Build, new: Build) -> Changes:
-    before, after = _by_content(old), _by_content(new)
-    changes = Changes(collections.defaultdict(list), 0, _renumbered(old, new))
+    shared = old.keys() & new.keys()
+    same_recipe = all(old[s][1].facts["recipe"] == new[s][1].facts["recipe"] for s in shared)
+    before, after = _by_content(old, same_recipe), _by_content(new, same_recipe)
+    changes = Changes(collections.defaultdict(list), 0, _renumbered(old, new), same_recipe)
     for content in sorted(before.keys() | after.keys()):
         were, are = before.get(content, []), after.get(content, [])
-        if len(were) == len(are) == 1 and were[0][:2] == are[0][:2]:
+        if len(were) == len(are) == 1 and were[0][:3] == are[0][:3]:
             continue
         for was, now in _pairs(were, are):
             if now and not was:
@@ -61,28 +66,30 @@ def compare(old: Build, new: Build) -> Changes:
                 changes.by_kind[f"removed from {was.split}"].append((was, now))
             if was and now and was.label != now.label:
                 changes.by_kind["relabelled"].append((was, now))
+            elif was and now and was.checksum != now.checksum:
+                changes.by_kind["with other values"].append((was, now))
             if was and now and was.split != now.split:
                 changes.by_kind[f"moved from {was.split} to {now.split}"].append((was, now))
                 changes.into_train += now.split == "train"
     return changes
 
 
-def _by_content(build: Build) -> dict[int, list[_Sample]]:
+def _by_content(build: Build, with_checksums: bool) -> dict[int, list[_Sample]]:
     found = collections.defaultdict(list)
     for split, (manifest, samples) in build.items():
         kept, names = samples.results.kept, [*(manifest.class_names or ()), None]
-        rows = zip(
-            samples.contents[kept].tolist(), samples.results.labels[kept].tolist(), strict=True
-        )
-        for position, (content, label) in enumerate(rows):
-            found[content].append(_Sample(split, names[label], position))
+        columns = samples.contents, samples.results.labels, samples.results.checksums
+        rows = zip(*(column[kept].tolist() for column in columns), strict=True)
+        for position, (content, label, checksum) in enumerate(rows):
+            sample = _Sample(split, names[label], checksum if with_checksums else 0, position)
+            found[content].append(sample)
     return found
 
 
 def _pairs(were: list[_Sample], are: list[_Sample]) -> list[tuple[_Sample | None, _Sample | None]]:
     """Match up copies: first those that are the same, then those in the same split, then any."""
     pairs: list[tuple[_Sample | None, _Sample | None]] = []
-    for compared in (2, 1, 0):
+    for compared in (3, 2, 1, 0):
         waiting = collections.defaultdict(list)
         for sample in were:
             waiting[sample[:compared]].append(sample)

@@ -21,9 +21,10 @@ def diff(old: str, new: str, with_names: bool) -> list[str]:
             lines.append(f"{prefix}{changes}")
         if changes.renumbered:
             lines.append(prefix + renumbering(changes))
-        shared = was.keys() & now.keys()
-        if any(was[s][1].facts["recipe"] != now[s][1].facts["recipe"] for s in shared):
-            lines.append(f"{prefix}the samples were made with other options, steps or versions")
+        if not changes.same_recipe:
+            lines.append(
+                f"{prefix}the samples were made with other options, steps, fields or versions"
+            )
         if with_names:
             lines += [f"  {line}" for line in changes.lines(was, now)]
     return lines or ["The two have the same samples, with the same labels, in the same splits."]

@@ -80,9 +80,12 @@ def learn_steps(spec: DatasetSpec, batch: Batch, schema: Schema, work: Work) -> 
     return batch, learnt
 
 
-def without_classes_and_shapes(schema: Schema) -> Json:
-    """What stays the same when a dataset grows."""
-    bare = {n: dataclasses.replace(f, class_names=None, shape=()) for n, f in schema.items()}
+def without_classes_and_sizes(schema: Schema) -> Json:
+    """What stays the same when a dataset grows. Channels stay in: `load` may convert to them."""
+    bare = {}
+    for name, field in schema.items():
+        channels = field.shape[2:] if field.kind == "image" else ()
+        bare[name] = dataclasses.replace(field, class_names=None, shape=channels)
     return schema_to_json(bare)
 
 

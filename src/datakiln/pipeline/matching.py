@@ -13,7 +13,7 @@ from datakiln.core.system.store import write_file
 from datakiln.core.work import ROW, Work
 from datakiln.pipeline import copies, loading
 from datakiln.pipeline.recipes import ScanRecipe
-from datakiln.pipeline.rows import LISTED, loaded_sizes, row_fingerprints, runs
+from datakiln.pipeline.rows import listed_fields, loaded_sizes, row_fingerprints, runs
 from datakiln.pipeline.samples import to_npz
 from datakiln.pipeline.spool import Spool
 
@@ -24,8 +24,9 @@ def signatures(
     """The rows that load, and their signatures. The last scan's are kept, so only new rows load."""
     spec, rows = recipe.spec, np.arange(spool.rows)
     fields = content_fields(schema, spec.compared_fields)
-    fingerprints = row_fingerprints(spool, rows, [name for name in LISTED if name not in fields])
-    bare = loading.without_classes_and_shapes(schema)
+    unseen = [name for name in listed_fields(spool, schema) if name not in fields]
+    fingerprints = row_fingerprints(spool, rows, unseen)
+    bare = loading.without_classes_and_sizes(schema)
     shared = digest([recipe.reading(origin), recipe.versions, fields, bare])
     cache = recipe.cache(f"signatures of {origin}")
     found, signed = [], []

@@ -18,7 +18,7 @@ from datakiln.pipeline import loading
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.reuse import Earlier, earlier_builds
-from datakiln.pipeline.rows import LISTED, loaded_sizes, names_of, row_fingerprints, runs
+from datakiln.pipeline.rows import listed_fields, loaded_sizes, names_of, row_fingerprints, runs
 from datakiln.pipeline.samples import Results, to_npz
 from datakiln.pipeline.spool import Spool, SpoolWriter
 
@@ -34,15 +34,16 @@ class Records:
         self.reuses = not loading.loads_nothing(self._spec)
         # Unless the user's code can see them, a new name or label is no reason to load a sample.
         sees_all = any(step.acts_on is None for step in self._spec.transforms.values())
-        self._listed = [] if sees_all else [name for name in LISTED if name in self.spool.names]
+        self._listed = [] if sees_all else listed_fields(self.spool, self._source_schema)
         versions = {k: v for k, v in recipe.versions.items() if k != f"format {recipe.format}"}
-        bare = loading.without_classes_and_shapes(self._source_schema)
+        bare = loading.without_classes_and_sizes(self._source_schema)
         shaping = [recipe.options[key] for key in ("source", "options", "steps")]
+        learns = any(step.learns_schema for step in self._spec.transforms.values())
+        if learns:  # such a step may give a class by name, and the name's number can change
+            shaping.append({name: f.class_names for name, f in self._source_schema.items()})
         self.recipe = digest([shaping, versions, step_inputs, bare])
         """Of all that the samples share, whatever their split and format."""
-        self.learnt: Json = {}
-        if any(step.learns_schema for step in self._spec.transforms.values()):
-            self.learnt = self._learn()
+        self.learnt = self._learn() if learns else {}
         self.schemas = loading.schemas_of(self._spec, self._source_schema, self.learnt)
         self.schema = self.schemas[-1]
 

@@ -7,14 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from datakiln.core.content import content_fields
-from datakiln.core.schema import Array, Schema
+from datakiln.core.schema import LABEL, Array, Schema, class_names_of
 from datakiln.pipeline.spool import Spool
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 4096
 _NO_PART_OF_A_ROW = ("_where", "_group")
-LISTED = ("label", "path")
-"""The fields that scanned rows hold as their records do. See `Source`."""
 
 
 def runs(weights: Array) -> Iterator[slice]:
@@ -82,6 +80,13 @@ def row_fingerprints(spool: Spool, rows: Array, but: Collection[str]) -> Array:
     return np.array(row_digests(spool, rows, names or spool.names), "S16")
 
 
+def listed_fields(spool: Spool, schema: Schema) -> list[str]:
+    """A class and a name, which rows hold as their records do. See `Source`."""
+    is_class = class_names_of(schema) is not None and LABEL in spool.names
+    is_name = "path" in spool.names and "path" in schema and schema["path"].role == "identifier"
+    return [name for name, is_listed in ((LABEL, is_class), ("path", is_name)) if is_listed]
+
+
 def holds_values(spool: Spool, schema: Schema, name: str) -> bool:
     """Whether the rows hold a field itself, and not the name of a file or nothing at all."""
     return name in spool.names and (schema[name].dtype == "str" or not spool.holds_text(name))
@@ -94,7 +99,7 @@ def content_digests(spool: Spool, schema: Schema) -> list[bytes]:
     if "_digest" in spool.names:
         names = ["_digest", *names]
     elif names != content:  # `load` makes the content out of other columns
-        names = [name for name in spool.names if name not in (*_NO_PART_OF_A_ROW, *LISTED)]
+        names = [name for name in spool.names if name not in (*_NO_PART_OF_A_ROW, LABEL, "path")]
     return row_digests(spool, np.arange(spool.rows), names)
 
 

@@ -117,9 +117,8 @@ class SplitBuilder:
             rows, keys = self._order[start:stop], None
             if self._spec.stable:
                 keys = stable.keys(self._contents[start:stop])
-            fingerprint = digest([common, keys or start, digest_rows(self.records.spool, rows)])[
-                :32
-            ]
+            content = digest_rows(self.records.spool, rows)
+            fingerprint = digest([common, keys or start, content])[:32]
             path = folder / fingerprint
             with self._job.locks.hold(f"the shard {fingerprint} of {self._recipe.lock}"):
                 if written := self._published.get(fingerprint) or _waiting(path):

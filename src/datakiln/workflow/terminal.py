@@ -38,6 +38,7 @@ _CHATTER = re.compile(
             "Touching output file",
             "Updating checkpoint dependencies",
             "Using (shell|profile|workflow specific profile)",
+            "Warning: the following output files of rule build_split were not present",
             "WorkflowError:\\s+At least one job did not complete",
         ]
     )
