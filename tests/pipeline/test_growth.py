@@ -31,8 +31,8 @@ def add(project, numbers):
 @pytest.fixture
 def read(monkeypatch):
     """The name of each photo that a build reads to make a record."""
-    names, original = [], StoredPhoto._read
-    monkeypatch.setattr(StoredPhoto, "_read", lambda p: names.append(p.path) or original(p))
+    names, original = [], StoredPhoto.read
+    monkeypatch.setattr(StoredPhoto, "read", lambda p: names.append(p.path) or original(p))
     return names
 
 
