@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import yaml
 
@@ -11,7 +12,9 @@ from datakiln import KilnError
 from datakiln.config import check_config
 from datakiln.config.json_schema import config_schema
 from datakiln.core import discovery
+from datakiln.plugins import Field, Transform
 from tests.test_docs import blocks
+from tests.tools.pictures import picture, save
 from tests.tools.project import ROOT
 
 EXAMPLE = ROOT / "examples/plugin"
@@ -60,11 +63,11 @@ def test_the_page_quotes_the_example():
             assert code in (EXAMPLE / file).read_text()
 
 
-def declare(site, package, entry):
+def declare(site, package, entry, group="sources"):
     folder = site / f"{package}-1.dist-info"
     folder.mkdir()
     (folder / "METADATA").write_text(f"Name: {package}\nVersion: 1\n")
-    (folder / "entry_points.txt").write_text(f"[datakiln.sources]\n{entry}\n")
+    (folder / "entry_points.txt").write_text(f"[datakiln.{group}]\n{entry}\n")
 
 
 @pytest.mark.parametrize(
@@ -81,6 +84,26 @@ def test_a_broken_package_is_named(site, targets, message):
         declare(site, f"p{number}", f"odd = {target}")
     with pytest.raises(KilnError, match=message):
         check_config({"datasets": {"d": {"source": "odd"}}})
+
+
+class FileSize(Transform):
+    version = 1
+
+    def output_schema(self, schema):
+        return schema | {"size": Field("tensor", "int64", role="derived")}
+
+    def apply(self, batch, schema, work):
+        return batch | {"size": np.array([len(file) for file in batch["image"]], np.int64)}
+
+
+def test_a_step_before_resize_gets_the_files_that_its_schema_promises(project, site):
+    declare(site, "p", f"file_size = {__name__}:FileSize", "steps")
+    file = project.root / "photos/a.png"
+    save(file, picture(0, 16, 16))
+    steps = [{"file_size": {}}, {"resize": {"size": 8}}]
+    project.configure(datasets={"d": {"source": "images", "path": "photos", "steps": steps}})
+    project.build("d_train")
+    assert project.open("d")[0]["size"] == file.stat().st_size
 
 
 def test_a_built_in_name_wins_and_needs_no_entry_points(site, monkeypatch):

@@ -18,8 +18,8 @@ class Transform(Provider, abc.ABC):
     """The kind of field without which the step makes no sense."""
     learns_schema: ClassVar[bool] = False
     """Whether only its results can tell its schema. `learn` then serves for `output_schema`."""
-    images_as: ClassVar[ImageForm | None] = None
-    """How the step wants images from the source; None if it does not look at them."""
+    images_as: ClassVar[ImageForm] = "files"
+    """How the step wants images from the source. The first step decides."""
     main_option: ClassVar[str | None] = None
     """The option that may follow the step's name directly. The others then stand beside it."""
     key_order: ClassVar[int | None] = None

@@ -16,7 +16,6 @@ class Filter(CallsUser, Transform):
     """Keeps each record for which `function(record, **args)` is true. The rest are listed."""
 
     version = 1
-    images_as = "files"
     main_option = "function"
 
     def inputs(self, folders: Folders) -> Mapping[str, str]:

@@ -13,9 +13,9 @@ from datakiln.sources.base import Scan
 from datakiln.sources.detection import boxes
 from datakiln.sources.detection.annotations import GROUP, Annotations, Frame, note, object_type
 from datakiln.sources.detection.measuring import Measures
+from datakiln.sources.images.survey import AS_PIXELS
 
 _ROWS = 20_000
-_AS_PIXELS = 1 << 18
 
 Judge = Callable[[tuple[str, str]], Any]
 """`measuring.measure`, for a path and a digest."""
@@ -103,10 +103,8 @@ class _Split:
                 self._bad.setdefault(at, verdict)
             measured.append(Measures() if at in self._bad else verdict)
         table = np.array(measured, np.int64).reshape(-1, len(Measures._fields))
-        upright, (self._orientations, self._weights, self._file_bytes, dark) = (
-            table[:, :2],
-            table[:, 2:].T,
-        )
+        upright = table[:, :2]
+        self._orientations, self._weights, self._file_bytes, dark = table[:, 2:].T
         what = "of 16 bits that will be nearly black. Set `range`, as in `[0, 4095]`"
         note(self._scan, "image", what, [self._names[at] for at in np.flatnonzero(dark)])
         stored = np.where(boxes.swaps(self._orientations)[:, None], upright[:, ::-1], upright)
@@ -183,9 +181,8 @@ class _Split:
             "_objects": [packed[at] for at in chosen],
             "_file_bytes": self._file_bytes[chosen],
         }
-        # As pixels they are read one at a time, but a step's results pile up.
         as_files = self._scan.images_as == "files"
-        rows["_bytes"] = self._weights[chosen] if as_files else np.full(len(chosen), _AS_PIXELS)
+        rows["_bytes"] = self._weights[chosen] if as_files else np.full(len(chosen), AS_PIXELS)
         if self._found.ids is not None:
             ids = [self._found.ids[at] for at in chosen]
             is_number = schema["image_id"].dense

@@ -10,9 +10,6 @@ from datakiln.core.system.inputs import hash_file
 from datakiln.sources.images.survey import survey
 
 _START_BYTES = 1 << 17
-_HEAVIEST = 3 << 20
-_DARK = 1 << 14
-"""A 16-bit file with no value this high probably uses fewer bits."""
 
 
 class Measures(NamedTuple):
@@ -31,9 +28,8 @@ def measure(max_pixels: int, form: Form, file: tuple[str, str]) -> Any:
     path, digest = file
     try:
         found = survey(path, max_pixels, form)
-        weight = min(found.size if found.plain else found.pixels * 3 // 2, _HEAVIEST)
-        is_dark = not form.range and found.span is not None and found.span[1] < _DARK
-        return list(Measures(*_upright(path, form), weight, found.size, is_dark))
+        is_dark = found.is_dim and not form.range
+        return list(Measures(*_upright(path, form), found.weight, found.size, is_dark))
     except OSError as error:
         raise changed(path, error) from None
     except BadImage as error:

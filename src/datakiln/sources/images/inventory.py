@@ -22,15 +22,9 @@ from datakiln.sources._class_folders import Tree
 from datakiln.sources.base import Scan
 from datakiln.sources.images import classes, files
 from datakiln.sources.images.places import Place
-from datakiln.sources.images.survey import Survey, survey
+from datakiln.sources.images.survey import AS_PIXELS, Survey, survey
 
 _ROWS = 20_000
-_HEAVIEST = 3 << 20
-"""A batch has to hold several photos, however large, or the job's other threads have no work."""
-_AS_PIXELS = 1 << 18
-"""Steps decode photos one at a time, and this is about what they keep of each."""
-_DIM = 1 << 14
-"""A 16-bit file whose values are all lower probably has 14 bits or fewer."""
 _LOOSE = "not in a class folder: move it into one, or set `labels: none`"
 
 
@@ -167,7 +161,7 @@ class Inventory:
             "_split": [place.split] * len(names),
             "_prefix": [place.prefix] * len(names),
             "_digest": [folder.digests[name] for name in names],
-            "_bytes": np.array([_weight(i) if as_files else _AS_PIXELS for i in images], np.int64),
+            "_bytes": np.array([i.weight if as_files else AS_PIXELS for i in images], np.int64),
             "_file_bytes": np.array([image.size for image in images], np.int64),
         }
         if numbers:
@@ -207,7 +201,7 @@ class Inventory:
             cut = [name for name, (least, most) in spans.items() if least < low or most > high]
             self._note("with values outside `range`, which become black or white", cut)
         elif self._form.dtype == "uint8":
-            dim = {name: int(most) for name, (_, most) in spans.items() if 0 < most < _DIM}
+            dim = {name: int(most) for name, (_, most) in spans.items() if deep[name].is_dim}
             peak = max(dim.values(), default=0)
             white = next(2**bits - 1 for bits in (8, 10, 12, 14) if peak < 2**bits)
             self._note(
@@ -233,11 +227,6 @@ def _judge(max_pixels: int, form: Form, file: tuple[str, str]) -> Any:
         if hash_file(path) != digest:
             raise changed(path) from None
         return {"reason": str(error), "image": not isinstance(error, NotAnImage)}
-
-
-def _weight(image: Survey) -> int:
-    """The size of the packed file. A photo's PNG takes about half of its pixels' bytes."""
-    return min(image.size if image.plain else image.pixels * 3 // 2, _HEAVIEST)
 
 
 def _refuse_if_empty(folder: _Folder) -> None:

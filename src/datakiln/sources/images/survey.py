@@ -15,6 +15,13 @@ _ENDINGS = {"JPEG": jpeg.END, "MPO": jpeg.END, "PNG": b"IEND\xaeB`\x82", "GIF": 
 _SIGNATURES = (jpeg.START, b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _STRIPS = (273, 279)
 """The TIFF tags that give the offset and the length of each strip."""
+_HEAVIEST = 3 << 20
+"""A batch has to hold several photos, however large, or the job's other threads have no work."""
+_DIM = 1 << 14
+"""A 16-bit file whose values are all lower probably has 14 bits or fewer."""
+
+AS_PIXELS = 1 << 18
+"""Steps decode photos one at a time, and this is about what they keep of each."""
 
 
 class Survey(NamedTuple):
@@ -26,6 +33,15 @@ class Survey(NamedTuple):
     span: tuple[float, float] | None = None
     """The least and the largest value, in a file of more than 8 bits."""
     colour_jpeg: bool = False
+
+    @property
+    def weight(self) -> int:
+        """The size of the packed file. A photo's PNG takes about half of its pixels' bytes."""
+        return min(self.size if self.plain else self.pixels * 3 // 2, _HEAVIEST)
+
+    @property
+    def is_dim(self) -> bool:
+        return self.span is not None and 0 < self.span[1] < _DIM
 
 
 def survey(path: str, max_pixels: int, form: Form = RGB) -> Survey:

@@ -17,7 +17,6 @@ class Map(CallsUser, Transform):
     """Calls `function(record, **args)`, which gives a dict of the fields to add or replace."""
 
     version = 1
-    images_as = "files"
     learns_schema = True
     main_option = "function"
 

@@ -46,10 +46,8 @@ class ShorterSide:
 
     def _from_file(self, image: Any) -> tuple[Array, photo.Shape] | None:
         """The quick way for photos, which may not have to be decoded at their full size."""
-        if (self.before.dtype, self.after.shape[2:]) != (
-            "uint8",
-            (3,),
-        ) or self.after.role == "mask":
+        is_rgb = self.before.dtype == "uint8" and self.after.shape[2:] == (3,)
+        if not is_rgb or self.after.role == "mask":
             return None
         if isinstance(image, bytes):
             return photo.decode_scaled(image, self._wanted, upright=False)
