@@ -150,6 +150,8 @@ def test_only_the_dataset_whose_code_args_or_inputs_change_is_rebuilt(project):
         ("{'x': 1}", "{'x': {1}}", "field x is of type set"),
         ("{'x': 1}", "{'x': 2**70}", "field x holds int64"),
         ("{'x': 1}", "{'x': [{'a': 1}]}", "field x is a list of dicts"),
+        ("{'x': 1}", "{'x': 2.5}", "field x .* `fields: {x: float32}`"),
+        ("{'a/b': 1}", "{'a': {'b': 1}, 'a/b': 2}", "field a/b is given twice"),
         ("{'x': 1}", "(1, 2)", "it is of type tuple"),
         ("{'label': 'a'}", "{'label': 1}", "field label .* mixes texts and numbers"),
         ("{'label': 1}", "{'label': 3.8}", "field label .* 3.8 does not fit"),

@@ -16,6 +16,7 @@ from datakiln.config import check_config
 from datakiln.config.json_schema import config_schema
 from tests.test_docs import blocks
 from tests.tools.compare import assert_same
+from tests.tools.detection import write
 from tests.tools.pictures import picture, save
 from tests.tools.project import ROOT
 
@@ -254,3 +255,28 @@ def test_the_page_s_recipes_run(project):
     assert birds[0]["colour"].shape == (3,)
     assert 100 < len(shapes) < 300
     assert min(record["area"] for record in shapes) >= 100 / 64**2
+
+
+FEWER = """
+def f(r, names):
+    return {f"objects/{name}": r[f"objects/{name}"][r["objects/label"] > 0] for name in names}
+"""
+
+
+def test_a_map_that_drops_boxes_has_to_drop_their_flags(project):
+    source, step = write("coco", "set"), {"map": "p.py:f", "args": {"names": ["bbox", "label"]}}
+    with pytest.raises(KilnError, match="objects/is_crowd has 2 values, and objects/bbox has 1"):
+        built(project, FEWER, step, source=source)
+    step["args"]["names"].append("is_crowd")
+    record = built(project, FEWER, step, source=source)[0][3]
+    assert record["objects/label"].tolist() == [1, 2]
+    assert record["objects/is_crowd"].tolist() == [True, False]
+
+
+def test_pixels_that_replace_an_encoded_image_are_not_named_after_its_format(project):
+    photos()
+    code = "def f(r):\n    return {'image': r['image'][::-1]}"
+    steps = {"encode": {"format": "webp"}}, {"map": "p.py:f"}
+    data, _ = built(project, code, *steps, source=PHOTOS)
+    assert all(file.startswith(b"\x89PNG") for file in files_in(project).values())
+    assert "file_format" not in data.schema["image"].meta

@@ -66,7 +66,8 @@ def learn_field(
         field = dataclasses.replace(field, meta=meta, role="content")
     if before and before.kind == field.kind:
         keeps_meta = not given.sample_rate and (before.dtype == field.dtype or kind != "image")
-        meta_before = before.meta if keeps_meta else {}
+        meta_before = dict(before.meta) if keeps_meta else {}
+        meta_before.pop("file_format", None)  # new pixels are stored as PNG
         field = dataclasses.replace(field, role=before.role, meta={**field.meta, **meta_before})
     if kind == "mask":
         names = before.class_names if before else None

@@ -53,7 +53,7 @@ def _complaint(name: str, field: Field, error: Mismatch) -> str:
     held = "lists of " * field.depth + held + (f" of the shape [{shape}]" if shape else "")
     if field.kind == "image":
         held += f" in {field.dtype}"
-    example = "{kind: float32, shape: [null]}"
+    example = "{kind: float32, shape: [null]}" if field.shape else "float32"
     if field.kind in ("image", "label"):
         example = "{shape: [null, null, 3]}" if field.kind == "image" else "{class_names: [a, b]}"
     cure = f", or declare the field, as in `fields: {{{name}: {example}}}`"

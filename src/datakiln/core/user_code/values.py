@@ -44,7 +44,11 @@ def plain_record(record: Mapping[Any, Any], prefix: str = "") -> Record:
         elif isinstance(value, Mapping):
             if prefix.count("/") > _MOST_LEVELS:
                 raise BadField(prefix[:60], f"is nested more than {_MOST_LEVELS} deep")
-            found |= plain_record(value, f"{prefix}{key}/")
+            inner = plain_record(value, f"{prefix}{key}/")
+            for name in inner:
+                if name in found or name.removeprefix(prefix) in record:
+                    raise BadField(name, "is given twice, once within a dict. Keep one")
+            found |= inner
         else:
             try:
                 found[prefix + key] = plain(value)

@@ -63,7 +63,8 @@ class Yolo(Detection):
 
     def _find(self, folders: Folders) -> dict[str, str]:
         """The paths of the files that the data.yaml leads to."""
-        paths, data = {}, self._data(folders)
+        paths: dict[str, str] = {}
+        data = self._data(folders)
         for split in self.layout(folders)[None]:
             if split not in data.splits:
                 raise KilnError(f"{self.path} has no split {split}: {suggest(split, data.splits)}")

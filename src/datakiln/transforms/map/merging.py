@@ -8,7 +8,7 @@ import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError, suggest
-from datakiln.core.schema import Batch, Column, Field, Schema
+from datakiln.core.schema import Batch, Column, Field, Record, Schema
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.learning import as_stored, learn_field
 from datakiln.core.user_code.showing import decoded, is_packed
@@ -97,7 +97,9 @@ def merge(calls: Calls, results: Iterable[Result], after: Schema, work: Work) ->
     given: dict[str, dict[int, Any]] = {name: {} for name in after}
     images = {name for name, field in after.items() if field.kind == "image"}
     kept = {name for name, field in calls.schema.items() if field.encoding and after[name] == field}
+    beside_boxes = _beside_boxes(calls.schema)
     for row, result in results:
+        _check_objects(calls, beside_boxes, row, result)
         for name, value in result.items():
             if name not in after:
                 reason = "is new: the first records did not have it. Give it for every sample"
@@ -118,6 +120,36 @@ def merge(calls: Calls, results: Iterable[Result], after: Schema, work: Work) ->
     if len(good) < len(rows):
         changed = columns.take(changed, good)
     return work.reject(calls.batch, calls.bad) | changed
+
+
+def _beside_boxes(schema: Schema) -> list[tuple[str, str]]:
+    """Each list of boxes with each list of its group, as `objects/label` is for `objects/bbox`."""
+    lists = [name for name, field in schema.items() if field.depth or field.shape[:1] == (None,)]
+    return [
+        (boxes, name)
+        for boxes in lists
+        if schema[boxes].kind == "boxes" and (group := boxes.rpartition("/")[0])
+        for name in lists
+        if name.rpartition("/")[0] == group and not schema[name].encoding
+    ]
+
+
+def _check_objects(calls: Calls, pairs: list[tuple[str, str]], row: int, result: Record) -> None:
+    """A list that had a value for each box has to keep that, or boxes get others' values."""
+    for boxes, name in pairs:
+        old = calls.batch[boxes][row], calls.batch[name][row]
+        new = result.get(boxes, old[0]), result.get(name, old[1])
+        if len(old[0]) != len(old[1]) or not all(map(_is_list, new)):
+            continue
+        if len(new[0]) != len(new[1]):
+            reason = (
+                f"has {len(new[1])} values, and {boxes} has {len(new[0])}. Give one for each box"
+            )
+            raise calls.refusal(row, BadField(name, reason))
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | np.ndarray)
 
 
 def _value(calls: Calls, name: str, field: Field, given: dict[int, Any], row: int) -> Any:
