@@ -20,6 +20,7 @@ dependencies:
   - huggingface_hub>=0.26
   - jinja2>=3.1
   - matplotlib-base>=3.11
+  - networkx>=3.3
   - openpyxl>=3.1
   - pyarrow-core>=17
   - libparquet

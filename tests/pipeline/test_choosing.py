@@ -60,6 +60,7 @@ def test_exclude_takes_paths_also_of_bad_files(project):
         ({"stable": True, "shard_size": 5}, "give `shards`"),
         ({"stable": True, "holdout": {"val": 5}}, "holdout of fractions"),
         ({"holdout": {"val": 5, "method": "hash"}}, "takes fractions"),
+        ({"holdout": {"val": 0.1, "sed": 1}}, "did you mean seed"),
         ({"holdout": {"val": 1.5}}, "or a count"),
         ({"holdout": {"val": 0.1, "by": "a", "group_by": "b"}}, "cuts at a time"),
         ({"resources": {"jobs": 1_000_000}}, "1000"),

@@ -119,7 +119,7 @@ def test_what_the_config_no_longer_declares_goes_and_a_user_s_files_stay(project
         "splits/train.npz.json",
         "npz/train/README",
         "npz/train/__meta__/manifest.json",
-        "npz/train/__meta__/samples.npz",
+        "npz/train/__meta__/samples.index",
         "npz/train/train-0.npz",
         "npz/train/train-1.npz",
         "npz/val/README",

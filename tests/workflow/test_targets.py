@@ -28,6 +28,13 @@ def test_absolute_paths_and_parent_folders_are_targets(built):
     assert outcome.output.endswith("did you mean results/notes/npz/train?\n")
 
 
+def test_several_files_of_one_rule_are_targets(project):
+    write_notes(project.root / "notes.csv")
+    project.configure(datasets={name: notes() for name in "abc"})
+    outcome = project.snakemake(*(f"results/{name}/croissant.json" for name in "abc"))
+    assert len(outcome.ran("write_croissant")) == 3, outcome.output
+
+
 def test_a_file_that_a_split_lacks_is_no_target(built):
     write_notes(built.root / "notes.csv", word="new")
     outcome = built.snakemake("results/notes/npz/train/train-7.npz")

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 from datakiln.config.audit import AuditOptions
 from datakiln.config.catalog import CatalogOptions
 from datakiln.core import discovery
-from datakiln.core.errors import suggest
+from datakiln.core.errors import closest, suggest
 from datakiln.core.options import Folders, LocalPath, Name, Options, Provider, Seed
 from datakiln.core.schema import Json
 from datakiln.core.work import ImageForm
@@ -65,6 +65,9 @@ class Holdout(Options):
     def _leaves_training_data(self) -> Self:
         if not self.sizes:
             raise ValueError("name a split and its fraction, as in {val: 0.2}")
+        for name, size in self.sizes.items():
+            if size >= 1 and closest(name, ["seed"]):
+                raise ValueError(f"{name} would be a split of {size} samples: did you mean seed?")
         if "train" in (name.lower() for name in self.sizes):
             raise ValueError("train keeps what the other splits leave: remove its fraction")
         if (total := math.fsum(size for size in self.sizes.values() if size < 1)) > 1 - 1e-9:

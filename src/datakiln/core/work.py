@@ -61,4 +61,6 @@ class Work:
 def name_of(batch: Batch, row: int) -> str:
     """What a message calls a row."""
     names = batch.get("_where", batch.get("path"))
-    return "a sample with no name" if names is None else str(names[row])
+    if names is None:
+        return f"sample {batch[ROW][row] if ROW in batch else row}"
+    return str(names[row])

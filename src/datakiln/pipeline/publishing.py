@@ -83,7 +83,7 @@ def _publish_together(splits: list[tuple[Job, SplitRecipe]]) -> None:
                 with contextlib.suppress(PermissionError):  # for rules that take it as an input
                     os.utime(job.folders.output / parent)
             remove_tree(each.recipe.work_folder)
-            _tell(job, each.manifest, each.recipe)
+            _tell(job, each)
         _tell_changes(job, own, changes)
 
 
@@ -129,13 +129,16 @@ def _tell_changes(job: Job, recipe: SplitRecipe, changes: Changes) -> None:
         )
 
 
-def _tell(job: Job, manifest: Manifest, recipe: SplitRecipe) -> None:
+def _tell(job: Job, staged: Staged) -> None:
+    manifest = staged.manifest
     shards = "1 shard" if len(manifest.shards) == 1 else f"{len(manifest.shards):,} shards"
     size = human_size(manifest.size)
-    job.note(f"built {recipe.folder}: {manifest.samples:,} samples, {shards}, {size}")
+    built = f"built {staged.recipe.folder}: {manifest.samples:,} samples, {shards}, {size}"
+    filtered = f"; {staged.filtered:,} left out by a filter, which the manifest lists"
+    job.note(built + filtered if staged.filtered else built)
     for warning in manifest.warnings:
         job.warn(f"{manifest.place.dataset}: {warning}")
-    if rejected := manifest.rejected:
+    if rejected := manifest.rejected[: len(manifest.rejected) - staged.filtered]:
         lines = [f"\n  {entry['input']}: {entry['reason']}" for entry in rejected[:_LISTED]]
         if len(rejected) > _LISTED:
             lines.append(f"\n  and {len(rejected) - _LISTED:,} more, which the manifest lists")

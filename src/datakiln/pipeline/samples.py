@@ -14,7 +14,8 @@ from datakiln.core.errors import KilnError
 from datakiln.core.manifest import META, Manifest
 from datakiln.core.schema import UNLABELLED, Array, Json
 
-SAMPLES = f"{META}/samples.npz"
+SAMPLES = f"{META}/samples.index"
+"""An .npz file, named so that a search for the shards of that format does not find it."""
 _COUNT = "count "
 
 

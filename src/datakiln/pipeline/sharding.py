@@ -50,7 +50,7 @@ class SplitBuilder:
         if scanned is None:
             raise KilnError("its scan has gone, or datakiln changed during the run. Run it again.")
         self._job, self._recipe, self._spec = job, recipe, job.dataset
-        self._format = get_format(recipe.format)
+        self._format, self._splits = get_format(recipe.format), scanned["splits"]
         self.scanned, self.about = scanned["splits"][recipe.split], scanned["about"]
         self._inputs = {
             name: recipe.scan.input_files(name).summary for name in self._spec.transforms
@@ -60,6 +60,13 @@ class SplitBuilder:
 
     @functools.cached_property
     def records(self) -> Records:
+        first = self._recipe.scan.origins[0]
+        if first != self._recipe.origin and any(
+            s.learns_schema for s in self._spec.transforms.values()
+        ):
+            # The same rows must show a step's schema, whichever split's job comes first.
+            recipe = dataclasses.replace(self._recipe, split=first)
+            Records(self._job, recipe, self._splits[first], self._inputs)
         return Records(self._job, self._recipe, self.scanned, self._inputs)
 
     @functools.cached_property

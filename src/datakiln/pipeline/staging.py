@@ -27,6 +27,8 @@ class Staged:
     folder: Path
     manifest: Manifest
     samples: Samples
+    filtered: int
+    """How many of the manifest's `rejected`, at its end, a step left out on purpose."""
 
 
 def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
@@ -71,7 +73,7 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
     for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
         write_file(new / name, content)
     _keep_foreign_files(recipe, new)
-    return Staged(recipe, new, manifest, samples)
+    return Staged(recipe, new, manifest, samples, len(unwanted))
 
 
 def _keep_foreign_files(recipe: SplitRecipe, new: Path) -> None:

@@ -65,7 +65,7 @@ class Kiln:
             self._stop(str(error))
         self._is_large = self._is_alone and len(self._outline.datasets) > _MANY_DATASETS
         self._run = Run(self._outline.folders.output)
-        self._files = RecipeFiles(self.paths.recipes, self._run.folder.name)
+        self._files = RecipeFiles(self.paths.recipes, self._run.folder.name, self._created)
         methods = self._workflow.deployment_settings.deployment_method
         self._launcher = Launcher(conda=any(method.name == "CONDA" for method in methods))
         self._recipes: dict[Verdict, Json] = {}
@@ -75,6 +75,10 @@ class Kiln:
         if self._plans:
             # A module has no `onsuccess`, and a run with nothing to do does not call it.
             atexit.register(self._finish, os.getcwd())
+
+    def _created(self, file: str) -> None:
+        """Snakemake lists the folders of a target's inputs once, and may have listed this one."""
+        self._workflow.iocache.exists_local[file] = True
 
     def _stop(self, message: str) -> NoReturn:
         if self._terminal:

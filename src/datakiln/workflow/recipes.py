@@ -10,7 +10,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from datakiln.core.fingerprint import digest
@@ -21,8 +21,8 @@ _NEVER_REACHED = 2**32 - 1
 
 
 class RecipeFiles:
-    def __init__(self, folder: Path, run: str) -> None:
-        self._folder, self._run = folder, run
+    def __init__(self, folder: Path, run: str, created: Callable[[str], None]) -> None:
+        self._folder, self._run, self._created = folder, run, created
         self._changed: str | None = None
 
     def path(self, rule: str, wildcards: Mapping[str, str]) -> str:
@@ -42,27 +42,27 @@ class RecipeFiles:
         try:
             return Path(path).read_bytes() == FRESH
         except FileNotFoundError:
-            _write(path, FRESH)
+            self._write(path, FRESH)
             return True
 
     def write(self, path: str, recipe: Json | None) -> None:
-        _write(path, json.dumps(recipe, indent=1).encode() if recipe else FRESH)
+        self._write(path, json.dumps(recipe, indent=1).encode() if recipe else FRESH)
 
     def changed(self) -> str:
         """Stands in for the recipe of a stale job that will not start, as in a dry run."""
         if self._changed is None:
             self._changed = str(self._folder / "changed")
-            _write(self._changed, self._run.encode())  # Snakemake skips content that it knows
+            self._write(self._changed, self._run.encode())  # Snakemake skips content that it knows
             os.utime(self._changed, (_NEVER_REACHED, _NEVER_REACHED))
         return self._changed
 
-
-def _write(path: str, data: bytes) -> None:
-    """In one step, since a job of a killed run may be reading it."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    partial = Path(f"{path}.{os.getpid()}")
-    partial.write_bytes(data)
-    partial.replace(path)
+    def _write(self, path: str, data: bytes) -> None:
+        """In one step, since a job of a killed run may be reading it."""
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        partial = Path(f"{path}.{os.getpid()}")
+        partial.write_bytes(data)
+        partial.replace(path)
+        self._created(path)
 
 
 def date_in_the_past(file: str) -> None:

@@ -12,7 +12,6 @@ from datakiln.reports.figures.values import plural
 
 _MOST_NODES = 150
 _HEIGHT = 250
-_ROUNDS = 80
 
 
 def _edge_fields(subject: Subject) -> list[str]:
@@ -97,24 +96,12 @@ def _graph(page: Page, box: Box, edges: Array, kinds: Array) -> None:
 
 
 def layout(count: int, edges: Array) -> Array:
-    """Points whose distances are near to those in the graph, by stress majorization."""
-    hops = np.full((count, count), np.inf)
-    hops[*edges.T] = hops[*edges.T[::-1]] = 1
-    np.fill_diagonal(hops, 0)
-    for node in range(count):
-        np.minimum(hops, hops[:, node, None] + hops[node], out=hops)
+    """Points whose distances are near to those in the graph."""
+    import networkx  # slow to import, and no other kind of figure needs it
+
+    graph = networkx.empty_graph(count)
+    graph.add_edges_from(edges.tolist())
+    hops = networkx.floyd_warshall_numpy(graph)
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1  # or separate parts would overlap
-    # A spiral has no symmetry for the points to be caught in.
-    turns = np.arange(count)
-    points: Array = np.sqrt(turns + 1)[:, None] * np.column_stack(
-        [np.cos(2.4 * turns), np.sin(2.4 * turns)]
-    )
-    # Equal weights untangle the whole. Then near pairs count most, which evens out the edges.
-    for weights in np.sign(hops), np.sign(hops) / np.maximum(hops, 1) ** 2:
-        settle = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1 / count)
-        for _ in range(_ROUNDS):
-            x, y = points.T
-            pushes = weights * hops / np.sqrt((x[:, None] - x) ** 2 + (y[:, None] - y) ** 2 + 1e-12)
-            points = settle @ (pushes.sum(axis=1, keepdims=True) * points - pushes @ points)
-    width, height = np.ptp(points, axis=0)
-    return points if width >= height else points[:, ::-1]  # panels are wide
+    distances = {node: dict(enumerate(row)) for node, row in enumerate(hops)}
+    return np.array(list(networkx.kamada_kawai_layout(graph, distances).values()))
