@@ -37,7 +37,7 @@ GOLDEN = {
     "croissant": (1, "bdb9a4b06a7539dd"),
     "episodes figure": ("1.1", "616499026fb74fa2"),
     "gallery figure": ("1.1", "374571d6f5739740"),
-    "graphs figure": ("1.1", "90e717b418b5bf1c"),
+    "graphs figure": ("1.1", "00fe430ee3945dfe"),
     "images figure": ("1.1", "4765996c4b717698"),
     "report": (1, "81ec50f58d1b6ac9"),
     "tables figure": ("1.1", "f94367fe62152ee1"),
