@@ -67,7 +67,7 @@ def test_a_topic_s_examples_run(project, name, monkeypatch):
     shipped = yaml.safe_load((ROOT / "config.yaml").read_text())["datasets"]
     datasets = {
         "images": {"photos": shipped["photos"]},
-        "text": yaml.safe_load(blocks(ROOT / "docs/text.md", "yaml")[-1])["datasets"],
+        "text": yaml.safe_load(blocks(ROOT / "docs/tokens.md", "yaml")[0])["datasets"],
         "tfds": {"digits": shipped["digits"] | {"formats": ["tfds"]}},
         "audit": {"reviews": shipped["reviews"]},
     }

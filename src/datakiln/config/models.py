@@ -243,9 +243,8 @@ class DatasetSpec(DatasetOptions):
 
     @property
     def images_as(self) -> ImageForm:
-        """The wish of the first step that looks at images."""
-        wishes = [step.images_as for step in self.transforms.values() if step.images_as]
-        return wishes[0] if wishes else "files"
+        """The wish of the first step."""
+        return next((step.images_as for step in self.transforms.values()), "files")
 
 
 class ProjectOptions(Options):
