@@ -82,6 +82,7 @@ def _as_list(array):
 class _Reader:
     def __init__(self, lines, schema):
         self.lines, self.schema = lines, schema
+        self.nbytes = sum(map(len, lines))
 
     def read(self, rows, fields):
         records = [json.loads(self.lines[row]) for row in rows]

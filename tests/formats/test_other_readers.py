@@ -20,6 +20,7 @@ from tests.formats.test_versions import SCHEMA, batch
 from tests.tools.pictures import encoded, picture, save
 from tests.tools.project import Project
 from tests.tools.real_tfds import flat, plain, real_tfds, rows_of
+from tests.tools.samples import notes, write_notes
 
 SPLITS = {
     "train": "train",
@@ -100,6 +101,14 @@ def test_hugging_face_has_every_split_and_row_in_order(built, hugging_face, form
         assert set(found) == set(splits.values())
         for ours, theirs in splits.items():
             assert list(map(as_record, found[theirs])) == records(built, name, ours, format)
+
+
+def test_hugging_face_does_not_answer_a_rebuild_from_its_cache(project, hugging_face):
+    project.configure(datasets={"notes": notes(formats=["parquet"])})
+    for word in ("old", "new"):
+        write_notes(project.root / "notes.csv", word=word)
+        project.build("notes_train")
+        assert hugging_face(project.results / "notes/parquet")["train"][0]["text"].startswith(word)
 
 
 def test_hugging_face_names_lone_splits_as_it_would_have_guessed(project, hugging_face):

@@ -18,9 +18,9 @@ from tests.tools.samples import notes, write_notes
 
 GOLDEN = {
     "npz": (1, "276c344b7dac16ea"),
-    "parquet": (1, "7485d3eb72e5cd3f"),
+    "parquet": (1, "e27a7e5854307142"),
     "tfds": (1, "8b56c317bc958b89"),
-    "webdataset": (1, "9036e9ff891d3d9c"),
+    "webdataset": (1, "4892ed280a38e572"),
 }
 
 SCHEMA = FIELDS | {"history": Field("tensor", "int32", (3, 2), encoding="steps")}

@@ -252,7 +252,8 @@ class ProjectOptions(Options):
 
     output_dir: LocalPath = Field("results", description="Where datasets are written.")
     downloads_dir: LocalPath = Field(
-        "downloads", description="Where downloads are kept. No build deletes from it."
+        "downloads",
+        description="Where downloads are kept, and archives are unpacked. No download is deleted.",
     )
     figures_dir: LocalPath | None = Field(
         None,

@@ -6,6 +6,7 @@ Left to guess from file names, it merges some splits, drops others and reads sha
 import json
 from collections.abc import Sequence
 
+from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Manifest
 
 _FILE = ".huggingface.yaml"
@@ -27,8 +28,10 @@ def list_splits(manifests: Sequence[Manifest]) -> dict[str, bytes]:
         {"split": name, "path": [f"{each.place.split}/{shard.name}" for shard in each.shards]}
         for name, each in zip(names, manifests, strict=True)
     ]
-    # JSON is YAML too, and far quicker to write.
-    content = json.dumps({"configs": [{"config_name": "default", "data_files": files}]}, indent=1)
+    # Its cache goes by this file and the folder's last name, so other data needs another file.
+    data = digest([shard.sha256 for each in manifests for shard in each.shards])
+    entry = {"config_name": "default", "description": data, "data_files": files}
+    content = json.dumps({"configs": [entry]}, indent=1)  # JSON is YAML too, and quicker to write
     config = manifests[0].place.config
     return {f"{config}/{_FILE}" if config else _FILE: f"{content}\n".encode()}
 
