@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 
 import mlcroissant
@@ -93,5 +94,16 @@ def test_the_config_gives_creator_address_and_date(project):
         assert metadata.date_published.timetuple()[:3] == expected
     assert [creator.name for creator in metadata.creators] == ["R. A. Fisher"]
     assert metadata.url == "https://example.org/iris"
-    with pytest.raises(KilnError, match="date_published: 'May 1936' is no date"):
-        build(project, **iris, date_published="May 1936")
+    for date in ("May 1936", "1936-09-31", "1936-09-30 10:00:00 +02:00"):
+        with pytest.raises(KilnError, match=re.escape(f"date_published: '{date}' is no date")):
+            build(project, **iris, date_published=date)
+
+
+@pytest.mark.parametrize(("written", "day"), [("2024-05-31", 31), ("2024-5-3", 3), ("2024-05", 1)])
+def test_a_date_needs_no_quotes(project, written, day):
+    (project.root / "a.csv").write_text("text,label\none,a\ntwo,b\n")
+    dataset = f"{{source: text, path: a.csv, formats: npz, date_published: {written}}}"
+    (project.root / "config.yaml").write_text(f"datasets:\n  d: {dataset}\n")
+    project.build(TARGET)
+    metadata = mlcroissant.Dataset(project.root / TARGET).metadata
+    assert metadata.date_published.timetuple()[:3] == (2024, 5, day)

@@ -1,5 +1,6 @@
 """Describes a built dataset in Croissant, the JSON-LD vocabulary of MLCommons."""
 
+import contextlib
 import datetime
 import json
 import re
@@ -79,16 +80,15 @@ def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str
 
 
 def _checked_date(text: str | None) -> str | None:
-    """Readers refuse the whole document for a date in any other form."""
+    """Readers refuse the whole document for a date that they cannot read."""
     if text is None:
         return None
-    try:
-        datetime.datetime.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
-    except ValueError:
-        raise KilnError(
-            f"date_published: {text!r} is no date. Write it as 2024-05-31, 2024-05 or 2024."
-        ) from None
-    return text
+    for form in ("%Y-%m-%d", "%Y-%m", "%Y"):
+        with contextlib.suppress(ValueError):
+            return datetime.datetime.strptime(text, form).strftime(form)
+    raise KilnError(
+        f'date_published: {text!r} is no date. Write it as 2024-05-31, 2024-05 or "2024".'
+    )
 
 
 def _id(*parts: str | None) -> str:
