@@ -205,3 +205,23 @@ def test_the_reports_lines_for_exclude_clear_the_findings(project):
     images(project, exclude="bad.txt").build(AUDIT)
     assert findings(project) == []
     assert [len(project.open("d", split)) for split in ("train", "test")] == [2, 1]
+
+
+@pytest.mark.parametrize("algorithms", [["bfs"], ["bfs", "minimum"]])
+def test_the_report_says_when_a_line_for_exclude_reaches_other_configs(project, algorithms):
+    splits = {"train": {"samples": 12, "length": 3, "seed": 1}}
+    dataset = {"source": "clrs", "algorithms": algorithms, "splits": splits, "formats": ["npz"]}
+    project.configure(datasets={"d": dataset}).build("report")
+    page = (project.results / "report.html").read_text()
+    assert '<pre class="exclude">' in page
+    assert ("in every config of this dataset" in page) == (len(algorithms) > 1)
+
+
+def test_which_targets_fail_on_stops(project):
+    texts(project, TRAIN, ["bad film,neg", "great,pos"], audit={"fail_on": ["leakage"]})
+    project.build("d_train", AUDIT, "report")
+    assert [found["check"] for found in findings(project)] == ["leakage"]
+    for target in ("d", "all", PASSED):
+        with pytest.raises(KilnError, match="fail_on forbids"):
+            project.build(target)
+    assert not (project.root / PASSED).exists()
