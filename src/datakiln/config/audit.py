@@ -28,6 +28,6 @@ class AuditOptions(Options):
     fields: list[str] | None = pydantic.Field(
         default=None,
         min_length=1,
-        description="The fields that make two samples the same. By default these are the images, "
-        "audio or video, or else all that is not a label, an output or an identifier.",
+        description="The fields that make two samples the same. By default these are all "
+        "whose role is `content`.",
     )
