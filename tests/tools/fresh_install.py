@@ -36,6 +36,7 @@ def main(environment):
                 example = importlib.import_module(f"tests.examples.{source}")
                 own = Project(project.root / source)
                 options = example.example(own.root) | STEPS.get(source, {}) | {"formats": FORMATS}
+                options.get("columns", {}).pop("audio", None)  # an extra too
                 datasets[own] = getattr(example, "OTHERS", {}) | {"data": options}
         for own, declared in datasets.items():
             own.configure(datasets=declared)

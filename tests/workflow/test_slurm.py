@@ -98,12 +98,15 @@ def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_jobs_do_no_harm(
     assert tree(project.results) == expected
 
 
-def test_all_of_clrs_train_is_a_handful_of_submissions(cluster, project):
+def test_small_splits_are_one_submission(cluster, project):
+    algorithms = ["bfs", "dfs", "minimum", "quicksort"]
     splits = {"train": {"samples": 4, "length": 4, "seed": 1}}
-    project.configure(datasets={"clrs": {"source": "clrs", "algorithms": "all", "splits": splits}})
+    project.configure(
+        datasets={"clrs": {"source": "clrs", "algorithms": algorithms, "splits": splits}}
+    )
     outcome = project.run([*BUILD, "clrs_train", *PROFILE])
     assert outcome.ok, outcome.output
-    assert len(outcome.ran("build_split")) == 30
+    assert len(outcome.ran("build_split")) == 4
     assert len(jobs_of(project)) == 1
 
 

@@ -26,7 +26,13 @@ def test_ctrl_c_says_interrupted(built):
     write_notes(built.root / "notes.csv", word="new")
     with Locks(built.results).hold("build_split: notes/train as npz"):
         process = subprocess.Popen(
-            built.command("notes_train"), stderr=subprocess.PIPE, text=True, start_new_session=True
+            built.command("notes_train"),
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(
+                signal.SIGINT, signal.SIG_DFL
+            ),  # a shell's & ignores it
         )
         while "waiting for another job" not in process.stderr.readline():
             assert process.poll() is None

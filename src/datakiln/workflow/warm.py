@@ -43,7 +43,7 @@ def serve(descriptor: int) -> None:
 
     from datakiln.workflow.script import import_what_it_names
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    on_ctrl_c = signal.signal(signal.SIGINT, signal.SIG_IGN)
     listener, imported = socket.socket(fileno=descriptor), set()
     gc.disable()
     while 0 not in select.select([0, descriptor], [], [])[0]:
@@ -58,6 +58,7 @@ def serve(descriptor: int) -> None:
             gc.freeze()
             if not os.fork():
                 listener.close()
+                signal.signal(signal.SIGINT, on_ctrl_c)
                 _run(connection, streams, command, environment)
             for stream in streams:
                 os.close(stream)
@@ -74,7 +75,6 @@ def _run(
     """In the forked process: become the job, and end when it does or its client is killed."""
     import gc
     import runpy
-    import signal
     import threading
 
     def end_with_client() -> None:
@@ -86,7 +86,6 @@ def _run(
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
         os.environ.update(environment)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         gc.enable()
         sys.argv = command
         connection.send(b"+")

@@ -424,3 +424,10 @@ def test_any_records_can_be_drawn(schema, count, data):
         values = data.draw(st.lists(values_of(field), min_size=count, max_size=count))
         fields[name] = field, np.array(values) if field.dense else values
     assert set(schema) <= set(Figure(fields).texts)
+
+
+def test_a_mask_of_uint64_has_a_legend():
+    mask = Field("image", "uint64", (None, None, 1), role="mask")
+    image = Field("image", "uint8", (None, None, 1))
+    ones = np.ones((1, 1, 1), np.uint64)
+    assert "1" in Figure({"label": (mask, [ones]), "image": (image, [ones.astype(np.uint8)])}).texts

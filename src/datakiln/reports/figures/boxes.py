@@ -95,7 +95,7 @@ def _legend(page: Page, box: Box, name: str, numbers: Array, subject: Subject) -
     if field.depth:
         return
     present, areas = np.unique(numbers[numbers > 0], return_counts=True)
-    for label in present[np.argsort(-areas, kind="stable")]:
+    for label in map(int, present[np.argsort(-areas, kind="stable")]):
         if box.right - x > 40:
             text = class_name(label, field)
             x = page.text(x, box.y + 5, text, TINY, colour(label), box.right - x).right + 8
