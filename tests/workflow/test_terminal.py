@@ -24,15 +24,14 @@ def test_a_line_for_each_job_and_the_cause_of_a_failure_once(project):
 
 def test_ctrl_c_says_interrupted(built):
     write_notes(built.root / "notes.csv", word="new")
+    # A shell has its background jobs ignore Ctrl-C, and their children inherit that.
     with Locks(built.results).hold("build_split: notes/train as npz"):
         process = subprocess.Popen(
             built.command("notes_train"),
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
-            preexec_fn=lambda: signal.signal(
-                signal.SIGINT, signal.SIG_DFL
-            ),  # a shell's & ignores it
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         while "waiting for another job" not in process.stderr.readline():
             assert process.poll() is None
