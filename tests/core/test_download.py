@@ -17,7 +17,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.system import download as downloads
 from datakiln.core.system import transfer
 from datakiln.core.system.download import Remote, download
-from tests.tools.mirror import Mirror, closed_port, forbid_connections
+from tests.tools.mirror import Mirror, closed_port, forbid_connections, ftp_server
 
 DATA = gzip.compress(random.Random(0).randbytes(1 << 21), mtime=0)
 SHA256 = hashlib.sha256(DATA).hexdigest()
@@ -159,6 +159,63 @@ def test_with_no_checksum_only_the_same_version_is_resumed(path, change):
         download(wanted, path)
     assert holds_only_the_file(path)
     assert [start > 0 for _, start in server.requests[2:]] == [change != "new version"]
+
+
+def unchecked(host, size=None):
+    return dataclasses.replace(remote(host), checksum=None, size=size)
+
+
+@pytest.mark.parametrize("tagged", [False, True])
+def test_two_versions_are_never_joined(path, tagged):
+    def publish(name):
+        if server.requests:
+            server.files[name] = DATA
+        return {"ETag": f'"{min(len(server.requests), 1)}"'} if tagged else {}
+
+    with serving(DATA[::-1], mishaps=["drop"], before=publish) as server:
+        server.heeds_if_range = False
+        download(unchecked(server.url), path)
+    assert holds_only_the_file(path)
+
+
+@pytest.mark.parametrize("mishap", ["short", "abort"])
+def test_a_cut_transfer_over_ftp_is_tried_again(path, mishap):
+    with ftp_server({path.name: DATA}, [mishap] * 4) as url:
+        assert "dropped" in failure(unchecked(url), path)
+        download(unchecked(url), path)
+    assert holds_only_the_file(path)
+
+
+def test_ftp_says_what_is_missing(path):
+    with ftp_server({}) as url, closed_port() as gone:
+        assert "550 no such file" in failure(unchecked(url), path)
+        assert "cannot reach" in failure(unchecked(gone.replace("http", "ftp")), path)
+
+
+def test_an_answer_with_no_length_must_reach_the_known_size(path):
+    with serving(mishaps=["drop"] * 4, headers={"Content-Length": None}) as server:
+        assert "dropped" in failure(unchecked(server.url, len(DATA)), path)
+        download(unchecked(server.url, len(DATA)), path)
+    assert holds_only_the_file(path)
+
+
+def test_a_resumed_answer_must_reach_the_size_that_it_names(path):
+    headers = {"ETag": '"1"', "Content-Length": None, "Content-Range": f"bytes 0-0/{len(DATA)}"}
+    with serving(mishaps=["drop", "drop"], headers=headers) as server:
+        download(unchecked(server.url), path)
+    assert holds_only_the_file(path)
+
+
+def test_a_file_of_another_size_is_not_kept(path):
+    with serving(DATA[:1000]) as server:
+        assert "a wrong size: 1,000 bytes" in failure(unchecked(server.url, len(DATA)), path)
+
+
+@pytest.mark.parametrize("headers", [{"Content-Length": None}, {}])
+def test_a_file_whose_end_nothing_confirms_gets_a_warning(path, capfd, headers):
+    with serving(headers=headers) as server:
+        download(unchecked(server.url), path)
+    assert ("may be cut short" in capfd.readouterr().err) == bool(headers)
 
 
 def pauses_of(wanted, path):

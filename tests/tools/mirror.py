@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import socket
+import socketserver
 import threading
 import urllib.parse
 
@@ -14,6 +15,7 @@ class Mirror(http.server.ThreadingHTTPServer):
     """
 
     request_queue_size = 64
+    heeds_if_range = True
 
     def __init__(self, files, mishaps=(), ranges=True, headers=None, before=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -37,7 +39,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         server, name = self.server, urllib.parse.unquote(self.path[1:])
         self.own_headers = server.before(name) or {}
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if server.ranges else 0
-        if self.headers.get("If-Range") not in (None, server.extra_headers.get("ETag")):
+        tags = (None, server.extra_headers.get("ETag"))
+        if server.heeds_if_range and self.headers.get("If-Range") not in tags:
             start = 0
         server.requests.append((name, start))
         mishap = server.mishaps.pop(0) if server.mishaps else None
@@ -55,12 +58,45 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     def _answer(self, status, length=0, **headers):
         self.send_response(status)
         headers |= self.own_headers | self.server.extra_headers
-        for header in {"Content-Length": length, **headers}.items():
-            self.send_header(*header)
+        for name, value in {"Content-Length": length, **headers}.items():
+            if value is not None:
+                self.send_header(name, value)
         self.end_headers()
 
     def log_message(self, *_):
         pass
+
+
+class _FtpHandler(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.say("220 ready")
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            high, low = divmod(listener.getsockname()[1], 256)
+            answers = {"PASV": f"227 (127,0,0,1,{high},{low})", "USER": "230 in", "QUIT": "221 bye"}
+            for line in self.rfile:
+                command, _, name = line.decode().strip().partition(" ")
+                if command == "RETR" and name in self.server.files:
+                    self.send(self.server.files[name], listener)
+                else:
+                    self.say((answers | {"RETR": "550 no such file"}).get(command, "200 ok"))
+
+    def send(self, data, listener):
+        mishap = self.server.mishaps.pop(0) if self.server.mishaps else None
+        self.say(f"150 sending ({len(data)} bytes)" if mishap == "short" else "150 sending")
+        with listener.accept()[0] as connection:
+            connection.sendall(data[: len(data) // 2] if mishap else data)
+        self.say("426 aborted" if mishap == "abort" else "226 done")
+
+    def say(self, line):
+        self.wfile.write(f"{line}\r\n".encode())
+
+
+@contextlib.contextmanager
+def ftp_server(files, mishaps=()):
+    """Its address. A mishap sends half a file: "short" of the size it named, or with an "abort"."""
+    with Mirror(files, mishaps) as server:
+        server.RequestHandlerClass = _FtpHandler
+        yield server.url.replace("http", "ftp")
 
 
 @contextlib.contextmanager

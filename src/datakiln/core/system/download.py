@@ -60,6 +60,8 @@ class Remote:
             if digest == self.checksum:
                 return None
             found = f"a wrong checksum: {size:,} bytes with {self.algorithm} {digest}"
+        elif self.size and size != self.size:
+            found = f"a wrong size: {size:,} bytes"
         if _is_page(file) and (self.checksum or not self.name.endswith((".html", ".htm"))):
             return "a web page in place of the file"
         return found or (None if size else "an empty file")

@@ -87,7 +87,7 @@ class Transfer:
     def __init__(self, address: str, part: Part, name: str, size: int | None, checked: bool):
         self._address, self._part, self._name, self._size = address, part, name, size
         self._checked = checked
-        self._answered = self._started = False
+        self._answered = False
         self.served_name: str | None = None
         """What the server calls the file."""
 
@@ -121,15 +121,23 @@ class Transfer:
     def _attempt(self) -> None:
         if self._part.stop.is_set():
             raise Stopped
-        over_http = self._address.startswith(("http://", "https://"))
-        if over_http and urllib.parse.urlsplit(self._address).hostname == _DRIVE:
+        url = urllib.parse.urlsplit(self._address)
+        if url.scheme in ("http", "https") and url.hostname == _DRIVE:
             self._from_drive()
         else:
+            ways = {"http": self._over_http, "https": self._over_http, "ftp": self._over_ftp}
             progress = Progress(self._name, self._size, "bytes")
-            for chunk in self._over_http() if over_http else self._plainly():
+            for chunk in ways.get(url.scheme, self._from_disk)():
                 self._part.write(chunk)
                 progress.advance(len(chunk))
         self._part.flush()
+
+    def _dropped(self) -> _Dropped:
+        return _Dropped(f"the connection dropped at {human_size(self._part.size)}")
+
+    def _unreachable(self) -> AddressFailed:
+        host = urllib.parse.urlsplit(self._address).hostname
+        return AddressFailed(f"cannot reach {host}. Is there a network?")
 
     def _from_drive(self) -> None:
         require("gdown", "tfds", "A download from Google Drive")
@@ -151,7 +159,7 @@ class Transfer:
         import urllib3
 
         headers, tag = {"Accept-Encoding": "identity"}, self._part.tag
-        if self._part.size and (self._checked or self._started or tag):
+        if self._part.size and (self._checked or tag):
             headers["Range"] = f"bytes={self._part.size}-"
             headers |= {"If-Range": tag} if tag else {}
         try:
@@ -160,19 +168,19 @@ class Transfer:
             ) as response:
                 self._answered = True
                 if self._has_more(response):
-                    self._started, self.served_name = True, _served_name(response)
+                    self.served_name = _served_name(response)
                     # Servers often label a .gz file as compressed in transit. It must stay packed.
                     unpack = not (self._name.endswith("gz") or self.served_name.endswith("gz"))
                     yield from response.raw.stream(_CHUNK, decode_content=unpack)
+                    self._check_end(response.headers)
         except requests.exceptions.SSLError as error:
             raise AddressFailed(f"no secure connection ({error})") from None
         except (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError) as error:
             # requests wraps a connection that could not be opened in this error.
             unopened = isinstance(error.__context__, urllib3.exceptions.MaxRetryError)
             if unopened and not self._answered:
-                host = urllib.parse.urlsplit(self._address).hostname
-                raise AddressFailed(f"cannot reach {host}. Is there a network?") from None
-            raise _Dropped(f"the connection dropped at {human_size(self._part.size)}") from None
+                raise self._unreachable() from None
+            raise self._dropped() from None
         except requests.RequestException as error:
             raise AddressFailed(str(error)) from None
 
@@ -197,20 +205,59 @@ class Transfer:
             part.restart("" if self._checked else _version_tag(headers))
         elif code != 206:
             raise AddressFailed(status)
+        elif part.tag and _version_tag(headers) not in ("", part.tag):  # it ignored If-Range
+            part.restart()
+            raise _Dropped("the file changed on the server")
         return True
 
-    def _plainly(self) -> Iterator[bytes]:
-        """The bytes of a local file, or of one on an FTP server. These start from the beginning."""
+    def _check_end(self, headers: Any) -> None:
+        """With neither a length nor chunks, a dropped connection looks like the answer's end."""
+        total = headers.get("Content-Range", "").rpartition("/")[2]
+        size = int(total) if total.isdecimal() else None
+        if "Content-Length" not in headers and "Transfer-Encoding" not in headers:
+            size = size or self._size
+            if not size and not self._checked:
+                say(
+                    f"{self._name} may be cut short: the server gave no length, and no checksum "
+                    f"is known. Check that {self._part.size:,} bytes is its size."
+                )
+        if size and self._part.size < size:
+            raise self._dropped()
+
+    def _over_ftp(self) -> Iterator[bytes]:
+        """All bytes. urllib would not do: it ignores the reply that tells of a failed transfer."""
+        import ftplib
+
+        url, unquote = urllib.parse.urlsplit(self._address), urllib.parse.unquote
+        try:
+            with contextlib.closing(ftplib.FTP(timeout=_CONNECT_SECONDS)) as server:
+                server.connect(url.hostname or "", url.port or ftplib.FTP_PORT)
+                self._answered = True
+                server.login(unquote(url.username or ""), unquote(url.password or ""))
+                server.voidcmd("TYPE I")
+                connection, size = server.ntransfercmd(f"RETR {unquote(url.path[1:])}")
+                self._part.restart()
+                with connection:
+                    while chunk := connection.recv(_CHUNK):
+                        yield chunk
+                server.voidresp()
+        except ftplib.error_perm as error:
+            raise AddressFailed(f"FTP {error}") from None
+        except (ftplib.Error, OSError, EOFError):
+            raise (self._dropped() if self._answered else self._unreachable()) from None
+        if size and self._part.size < size:
+            raise self._dropped()
+
+    def _from_disk(self) -> Iterator[bytes]:
+        """All bytes of a path, or of a `file:` address."""
         import urllib.request
 
         url = self._address if "://" in self._address else Path(self._address).absolute().as_uri()
         try:
-            with urllib.request.urlopen(url, timeout=_CONNECT_SECONDS) as source:
+            with urllib.request.urlopen(url) as source:
                 self._part.restart()
                 while chunk := source.read(_CHUNK):
                     yield chunk
-        except (ConnectionResetError, TimeoutError):
-            raise _Dropped("the connection dropped") from None
         except OSError as error:
             reason = getattr(error, "reason", error)
             raise AddressFailed(getattr(reason, "strerror", None) or str(reason)) from None
