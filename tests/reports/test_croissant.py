@@ -99,11 +99,14 @@ def test_the_config_gives_creator_address_and_date(project):
             build(project, **iris, date_published=date)
 
 
-@pytest.mark.parametrize(("written", "day"), [("2024-05-31", 31), ("2024-5-3", 3), ("2024-05", 1)])
-def test_a_date_needs_no_quotes(project, written, day):
+@pytest.mark.parametrize(
+    ("written", "month", "day"),
+    [("2024-05-31", 5, 31), ("2024-5-3", 5, 3), ("2024-05", 5, 1), ("2024", 1, 1)],
+)
+def test_a_date_needs_no_quotes(project, written, month, day):
     (project.root / "a.csv").write_text("text,label\none,a\ntwo,b\n")
     dataset = f"{{source: text, path: a.csv, formats: npz, date_published: {written}}}"
     (project.root / "config.yaml").write_text(f"datasets:\n  d: {dataset}\n")
     project.build(TARGET)
     metadata = mlcroissant.Dataset(project.root / TARGET).metadata
-    assert metadata.date_published.timetuple()[:3] == (2024, 5, day)
+    assert metadata.date_published.timetuple()[:3] == (2024, month, day)

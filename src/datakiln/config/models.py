@@ -168,6 +168,13 @@ class DatasetOptions(Options):
     url: str | None = Field(None, description="The data's home page, for Croissant.")
     date_published: str | None = Field(None, description="As in `2024-05-31`, for Croissant.")
 
+    @pydantic.field_validator(
+        "date_published", mode="before", json_schema_input_type=str | int | None
+    )
+    @classmethod
+    def _year_as_text(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
+
     @pydantic.field_validator("formats", mode="before")
     @classmethod
     def _one_or_several(cls, value: Any) -> Any:

@@ -87,7 +87,7 @@ def _checked_date(text: str | None) -> str | None:
         with contextlib.suppress(ValueError):
             return datetime.datetime.strptime(text, form).strftime(form)
     raise KilnError(
-        f'date_published: {text!r} is no date. Write it as 2024-05-31, 2024-05 or "2024".'
+        f"date_published: {text!r} is no date. Write it as 2024-05-31, 2024-05 or 2024."
     )
 
 
