@@ -435,6 +435,26 @@ def test_splits_may_lie_in_one_archive(project):
     assert classes(build(project, "test", **offered)) == {"y/a.png": "y"}
 
 
+@pytest.mark.parametrize("ending", [".zip", ".tar.gz", ""])
+def test_each_entry_of_a_list_may_be_a_class(project, ending):
+    fill("cat", "0.png", "1.png")
+    fill("dog", "0.png")
+    fill("new", "0.png")
+    for name in ("cat", "dog"):
+        shutil.make_archive(name, "zip", name)
+        shutil.make_archive(name, "gztar", ".", name)
+    path = {"train": [f"dog{ending}", f"cat{ending}"], "test": "new"}
+    dataset = build(project, path=path)
+    assert "label" not in dataset.schema
+    assert "cat, dog the classes, set `labels: folders`" in dataset.manifests[0].warnings[0]
+    assert not build(project, path=path, labels="none").manifests[0].warnings
+    names = {f"cat{ending}/0.png": "cat", f"cat{ending}/1.png": "cat", f"dog{ending}/0.png": "dog"}
+    assert classes(build(project, path=path, labels="folders")) == names
+    dataset = build(project, path=path, class_names=["dog", "cat"])
+    assert (classes(dataset), dataset.class_names) == (names, ["dog", "cat"])
+    assert build(project, "test", path=path, labels="folders")[0]["label"] == -1
+
+
 def test_a_list_merges_classes_and_keeps_names_apart(project):
     fill("in", "2023/p/cat/a.png", "2024/p/cat/a.png", "more/dog/a.png", "more/cat/a.png")
     shutil.make_archive("in/more", "tar", "in/more")

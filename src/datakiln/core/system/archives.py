@@ -46,6 +46,11 @@ def archive_of(path: str) -> str | None:
     return None
 
 
+def without_ending(name: str) -> str:
+    """The name of the folder that an archive stands for. Any other name is kept."""
+    return next((name[: -len(each)] for each in _ENDINGS if name.lower().endswith(each)), name)
+
+
 def unpack(path: str, folders: Folders) -> str:
     """Where a path's files are on disk. A path that involves no archive is returned as it is.
 

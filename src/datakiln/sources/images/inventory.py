@@ -38,11 +38,14 @@ class _Folder:
     others: list[str]
     bad: dict[str, str]
     images: dict[str, Survey] = dataclasses.field(default_factory=dict)
+    above: str = ""
+    """`cat/`, if the place itself is that class."""
 
     @functools.cached_property
     def tree(self) -> Tree:
         """A class keeps its number even if all its files are bad."""
-        return Tree(self.place.path, [*self.images, *self.bad], self.others)
+        samples = [self.above + name for name in (*self.images, *self.bad)]
+        return Tree(self.place.path, samples, self.others)
 
 
 class Inventory:
@@ -124,6 +127,7 @@ class Inventory:
         self._check_range()
 
     def _class_names(self, explicit: bool, given: list[str] | None) -> list[str]:
+        self._take_entries_as_classes(asked=explicit or bool(given))
         trees: dict[str, list[Tree]] = {}
         for folder in self._folders:
             trees.setdefault(folder.place.split, []).append(folder.tree)
@@ -144,12 +148,26 @@ class Inventory:
             self._scan.warn(warning)
         return names
 
+    def _take_entries_as_classes(self, asked: bool) -> None:
+        """For a list such as `[cat.zip, dog.zip]`, with no class folders in any of them."""
+        entries = [folder for folder in self._folders if folder.place.as_class]
+        if any("/" in name for each in self._folders for name in (*each.images, *each.bad)):
+            return
+        if asked:
+            for folder in entries:
+                folder.above = f"{folder.place.as_class}/"
+        elif names := sorted({folder.place.as_class for folder in entries}):
+            self._scan.warn(
+                "no entry of `path` has class folders, so the samples have no labels. To make "
+                f"{some(names, 5)} the classes, set `labels: folders`; for none, `labels: none`."
+            )
+
     def _check_labels(self, folder: _Folder) -> None:
         if not folder.tree.folders:
             name = folder.place.key("").rstrip("/")
             self._scan.warn(f"{name} has no class folders, so its samples are unlabelled.")
             return
-        for name in [name for name in folder.images if "/" not in name]:
+        for name in [name for name in folder.images if "/" not in folder.above + name]:
             del folder.images[name]
             folder.bad[name] = _LOOSE
 
@@ -165,7 +183,9 @@ class Inventory:
             "_file_bytes": np.array([image.size for image in images], np.int64),
         }
         if numbers:
-            labels = [numbers.get(class_of(name) or "", UNLABELLED) for name in names]
+            labels = [
+                numbers.get(class_of(folder.above + name) or "", UNLABELLED) for name in names
+            ]
             rows["label"] = np.array(labels, np.int64)
         if self._several_splits:
             rows["_where"] = [self._shown(folder, name) for name in names]

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from datakiln.core.system.archives import archive_of
-from datakiln.core.system.walk import printable
+from datakiln.core.system.archives import archive_of, without_ending
+from datakiln.core.system.walk import class_of, printable
 
 
 class Place(NamedTuple):
@@ -18,6 +18,11 @@ class Place(NamedTuple):
     def key(self, name: str) -> str:
         """A file's name among the source's inputs."""
         return f"{self.split}/{self.prefix}{name}"
+
+    @property
+    def as_class(self) -> str:
+        """What an entry of a list is called as a class. It is empty for any other place."""
+        return without_ending(class_of(self.prefix) or "")
 
 
 def places_of(split: str, paths: str | list[str]) -> list[Place]:
