@@ -364,3 +364,9 @@ def test_a_12_bit_image_gets_a_warning_and_a_range(project):
     data, output = built(project, dataset, range=[0, 4095])
     assert "nearly black" not in output
     assert data[0]["image"].min() == 255
+
+
+def test_a_guessed_encoding_of_class_names_is_said(tmp_path, capfd):
+    (tmp_path / "data.yaml").write_bytes("names: [kočka, pes]\n".encode("cp1250"))
+    read_text(str(tmp_path / "data.yaml"), 100)
+    assert "read as Windows-1252, with words such as koèka" in capfd.readouterr().err

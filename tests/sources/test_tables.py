@@ -228,6 +228,21 @@ def test_a_file_that_passes_as_western_shows_its_words_as_they_were_read(build):
     assert build(content, encoding="cp1250")[0]["text"] == "było świetnie"
 
 
+def test_utf8_with_a_broken_byte_is_refused_or_named_as_the_likely_cause(build):
+    def broken(text):
+        return written([[text, "x"], ["bro?ken", "y"]]).encode().replace(b"?", b"\xe9")
+
+    with pytest.raises(KilnError, match=r"line 3: .*`encoding`"):
+        build(broken("Отличный фильм"))
+    content = broken("De film was mooi, maar de ideeën waren oud en het einde kwam veel te laat.")
+    [note] = build(content).manifests[0].warnings
+    assert "ideeÃ«n" in note
+    assert "UTF-8 with a broken byte: `encoding: utf-8`" in note
+    with pytest.raises(KilnError, match=r"line 3: .*`encoding`"):
+        build(content, encoding="utf-8")
+    assert "ideeën" in build(content, encoding="utf-8", on_error="skip")[0]["text"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_byte_order_mark_overrides_the_option(read, encoding):
     assert read(CLEAN.encode(encoding), encoding="cp1251") == ROWS

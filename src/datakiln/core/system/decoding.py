@@ -10,6 +10,12 @@ from datakiln.core.errors import some
 UNDECODED = re.compile("[\ud800-\udfff]")
 """What stands in decoded text for bytes that were no character."""
 
+IF_MISREAD = (
+    "If that is wrong, set `encoding`. If accents read as in cafÃ©, ALL are garbled, and the file "
+    "is UTF-8 with a broken byte: `encoding: utf-8` reads them rightly and says where that is."
+)
+"""Follows a guess. No setting of the detector tells such a file from a Western one."""
+
 # Left to choose among all code pages, the detector takes some Western files for others.
 _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be cp1252"
 # Valid UTF-8 is UTF-8 however odd its text, unless it is UTF-16, whose NULs give a chaos of 4.

@@ -13,6 +13,7 @@ import numpy as np
 from datakiln.core.errors import KilnError, some
 from datakiln.core.schema import Batch, Column, Schema
 from datakiln.core.system.decoding import decode
+from datakiln.core.system.progress import say
 from datakiln.sources.base import Scan
 
 Frame = Literal["stored", "upright"]
@@ -86,13 +87,16 @@ def read_text(path: str, most_bytes: int) -> str:
                 f"{path} is larger than {most_bytes // 10**6:,} MB. Is it the right file?"
             )
         with open(path, "rb") as file:
-            text = decode(file)[0].read()
+            decoded, guess = decode(file)
+            text = decoded.read()
     except OSError as error:
         raise KilnError(
             f"cannot read {path}: {error.strerror}. A relative path starts at {os.getcwd()}."
         ) from None
     if "\0" in text:
         raise KilnError(f"{path} is not text. Is it the right file?")
+    if guess:
+        say(f"{path} was {guess}. If that is wrong, save it as UTF-8.")
     return text
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from datakiln.core import columns
 from datakiln.core.errors import some
 from datakiln.core.schema import UNLABELLED, Batch, Schema, label_field, text_field
+from datakiln.core.system.decoding import IF_MISREAD
 from datakiln.core.system.walk import Listing, class_of
 from datakiln.sources.base import Scan
 from datakiln.sources.tables import folder
@@ -65,7 +66,7 @@ class Collector:
         if guessed:
             self._scan.warn(
                 f"The encoding of these files in {split} was guessed: {some(guessed, 5)}. "
-                "If that is wrong, set `encoding`."
+                + IF_MISREAD
             )
 
     def finish(self) -> None:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import IO
 
 from datakiln.core.errors import KilnError
-from datakiln.core.system.decoding import decode
+from datakiln.core.system.decoding import IF_MISREAD, decode
 from datakiln.sources.tables import delimited, jsonlines
 from datakiln.sources.tables.cells import LONGEST_ROW, Empty, Request, Table, Unreadable
 from datakiln.sources.tables.unpack import has_long_run, open_unpacked, plain_name
@@ -68,7 +68,7 @@ def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
     else:
         table = delimited.read(text, suffix, request)
     if guess:
-        table.notes.append(f"was {guess}. If that is wrong, set `encoding`.")
+        table.notes.append(f"was {guess}. {IF_MISREAD}")
     return table
 
 
