@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from datakiln import KilnError
 from datakiln.core.images import jpeg
+from datakiln.sources.detection.annotations import read_text
 from tests.test_docs import blocks
 from tests.tools.detection import CLASSES, scenes, write
 from tests.tools.pictures import encoded, save
