@@ -89,6 +89,7 @@ def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_jobs_do_no_harm(
         second = start()
         wait_until(lambda: waiting() == 2)
         (cancelled,) = (job for job, _, _ in jobs_of(project) if job != orphan)
+        (project.root / "config.yaml").write_text("half: [edited")  # which no node may read
         subprocess.run([*ON_CLUSTER, "scancel", cancelled], check=True)
         wait_until(lambda: len(jobs_of(project)) == 3)
         retry = max(int(job) for job, _, _ in jobs_of(project))

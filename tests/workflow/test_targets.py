@@ -35,6 +35,14 @@ def test_several_files_of_one_rule_are_targets(project):
     assert len(outcome.ran("write_croissant")) == 3, outcome.output
 
 
+def test_a_large_config_has_all_its_target_rules_and_builds_what_is_stale(built):
+    others = {f"d{k}": notes(on_demand=True) for k in range(101)}
+    built.configure(datasets={"notes": notes(shard_size=10, holdout={"val": 0.25})} | others)
+    assert "d100_train" in built.snakemake("--list-target-rules").output.split()
+    (built.results / "figures/notes.png").unlink()
+    assert built.snakemake().jobs == ["draw_figure: figures/notes.png"]
+
+
 def test_a_file_that_a_split_lacks_is_no_target(built):
     write_notes(built.root / "notes.csv", word="new")
     outcome = built.snakemake("results/notes/npz/train/train-7.npz")

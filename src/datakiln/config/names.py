@@ -1,8 +1,10 @@
 """Checks that the names of datasets and splits give distinct, safe paths and targets."""
 
+import functools
 import graphlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
 from datakiln.config.models import DatasetSpec
 from datakiln.config.problems import Problem
@@ -41,6 +43,7 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
     owners = dict.fromkeys((*GENERAL_TARGETS, *RULES), "a target of the workflow")
     owners["figures"] = "the folder of figures"
     figures: dict[str, str] = {}
+    real_path = functools.cache(os.path.realpath)  # a large config names the same folders often
     for name, spec in specs.items():
         at = ("datasets", name)
         try:
@@ -63,21 +66,23 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
             other = figures.setdefault(figure.lower(), name)
             if other.lower() != name.lower():
                 yield Problem(at, f"{figure}.png is also a figure of {other}: choose another name")
-        if folders.downloads.resolve().is_relative_to((folders.output / name).resolve()):
+        if f"{real_path(folders.downloads)}/".startswith(f"{real_path(folders.output / name)}/"):
             yield Problem(at, "its folder would hold downloads_dir: choose another name")
         if spec:
-            yield from _check_overlap(spec, folders)
+            yield from _check_overlap(spec, folders, real_path)
     yield from _check_upstream(specs)
 
 
-def _check_overlap(spec: DatasetSpec, folders: Folders) -> Iterator[Problem]:
+def _check_overlap(
+    spec: DatasetSpec, folders: Folders, real_path: Callable[[str | Path], str]
+) -> Iterator[Problem]:
     """A source skips output_dir where it lies inside, and a build leaves other files alone."""
-    output = os.path.realpath(folders.output)
-    own = os.path.realpath(folders.output / spec.name)
+    output = real_path(folders.output)
+    own = real_path(folders.output / spec.name)
     rewritten = (*discovery.names("formats"), "splits", "configs", WORK)
     for path in spec.input_paths:
-        real = os.path.realpath(path)
-        if real in (output, own, os.path.realpath(folders.figures)):
+        real = real_path(path)
+        if real in (output, own, real_path(folders.figures)):
             cure = "would read its own output as samples: give output_dir a folder of its own"
         elif any(f"{real}/".startswith(f"{own}/{name}/") for name in rewritten):
             cure = "lies where its build writes: move it, or give the dataset another name"

@@ -34,8 +34,8 @@ from datakiln.workflow.upkeep import RefuseDataset
 _NOT_OURS = ".snakemake/datakiln/no-such-target"
 """An input that nothing makes, with which a rule declines a file that its pattern matches."""
 _MANY_DATASETS = 100
-"""Each rule and each job costs Snakemake time. So a larger config gets only the target rules that
-the command names, and a run's graph has only the datasets with something to do."""
+"""Each job costs Snakemake time, even a fresh one. So with a larger config, a run's graph has only
+the datasets with something to do."""
 
 
 class Kiln:
@@ -135,10 +135,7 @@ class Kiln:
 
     def names(self) -> list[str]:
         """Of the target rules that each dataset brings."""
-        names = self._names.names() if self._plans else []
-        if self._is_large:  # Snakemake tells its targets only after it has read all rules
-            return [name for name in names if name in sys.argv]
-        return names
+        return self._names.names() if self._plans else []
 
     def other_targets(self) -> str:
         return self.paths.others(self._names.with_unknown_splits() if self._plans else [])
