@@ -16,3 +16,14 @@ def test_the_edges_of_a_graph_are_content():
 def test_inputs_and_outputs_alone_are_not_taken_for_clrs():
     found = roles(dict.fromkeys(["id", "instruction", "input_text", "output_text"], text_field()))
     assert (found["id"], found["instruction"]) == ("identifier", "content")
+
+
+def test_in_a_table_of_numbers_what_a_row_refers_to_is_content():
+    number = Field("tensor", "int64")
+    found = roles(dict.fromkeys(["id", "user_id", "uv_index", "rating"], number))
+    assert [name for name in found if found[name] != "content"] == ["id"]
+
+
+def test_beside_a_text_its_number_and_its_address_are_identifiers():
+    found = roles(dict.fromkeys(["review_id", "url", "text"], text_field()))
+    assert found == {"review_id": "identifier", "url": "identifier", "text": "content"}

@@ -28,21 +28,21 @@ from tests.tools.planted import encoded, write
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 GOLDEN = {
-    "arrays figure": ("1.1", "14677d6193c09da6"),
-    "audio figure": ("1.1", "7bd24533f6192b0a"),
+    "arrays figure": ("2.1", "14677d6193c09da6"),
+    "audio figure": ("2.1", "7bd24533f6192b0a"),
     "audit": (1, "e97e109c02e5e622"),
-    "boxes figure": ("1.1", "80e7f3d2b2b3818d"),
-    "card figure": ("1.1", "b314e73ff17a1fd6"),
-    "clrs figure": ("1.1", "5f972a2c7aee07e5"),
+    "boxes figure": ("2.1", "80e7f3d2b2b3818d"),
+    "card figure": ("2.1", "b314e73ff17a1fd6"),
+    "clrs figure": ("2.1", "5f972a2c7aee07e5"),
     "croissant": (1, "bdb9a4b06a7539dd"),
-    "episodes figure": ("1.1", "616499026fb74fa2"),
-    "gallery figure": ("1.1", "374571d6f5739740"),
-    "graphs figure": ("1.1", "00fe430ee3945dfe"),
-    "images figure": ("1.1", "4765996c4b717698"),
+    "episodes figure": ("2.1", "616499026fb74fa2"),
+    "gallery figure": ("2.1", "374571d6f5739740"),
+    "graphs figure": ("2.1", "00fe430ee3945dfe"),
+    "images figure": ("2.1", "4765996c4b717698"),
     "report": (1, "81ec50f58d1b6ac9"),
-    "tables figure": ("1.1", "f94367fe62152ee1"),
-    "text figure": ("1.1", "e4b448b94471be52"),
-    "video figure": ("1.1", "ee40ae2354ec7455"),
+    "tables figure": ("2.1", "f94367fe62152ee1"),
+    "text figure": ("2.1", "e4b448b94471be52"),
+    "video figure": ("2.1", "ee40ae2354ec7455"),
 }
 
 
@@ -97,7 +97,9 @@ EXAMPLES = {
     "text": {
         "text": TEXTS,
         "label": LABELS,
-        "attention_mask": dense("tensor", np.tri(3, 8), "int32", role="derived"),
+        "attention_mask": dense(
+            "tensor", np.tri(3, 8), "int32", role="derived", meta={"token_mask": True}
+        ),
     },
     "video": {"clip": (Field("video", "uint8", (8, 8, 3), depth=1), FRAMES), "label": LABELS},
 }

@@ -1,8 +1,4 @@
-"""Every guess that datakiln makes from a field's name.
-
-`guess_roles` serves fields that come without roles: those of TFDS, and those of format version 1.
-`suggests` only chooses how a figure shows a field. No data depends on it.
-"""
+"""Roles for fields that come without any: those of TFDS, Hugging Face and format version 1."""
 
 import dataclasses
 import re
@@ -11,51 +7,22 @@ import numpy as np
 
 from datakiln.core.schema import MEDIA, Field, Role, Schema
 
-_IDENTIFIER = re.compile(r"(.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)", re.I)
+_IDENTIFIER = re.compile(r"(?P<of>.*[_/])?(id|idx|index|uid|uuid|guid|url|path|file_?name)", re.I)
 _TARGET = re.compile(r"labels?|targets?", re.I)
 _MASKS = {"mask", "segmentation"}
 _MASK_IMAGES = _MASKS | {"annotation", "instance", "label", "panoptic", "semantic", "trimap"}
 _TOKENS = ("input_ids", "attention_mask", "token_type_ids")
-_TOPICS = {
-    "main image": "^image$",
-    "colour array": "im(a?g|$)|rgb|pixel|frame|depth|mask|seg",
-    "grey array": "(image|depth)$",
-    "frames": "frames|video",
-    "point cloud": r"(\b|_)(pc|points?|positions?|cloud|xyz|vertices)(\b|_)",
-    "edge list": "edge_?(index|list)|edges$",
-    "adjacency": "adj|pair_mask",
-    "senders": "senders",
-    "receivers": "receivers",
-    "node features": "node_?feat|atoms$|nodes$",
-    "class": "label$",
-    "rating": "^score$",
-    "reference": r"(\b|_)(id|idx|uid|guid|url|key|path|file_?name)s?$",
-    "prose": r"(\b|_)(text|sentence|body|documents?|question)(\b|_)",
-    "title": "title",
-    "context": "context|passage|premise|article|document|source|^text$|input",
-    "question": "question|query|hypothesis|prompt",
-    "answer": "answer|target|summary|highlights|output",
-    "languages": "(^|/)language$",
-    "translations": "(^|/)translation$",
-    "token mask": "^attention_mask$",
-    "instruction": "instruction",
-    "reward": "reward",
-    "action": "action",
-    "observation": "observation|state",
-    "bookkeeping": "is_(first|last|terminal)|discount|embedding|terminate",
-}
-
-
-def suggests(name: str, topic: str) -> bool:
-    """Whether a field's name is one that datasets often use for this topic."""
-    return re.search(_TOPICS[topic], name, re.I) is not None
+_QUESTION = re.compile("question|query|hypothesis|prompt", re.I)
 
 
 def guess_roles(schema: Schema) -> Schema:
-    return {
+    found = {
         name: dataclasses.replace(field, role=_role(name, field, schema))
         for name, field in schema.items()
     }
+    if (mask := found.get("attention_mask")) and mask.role == "derived" and not mask.depth:
+        found["attention_mask"] = dataclasses.replace(mask, meta={**mask.meta, "token_mask": True})
+    return found
 
 
 def _role(name: str, field: Field, schema: Schema) -> Role:
@@ -65,16 +32,25 @@ def _role(name: str, field: Field, schema: Schema) -> Role:
         return "content" if name.startswith("input_") else "target"
     if _is_mask(name, field):
         return "mask"
-    if _IDENTIFIER.fullmatch(name) and len(field.shape) < 2:  # not a graph's `edge_index`
+    if _is_identifier(name, field, schema):
         return "identifier"
     if _TARGET.fullmatch(name) or field.kind == "boxes":
         return "target"
     # Beside media, all but a question is an annotation.
     if field.kind not in MEDIA and any(other.kind in MEDIA for other in schema.values()):
-        asks = field.kind == "text" and suggests(name, "question")
+        asks = field.kind == "text" and _QUESTION.search(name)
         return "content" if asks else "target"
     # In a table, a label is a categorical column.
     return "target" if field.kind == "label" and "text" in schema else "content"
+
+
+def _is_identifier(name: str, field: Field, schema: Schema) -> bool:
+    """`image_id` names an image. In a table of numbers, `user_id` and `uv_index` are the data."""
+    match = _IDENTIFIER.fullmatch(name)
+    if not match or len(field.shape) > 1:  # not a graph's `edge_index`
+        return False
+    kinds = {other.kind for key, other in schema.items() if not _IDENTIFIER.fullmatch(key)}
+    return not match["of"] or not kinds.isdisjoint({"text", *MEDIA})
 
 
 def _is_clrs(schema: Schema) -> bool:

@@ -32,6 +32,9 @@ MEDIA: tuple[Kind, ...] = ("image", "audio", "video")
 LABEL = "label"
 """The field under which a source gives each sample's class. Manifests count its values."""
 
+IMAGE = "image"
+"""The field under which a source gives each sample's image, or the main one of several."""
+
 UNLABELLED = -1
 """The value of a label field in a sample that has no class."""
 

@@ -1,10 +1,10 @@
 """Time series as lines, point clouds as points, and other arrays as heat maps."""
 
+import re
 from typing import Any
 
 import numpy as np
 
-from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Array
 from datakiln.reports.figures import charts, pictures
 from datakiln.reports.figures.page import Box, Page
@@ -15,13 +15,15 @@ from datakiln.reports.figures.values import shape_text
 _MOST_FIELDS = 4
 _MOST_LINES = 8
 _MOST_POINTS = 4000
+_CLOUD = re.compile(r"(\b|_)(pc|points?|positions?|cloud|xyz|vertices)(\b|_)", re.I)
+"""Only a name tells points in space from three series over time."""
 
 
 def _arrays(subject: Subject) -> list[str]:
     """The fields of many numbers, those of varying or of greater size first."""
     schema = subject.schema
     names = [name for name in subject.fields("tensor") if schema[name].shape or schema[name].depth]
-    names.sort(key=lambda name: (not suggests(name, "point cloud"), -(schema[name].nbytes or 1000)))
+    names.sort(key=lambda name: (not _CLOUD.search(name), -(schema[name].nbytes or 1000)))
     return names[:_MOST_FIELDS]
 
 
@@ -35,7 +37,7 @@ def draw(page: Page, subject: Subject) -> None:
     records = subject.records(subject.varied_rows(9 if abreast > 1 else 4), names + captions)
     page.heading("Examples", f"from {subject.split}")
     top = len(captions) * (SMALL.line + 6)
-    height = 240 if suggests(names[0], "point cloud") else 150
+    height = 240 if _CLOUD.search(names[0]) else 150
     cells = page.grid(len(records), abreast, top + height)
     for cell, record in zip(cells, records, strict=True):
         pictures.caption(page, cell, record, captions, subject)
@@ -74,7 +76,7 @@ def plot(page: Page, box: Box, name: str, values: Array, unit: str = "") -> None
         page.text(area.x, area.y, "empty", SMALL, MUTED)
         return
     rows = values.reshape(len(values) if values.ndim else 1, -1)
-    if suggests(name, "point cloud") and rows.shape[1] == 3 and not unit:
+    if _CLOUD.search(name) and rows.shape[1] == 3 and not unit:
         _cloud(page, area, rows)
     elif rows.shape[1] <= _MOST_LINES:
         charts.lines(page, area, rows, unit)

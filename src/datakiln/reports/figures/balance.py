@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from datakiln.core.guessed_roles import suggests
+from datakiln.core.schema import LABEL
 from datakiln.reports.figures import charts, lettering
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import INK, MUTED, SMALL, colour
@@ -19,7 +19,7 @@ _PITCH = 21
 def draw(page: Page, subject: Subject) -> None:
     _of_samples(page, subject)
     if subject.label_lists and subject.readable:
-        name = min(subject.label_lists, key=lambda name: not suggests(name, "class"))
+        name = min(subject.label_lists, key=lambda name: not name.endswith(LABEL))
         _of_lists(page, subject, name)
 
 

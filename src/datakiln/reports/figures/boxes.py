@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.guessed_roles import suggests
-from datakiln.core.schema import Array, Record
+from datakiln.core.schema import IMAGE, LABEL, Array, Record
 from datakiln.reports.figures import lettering, pictures
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import PANEL, SMALL, TINY, WHITE, colour, colours_of
@@ -25,7 +24,7 @@ def _annotations(subject: Subject) -> tuple[str | None, list[str], list[str]]:
     photos = [name for name in names if name not in masks and not schema[name].depth]
     boxes = subject.fields("boxes")
     # With several views, only the gallery avoids laying a mask over the wrong one.
-    clear = len(photos) == 1 or bool(boxes) or any(suggests(n, "main image") for n in photos)
+    clear = len(photos) == 1 or bool(boxes) or IMAGE in photos
     return photos[0] if photos and clear else None, boxes, masks[:_MOST_MASKS]
 
 
@@ -138,7 +137,7 @@ def _tags(record: Record, name: str, subject: Subject, count: int) -> list[tuple
     """The class of each box, from a label field in the same group."""
     group = name.rpartition("/")[0]
     siblings = [other for other in subject.fields("label") if other.rpartition("/")[0] == group]
-    for other in sorted(siblings, key=lambda other: not suggests(other, "class")):
+    for other in sorted(siblings, key=lambda other: not other.endswith(LABEL)):
         field = subject.schema[other]
         if not field.depth and len(labels := np.ravel(record[other])) == count:
             return [(int(label), class_name(label, field)) for label in labels]

@@ -1,6 +1,7 @@
 """Episodes: what the agent was told and saw, and its rewards, actions and states over time."""
 
-from datakiln.core.guessed_roles import suggests
+import re
+
 from datakiln.core.schema import Record
 from datakiln.reports.figures import arrays, pictures, video
 from datakiln.reports.figures.page import Page
@@ -10,7 +11,9 @@ from datakiln.reports.figures.values import plural
 
 _EPISODES = 3
 _PLOTS = 4
-_TOPICS = ("reward", "action", "observation")
+# The names that RLDS gives to the parts of a step.
+_TOPICS = ("reward", "action", "observation|state")
+_BOOKKEEPING = "is_(first|last|terminal)|discount|embedding|terminate"
 
 
 def _steps(subject: Subject) -> list[str]:
@@ -25,7 +28,7 @@ def draw(page: Page, subject: Subject) -> None:
     steps, schema = _steps(subject), subject.schema
     cameras = [n for n in pictures.image_fields(subject) if n in steps and schema[n].depth][:2]
     texts = [name for name in steps if schema[name].kind == "text"]
-    texts = sorted(texts, key=lambda name: not suggests(name, "instruction"))[:1]
+    texts = sorted(texts, key=lambda name: "instruction" not in name)[:1]
     numbers = [name for name in subject.fields("tensor", "label") if name in steps]
     signals = _signals([name for name in numbers if name not in cameras])
     count = _EPISODES - 1 if len(cameras) > 1 else _EPISODES
@@ -43,8 +46,8 @@ def draw(page: Page, subject: Subject) -> None:
 
 def _signals(names: list[str]) -> list[str]:
     """One field on each topic, then whatever else there is room for."""
-    names = [name for name in names if not suggests(name, "bookkeeping")] or names
-    firsts = [next((name for name in names if suggests(name, t)), None) for t in _TOPICS]
+    names = [name for name in names if not re.search(_BOOKKEEPING, name)] or names
+    firsts = [next((name for name in names if re.search(t, name)), None) for t in _TOPICS]
     return list(dict.fromkeys(filter(None, [*firsts, *names])))[:_PLOTS]
 
 

@@ -1,8 +1,9 @@
 """Graphs, from a list of edges or from an adjacency matrix."""
 
+import re
+
 import numpy as np
 
-from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Array, Record
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import Box, Page
@@ -12,6 +13,10 @@ from datakiln.reports.figures.values import plural
 
 _MOST_NODES = 150
 _HEIGHT = 250
+# The names that PyTorch Geometric, Jraph and TFDS give to the parts of a graph.
+_EDGES = re.compile("edge_?(index|list)|edges$", re.I)
+_ADJACENCY = re.compile("adj|pair_mask", re.I)
+_NODES = re.compile("node_?feat|atoms$|nodes$", re.I)
 
 
 def _edge_fields(subject: Subject) -> list[str]:
@@ -19,12 +24,12 @@ def _edge_fields(subject: Subject) -> list[str]:
     tensors = {n: f for n, f in subject.schema.items() if f.kind == "tensor" and not f.depth}
     for name, field in tensors.items():
         shape, whole = field.shape, np.dtype(field.dtype).kind in "iu"
-        if suggests(name, "edge list") and whole and len(shape) == 2 and 2 in shape:
+        if _EDGES.search(name) and whole and len(shape) == 2 and 2 in shape:
             return [name]
-        if suggests(name, "adjacency") and len(shape) == 2 and shape[0] == shape[1]:
+        if _ADJACENCY.search(name) and len(shape) == 2 and shape[0] == shape[1]:
             return [name]
-        if suggests(name, "senders") and whole and len(shape) == 1:
-            ends = [n for n in tensors if suggests(n, "receivers") and tensors[n].shape == shape]
+        if "senders" in name and whole and len(shape) == 1:
+            ends = [n for n in tensors if "receivers" in n and tensors[n].shape == shape]
             if ends:
                 return [name, ends[0]]
     return []
@@ -36,7 +41,7 @@ def suits(subject: Subject) -> bool:
 
 def draw(page: Page, subject: Subject) -> None:
     names, captions = _edge_fields(subject), pictures.caption_fields(subject, 1)
-    features = subject.named_like("node features", "tensor")
+    features = [name for name in subject.fields("tensor") if _NODES.search(name)]
     features = [name for name in features if len(subject.schema[name].shape) == 2][:1]
     records = subject.records(subject.varied_rows(8), names + captions + features)
     note = f"nodes coloured by {features[0]}, " if features else ""
@@ -53,7 +58,7 @@ def edges_of(record: Record, names: list[str]) -> Array:
     value = np.asarray(record[names[0]])
     if len(names) == 2:
         pairs = np.array(list(zip(value, record[names[1]], strict=False))).reshape(-1, 2)
-    elif suggests(names[0], "adjacency"):
+    elif _ADJACENCY.search(names[0]):
         pairs = np.argwhere(value)
     else:
         pairs = value if value.shape[1] == 2 else value.T

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from datakiln.core.guessed_roles import suggests
-from datakiln.core.schema import Array, Field, Record
+from datakiln.core.schema import IMAGE, Array, Field, Record, Schema
 from datakiln.reports.figures import charts, lettering
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, colours_of
@@ -24,25 +23,28 @@ CAPTION_LINES = 4
 
 def image_fields(subject: Subject) -> list[str]:
     """The fields that can be shown as images, photographs before masks and depth maps."""
-    names = [name for name, field in subject.schema.items() if _has_pixels(name, field)]
+    names = [name for name in subject.schema if _has_pixels(name, subject.schema)]
 
     def rank(name: str) -> tuple[bool, ...]:
         field = subject.schema[name]
-        main = suggests(name, "main image")
-        return field.role == "mask", field.depth > 0, not main, field.shape[-1] != 3
+        return field.role == "mask", field.depth > 0, name != IMAGE, field.shape[-1] != 3
 
     return sorted(names, key=rank)
 
 
-def _has_pixels(name: str, field: Field) -> bool:
+def _has_pixels(name: str, schema: Schema) -> bool:
+    """An array of numbers counts if it has an image's shape, as a depth map beside a photo has."""
+    field = schema[name]
     if field.kind in ("image", "video"):
         return field.dtype != "bytes" and len(field.shape) > 1
     if field.kind != "tensor" or any(size is not None and size < 8 for size in field.shape[:2]):
         return False
+    sizes = [other.shape[:2] for other in schema.values() if other.kind == "image"]
+    is_like_image = name == IMAGE or field.shape[:2] in sizes
     if len(field.shape) == 2:
-        return not field.meta.get("episode") and suggests(name, "grey array")
+        return is_like_image and not field.meta.get("episode")
     has_channels = field.shape[2:] in ((1,), (3,), (4,))
-    return has_channels and (field.dtype == "uint8" or suggests(name, "colour array"))
+    return has_channels and (is_like_image or field.dtype == "uint8" or field.role == "mask")
 
 
 def holds_ids(field: Field) -> bool:
@@ -103,7 +105,7 @@ def to_rgb(value: Any, name: str, field: Field, side: float) -> Array:
     if holds_ids(field):
         return np.where(pixels[..., :1] == 0, np.uint8(30), colours_of(pixels[..., 0]))
     if pixels.dtype != np.uint8:
-        if pixels.shape[2] < 3 and not suggests(name, "main image"):
+        if pixels.shape[2] < 3 and name != IMAGE:
             return charts.shade(pixels[..., 0])
         pixels = _to_bytes(charts.as_floats(pixels), field)
     elif white := field.meta.get("white"):
@@ -147,7 +149,7 @@ def caption_fields(subject: Subject, limit: int = 2) -> list[str]:
 
     def rank(name: str) -> tuple[bool, ...]:
         field = subject.schema[name]
-        names_it = field.role == "identifier" or suggests(name, "reference")
+        names_it = field.role == "identifier"
         return name != subject.label, names_it, field.kind == "tensor", bool(field.depth)
 
     names = subject.fields("label", "text")

@@ -11,7 +11,6 @@ import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.encodings import decode_column
-from datakiln.core.guessed_roles import suggests
 from datakiln.core.manifest import Shard
 from datakiln.core.schema import LABEL, Array, Batch, Column, Json, Kind, Record, Schema
 
@@ -54,9 +53,6 @@ class Subject:
 
     def fields(self, *kinds: Kind) -> list[str]:
         return [name for name, field in self.schema.items() if field.kind in kinds]
-
-    def named_like(self, topic: str, *kinds: Kind) -> list[str]:
-        return [name for name in self.fields(*kinds) if suggests(name, topic)]
 
     def records(self, rows: Iterable[int], fields: Iterable[str] | None = None) -> list[Record]:
         """Those of the rows that exist. Images may be left encoded, for `pictures` to shrink."""

@@ -1,10 +1,10 @@
 """Text: examples of each class, pairs side by side, and how long the texts are."""
 
+import re
 from typing import Any
 
 import numpy as np
 
-from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import LABEL, Record
 from datakiln.reports.figures import charts, lettering, pictures, tables
 from datakiln.reports.figures.page import INNER, MARGIN, Box, Page
@@ -18,8 +18,15 @@ _PROSE = 60
 """Characters in a value, on average, from which a column of a table is rather a text."""
 _CELL = 30
 """Characters, on average, up to which a text is rather a cell of a table."""
+_WORDS = re.compile(r"(\b|_)(text|sentence|body|documents?|question)(\b|_)", re.I)
 _GUTTER = 170
-_READING_ORDER = {"title": 0, "context": 1, "question": 2, "answer": 4}
+_READING_ORDER = {
+    "title": 0,
+    "context|passage|premise|article|document|source|^text$|input": 1,
+    "question|query|hypothesis|prompt": 2,
+    "answer|target|summary|highlights|output": 4,
+}
+"""TFDS sorts its fields by name, which would put an answer before its question."""
 _OTHER = 3
 """The place in that order of any other text."""
 
@@ -27,13 +34,12 @@ _OTHER = 3
 def _mean_lengths(subject: Subject) -> dict[str, float]:
     """Of each field that holds words, and not an identifier or a binary file."""
     names = [name for name in subject.fields("text") if subject.schema[name].role != "identifier"]
-    names = [name for name in names if not suggests(name, "reference")]
     records = subject.records(range(20), names)
     texts = {name: [describe(r[name], subject.schema[name]) for r in records] for name in names}
     return {
         name: float(np.mean([len(text) for text in values]))
         for name, values in texts.items()
-        if suggests(name, "prose") or not all("\0" in text for text in values)
+        if _WORDS.search(name) or not all("\0" in text for text in values)
     }
 
 
@@ -55,13 +61,13 @@ def suits(subject: Subject) -> bool:
     is_table = _is_table(subject, lengths)
     inputs = (subject.about.get("supervised_keys") or [])[:1]
     return any(
-        not is_table or length > _PROSE or name in inputs or suggests(name, "prose")
+        not is_table or length > _PROSE or name in inputs or _WORDS.search(name)
         for name, length in lengths.items()
     )
 
 
 def _place(name: str) -> int:
-    matches = [place for topic, place in _READING_ORDER.items() if suggests(name, topic)]
+    matches = [place for words, place in _READING_ORDER.items() if re.search(words, name, re.I)]
     return max(matches, default=_OTHER)
 
 
@@ -102,8 +108,8 @@ def draw(page: Page, subject: Subject) -> None:
 
 def _targets(subject: Subject) -> list[str]:
     """What stands in for a class: a rating, a tag for each word, or a flag for each class."""
-    wanted = [LABEL, *(subject.about.get("supervised_keys") or [])[1:]]
-    scores = [n for n in subject.fields("tensor") if n in wanted or suggests(n, "rating")][:1]
+    wanted = [LABEL, "score", *(subject.about.get("supervised_keys") or [])[1:]]
+    scores = [n for n in subject.fields("tensor") if n in wanted][:1]
     return scores + subject.fields("label")[:3] + _flags(subject)
 
 
@@ -113,8 +119,8 @@ def _flags(subject: Subject) -> list[str]:
 
 def _entries(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str]]:
     """Each field's name and text. Translations into several languages go by their language."""
-    languages = next((record[name] for name in names if suggests(name, "languages")), None)
-    texts = next((record[name] for name in names if suggests(name, "translations")), None)
+    languages = next((record[name] for name in names if name.endswith("/language")), None)
+    texts = next((record[name] for name in names if name.endswith("/translation")), None)
     if isinstance(languages, list) and isinstance(texts, list) and languages:
         return list(zip(languages, texts, strict=False))[:_MOST_FIELDS]
     flags = [name for name in _flags(subject) if name in names]
@@ -156,7 +162,7 @@ def _body(page: Page, box: Box, text: str, lines: int) -> float:
 
 def _lengths(page: Page, subject: Subject, means: dict[str, float]) -> None:
     """Up to three charts: of the tokens, if there are any, and of the longest texts."""
-    masks = [n for n in subject.named_like("token mask", "tensor") if not subject.schema[n].depth]
+    masks = [name for name, field in subject.schema.items() if field.meta.get("token_mask")]
     longest = sorted(means, key=lambda name: -means[name])[: 3 - len(masks)]
     columns = {name: subject.column(name) for name in means if name in longest}
     page.heading("Lengths", subject.sample_note(len(columns[longest[0]])))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from datakiln.core.guessed_roles import suggests
 from datakiln.core.schema import Field
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import INNER, Page
@@ -20,7 +19,7 @@ def _videos(subject: Subject) -> list[str]:
     def moves(name: str, field: Field) -> bool:
         if field.kind == "tensor":
             return field.dtype == "uint8" and len(field.shape) == 4 and field.shape[-1] in (1, 3)
-        named = field.kind == "image" and suggests(name, "frames")
+        named = field.kind == "image" and ("frames" in name or "video" in name)
         return (field.kind == "video" or named) and field.depth > 0
 
     names = [name for name, field in subject.schema.items() if moves(name, field)]

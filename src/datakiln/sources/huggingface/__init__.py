@@ -45,7 +45,7 @@ class HuggingFace(Source):
     label: str | None = pydantic.Field(None, description="The field that becomes `label`.")
     image: str | None = pydantic.Field(None, description="The field that becomes `image`.")
 
-    version = 1
+    version = 2
     environment: ClassVar[str] = "huggingface"
     not_in_recipe: ClassVar[frozenset[str]] = frozenset({"path", "revision"})
 

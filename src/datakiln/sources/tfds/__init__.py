@@ -80,7 +80,7 @@ class Tfds(Source):
     label: str | None = pydantic.Field(None, description="The feature that becomes `label`.")
     image: str | None = pydantic.Field(None, description="The feature that becomes `image`.")
 
-    version = 1
+    version = 2
     environment: ClassVar[str] = "tfds"
     not_in_recipe: ClassVar[frozenset[str]] = frozenset(
         {"builder", "builder_inputs", "splits", "data_dir", "manual_dir", "mirror"}
