@@ -24,6 +24,6 @@ def test_in_a_table_of_numbers_what_a_row_refers_to_is_content():
     assert [name for name in found if found[name] != "content"] == ["id"]
 
 
-def test_beside_a_text_its_number_and_its_address_are_identifiers():
+def test_beside_a_text_its_number_is_an_identifier():
     found = roles(dict.fromkeys(["review_id", "url", "text"], text_field()))
-    assert found == {"review_id": "identifier", "url": "identifier", "text": "content"}
+    assert found == {"review_id": "identifier", "url": "content", "text": "content"}

@@ -7,7 +7,7 @@ import numpy as np
 
 from datakiln.core.schema import MEDIA, Field, Role, Schema
 
-_IDENTIFIER = re.compile(r"(?P<of>.*[_/])?(id|idx|index|uid|uuid|guid|url|path|file_?name)", re.I)
+_IDENTIFIER = re.compile(r"(?P<of>.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)", re.I)
 _TARGET = re.compile(r"labels?|targets?", re.I)
 _MASKS = {"mask", "segmentation"}
 _MASK_IMAGES = _MASKS | {"annotation", "instance", "label", "panoptic", "semantic", "trimap"}
