@@ -14,7 +14,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.pipeline.copies import sign
-from datakiln.pipeline.copies.images import similar_pairs
+from datakiln.pipeline.copies.images import outline, similar_pairs
 from datakiln.pipeline.copies.texts import plain_text
 from datakiln.pipeline.copies.thumbnails import thumbnails
 from datakiln.reports.audit.copies import find_copies
@@ -27,7 +27,8 @@ NUMBERS = Field("tensor", "float32", (4,))
 
 def near(small):
     rows = np.arange(len(small))
-    return set(map(tuple, similar_pairs(small, rows, np.zeros_like(rows)).tolist()))
+    pairs = similar_pairs(small, rows, outline(small, rows), np.zeros_like(rows))
+    return set(map(tuple, pairs.tolist()))
 
 
 def test_finds_altered_copies_among_crowds_of_similar_garments(fashion_mnist):

@@ -7,7 +7,7 @@ splits or how often each occurs. So all three see the same pairs in the same sam
 import numpy as np
 
 from datakiln.core.schema import Array
-from datakiln.pipeline.copies.matching import first_equal, near_pairs
+from datakiln.pipeline.copies.matching import Search, first_equal, near_pairs
 from datakiln.pipeline.copies.signatures import sign
 
 __all__ = ["clusters", "originals", "sign"]
@@ -35,9 +35,12 @@ def originals(signatures: Array, near: bool) -> Array:
     again, as an audit of them would, until that finds nothing.
     """
     found = first_equal(signatures)
-    for _ in range(_PASSES if near else 0):
-        pairs = near_pairs(signatures, np.flatnonzero(found == np.arange(len(found))))
-        if not len(pairs):
+    if not near:
+        return found
+    search = Search(signatures, found)
+    for _ in range(_PASSES):
+        if not len(pairs := search.pairs()):
             break
         np.minimum.at(found, pairs[:, 1], pairs[:, 0])
+        search.remove(pairs[:, 1])
     return found

@@ -17,7 +17,9 @@ _ROUNDS = 5
 _BUCKET = 64
 _PARTNERS = (6, 2)
 """For an image in the first round, and in each later one."""
-_CHUNK = 2048
+_CHUNK = 256
+"""Images at a time. Few enough to stay in the processor's cache."""
+_BUCKETS_AT_ONCE = 32
 _COARSE = SIDE // 2
 
 # These are root mean squares of the steps between neighbouring cells of a thumbnail: in grey
@@ -34,17 +36,28 @@ _BRIGHTNESS_TOLERANCE = 3
 """In grey levels. It keeps apart one product photographed in two shades."""
 
 
-def similar_pairs(thumbnails: Array, rows: Array, rest: Array) -> Array:
+def outline(thumbnails: Array, rows: Array) -> Array:
+    """What each search needs to know of these rows."""
+    parts = [("coarse", "u1", (_COARSE, _COARSE)), ("brightness", "f4", (2,)), ("flat", "?")]
+    outlines = np.empty(len(rows), parts)
+    for part in _chunks(len(rows), 4 * _CHUNK):
+        fine = thumbnails[rows[part]]
+        outlines["coarse"][part] = coarse = shrink(fine, _COARSE)
+        outlines["brightness"][part] = np.transpose([fine.mean((1, 2)), coarse.mean((1, 2))])
+        steps = _steps(coarse)
+        outlines["flat"][part] = _mean_product(steps, steps) < _FLAT**2
+    return outlines
+
+
+def similar_pairs(thumbnails: Array, rows: Array, outlines: Array, rest: Array) -> Array:
     """Pairs of positions in `rows`, as (P, 2), that look the same and are equal in `rest`."""
-    coarse = np.empty((len(rows), _COARSE, _COARSE), np.uint8)
-    energy = np.empty(len(rows), np.float32)
-    for part in _chunks(len(rows)):
-        coarse[part] = shrink(thumbnails[rows[part]], _COARSE)
-        energy[part] = _energy(_steps(coarse[part]))
-    judged = np.flatnonzero(energy >= _FLAT**2)
+    coarse, brightness = outlines["coarse"], outlines["brightness"]
+    judged = np.flatnonzero(~outlines["flat"])
     if len(judged) < 2:
         return np.empty((0, 2), np.int64)
     pairs, crowd = _search(coarse, judged, rest)
+    shades = np.abs(brightness[pairs[:, 0]] - brightness[pairs[:, 1]])
+    pairs = pairs[(shades <= _BRIGHTNESS_TOLERANCE).all(axis=1)]
     tolerance = np.clip(np.sqrt(crowd.clip(0)) * _SHARE_OF_CROWD, *_TOLERANCE)
     same = np.zeros(len(pairs), bool)
     for way in (1, -1):  # as they are, then with one of the two mirrored
@@ -63,7 +76,7 @@ def _search(coarse: Array, rows: Array, rest: Array) -> tuple[Array, Array]:
     """The pairs that may be copies, and each image's distance from the crowd around it."""
     found, crowd = [], np.full(len(coarse), np.inf, np.float32)
     for turn, dealt in enumerate(_deal(coarse, rows)):
-        for part in _chunks(len(dealt), _CHUNK // _BUCKET):
+        for part in _chunks(len(dealt), _BUCKETS_AT_ONCE):
             buckets = dealt[part]
             distances = _distances(coarse, buckets)
             found.append(_candidates(buckets, distances, rest, _PARTNERS[turn > 0]))
@@ -79,16 +92,25 @@ def _chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:
 
 def _steps(images: Array) -> Array:
     """The differences between neighbouring cells. They tell images apart as brightness cannot."""
-    cells = images.reshape(len(images), -1).astype(np.float32)
-    side = images.shape[1]
+    cells, side = images.reshape(len(images), -1).astype(np.int16), images.shape[1]
     across = cells[:, 1:] - cells[:, :-1]
     across[:, side - 1 :: side] = 0
-    return np.concatenate([across, cells[:, side:] - cells[:, :-side]], axis=1)
+    return np.concatenate([across, cells[:, side:] - cells[:, :-side]], axis=1, dtype=np.float64)
 
 
-def _energy(steps: Array) -> Array:
-    energy: Array = np.einsum("...i,...i", steps, steps) / steps.shape[-1]
-    return energy
+def _mean_product(a: Array, b: Array) -> Array:
+    product: Array = np.vecdot(a, b) / a.shape[1]
+    return product
+
+
+_TO_STEPS = _steps(np.eye(_COARSE**2).reshape(-1, _COARSE, _COARSE)).astype(np.float32)
+"""Steps are linear in the cells, so a plane through steps is also a plane through cells."""
+_PRODUCT = _TO_STEPS @ _TO_STEPS.T
+"""With this between them, the product of two images' cells is that of their steps."""
+
+
+def _mirrored(cells: Array) -> Array:
+    return cells.reshape(-1, _COARSE)[:, ::-1].reshape(cells.shape)
 
 
 def _deal(coarse: Array, rows: Array) -> Iterator[Array]:
@@ -102,14 +124,12 @@ def _deal(coarse: Array, rows: Array) -> Iterator[Array]:
     rounds = _ROUNDS if bits else 1
     size = math.ceil(len(rows) / 2**bits)
     padded = np.resize(rows, size << bits)
-    # Steps are linear in the cells, so a plane through steps is also a plane through cells.
-    steps = _steps(np.eye(_COARSE**2).reshape(-1, _COARSE, _COARSE))
     random = np.random.RandomState(0)
     for _ in range(rounds):
-        planes = random.choice([-1, 1], (bits, steps.shape[1])).astype(np.float32) @ steps.T
-        mirrored = planes.reshape(bits, _COARSE, _COARSE)[..., ::-1].reshape(planes.shape)
+        planes = random.choice([-1, 1], (bits, _TO_STEPS.shape[1])).astype(np.float32) @ _TO_STEPS.T
+        mirrored = _mirrored(planes)
         heights = np.empty((bits, len(coarse)), np.int32)
-        for part in _chunks(len(coarse)):
+        for part in _chunks(len(coarse), 8 * _CHUNK):
             cells = coarse[part].reshape(-1, _COARSE**2).T.astype(np.float32)
             heights[:, part] = np.maximum(planes @ cells, mirrored @ cells)
         order = padded
@@ -125,13 +145,14 @@ def _distances(coarse: Array, buckets: Array) -> Array:
 
     One of the two is mirrored if that brings them closer.
     """
-    images = coarse[buckets.ravel()]
-    steps, mirrored = (_steps(x).reshape(*buckets.shape, -1) for x in (images, images[..., ::-1]))
-    across = np.ascontiguousarray(steps.transpose(0, 2, 1))
-    distances: Array = steps @ across
+    cells = coarse[buckets].reshape(*buckets.shape, -1).astype(np.float32)
+    across = np.ascontiguousarray(cells.transpose(0, 2, 1))
+    weighted = _PRODUCT @ across
+    distances: Array = cells @ weighted
     squares = np.einsum("bii->bi", distances).copy()
-    np.maximum(distances, mirrored @ across, out=distances)
-    distances += steps.shape[2] * _ROUNDING**2 / 2
+    mirrored = weighted.reshape(len(buckets), _COARSE, _COARSE, -1)[:, :, ::-1]
+    np.maximum(distances, cells @ mirrored.reshape(weighted.shape), out=distances)
+    distances += _TO_STEPS.shape[1] * _ROUNDING**2 / 2
     distances /= squares[:, :, None] + squares[:, None, :]
     distances *= -4
     distances += 2
@@ -158,10 +179,13 @@ def _candidates(buckets: Array, distances: Array, rest: Array, most: int) -> Arr
 def _alike(a: Array, b: Array, tolerance: Array | float) -> Array:
     """Whether thumbnails differ by little more than blur, which is what resizing adds."""
     difference, total = a.astype(np.int16) - b, a.astype(np.int16) + b
-    change, blur, both = (_steps(x).astype(np.float64) for x in (difference, _blur(total), total))
-    by_blur = (change * blur).mean(axis=1) ** 2 / np.maximum(_energy(blur), 1)
-    alike: Array = _energy(change) - by_blur <= tolerance**2 * _energy(both) / 4 + _ROUNDING**2
-    alike &= np.abs(difference.mean(axis=(1, 2))) <= _BRIGHTNESS_TOLERANCE
+    change, both = _steps(difference), _steps(total)
+    energy = _mean_product(change, change)
+    allowed = tolerance**2 * _mean_product(both, both) / 4 + _ROUNDING**2
+    if len(far := np.flatnonzero(energy > allowed)):
+        blur = _steps(_blur(total[far]))
+        energy[far] -= _mean_product(change[far], blur) ** 2 / _mean_product(blur, blur).clip(1)
+    alike: Array = energy <= allowed
     return alike
 
 
