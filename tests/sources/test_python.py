@@ -184,9 +184,30 @@ class Samples:
     def __getitem__(self, at): return {"x": 1 / (1, 0, 2)[at]}
 return Samples()
 """
+SEQUENCE = """
+import collections.abc
+class Samples(collections.abc.Sequence):
+    def __len__(self): return 3
+    def __getitem__(self, at): return {"x": 1 / (1, 0, 2)[at]}
+return Samples()
+"""
 
 
-@pytest.mark.parametrize("body", [YIELDED, INDEXED], ids=["yielded", "indexed"])
+def test_a_generator_that_raised_says_why_it_cannot_be_skipped(project):
+    with pytest.raises(KilnError, match=r"(?s)at record 1 .*generator cannot go on.*yield error"):
+        built(project, "for n in (1, 0, 2): yield {'x': 1 / n}", on_error="skip")
+
+
+def test_a_whole_number_that_a_float_would_round_is_an_error(project):
+    body = "for x in (0.5, 2**53 + 1): yield {'x': x}"
+    with pytest.raises(
+        KilnError, match=r"record 1 of train: the field x .* round 9007199254740993"
+    ):
+        built(project, body)
+    assert built(project, body, fields={"x": "float64"})[1]["x"] == 2.0**53
+
+
+@pytest.mark.parametrize("body", [YIELDED, INDEXED, SEQUENCE], ids=["yielded", "indexed", "list"])
 def test_one_bad_record_can_be_skipped(project, body):
     with pytest.raises(KilnError, match=r"record 1 of train: prep\.py:records raised ZeroDiv"):
         built(project, body)

@@ -129,7 +129,7 @@ def g(r):
         ("{'label': n // 50}", {}, "record 100 .* no class has the number 2"),
         ("{'_x': 1}", {}, "needs another name"),
         ("None", {}, "it returned None"),
-        ("r['absent']", {}, "(?s)failed for each of the first samples.*KeyError"),
+        ("r['absent']", {}, "no input could be used. The first: record 0 .*KeyError"),
         ("{'x': [1, 2]}", {"batch": 3}, "the field x has 2 values for 3 samples"),
         ("{'x': 1}", {"batch": 3}, "the field x is no column"),
         ("{'x': 1}", {"fields": {"xx": "int8"}}, "did you mean x"),
@@ -139,6 +139,45 @@ def test_a_result_that_breaks_the_schema_is_an_error(project, result, options, m
     code = f"def f(r):\n n = r['n']\n return {result}"
     with pytest.raises(KilnError, match=message):
         built(project, code, {"map": "p.py:f"} | options, on_error="skip")
+
+
+@pytest.mark.parametrize("batch", [{}, {"batch": 16}])
+def test_a_map_that_fails_for_all_of_the_first_samples_can_skip_them(project, batch):
+    code = "def f(r):\n assert np.all(r['n'] >= 70)\n return {'m': r['n']}"
+    with pytest.raises(KilnError, match=r"(?s)on_error: skip.*record 0 of train.*AssertionError"):
+        built(project, code, {"map": "p.py:f"} | batch)
+    data, _ = built(project, code, {"map": "p.py:f"} | batch, on_error="skip")
+    assert [record["m"] for record in data] == list(range(70, 150))
+    assert len(data.manifests[0].rejected) == 70
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "big if n else 0.5",
+        "[big, 0.5]",
+        "[[big], [0.5]]",
+        "[2**63 + 1, -1]",
+        "2**63 + n if n else -1",
+    ],
+)
+def test_a_whole_number_that_a_float_would_round_is_an_error(project, value):
+    code = f"def f(r):\n n, big = int(r['n']), 2**53 + 1\n return {{'x': {value}}}"
+    with pytest.raises(KilnError, match=r"the field x .* would round \d+\. .*`float`"):
+        built(project, code, {"map": "p.py:f"})
+
+
+@pytest.mark.parametrize(("big", "fields"), [(2**60, {}), (2**60 + 1, {"x": "float64"})])
+def test_a_whole_number_joins_floats_if_it_is_exact_or_they_are_declared(project, big, fields):
+    code = f"def f(r): return {{'x': {big} if r['n'] else 0.5}}"
+    data, _ = built(project, code, {"map": "p.py:f", "fields": fields})
+    assert [data[0]["x"], data[99]["x"]] == [0.5, 2.0**60]
+
+
+def test_a_batch_s_bad_value_names_its_own_sample(project):
+    code = "def f(c): return {'x': [{1} if n == 5 else 0 for n in c['n']]}"
+    with pytest.raises(KilnError, match="record 5 of train: the field x is of type set"):
+        built(project, code, {"map": "p.py:f", "batch": 16})
 
 
 def test_a_filter_that_forgets_to_answer_is_an_error(project):

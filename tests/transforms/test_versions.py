@@ -14,7 +14,7 @@ from tests.tools.golden import check_golden
 GOLDEN = {
     "encode": (1, "9b244bdcdd9e5b87"),
     "filter": (1, "3b1283c4eeab73ea"),
-    "map": (1, "0ab98fadb688bcb6"),
+    "map": (2, "0ab98fadb688bcb6"),
     "resize": (1, "32505d9ae6f1462b"),
     "tokenize": (1, "dfe0ccf97f8227fb"),
 }

@@ -15,6 +15,8 @@ function that gives one, so that only a few are in memory at a time."""
 COUNT = "_count/"
 """A column of whole numbers whose name starts so is summed over the split, for a step's `report`.
 It is a column because a rebuild takes over samples one by one."""
+CLASSES_USED = "classes used"
+"""A `COUNT`: a rebuild keeps a sample only if so many of the first classes keep their numbers."""
 ROW = "_row"
 """The column with each record's place in the scan."""
 
@@ -35,6 +37,9 @@ class Work:
     """How the steps want images from `load`."""
     after: Schema = dataclasses.field(default_factory=dict)
     """During a step's `apply`: the schema that its result must have."""
+    sketches: dict[int, Json] = dataclasses.field(default_factory=dict)
+    """During a step's `learn`: what each first row shows of the schema, by `ROW`. The step adds
+    those of its batch to those that a rebuild has kept."""
     dropped: list[Dropped] = dataclasses.field(default_factory=list)
 
     def reject(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:

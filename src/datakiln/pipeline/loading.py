@@ -56,26 +56,31 @@ def schemas_of(spec: DatasetSpec, schema: Schema, learnt: Json) -> list[Schema]:
     return schemas
 
 
-def learn_steps(spec: DatasetSpec, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Json]:
+def learn_steps(
+    spec: DatasetSpec, batch: Batch, schema: Schema, work: Work, sketches: dict[int, Json]
+) -> tuple[Batch, Json]:
     """Apply the steps, and give the fields that each step which learns its schema has changed.
 
-    Steps that no row reaches are absent from those.
+    Steps that no row reaches are absent from those. `sketches` has each first row's, by step, and
+    gains those of the batch.
     """
     learnt: Json = {}
     for name, step in spec.transforms.items():
-        if not columns.count(batch):
-            break
         if step.learns_schema:
-            dropped = len(work.dropped)
-            rows = columns.count(batch)
+            work.sketches = {row: each[name] for row, each in sketches.items() if name in each}
+            if not columns.count(batch):
+                batch = {ROW: []} | {key: [] for key in schema}
             batch, after = step.learn(batch, schema, work)
-            if len(work.dropped) - dropped == rows:
+            if not work.sketches:
                 break
+            for row, sketch in work.sketches.items():
+                sketches[row][name] = sketch
             changed = {key: field for key, field in after.items() if schema.get(key) != field}
             learnt[name] = [list(after), schema_to_json(changed)]
         else:
             after = work.after = step.output_schema(schema)
-            batch = step.apply(batch, schema, work)
+            if columns.count(batch):
+                batch = step.apply(batch, schema, work)
         batch, schema = conform(batch, after, f"the step {name}"), after
     return batch, learnt
 

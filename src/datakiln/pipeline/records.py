@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,15 +16,28 @@ from datakiln.core.schema import LABEL, Array, Batch, Json, class_names_of, sche
 from datakiln.core.system.store import remove_tree, write_file
 from datakiln.core.work import COUNT, ROW, Work
 from datakiln.pipeline import loading
+from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
-from datakiln.pipeline.reuse import Earlier, earlier_builds
+from datakiln.pipeline.reuse import Earlier, earlier_builds, known_sketches
 from datakiln.pipeline.rows import listed_fields, loaded_sizes, names_of, row_fingerprints, runs
 from datakiln.pipeline.samples import Results, to_npz
 from datakiln.pipeline.spool import Spool, SpoolWriter
 
 _FIRST_ROWS = 64
 """How many rows at a time show the schema of a step that has to learn it."""
+
+
+class _FirstRows(NamedTuple):
+    fields: Json
+    sketches: Json
+    """By each row's fingerprint, and then by step."""
+    took_over: bool
+    """Whether some of the sketches are an earlier build's."""
+    rows: Array
+    """Those that had to be made, into `batch`."""
+    batch: Batch
+    work: Work
 
 
 class Records:
@@ -39,12 +53,12 @@ class Records:
         bare = loading.without_classes_and_sizes(self._source_schema)
         shaping = [recipe.options[key] for key in ("source", "options", "steps")]
         learns = any(step.learns_schema for step in self._spec.transforms.values())
-        if learns:  # such a step may give a class by name, and the name's number can change
-            shaping.append({name: f.class_names for name, f in self._source_schema.items()})
         self.recipe = digest([shaping, versions, step_inputs, bare])
         """Of all that the samples share, whatever their split and format."""
         self.learnt = self._learn() if learns else {}
-        self.schemas = loading.schemas_of(self._spec, self._source_schema, self.learnt)
+        """The `fields` that steps changed, the first rows' `sketches`, the source's `classes`."""
+        fields = self.learnt.get("fields", {})
+        self.schemas = loading.schemas_of(self._spec, self._source_schema, fields)
         self.schema = self.schemas[-1]
 
     @functools.cached_property
@@ -145,43 +159,64 @@ class Records:
         return None
 
     def _learn(self) -> Json:
-        """Make the first rows, once for all splits and formats, and keep them for their shards.
-
-        A rebuild knows what they showed, and makes none.
-        """
-        folder = self._recipe.scan.folder / f"first-rows-{self.recipe[:20]}"
+        """Make the first rows, once for all splits and formats, and keep them for their shards."""
+        classes = {name: list(f.class_names or ()) for name, f in self._source_schema.items()}
+        steps = list(self._spec.transforms.values())
+        drops_later = any(step.learns_schema for step in steps[:-1])
+        self._earlier = [each.under(classes, drops_later) for each in self._earlier]
+        key = digest([self.recipe, classes])
+        folder = self._recipe.scan.folder / f"first-rows-{key[:20]}"
         with self._job.locks.hold(f"the first rows of {self._recipe.scan.lock}", quiet=True):
             if not (folder / "learnt.json").exists():
-                if self._earlier:
-                    return self._earlier[0].learnt
                 remove_tree(folder)
-                self._make_first_rows(SpoolWriter(folder))
+                self._make_first_rows(SpoolWriter(folder), classes)
         learnt, description = json.loads((folder / "learnt.json").read_bytes())
         made = Spool(folder, description)
         with np.load(folder / "results.npz") as arrays:
             fingerprints, results = arrays["fingerprints"], Results.from_arrays(arrays)
+        self._earlier = [e for e in self._earlier if e.learnt["fields"] == learnt["fields"]]
         self._earlier.append(Earlier(fingerprints, results, learnt, lambda at, _: made.batch(at)))
         return dict(learnt)
 
-    def _make_first_rows(self, writer: SpoolWriter) -> None:
-        steps = [name for name, step in self._spec.transforms.items() if step.learns_schema]
+    def _make_first_rows(self, writer: SpoolWriter, classes: Json) -> None:
+        first = self._first_rows(known_sketches(self._earlier))
+        is_chain = len(first.fields) > 1
+        if is_chain and first.took_over and first.fields != self._earlier[0].learnt["fields"]:
+            first = self._first_rows({})  # the later steps' sketches are of other input
+        self.schema = loading.schemas_of(self._spec, self._source_schema, first.fields)[-1]
+        rows = first.rows
+        results = Results.none_yet(len(rows))
+        batch, kept = self._record(first.batch, first.work, rows, np.arange(len(rows)), results)
+        if len(kept):
+            writer.add(batch)
+        arrays = results.to_arrays() | {"fingerprints": self.fingerprints(rows)}
+        write_file(writer.folder / "results.npz", to_npz(arrays))
+        learnt = {"fields": first.fields, "sketches": first.sketches, "classes": classes}
+        write_file(writer.folder / "learnt.json", json.dumps([learnt, writer.close()]).encode())
+
+    def _first_rows(self, known: Json) -> _FirstRows:
+        """Go on until some rows have reached each step. Rows with `known` sketches are not made."""
+        spec, schema = self._spec, self._source_schema
+        steps = [name for name, step in spec.transforms.items() if step.learns_schema]
         usable = np.sort(np.concatenate(self._recipe.scan.orders_from(self._recipe.origin)))
-        work = self._work()
+        work, made, seen = self._work(), [], {}
         for start in range(0, len(usable), _FIRST_ROWS):
             rows = usable[start : start + _FIRST_ROWS]
-            batch = loading.load(self._spec, self.spool, rows, self._source_schema, work)
-            batch, learnt = loading.learn_steps(self._spec, batch, self._source_schema, work)
-            if columns.count(batch) and all(name in learnt for name in steps):
-                self.schema = loading.schemas_of(self._spec, self._source_schema, learnt)[-1]
-                rows = usable[: start + _FIRST_ROWS]
-                results = Results.none_yet(len(rows))
-                writer.add(self._record(batch, work, rows, np.arange(len(rows)), results)[0])
-                arrays = results.to_arrays() | {"fingerprints": self.fingerprints(rows)}
-                write_file(writer.folder / "results.npz", to_npz(arrays))
-                write_file(
-                    writer.folder / "learnt.json", json.dumps([learnt, writer.close()]).encode()
-                )
-                return
+            keys = dict(zip(rows.tolist(), map(bytes.hex, self.fingerprints(rows)), strict=True))
+            sketches = {row: known.get(key, {}) for row, key in keys.items()}
+            new = rows[[key not in known for key in keys.values()]]
+            batch = loading.load(spec, self.spool, new, schema, work) if len(new) else {ROW: new}
+            batch, fields = loading.learn_steps(spec, batch, schema, work, sketches)
+            made.append(new)
+            seen |= {key: sketches[row] for row, key in keys.items()}
+            if all(name in fields for name in steps):
+                fields = json.loads(json.dumps(fields))
+                took_over = not known.keys().isdisjoint(seen)
+                return _FirstRows(fields, seen, took_over, np.concatenate(made), batch, work)
+            if spec.on_error == "fail" and work.rejected:
+                raise refusal(spec.name, work.rejected)
+        if known:
+            return self._first_rows({})
         first = work.dropped[0]
         (name,) = names_of(self.spool, self._recipe.origin, np.array([first.row]))
         raise KilnError(f"no input could be used. The first: {name}: {first.reason}")

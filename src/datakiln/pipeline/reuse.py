@@ -10,6 +10,7 @@ import numpy as np
 from datakiln.core.manifest import Manifest, Place
 from datakiln.core.schema import Array, Batch, Json
 from datakiln.core.system.store import find_split_folders
+from datakiln.core.work import CLASSES_USED
 from datakiln.formats import as_written, get_format
 from datakiln.pipeline.samples import Results, read_samples
 from datakiln.reading import integrity
@@ -52,6 +53,32 @@ class Earlier:
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         return self.read_samples(self._positions[rows], fields)
+
+    def under(self, classes: Json, drops_later: bool) -> "Earlier":
+        """Less the rows to which a step gave a class whose number these `classes` have changed.
+
+        `drops_later` is whether a further step can drop such a row, whose class is then unknown.
+        """
+        unchanged = [
+            next(at for at, each in enumerate(old) if classes[name][at : at + 1] != [each])
+            for name, old in self.learnt["classes"].items()
+            if old != classes[name][: len(old)]
+        ]
+        if not unchanged:
+            return self
+        used = self.results.count(CLASSES_USED)
+        stale = (used > min(unchanged)) | (drops_later & ~self.results.kept)
+        return dataclasses.replace(self, fingerprints=np.where(stale, b"", self.fingerprints))
+
+
+def known_sketches(builds: Sequence[Earlier]) -> Json:
+    """The first build's sketches, of those rows that need not be made again."""
+    if not builds:
+        return {}
+    learnt = builds[0].learnt
+    keys = np.array([bytes.fromhex(key) for key in learnt["sketches"]], "S16")
+    found = [keys[each.find(keys)[0]] for each in builds if each.learnt == learnt]
+    return {key.hex(): learnt["sketches"][key.hex()] for key in np.concatenate(found).tolist()}
 
 
 def earlier_builds(dataset: Path, place: Place, recipe: str) -> Iterator[Earlier]:

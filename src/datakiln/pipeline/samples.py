@@ -74,7 +74,7 @@ class Samples:
     fingerprints: Array
     """Of what each row was made from. Empty if making it again is as quick as reading it back."""
     facts: Json
-    """`recipe`, the digest of what all rows share; `learnt`, the fields that steps showed; and
+    """`recipe`, the digest of what all rows share; `learnt`, what the first rows showed; and
     `shards`, each shard's fingerprint with its first row and the row after its last."""
 
     @property

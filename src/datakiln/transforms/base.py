@@ -38,7 +38,7 @@ class Transform(Provider, abc.ABC):
         return schema
 
     def learn(self, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Schema]:
-        """Apply the step to a config's first rows, and give the schema for all of its rows too."""
+        """Apply the step to a config's first rows, and give the schema. See `Work.sketches`."""
         return self.apply(batch, schema, work), self.output_schema(schema)
 
     @abc.abstractmethod

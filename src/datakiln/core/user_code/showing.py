@@ -13,14 +13,16 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import Batch, Field, Record, Schema
 
 
-def records(batch: Batch, schema: Schema, bad: dict[int, str]) -> Iterator[tuple[int, Record]]:
+def records(
+    batch: Batch, schema: Schema, bad: dict[int, str], first: int = 0
+) -> Iterator[tuple[int, Record]]:
     """Each row's number and record. A row whose image is damaged is noted in `bad` instead.
 
     A record is decoded only when its turn comes, so few large images are in memory at a time.
     """
     late = {name: field for name, field in schema.items() if is_packed(field)}
-    values = [batch[name] if name in late else _copy(batch[name]) for name in schema]
-    for row, each in enumerate(zip(*values, strict=True)):
+    values = [batch[name] if name in late else copied(batch[name]) for name in schema]
+    for row, each in enumerate(zip(*values, strict=True), first):
         record = dict(zip(schema, each, strict=True))
         try:
             for name, field in late.items():
@@ -39,7 +41,7 @@ def decoded(value: Any, field: Field) -> Any:
             return np.array(data)
         if field.kind == "image":
             return np.require(photo.decode_as_stored(data, single), requirements=["C", "W"])
-        return _copy(decode_column([data], single)[0])
+        return copied(decode_column([data], single)[0])
 
     return columns.map_leaves(leaf, [value], field.depth)[0]
 
@@ -48,7 +50,7 @@ def is_packed(field: Field) -> bool:
     return field.kind == "image" or field.encoding is not None
 
 
-def _copy(value: Any) -> Any:
+def copied(value: Any) -> Any:
     if isinstance(value, list):
-        return [item if type(item) is str else _copy(item) for item in value]
+        return [item if type(item) is str else copied(item) for item in value]
     return value.copy() if isinstance(value, np.ndarray) else value

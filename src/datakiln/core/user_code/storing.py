@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,31 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import UNLABELLED, Array, Column, Field
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.core.user_code import pictures
-from datakiln.core.user_code.values import NUMBERS, BadField, Picture
+from datakiln.core.user_code.values import NUMBERS, BadField, Picture, Rounded, check_exact
 
 
 class Stored(bytes):
     """A value that is already encoded as its field wants it."""
 
 
-def store(name: str, values: Sequence[Any], field: Field) -> tuple[Column, dict[int, str]]:
-    """The column, and why some rows' image files are bad. Raises BadField."""
+def store(
+    name: str, values: Sequence[Any], field: Field, declared: bool
+) -> tuple[Column, dict[int, str]]:
+    """The column, and why some rows' image files are bad. Raises BadField.
+
+    Whole numbers are rounded only to a dtype that the user has `declared`.
+    """
+    if field.dtype == "str" and not field.depth and _are_clean_texts(values):
+        return list(values), {}
     if field.kind == "tensor" and field.dense and _of_one_type(values):
         with contextlib.suppress(ValueError):  # the loop below finds the row
-            return conform_column(np.array(values), field), {}
+            array = np.array(values)
+            check_exact(array, field.dtype)
+            # NumPy makes floats of Python's whole numbers if no dtype holds them all.
+            if array.dtype.kind != "f" or not isinstance(values[0], int):
+                return conform_column(array, field), {}
     numbers = {name: number for number, name in enumerate(field.class_names or ())}
-    convert = functools.partial(_leaf, dataclasses.replace(field, depth=0), numbers)
+    convert = functools.partial(_leaf, dataclasses.replace(field, depth=0), numbers, declared)
     column, bad = [], {}
     for row, value in enumerate(values):
         try:
@@ -36,14 +48,24 @@ def store(name: str, values: Sequence[Any], field: Field) -> tuple[Column, dict[
         except BadImage as error:
             bad[row] = f"{name}: {error}"
             column.append(np.zeros(field.shape, field.dtype) if field.dense else None)
+        except Rounded as error:
+            raise BadField(name, error, row) from None
         except Mismatch as error:
             raise BadField(name, _complaint(name, field, error), row) from None
     return np.array(column, field.dtype) if field.dense else column, bad
 
 
+def _are_clean_texts(values: Sequence[Any]) -> bool:
+    if set(map(type, values)) != {str}:
+        return False
+    return not any(map(UNDECODED.search, itertools.filterfalse(str.isascii, values)))
+
+
 def _of_one_type(values: Sequence[Any]) -> bool:
     """Whether they are numbers that NumPy can join without converting any."""
-    types = {getattr(value, "dtype", type(value)) for value in values}
+    types: set[Any] = set(map(type, values))
+    if types == {np.ndarray}:
+        types = {value.dtype for value in values}
     return len(types) == 1 and isinstance(values[0], (*NUMBERS, np.ndarray))
 
 
@@ -69,7 +91,7 @@ def _nested(convert: Any, value: Any, depth: int) -> Any:
     return [_nested(convert, item, depth - 1) for item in value]
 
 
-def _leaf(field: Field, numbers: dict[str, int], value: Any) -> Any:
+def _leaf(field: Field, numbers: dict[str, int], declared: bool, value: Any) -> Any:
     if isinstance(value, Stored):
         return bytes(value)
     if field.dtype == "str":
@@ -93,6 +115,8 @@ def _leaf(field: Field, numbers: dict[str, int], value: Any) -> Any:
         value = np.zeros([0, *(size or 0 for size in field.shape[1:])], field.dtype)
     if not isinstance(value, (*NUMBERS, np.ndarray)):
         raise Mismatch(f"a value is {_described(value)}")
+    if not declared:
+        check_exact(value, field.dtype)
     (array,) = conform_column([value], field)
     if field.kind == "boxes" and field.meta.get("format", "REL_YXYX").startswith("REL"):
         _check_boxes(array)

@@ -25,6 +25,10 @@ class Picture(NamedTuple):
     image: Image.Image
 
 
+class Rounded(Mismatch):
+    """A whole number among floats that would lose its last digits."""
+
+
 class BadField(Exception):
     """A value that breaks the schema. The message follows the name of the sample."""
 
@@ -89,18 +93,50 @@ def plain(value: Any, level: int = 0) -> Any:
     )
 
 
+def plain_column(column: Any, count: int) -> list[Any]:
+    """The plain values of a column of this length, or none if they need a look one by one."""
+    if type(column) is np.ndarray and column.dtype.kind in "biuf" and column.shape[:1] == (count,):
+        return list(column.copy())
+    if type(column) is list and len(column) == count and set(map(type, column)) <= _AS_THEY_ARE:
+        return list(column)
+    return []
+
+
+def check_exact(value: Any, dtype: Any) -> None:
+    """Raises Rounded for whole numbers that a float of this dtype would round."""
+    array = np.asarray(value)
+    if array.dtype.kind in "iu" and np.dtype(dtype).kind == "f":
+        large = array[np.abs(array.astype(float)) >= 2.0 ** np.finfo(dtype).nmant]
+        with np.errstate(over="ignore"):
+            for number, rounded in zip(large.tolist(), large.astype(dtype).tolist(), strict=True):
+                if number != rounded:
+                    raise Rounded(
+                        f"has numbers of {np.dtype(dtype)}, which would round {number}. Give whole "
+                        "numbers a field of their own, or convert them with `float`"
+                    )
+
+
 def _plain_list(values: list[Any] | tuple[Any, ...], level: int) -> Any:
     """An array if the list holds numbers, or arrays of one shape."""
     if level > _MOST_LEVELS:
         raise Mismatch(f"is nested more than {_MOST_LEVELS} deep")
-    if values and all(issubclass(each, NUMBERS) for each in set(map(type, values))):
+    types = set(map(type, values))
+    if values and all(issubclass(each, NUMBERS) for each in types):
         array = np.array(values)
         if array.dtype.kind not in "biuf":
             raise Mismatch("has a number that no real dtype of NumPy holds")
+        if array.dtype.kind == "f" and any(issubclass(each, int | np.integer) for each in types):
+            for at in np.flatnonzero(np.abs(array) >= 2.0 ** np.finfo(array.dtype).nmant):
+                check_exact(values[at], array.dtype)
         return array
     items = [plain(value, level + 1) for value in values]
     shapes = {item.shape if isinstance(item, (np.ndarray, np.generic)) else None for item in items}
-    return np.stack(items) if len(shapes) == 1 and None not in shapes else items
+    if len(shapes) != 1 or None in shapes:
+        return items
+    array = np.stack(items)
+    for item in items:
+        check_exact(item, array.dtype)
+    return array
 
 
 def leaves_of(value: Any) -> tuple[list[Any], int]:

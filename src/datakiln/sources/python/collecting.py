@@ -1,6 +1,6 @@
 """The scan of a user's function: it learns the schema, and holds each record to it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Collector:
         self._schema: Schema = {}
         self._classes: dict[str, Classes] = {}
         self._samples = 0
+        self._declared = {name for name, field in given.items() if field.kind}
         self._images = {"image", *(n for n, f in given.items() if f.kind in ("image", "mask"))}
 
     def read(self, split: str, args: Json) -> None:
@@ -70,19 +71,28 @@ class Collector:
         count = 0
         try:
             found = function(split, **args)
-            is_indexed = hasattr(found, "__getitem__") and hasattr(found, "__len__")
-            is_wrong = isinstance(found, Mapping | str | bytes)
-            if not is_wrong and (is_indexed or isinstance(found, Iterable)):
-                for item in found if isinstance(found, Iterable) else _indexed(found):
+        except USER_ERRORS as error:
+            raise KilnError(
+                f"{self._function.name}, for {split}, raised {explain(error)}"
+            ) from None
+        is_indexed = hasattr(found, "__getitem__") and hasattr(found, "__len__")
+        is_wrong = isinstance(found, Mapping | str | bytes)
+        if not is_wrong and (is_indexed or isinstance(found, Iterable)):
+            # The loop of a `Sequence` would take an IndexError for its end.
+            by_index = isinstance(found, Sequence) or not isinstance(found, Iterable)
+            try:
+                for item in _indexed(found) if by_index else found:
                     yield item
                     count += 1
                 return
-        except USER_ERRORS as error:
-            raise KilnError(
-                f"{self._function.name}, at record {count} of {split}, raised {explain(error)}\n"
-                "The records after it cannot be reached. To go on under `on_error: skip`, catch "
-                "the exception and yield it."
-            ) from None
+            except USER_ERRORS as error:
+                raise KilnError(
+                    f"{self._function.name}, at record {count} of {split}, raised "
+                    f"{explain(error)}\nA generator cannot go on after an exception, so "
+                    "`on_error: skip` cannot reach the records after it. To skip a record, catch "
+                    "the exception inside the loop and yield it: `except Exception as error: "
+                    "yield error`."
+                ) from None
         raise KilnError(
             f"{self._function.name} returned a value of type {type(found).__name__} for {split}. "
             "It should yield a dict for each sample."
@@ -96,7 +106,7 @@ class Collector:
                 raise self._refusal(name, error) from None
             except Exception as error:  # PIL reads a file only when its pixels are asked for
                 item = error
-        if not isinstance(item, Exception):
+        if not isinstance(item, USER_ERRORS):
             raise self._refusal(name, f"it is of type {type(item).__name__}. Yield a dict")
         self._scan.reject(split, name, f"{self._function.name} raised {explain(item)}")
         return None
@@ -114,7 +124,7 @@ class Collector:
             for name, field in self._schema.items():
                 values = [record.get(name) for record in records]
                 if name not in self._classes:
-                    rows[name], faults = store(name, values, field)
+                    rows[name], faults = store(name, values, field, name in self._declared)
                     bad |= faults
                 elif self._classes[name].are_scanned_as_numbers:
                     classes = self._classes[name]
@@ -169,7 +179,7 @@ def _indexed(samples: Any) -> Iterator[Any]:
     for index in range(len(samples)):
         try:
             item = samples[index]
-        except Exception as error:
+        except USER_ERRORS as error:
             item = error
         yield item
 

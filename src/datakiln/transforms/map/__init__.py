@@ -5,18 +5,19 @@ from collections.abc import Mapping
 
 import pydantic
 
+from datakiln.core import columns
 from datakiln.core.options import Estimate, Folders
 from datakiln.core.schema import Batch, Json, Schema
-from datakiln.core.user_code.fields import Fields, options_of
+from datakiln.core.user_code.fields import Fields, declared, options_of
 from datakiln.core.user_code.options import CallsUser
-from datakiln.core.work import Work
+from datakiln.core.work import ROW, Work
 from datakiln.transforms.base import Transform
 
 
 class Map(CallsUser, Transform):
     """Calls `function(record, **args)`, which gives a dict of the fields to add or replace."""
 
-    version = 1
+    version = 2
     learns_schema = True
     main_option = "function"
 
@@ -37,13 +38,19 @@ class Map(CallsUser, Transform):
 
     def learn(self, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Schema]:
         from datakiln.transforms.map.calling import Calls
-        from datakiln.transforms.map.merging import learn_schema, merge, without_unchanged_files
+        from datakiln.transforms.map.learning import first_results, learn_schema
+        from datakiln.transforms.map.merging import merge
 
+        given = options_of(self.fields)
         calls = Calls(self.loaded, self.args, self.batch, batch, schema)
-        with contextlib.closing(calls.results()) as found:
-            results = without_unchanged_files(calls, found)
-        after = learn_schema(calls, results, options_of(self.fields))
-        return merge(calls, results, after, work), after
+        results, sketches = first_results(calls, given)
+        scanned = batch.get(ROW, range(columns.count(batch)))
+        work.sketches |= {int(scanned[row]): each for row, each in sketches.items()}
+        in_order = [work.sketches[row] for row in sorted(work.sketches)]
+        after = learn_schema(calls.name, schema, in_order, given) if in_order else schema
+        if not results:
+            return work.reject(batch, calls.bad), after
+        return merge(calls, results, after, declared(self.fields), work), after
 
     def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
         from datakiln.transforms.map.calling import Calls
@@ -51,7 +58,7 @@ class Map(CallsUser, Transform):
 
         calls = Calls(self.loaded, self.args, self.batch, batch, schema)
         with contextlib.closing(calls.results()) as results:
-            return merge(calls, results, work.after, work)
+            return merge(calls, results, work.after, declared(self.fields), work)
 
     def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
         from datakiln.transforms.map.merging import renumbered

@@ -1,21 +1,20 @@
-"""Puts what a map's function gave into the batch, and learns the schema from the first of it."""
+"""Puts what a map's function gave into the batch."""
 
-import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError, suggest
-from datakiln.core.schema import Batch, Column, Field, Record, Schema
-from datakiln.core.user_code.fields import FieldOptions
-from datakiln.core.user_code.learning import as_stored, learn_field
-from datakiln.core.user_code.showing import decoded, is_packed
+from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Schema
 from datakiln.core.user_code.storing import Stored, store
-from datakiln.core.user_code.values import BadField, plain
-from datakiln.core.work import COUNT, Work, name_of
+from datakiln.core.user_code.values import BadField
+from datakiln.core.work import CLASSES_USED, COUNT, Work
 from datakiln.transforms.map.calling import Calls, Result
+
+Given = dict[str, dict[int, Any]]
+"""For each field, the values that the function gave, by row."""
 
 
 def renumbered(function: str) -> str:
@@ -23,103 +22,46 @@ def renumbered(function: str) -> str:
     return f"renumbered by {function}"
 
 
-def learn_schema(
-    calls: Calls, results: Sequence[Result], given: Mapping[str, FieldOptions]
-) -> Schema:
-    if not results:
-        row, reason = min(calls.bad.items())
-        raise KilnError(
-            f"{calls.name} failed for each of the first samples, so its fields are unknown.\n"
-            f"  {name_of(calls.batch, row)}: {reason}"
-        )
-    after = dict(calls.schema)
-    returned = dict.fromkeys(name for _, result in results for name in result)
-    for name in returned | dict(given):
-        before = calls.schema.get(name)
-        if before is None and name not in returned:
-            advice = suggest(name, [*returned, *calls.schema])
-            raise KilnError(f"`fields` names {name}, which {calls.name} does not give: {advice}")
-        values = [result[name] for _, result in results if name in result]
-        sizes: set[tuple[int, ...]] = set()
-        if before:
-            values, sizes, is_same = _compared(calls, name, results)
-            if is_same and name not in given:
-                continue
-        try:
-            field = learn_field(name, values, given.get(name), "derived", before)
-        except BadField as error:
-            raise calls.refusal(results[0][0], error) from None
-        if before and not (name in given and given[name].shape is not None):
-            field = _as_loose_as(before, field, sizes)
-        after[name] = field
-    return after
-
-
-def _compared(
-    calls: Calls, name: str, results: Sequence[Result]
-) -> tuple[list[Any], set[tuple[int, ...]], bool]:
-    """A replaced field's values from now on, the shapes of its old ones, and if none changed."""
-    values, sizes, is_same = [], set(), True
-    for row, result in results:
-        old = _old(calls, name, row)
-        is_same = is_same and _same(result.get(name, old), old)
-        if isinstance(old, np.ndarray):
-            sizes.add(old.shape)
-            old = np.broadcast_to(np.zeros((), old.dtype), old.shape)  # only its form counts
-        values.append(result.get(name, old))
-    return values, sizes, is_same
-
-
-def without_unchanged_files(calls: Calls, results: Iterable[Result]) -> list[Result]:
-    """So that a function which returns its whole record does not fill the memory with pixels."""
-    packed = {name for name, field in calls.schema.items() if field.encoding}
-    kept = []
-    for row, result in results:
-        for name in packed & result.keys():
-            if _same(result[name], _old(calls, name, row)):
-                del result[name]
-        kept.append((row, result))
-    return kept
-
-
-def _as_loose_as(before: Field, field: Field, sizes: set[tuple[int, ...]]) -> Field:
-    """Where sizes may differ but the first inputs agree, results that agree prove nothing."""
-    if len(sizes) > 1 or len(before.shape) != len(field.shape):
-        return field
-    shape = tuple(was and size for was, size in zip(before.shape, field.shape, strict=True))
-    if field.kind == "image":
-        return as_stored(dataclasses.replace(field, shape=(*shape[:2], field.shape[2])))
-    return dataclasses.replace(field, shape=shape)
-
-
-def merge(calls: Calls, results: Iterable[Result], after: Schema, work: Work) -> Batch:
+def merge(
+    calls: Calls, results: Iterable[Result], after: Schema, declared: Collection[str], work: Work
+) -> Batch:
     """The batch in the schema `after`, less the rows that failed."""
-    given: dict[str, dict[int, Any]] = {name: {} for name in after}
-    images = {name for name, field in after.items() if field.kind == "image"}
-    kept = {name for name, field in calls.schema.items() if field.encoding and after[name] == field}
-    beside_boxes = _beside_boxes(calls.schema)
-    for row, result in results:
-        _check_objects(calls, beside_boxes, row, result)
-        for name, value in result.items():
-            if name not in after:
-                reason = "is new: the first records did not have it. Give it for every sample"
-                raise calls.refusal(row, BadField(name, reason))
-            if name in kept and _same(value, _old(calls, name, row)):
-                continue
-            if name in images and after[name].encoding:  # now, since pixels take far more memory
-                value = _marked(_store(calls, name, {row: value}, after[name])[0])
-            given[name][row] = value
+    given = _gather(calls, results, after)
     rows = [row for row in range(columns.count(calls.batch)) if row not in calls.bad]
+    _check_objects(calls, given, rows)
     changed: Batch = {}
     for name, field in after.items():
-        if given[name] or field != calls.schema.get(name):
-            values = {row: _value(calls, name, field, given[name], row) for row in rows}
-            changed[name] = _store(calls, name, values, field) if rows else []
+        values = given[name]
+        if values or field != calls.schema.get(name):
+            if list(values) != rows:
+                values = {row: _value(calls, name, field, values, row) for row in rows}
+            changed[name] = _store(calls, name, values, field, name in declared) if rows else []
     changed |= _count_renumbered(calls, changed, after, given, rows)
+    changed |= _count_classes_used(calls, changed, after, given, rows)
     good = [at for at, row in enumerate(rows) if row not in calls.bad]
     if len(good) < len(rows):
         changed = columns.take(changed, good)
     return work.reject(calls.batch, calls.bad) | changed
+
+
+def _gather(calls: Calls, results: Iterable[Result], after: Schema) -> Given:
+    given: Given = {name: {} for name in after}
+    for rows, found in results:
+        for name, values in found.items():
+            field = after.get(name)
+            if field is None:
+                reason = "is new: the first records did not have it. Give it for every sample"
+                raise calls.refusal(rows[0], BadField(name, reason))
+            if not field.encoding:
+                given[name].update(zip(rows, values, strict=True))
+                continue
+            for row, value in zip(rows, values, strict=True):
+                if field == calls.schema.get(name) and calls.is_old(name, row, value):
+                    continue
+                if field.kind == "image":  # now, since pixels take far more memory
+                    value = _marked(_store(calls, name, {row: value}, field, False)[0])
+                given[name][row] = value
+    return given
 
 
 def _beside_boxes(schema: Schema) -> list[tuple[str, str]]:
@@ -134,11 +76,11 @@ def _beside_boxes(schema: Schema) -> list[tuple[str, str]]:
     ]
 
 
-def _check_objects(calls: Calls, pairs: list[tuple[str, str]], row: int, result: Record) -> None:
+def _check_objects(calls: Calls, given: Given, rows: list[int]) -> None:
     """A list that had a value for each box has to keep that, or boxes get others' values."""
-    for boxes, name in pairs:
+    for (boxes, name), row in itertools.product(_beside_boxes(calls.schema), rows):
         old = calls.batch[boxes][row], calls.batch[name][row]
-        new = result.get(boxes, old[0]), result.get(name, old[1])
+        new = given[boxes].get(row, old[0]), given[name].get(row, old[1])
         if len(old[0]) != len(old[1]) or not all(map(_is_list, new)):
             continue
         if len(new[0]) != len(new[1]):
@@ -159,13 +101,13 @@ def _value(calls: Calls, name: str, field: Field, given: dict[int, Any], row: in
         raise calls.refusal(row, BadField(name, "is absent. Give it for every sample"))
     if field.encoding and field == calls.schema[name]:
         return _marked(calls.batch[name][row])
-    return _old(calls, name, row)
+    return calls.old(name, row)
 
 
-def _store(calls: Calls, name: str, values: dict[int, Any], field: Field) -> Column:
+def _store(calls: Calls, name: str, values: dict[int, Any], field: Field, declared: bool) -> Column:
     rows = list(values)
     try:
-        column, bad = store(name, list(values.values()), field)
+        column, bad = store(name, list(values.values()), field, declared)
     except BadField as error:
         raise calls.refusal(rows[error.row], error) from None
     calls.bad |= {rows[at]: reason for at, reason in bad.items()}
@@ -178,24 +120,8 @@ def _marked(value: Any) -> Any:
     return Stored(value) if isinstance(value, bytes) else value
 
 
-def _old(calls: Calls, name: str, row: int) -> Any:
-    """A row's value before the step, as a plain value."""
-    value, field = calls.batch[name][row], calls.schema[name]
-    return plain(decoded(value, field) if is_packed(field) else value)
-
-
-def _same(one: Any, other: Any) -> bool:
-    if isinstance(one, list) or isinstance(other, list):
-        alike = type(one) is type(other) and len(one) == len(other)
-        return alike and all(map(_same, one, other))
-    if isinstance(other, np.ndarray | np.generic):
-        alike = getattr(one, "dtype", None) == other.dtype and one.shape == other.shape
-        return bool(alike and one.tobytes() == other.tobytes())
-    return type(one) is type(other) and bool(one == other)
-
-
 def _count_renumbered(
-    calls: Calls, changed: Batch, after: Schema, given: dict[str, dict[int, Any]], rows: list[int]
+    calls: Calls, changed: Batch, after: Schema, given: Given, rows: list[int]
 ) -> Batch:
     """A number that changes under the same names is a correction, or else a silent mistake."""
     key, counts = COUNT + renumbered(calls.name), np.zeros(len(rows), np.int64)
@@ -209,3 +135,24 @@ def _count_renumbered(
         as_number = np.array([isinstance(given[name].get(r), int | np.integer) for r in rows], bool)
         counts |= as_number & (np.asarray(changed[name]) != np.asarray(calls.batch[name])[rows])
     return {key: counts} if labels else {}
+
+
+def _count_classes_used(
+    calls: Calls, changed: Batch, after: Schema, given: Given, rows: list[int]
+) -> Batch:
+    """A class that the function chose may get another number, or none, when the classes change."""
+    key = COUNT + CLASSES_USED
+    labels = [
+        name
+        for name, field in calls.schema.items()
+        if given[name] and after[name].kind == "label"
+        if field.class_names and field.class_names == after[name].class_names
+    ]
+    if not labels:
+        return {}
+    used = np.asarray(calls.batch[key])[rows] if key in calls.batch else np.zeros(len(rows), int)
+    for name, (at, row) in itertools.product(labels, enumerate(rows)):
+        if row in given[name] and not calls.is_old(name, row, given[name][row]):
+            for numbers in columns.flatten([changed[name][at]], after[name].depth)[0]:
+                used[at] = max(used[at], 1 + np.max(numbers, initial=UNLABELLED))
+    return {key: used}
