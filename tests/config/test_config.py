@@ -79,6 +79,7 @@ datasets:
         ({"a": DIGITS | {"shard_size": True}}, "should be a whole number, not true"),
         ({"a": DIGITS | {"formats": []}}, "datasets.a.formats"),
         ({"a": {"source": "sklearn"}}, "datasets.a.name: is required"),
+        ({"a": {"source": "coco", "path": "x"}}, "annotations: is required: add it. The "),
         ({"a": {"sorce": "sklearn"}}, "sorce: did you mean source?"),
         ({"a": {"source": ["sklearn"]}}, "no source"),
         ({"a": None}, "at least `source`"),

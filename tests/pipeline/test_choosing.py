@@ -109,3 +109,5 @@ def test_by_holds_out_the_latest(project, spelling):
     (project.root / "notes.csv").write_text("\n".join(["text,label,date", *rows, "x,a,01/02/2024"]))
     with pytest.raises(KilnError, match=r"notes.csv line 32. The first has '01/02/2024'"):
         project.build("notes_test")
+    with pytest.raises(KilnError, match=r"add `keep: \[date\]`"):
+        project.configure(datasets={"notes": options | {"keep": []}}).build("notes_test")

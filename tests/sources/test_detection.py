@@ -313,6 +313,7 @@ def test_voc_with_xml_files_beside_the_images(project):
         ("coco", replace(COCO_FILE, "kite", ""), "'' is no name for a class"),
         ("voc", put("set/ImageSets/Main/train.txt", ""), "train has no usable samples"),
         ("coco", COCO_FILE.unlink, "there is no file"),
+        ("coco", lambda: (COCO_FILE.unlink(), COCO_FILE.mkdir()), "is a folder"),
         ("yolo", replace("set/data.yaml", "2: stop", "3: stop"), "with no gap"),
         ("yolo", replace("set/data.yaml", "2: stop", "1: stop"), "given twice"),
         ("yolo", put("set/data.yaml", "a: &a [*a]"), "an alias stands inside"),

@@ -118,6 +118,12 @@ def test_a_date_that_may_mean_two_things_needs_the_option():
     assert all("no date" in f for f in read(dates.Date("x", None), ["1/2/24", "2024-02-30", "x"]))
 
 
+def test_without_columns_names_of_files_get_the_line_that_reads_them(table):
+    found = notes(table("image_id,site,label\n1.JPG,https://example.org/1.jpg,3"))
+    assert "`image: {from: image_id, kind: image, root: <their folder>}`" in found
+    assert "site" not in found
+
+
 def test_without_columns_nothing_is_lost_to_a_number(table):
     lines = [",_id,zip,long,gap,odd", "0,1,007,1234567890123456789,,1", "1,2,10,1,2,2"]
     dataset = table("\n".join([*lines, "2,3,11,1,3,<5"]), keep=["id"])

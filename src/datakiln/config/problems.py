@@ -57,7 +57,7 @@ def explain(
         # A union fails once for each member. The member that got furthest is the one meant.
         if place in parents and all(_is_about_type(detail) for detail in details):
             continue
-        keys = _keys_at(model, place[:-1]) + (list(siblings) if len(place) == 1 else [])
+        keys = _keys_at(model, place[:-1]) | dict.fromkeys(siblings if len(place) == 1 else (), "")
         problems.append(Problem((*at, *place), _message(details, place, keys)))
     return problems
 
@@ -79,15 +79,19 @@ def _is_about_type(detail: Any) -> bool:
     return bool(detail["type"].endswith("_type") or detail["type"] == "literal_error")
 
 
-def _message(details: list[Any], place: Location, keys: list[str]) -> str:
+def _message(details: list[Any], place: Location, keys: Mapping[str, str]) -> str:
     details = [detail for detail in details if not _is_about_type(detail)] or details
     first = details[0]
     if first["type"] in ("extra_forbidden", "invalid_key"):
         advice = suggest(place[-1], keys)
         return advice if closest(place[-1], keys) else f"unknown key: {advice}"
     if first["type"] == "missing":
-        return "is required: add it"
-    if place and place[-1] not in keys and difflib.get_close_matches(place[-1], keys, cutoff=0.75):
+        return f"is required: add it. {keys.get(place[-1], '')}".strip()
+    if (
+        place
+        and place[-1] not in keys
+        and difflib.get_close_matches(place[-1], [*keys], cutoff=0.75)
+    ):
         return suggest(place[-1], keys)  # a misspelt key of a model that takes any name
     if first["type"] == "value_error":
         return str(first["ctx"]["error"])
@@ -124,14 +128,18 @@ def _shown(value: Any) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def _keys_at(model: type[pydantic.BaseModel], place: Location) -> list[str]:
-    """The keys of the models that may stand at a place."""
+def _keys_at(model: type[pydantic.BaseModel], place: Location) -> dict[str, str]:
+    """The keys of the models that may stand at a place, each with its description."""
     models = [model]
     for step in place:
         fields = [each.model_fields[step] for each in models if step in each.model_fields]
         if fields:  # any other step is a list's index or a name of the user's choosing
             models = [found for field in fields for found in models_in(field.annotation)]
-    return [field.alias or name for each in models for name, field in each.model_fields.items()]
+    return {
+        field.alias or name: field.description or ""
+        for each in models
+        for name, field in each.model_fields.items()
+    }
 
 
 def models_in(annotation: Any) -> Iterator[type[pydantic.BaseModel]]:

@@ -84,8 +84,8 @@ def _times(column: str, train: Candidates) -> Array:
     if column not in train.spool.names:
         fields = [name for name in train.spool.names if not name.startswith("_")]
         raise KilnError(
-            f"holdout.by: there is no column {column!r}: {suggest(column, fields)} A text source "
-            "has further columns under `keep`."
+            f"holdout.by: there is no field {column!r}. If it is a further column of a table, add "
+            f"`keep: [{column}]`. If not, {suggest(column, fields)}"
         )
     times = np.array([_time(value) for value in train.spool.column(column, train.rows)])
     if len(bad := np.flatnonzero(np.isnan(times))):

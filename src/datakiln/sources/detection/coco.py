@@ -73,6 +73,11 @@ class Coco(Detection):
         paths = {}
         for split, file in self._files.items():
             paths[f"{split} annotations{member_of(file)}"] = archive_of(file) or file
+            if os.path.isdir(file):
+                raise KilnError(
+                    f"{file} is a folder. `annotations` takes a JSON file, or one for each split, "
+                    "as in {train: a.json, val: b.json}."
+                )
             if not os.path.isfile(archive_of(file) or file):
                 raise KilnError(
                     f"there is no file {file}. Check `annotations`: a relative path starts at "

@@ -16,6 +16,9 @@ from datakiln.sources.tables.kinds.base import Part, Reader
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?"})
 _SPACES = " '\u2019\xa0\u202f\u2009"
 """What may stand between thousands, whichever the decimal mark is."""
+_FILE_NAME = re.compile(
+    r"[^:\n]{1,200}\.(?:(?P<image>jpe?g|png|webp|tiff?|bmp)|(?P<audio>wav|flac|ogg|mp3))", re.I
+)
 _OTHER = {".": ",", ",": "."}
 _SPELLINGS = {
     mark: re.compile(
@@ -186,8 +189,10 @@ class NumberOrText(Number):
     def __init__(self, name: str, marks: Marks, text: Reader) -> None:
         super().__init__(name, "float64", marks)
         self._text = text
+        self._first = ""
 
     def learn(self, cells: list[str], part: Part) -> list[str]:
+        self._first = self._first or cells[0].strip()
         surely_text = self._sorts["text"] > max(100, self._sorts.total() / 2)
         return cells if surely_text else super().learn(cells, part)
 
@@ -221,6 +226,12 @@ class NumberOrText(Number):
 
     def notes(self) -> Iterable[str]:
         yield from super().notes()
+        if match := _FILE_NAME.fullmatch(self._first):
+            yield (
+                f"{self.name} is text, though cells such as {match[0]!r} look like names of files. "
+                f"To read those, set `columns`, as in `{match.lastgroup}: {{from: {self.name}, "
+                f"kind: {match.lastgroup}, root: <their folder>}}`."
+            )
         odd, filled = self._odd(), self._sorts.total() - self._sorts["missing"]
         if odd and (odd != "text" or self._sorts[odd] < filled / 2):
             yield (
