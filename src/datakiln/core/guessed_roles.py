@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from datakiln.core.schema import MEDIA, Field, Role, Schema
+from datakiln.core.schema import MEDIA, Field, Kind, Role, Schema
 
 _IDENTIFIER = re.compile(r"(?P<of>.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)", re.I)
 _TARGET = re.compile(r"labels?|targets?", re.I)
@@ -16,40 +16,42 @@ _QUESTION = re.compile("question|query|hypothesis|prompt", re.I)
 
 
 def guess_roles(schema: Schema) -> Schema:
-    found = {
-        name: dataclasses.replace(field, role=_role(name, field, schema))
-        for name, field in schema.items()
-    }
-    if (mask := found.get("attention_mask")) and mask.role == "derived" and not mask.depth:
-        found["attention_mask"] = dataclasses.replace(mask, meta={**mask.meta, "token_mask": True})
+    kinds = {field.kind for name, field in schema.items() if not _IDENTIFIER.fullmatch(name)}
+    has_text, is_clrs = any(field.kind == "text" for field in schema.values()), _is_clrs(schema)
+    found = {}
+    for name, field in schema.items():
+        role, meta = _role(name, field, schema, kinds), field.meta
+        if name in _TOKENS and has_text:
+            role = "derived"
+            if name == "attention_mask" and field.kind == "tensor" and not field.depth:
+                meta = {**meta, "token_mask": True}
+        elif is_clrs:
+            role = "content" if name.startswith("input_") else "target"
+        found[name] = dataclasses.replace(field, role=role, meta=meta)
     return found
 
 
-def _role(name: str, field: Field, schema: Schema) -> Role:
-    if name in _TOKENS and any(other.kind == "text" for other in schema.values()):
-        return "derived"
-    if _is_clrs(schema):
-        return "content" if name.startswith("input_") else "target"
+def _role(name: str, field: Field, schema: Schema, kinds: set[Kind]) -> Role:
+    """`kinds` are those of the fields that are not named like identifiers."""
     if _is_mask(name, field):
         return "mask"
-    if _is_identifier(name, field, schema):
+    if _is_identifier(name, field, kinds):
         return "identifier"
     if _TARGET.fullmatch(name) or field.kind == "boxes":
         return "target"
     # Beside media, all but a question is an annotation.
-    if field.kind not in MEDIA and any(other.kind in MEDIA for other in schema.values()):
+    if field.kind not in MEDIA and not kinds.isdisjoint(MEDIA):
         asks = field.kind == "text" and _QUESTION.search(name)
         return "content" if asks else "target"
     # In a table, a label is a categorical column.
     return "target" if field.kind == "label" and "text" in schema else "content"
 
 
-def _is_identifier(name: str, field: Field, schema: Schema) -> bool:
+def _is_identifier(name: str, field: Field, kinds: set[Kind]) -> bool:
     """`image_id` names an image. In a table of numbers, `user_id` and `uv_index` are the data."""
     match = _IDENTIFIER.fullmatch(name)
     if not match or len(field.shape) > 1:  # not a graph's `edge_index`
         return False
-    kinds = {other.kind for key, other in schema.items() if not _IDENTIFIER.fullmatch(key)}
     return not match["of"] or not kinds.isdisjoint({"text", *MEDIA})
 
 

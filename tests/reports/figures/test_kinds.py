@@ -431,3 +431,21 @@ def test_a_mask_of_uint64_has_a_legend():
     image = Field("image", "uint8", (None, None, 1))
     ones = np.ones((1, 1, 1), np.uint64)
     assert "1" in Figure({"label": (mask, [ones]), "image": (image, [ones.astype(np.uint8)])}).texts
+
+
+def test_a_square_array_of_colours_is_an_image_by_any_name():
+    def kind(*shape):
+        return Figure({"x": (Field("tensor", "float32", shape), np.ones((2, *shape)))}).kind
+
+    assert (kind(16, 16, 3), kind(100, 25, 3)) == ("images", "arrays")
+
+
+def test_translations_go_by_their_language_outside_a_group_too():
+    texts = Field("text", "str", depth=1)
+    fields = {"language": (texts, [["de", "fr"]]), "translation": (texts, [["Ton", "argile"]])}
+    assert {"de", "Ton", "fr", "argile"} <= set(Figure(fields).texts)
+
+
+def test_a_text_called_attention_mask_counts_no_tokens():
+    figure = Figure({"text": (TEXT, ["a"]), "attention_mask": (TEXT, ["1 1"])})
+    assert "tokens" not in figure.texts

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from datakiln.core.schema import IMAGE, Array, Field, Record, Schema
+from datakiln.core.schema import IMAGE, Array, Field, Record
 from datakiln.reports.figures import charts, lettering
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, colours_of
@@ -23,7 +23,8 @@ CAPTION_LINES = 4
 
 def image_fields(subject: Subject) -> list[str]:
     """The fields that can be shown as images, photographs before masks and depth maps."""
-    names = [name for name in subject.schema if _has_pixels(name, subject.schema)]
+    sizes = {subject.schema[name].shape[:2] for name in subject.fields("image")}
+    names = [name for name, field in subject.schema.items() if _has_pixels(name, field, sizes)]
 
     def rank(name: str) -> tuple[bool, ...]:
         field = subject.schema[name]
@@ -32,19 +33,19 @@ def image_fields(subject: Subject) -> list[str]:
     return sorted(names, key=rank)
 
 
-def _has_pixels(name: str, schema: Schema) -> bool:
+def _has_pixels(name: str, field: Field, image_sizes: set[tuple[int | None, ...]]) -> bool:
     """An array of numbers counts if it has an image's shape, as a depth map beside a photo has."""
-    field = schema[name]
     if field.kind in ("image", "video"):
         return field.dtype != "bytes" and len(field.shape) > 1
     if field.kind != "tensor" or any(size is not None and size < 8 for size in field.shape[:2]):
         return False
-    sizes = [other.shape[:2] for other in schema.values() if other.kind == "image"]
-    is_like_image = name == IMAGE or field.shape[:2] in sizes
+    is_like_image = name == IMAGE or field.shape[:2] in image_sizes
     if len(field.shape) == 2:
         return is_like_image and not field.meta.get("episode")
-    has_channels = field.shape[2:] in ((1,), (3,), (4,))
-    return has_channels and (is_like_image or field.dtype == "uint8" or field.role == "mask")
+    if field.shape[2:] not in ((1,), (3,), (4,)):
+        return False
+    is_square = field.fixed and field.shape[0] == field.shape[1]
+    return is_like_image or is_square or field.dtype == "uint8" or field.role == "mask"
 
 
 def holds_ids(field: Field) -> bool:

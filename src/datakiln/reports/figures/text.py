@@ -119,8 +119,8 @@ def _flags(subject: Subject) -> list[str]:
 
 def _entries(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str]]:
     """Each field's name and text. Translations into several languages go by their language."""
-    languages = next((record[name] for name in names if name.endswith("/language")), None)
-    texts = next((record[name] for name in names if name.endswith("/translation")), None)
+    by_last_part = {name.rpartition("/")[2]: record[name] for name in reversed(names)}
+    languages, texts = by_last_part.get("language"), by_last_part.get("translation")
     if isinstance(languages, list) and isinstance(texts, list) and languages:
         return list(zip(languages, texts, strict=False))[:_MOST_FIELDS]
     flags = [name for name in _flags(subject) if name in names]
