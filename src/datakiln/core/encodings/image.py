@@ -11,6 +11,9 @@ from PIL import Image
 from datakiln.core.schema import Array, Column, Field
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_PNG_KINDS = {1: b"\x08\x00", 3: b"\x08\x02"}
+"""By channels, the bits and the colour type in the header of a grey or an RGB file."""
+_SMALL_PNG = 1 << 15
 
 
 def decode(values: Sequence[bytes], field: Field) -> Column:
@@ -26,6 +29,8 @@ def decode_image(data: bytes, field: Field) -> Array:
         with contextlib.suppress(ValueError, KeyError):
             if simplejpeg.decode_jpeg_header(data)[2] == "YCbCr":
                 return np.asarray(simplejpeg.decode_jpeg(data, "RGB"))
+    if field.dtype == "uint8" and (pixels := _small_png(data, channels)) is not None:
+        return pixels if len(field.shape) == 3 else pixels[..., 0]
     with Image.open(io.BytesIO(data)) as image:
         if field.dtype != "uint8":
             pixels = np.array(image).astype(field.dtype)
@@ -35,6 +40,20 @@ def decode_image(data: bytes, field: Field) -> Array:
             mode = _MODES[channels]
             pixels = np.array(image if image.mode == mode else image.convert(mode))
     return pixels[..., None] if pixels.ndim < len(field.shape) else pixels
+
+
+def _small_png(data: bytes, channels: int | None) -> Array | None:
+    """Pillow takes longer to open one than OpenCV to decode it. None if it is at all unusual."""
+    plain = data.startswith(b"\x89PNG") and data[37:41] == b"IDAT"  # right after the header
+    if not plain or len(data) > _SMALL_PNG or data[24:26] != _PNG_KINDS.get(channels or 0):
+        return None
+    import cv2
+
+    with contextlib.suppress(cv2.error):
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        if pixels is not None:
+            return pixels[..., None] if channels == 1 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return None
 
 
 def fits_png(field: Field) -> bool:
