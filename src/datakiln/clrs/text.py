@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -99,25 +100,30 @@ def _texts(run: Run, kind: Kind, values: Any) -> list[str]:
     numbers = numbers.astype(float if real else int, copy=False)
     if numbers.ndim == 1:
         return list(map(str, numbers.tolist()))
-    write: Callable[[list[Any]], str] = _bracketed
+    write: Callable[[tuple[Any, ...]], str]
     if kind.type_ == _ORDER and np.ndim(run.values.get("input_key", 0)) == 1:
         write = functools.partial(_in_order, [str(key) for key in run.values["input_key"]])
+    else:
+        write = functools.partial(operator.mod, _template(numbers.shape[1:], real))
     # Most steps leave a hint as it was.
     texts: list[str] = []
     before = None
-    for value in numbers:
+    for value in numbers.reshape(len(numbers), -1):
         now = value.tobytes()
-        texts.append(texts[-1] if now == before else write(value.tolist()))
+        texts.append(texts[-1] if now == before else write(tuple(value.tolist())))
         before = now
     return texts
 
 
-def _bracketed(numbers: list[Any]) -> str:
+@functools.lru_cache(maxsize=16)
+def _template(shape: tuple[int, ...], real: bool) -> str:
     """Spaces stand between the numbers of a row, and commas between the rows of a table."""
-    return str(numbers).replace(",", "").replace("] [", "], [")
+    if len(shape) == 1:
+        return f"[{' '.join(['%r' if real else '%d'] * shape[0])}]"
+    return f"[{', '.join([_template(shape[1:], real)] * shape[0])}]"
 
 
-def _in_order(keys: list[str], before: list[int]) -> str:
+def _in_order(keys: list[str], before: tuple[int, ...]) -> str:
     """The keys as they stand when each node points to the one before it."""
     (node,) = set(range(len(keys))).difference(before) or {0}
     backwards = []

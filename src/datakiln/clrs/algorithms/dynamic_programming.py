@@ -64,12 +64,16 @@ def optimal_bst(trace: Trace, p: Array, q: Array) -> Outputs:
     root, known = np.zeros((n, n), np.int32), np.eye(n, dtype=bool)
     trace.watch(pred_h=chain(n), root_h=root, e=e, w=w, msk=known)
     trace.step()
+    # The costs again, as [number of keys, i] and as [number of keys, j], so that slices will do.
+    by_start, by_end, weights, starts = np.empty((n, n)), np.empty((n, n)), q, np.arange(n)
+    by_start[0] = by_end[0] = q
     for size in range(1, n):
-        i = np.arange(n - size)
-        j = i + size
-        r = i[:, None] + np.arange(size)
-        w[i, j] = w[i, j - 1] + p[j - 1] + q[j]
-        cost = e[i[:, None], r] + e[r + 1, j[:, None]] + w[i, j][:, None]
-        e[i, j], root[i, j], known[i, j] = cost.min(axis=1), i + cost.argmin(axis=1), True
+        weights = weights[:-1] + p[size - 1 :] + q[size:]
+        cost = by_start[:size, :-size] + by_end[size - 1 :: -1, size:] + weights
+        best = cost.argmin(axis=0)
+        diagonal = slice(size, (n - size) * n, n + 1)
+        e.flat[diagonal] = by_start[size, :-size] = by_end[size, size:] = cost[best, starts[:-size]]
+        w.flat[diagonal], known.flat[diagonal] = weights, True
+        root.flat[diagonal] = starts[:-size] + best
         trace.step()
     return {"root": root}
