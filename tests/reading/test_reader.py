@@ -261,3 +261,18 @@ def test_batches_by_position_are_the_records(digits):
     labels = pickle.loads(pickle.dumps(dataset.with_transform(operator.itemgetter("label"))))
     assert labels.__getitems__(rows) == [labels[row] for row in rows] == list(DIGITS.target[rows])
     assert (len(labels), list(labels)) == (1797, list(DIGITS.target))
+
+
+@pytest.mark.parametrize(
+    ("format", "room"), [("npz", 1 << 20), ("npz", 0), ("webdataset", 1 << 20)]
+)
+def test_only_small_plain_arrays_are_shuffled_in_memory(digits, monkeypatch, format, room):
+    monkeypatch.setattr(shards, "_WHOLE_BYTES", room)
+    dataset = datakiln.open(digits, "train[7:]", format=format)
+    rows = np.random.default_rng(0).integers(0, len(dataset), 300)
+    assert np.array_equal(dataset.read(rows, ["label"])["label"], DIGITS.target[7:][rows])
+    dataset.read(rows)["image"][:] = 0
+    with mock.patch("os.pread", wraps=os.pread) as reading:
+        assert np.array_equal(dataset.read(rows)["image"][..., 0], DIGITS.images[7:][rows])
+    assert reading.called != (format == "npz" and room > 0)
+    assert len(pickle.dumps(dataset)) < DIGITS.images.size

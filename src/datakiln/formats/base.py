@@ -60,6 +60,8 @@ class Format(abc.ABC):
     """Samples in a shard unless the config says; None leaves it to the source."""
     keeps_encodings: ClassVar[bool] = False
     """Whether fields other than images stay encoded on disk."""
+    plain_arrays: ClassVar[bool] = False
+    """Whether arrays lie on disk as in memory, so that reading all of them is one quick copy."""
     read_rank: ClassVar[int]
     """Of several formats that hold the same data, `datakiln.open` reads the lowest rank."""
 

@@ -32,6 +32,7 @@ class Npz(Format):
     version = 1
     suffix = ".npz"
     keeps_encodings = True
+    plain_arrays = True
     read_rank = 0
 
     def write(
@@ -64,11 +65,6 @@ class Npz(Format):
 
 def _is_bytes(field: Field) -> bool:
     return field.encoding is not None or field.dtype in ("str", "bytes")
-
-
-def _is_one_number(field: Field) -> bool:
-    """Such a column is no larger than an index, and is kept like one."""
-    return field.dense and not field.shape
 
 
 def _arrays(column: Column, field: Field) -> Iterator[tuple[str, Array, bool]]:
@@ -131,20 +127,14 @@ class _Reader:
         self.nbytes = 0
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
-        breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1)
-        starts = np.concatenate([rows[:1], rows[breaks + 1]])
-        stops = np.concatenate([rows[breaks], rows[-1:]]) + 1
-        return {
-            name: self._index(name)[rows]
-            if _is_one_number(self._schema[name])
-            else self._column(name, starts, stops)
-            for name in fields
-        }
+        return {name: self._column(name, rows) for name in fields}
 
-    def _column(self, name: str, starts: Array, stops: Array) -> Column:
+    def _column(self, name: str, rows: Array) -> Column:
         field = self._schema[name]
         if field.dense:
-            return self._spans(name, starts, stops)
+            # A column of single numbers is no larger than an index, and is kept like one.
+            return self._rows(name, rows) if field.shape else self._index(name)[rows]
+        starts, stops = _runs(rows)
         lengths = []
         for level in range(field.depth):
             offsets = self._index(f"{name}.lists{level}")
@@ -168,6 +158,16 @@ class _Reader:
             self._indexes[member] = self._spans(member, np.array([0]), np.array([rows]))
             self.nbytes += self._indexes[member].nbytes
         return self._indexes[member]
+
+    def _rows(self, member: str, rows: Array) -> Array:
+        """Small rows that lie far apart, as in a shuffle, are not worth a search for runs."""
+        begin, shape, dtype = self._layout(member)
+        size, listed = math.prod(shape[1:]) * dtype.itemsize, rows.tolist()
+        if size >= _SMALL_READ or listed[-1] - listed[0] < 2 * (len(listed) - 1):
+            return self._spans(member, *_runs(rows))
+        descriptor = self._file.fileno()
+        data = bytearray().join([os.pread(descriptor, size, begin + row * size) for row in listed])
+        return np.frombuffer(data, dtype).reshape(len(listed), *shape[1:])
 
     def _spans(self, member: str, starts: Array, stops: Array) -> Array:
         """Several ranges of a member's rows, joined."""
@@ -196,6 +196,13 @@ class _Reader:
             shape, _, dtype = np.lib.format.read_array_header_1_0(self._file)
             self._layouts[member] = self._file.tell(), shape, dtype
         return self._layouts[member]
+
+
+def _runs(rows: Array) -> tuple[Array, Array]:
+    """Where each run of neighbouring rows starts and stops."""
+    breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1)
+    starts = np.concatenate([rows[:1], rows[breaks + 1]])
+    return starts, np.concatenate([rows[breaks], rows[-1:]]) + 1
 
 
 def _within(starts: Array, stops: Array) -> Array:

@@ -27,6 +27,8 @@ _DOWNLOADS = 4
 _READERS_BYTES = 256 << 20
 """The memory that the readers may hold on to, in each process."""
 _READER_BYTES = 4096
+_WHOLE_BYTES = 128 << 20
+"""Plain arrays of up to this size are shuffled in memory, which spares a call for each row."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +58,12 @@ class ShardSet:
             fitting = self._cache.size // (2 * max(entry.shard.size for entry in self._entries))
             self.at_once = max(1, min(_MOST_FROM_A_BUCKET, fitting))
         self._opened = _Opened(self.at_once)
+        self._fits_memory = (
+            self._cache is None
+            and sum(entry.shard.size for entry in self._entries) <= _WHOLE_BYTES
+            and all(field.dense for field in first.manifest.schema.values())
+            and all(get_format(manifest.format).plain_arrays for manifest in self.manifests)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_opened": None}
@@ -74,6 +82,11 @@ class ShardSet:
                 self._opened = _Opened(self.at_once)
             self._opened.process = os.getpid()
         ascending = len(rows) == 1 or bool((np.diff(rows) > 0).all())
+        if self._fits_memory and not ascending:
+            whole = self._opened.whole
+            if absent := [name for name in fields if name not in whole]:
+                whole |= self.read(np.arange(self.starts[-1]), absent)
+            return columns.take({name: whole[name] for name in fields}, rows)
         wanted, back = (rows, None) if ascending else np.unique(rows, return_inverse=True)
         numbers = self._shards_of(wanted)
         cuts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(wanted)]
@@ -138,6 +151,8 @@ class _Opened:
     def __init__(self, most_files: int) -> None:
         self.process, self.lock = os.getpid(), threading.Lock()
         self._most_files, self._held = most_files, 0
+        self.whole: Batch = {}
+        """The columns that are held in memory, with all their rows."""
         self._descriptors: collections.OrderedDict[int, int] = collections.OrderedDict()
         self._readers: collections.OrderedDict[int, tuple[ShardFile, ShardReader, int]]
         self._readers = collections.OrderedDict()

@@ -1,7 +1,9 @@
 """WebDataset shards, byte for byte as `webdataset.ShardWriter(mtime=0)` writes them."""
 
 import dataclasses
+import functools
 import io
+import itertools
 import json
 import os
 import re
@@ -14,7 +16,7 @@ import numpy as np
 from datakiln.core import columns
 from datakiln.core.encodings import decode_batch
 from datakiln.core.manifest import META, Manifest
-from datakiln.core.schema import Array, Batch, Field, Schema
+from datakiln.core.schema import Array, Batch, Column, Field, Schema
 from datakiln.formats import npz
 from datakiln.formats._huggingface import list_splits
 from datakiln.formats.base import EXTENSION, KEY, Format
@@ -136,8 +138,7 @@ def _codec(
     if field.dtype == "bytes":
         return "bin", bytes, bytes
     if field.kind == "label" and not field.shape:
-        scalar = np.dtype(field.dtype).type
-        return "cls", lambda label: b"%d" % label, lambda data: scalar(int(data))
+        return "cls", lambda label: b"%d" % label, int
     if field.kind == "image" and field.dtype == "uint8" and field.shape[2:] in ((1,), (3,)):
         return "ppm", _to_ppm, _from_ppm
     return "npy", lambda value: _to_npy(value, field), _from_npy
@@ -178,25 +179,42 @@ def _from_npz(data: bytes, field: Field) -> Any:
 
 class _Reader:
     def __init__(self, file: BinaryIO, schema: Schema, samples: int) -> None:
-        self._file, self._schema = file, schema
+        self._file = file
         members = _members(schema)
-        self._members = {member.field: (slot, member) for slot, member in enumerate(members)}
         listed = tar.list_members(file, samples * len(members))
         self._spans = np.array(listed)[:, ::-1].reshape(samples, len(members), 2).copy()
         """The size and the offset of each member of each sample."""
+        self._columns = {}
+        for slot, member in enumerate(members):
+            field = schema[member.field]
+            if field.dense and member.ending.endswith((b".ppm", b".npy")):
+                # Such a file ends in its values, and its header says no more than the schema.
+                sizes, offsets = self._spans[:, slot].T
+                offsets += sizes - field.nbytes
+                sizes[:] = field.nbytes
+                self._columns[member.field] = slot, functools.partial(_joined, field)
+            else:
+                self._columns[member.field] = slot, functools.partial(_decoded, field, member)
         self.nbytes = self._spans.nbytes
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         batch: Batch = {}
-        descriptor = self._file.fileno()
-        samples = self._spans.take(rows, axis=0).tolist()
+        descriptor = itertools.repeat(self._file.fileno())
+        spans = self._spans.take(rows, axis=0).transpose(1, 2, 0).tolist()
         for name in fields:
-            slot, member = self._members[name]
-            values = [member.decode(os.pread(descriptor, *each[slot])) for each in samples]
-            field = self._schema[name]
-            is_encoded = field.kind == "image" and field.encoding
-            batch[name] = values if is_encoded else columns.to_column(values, field)
+            slot, to_column = self._columns[name]
+            batch[name] = to_column(list(map(os.pread, descriptor, *spans[slot])))
         return batch
+
+
+def _joined(field: Field, values: list[bytes]) -> Column:
+    shape: Any = (len(values), *field.shape)
+    return np.ndarray(shape, field.dtype, bytearray().join(values))
+
+
+def _decoded(field: Field, member: _Member, files: list[bytes]) -> Column:
+    values = list(map(member.decode, files))
+    return values if field.kind == "image" and field.encoding else columns.to_column(values, field)
 
 
 FORMAT = WebDataset()
