@@ -57,18 +57,21 @@ def unpack(path: str, folders: Folders) -> str:
     An archive that holds just one folder stands for that folder. Only the first call takes time.
     """
     archive = archive_of(path)
-    if archive is None:
-        return path
+    return _find(path, archive, extracted(archive, folders.downloads)) if archive else path
+
+
+def extracted(archive: str, downloads: Path) -> Path:
+    """The folder that has an archive's members under their full names."""
     status = os.stat(archive)
-    home = folders.downloads / UNPACKED / digest(os.path.realpath(archive))[:16]
+    home = downloads / UNPACKED / digest(os.path.realpath(archive))[:16]
     folder = home / digest([status.st_size, status.st_mtime_ns, status.st_ctime_ns])[:16]
     if not folder.is_dir():
-        with Locks(folders.downloads).hold(f"unpacking {home.name}"):
+        with Locks(downloads).hold(f"unpacking {home.name}"):
             if not folder.is_dir():
                 remove_tree(home)  # an earlier state of this archive, or what a kill left
                 _extract(archive, home / "partial")
                 (home / "partial").rename(folder)
-    return _find(path, archive, folder)
+    return folder
 
 
 def _find(path: str, archive: str, unpacked: Path) -> str:
