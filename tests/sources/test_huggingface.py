@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import sys
 import zipfile
@@ -12,6 +13,7 @@ import zipfile
 import datasets
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import soundfile
 from datasets import Array2D, Audio, ClassLabel, List, Value
@@ -373,6 +375,46 @@ def test_the_hub_is_pinned_and_gives_only_what_is_asked_for(project, repository,
     with closed_port() as gone, pytest.raises(KilnError, match="set `path` to a local copy"):
         point_at(monkeypatch, gone)
         build(project, path="lab/dogs")
+
+
+def test_a_cell_from_the_hub_names_no_file_outside_its_dataset(project, monkeypatch):
+    image = picture(0)["bytes"]
+    write(project.root, {"own.png": image})
+    paths = ["kept.png", str(project.root / "own.png"), "../../../../own.png", "a\0b"]
+    schema = datasets.Features(image=datasets.Image()).arrow_schema
+    file = io.BytesIO()
+    pq.write_table(pa.table({"image": [{"path": path} for path in paths]}, schema), file)
+    card = b"---\nconfigs: [{config_name: a, data_files: '*.parquet'}]\n---\n"
+    files = {"train.parquet": file.getvalue(), "README.md": card}
+    with Hub(files) as hub:
+        point_at(monkeypatch, hub.url)
+        with pytest.raises(KilnError) as caught:
+            build(project, path="lab/pets")
+    assert re.findall(r"row (\d): .*no file outside its folder", str(caught.value)) == ["1", "2"]
+    write(project.root / "local", files | {"kept.png": image})
+    assert len(build(project, path="local", on_error="skip")) == 2
+
+
+def test_images_of_the_hub_s_own_folder_and_archives_are_read(project, monkeypatch):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("cat/1.png", picture(1)["bytes"])
+    for files in ({"train.zip": file.getvalue()}, {"train/cat/1.png": picture(1)["bytes"]}):
+        shutil.rmtree("downloads", ignore_errors=True)
+        with Hub(files) as hub:
+            point_at(monkeypatch, hub.url)
+            (record,) = build(project, path="lab/pets")
+        assert np.array_equal(record["image"], Image.open(io.BytesIO(picture(1)["bytes"])))
+
+
+@pytest.mark.parametrize("path", ["{root}/own.csv", "../../../../own.csv"])
+def test_a_card_from_the_hub_names_no_file_outside_its_dataset(project, monkeypatch, path):
+    write(project.root, {"own.csv": b"text\nmine\n"})
+    config = {"config_name": "a", "data_files": path.format(root=project.root)}
+    with Hub({"README.md": f"---\nconfigs: [{json.dumps(config)}]\n---\n".encode()}) as hub:
+        point_at(monkeypatch, hub.url)
+        with pytest.raises(KilnError, match=r"own\.csv, and .* no file outside its folder"):
+            build(project, path="lab/pets")
 
 
 def test_fetch_writes_nothing_at_home_and_planning_imports_no_datasets(project, tmp_path):

@@ -15,6 +15,7 @@ from datakiln.core.options import Estimate, Folders, LocalPath, Need
 from datakiln.core.schema import Batch, Schema
 from datakiln.core.system.store import write_file
 from datakiln.core.work import Work
+from datakiln.sources._chosen import AsImage, AsLabel, AsText, AsTextPair
 from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.huggingface import folder as local
 from datakiln.sources.huggingface.hub import Selection
@@ -38,12 +39,10 @@ class HuggingFace(Source):
     splits: list[str] | None = pydantic.Field(
         None, min_length=1, description="The splits to build. The default is all."
     )
-    text: str | None = pydantic.Field(None, description="The field that becomes `text`.")
-    text_pair: str | None = pydantic.Field(
-        None, description="The field that becomes `text_pair`, which is tokenized with `text`."
-    )
-    label: str | None = pydantic.Field(None, description="The field that becomes `label`.")
-    image: str | None = pydantic.Field(None, description="The field that becomes `image`.")
+    text: AsText = None
+    text_pair: AsTextPair = None
+    label: AsLabel = None
+    image: AsImage = None
 
     version = 2
     environment: ClassVar[str] = "huggingface"
@@ -142,10 +141,11 @@ class HuggingFace(Source):
             scan.describe(**selection.about())
         options = {key: getattr(self, key) for key in ("image", "text", "text_pair", "label")}
         chosen = {option: field for option, field in options.items() if field}
-        with opened(folder, self.name, _home(scan.folders)) as (found, about):
-            local.check_splits(list(own.values()), list(found))
-            scan.describe(**about)
-            Scanner({split: found[own[split]] for split in scan.splits}, folder, chosen, scan).run()
+        with opened(folder, self.name, _home(scan.folders), bool(selection)) as data:
+            local.check_splits(list(own.values()), list(data.splits))
+            scan.describe(**data.about)
+            splits = {split: data.splits[own[split]] for split in scan.splits}
+            Scanner(splits, data.read_file, chosen, scan).run()
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         from datakiln.sources.huggingface import media

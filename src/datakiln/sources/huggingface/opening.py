@@ -1,14 +1,18 @@
 """Has `datasets` read a local folder, with a cache that lasts only as long as the reading."""
 
 import contextlib
+import dataclasses
+import itertools
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from datakiln.core.errors import KilnError, require
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
+from datakiln.core.system.archives import extracted
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.store import remove_tree
 from datakiln.sources.huggingface import folder as local
@@ -19,15 +23,41 @@ def list_splits(folder: Path, config: str | None, home: Path) -> list[str]:
         return [str(split) for split in _builder(folder, config, cache).config.data_files]
 
 
+@dataclasses.dataclass(frozen=True)
+class Opened:
+    splits: dict[str, Any]
+    """Each a `datasets.Dataset`."""
+    about: Json
+    read_file: Callable[[str], bytes]
+    """Of the path in a cell. Raises OSError or ValueError."""
+
+
 @contextlib.contextmanager
-def opened(folder: Path, config: str | None, home: Path) -> Iterator[tuple[dict[str, Any], Json]]:
-    """Each split as a `datasets.Dataset`, and what the folder says of them."""
+def opened(folder: Path, config: str | None, home: Path, from_hub: bool) -> Iterator[Opened]:
+    """A stranger's dataset could name any file of the user's, so it reads only its own."""
     with _cache(folder, home) as cache:
+        roots = [folder.resolve(), cache.resolve()]  # archives are unpacked into the cache
+
+        def checked(path: str) -> Path:
+            file = folder / path
+            if from_hub and not any(map(file.resolve().is_relative_to, roots)):
+                raise ValueError("a dataset from the Hub may name no file outside its folder")
+            return file
+
+        def read_file(path: str) -> bytes:
+            if in_zip := re.fullmatch("zip://(.*)::(.*)", path):
+                path = str(extracted(str(checked(in_zip[2])), cache) / in_zip[1])
+            return checked(path).read_bytes()
+
         with _explained(folder):
             if saved := local.saved_splits(folder):
                 splits = _saved(folder, config, saved)
+                files = [each["filename"] for s in splits.values() for each in s.cache_files]
+                _check_data_files(files, checked)
             else:
-                splits = _converted(folder, _builder(folder, config, cache))
+                builder = _builder(folder, config, cache)
+                _check_data_files(itertools.chain(*builder.config.data_files.values()), checked)
+                splits = _converted(folder, builder)
             info, card = next(iter(splits.values())).info, local.read_card(folder)
         license = info.license or card.get("license")
         about = {
@@ -36,7 +66,20 @@ def opened(folder: Path, config: str | None, home: Path) -> Iterator[tuple[dict[
             "url": info.homepage,
             "license": ", ".join(map(str, license)) if isinstance(license, list) else license,
         }
-        yield splits, {name: fact for name, fact in about.items() if fact}
+        about = {name: fact for name, fact in about.items() if fact}
+        yield Opened(splits, about, read_file)
+
+
+def _check_data_files(files: Iterable[str], checked: Callable[[str], Path]) -> None:
+    for file in files:
+        try:
+            # As in zip://a.csv::file:///data.zip
+            checked(os.path.abspath(file.rpartition("::")[2].removeprefix("file://")))
+        except ValueError as error:
+            raise KilnError(
+                f"The dataset takes its rows from {file}, and {error}. If you trust it, set "
+                "`path` to a local copy."
+            ) from None
 
 
 def _library() -> Any:

@@ -2,8 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,13 @@ class Scanner:
     """`chosen` gives the fields that become `image`, `text`, `text_pair` and `label`."""
 
     def __init__(
-        self, splits: Mapping[str, Any], folder: Path, chosen: Mapping[str, str], scan: Scan
+        self,
+        splits: Mapping[str, Any],
+        read_file: Callable[[str], bytes],
+        chosen: Mapping[str, str],
+        scan: Scan,
     ) -> None:
-        self._splits, self._folder, self._chosen, self._scan = splits, folder, chosen, scan
+        self._splits, self._read_file, self._chosen, self._scan = splits, read_file, chosen, scan
         self._leaves = _named(leaves_of(_shared_features(splits)), chosen)
         self._surveys: dict[str, media.Images | media.Sounds] = {}
 
@@ -112,10 +115,10 @@ class Scanner:
             data = value["bytes"] or b""
             try:
                 if value["bytes"] is None:
-                    data = (self._folder / (value["path"] or "")).read_bytes()
+                    data = self._read_file(value["path"] or "")
                 if name in self._surveys:
                     weights[row] += self._surveys[name].add(data)
-            except (OSError, *media.UNREADABLE) as error:
+            except (OSError, ValueError, *media.UNREADABLE) as error:
                 file = f" {value['path']}" if value["path"] else ""
                 faults[row] = f"its {name}{file}: {media.reason(error)}"
             files.append(data)

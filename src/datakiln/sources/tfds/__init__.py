@@ -16,6 +16,7 @@ from datakiln.core.system.download import Mirror
 from datakiln.core.work import Work
 from datakiln.formats.tfds.dataset import FEATURES, PreparedDataset
 from datakiln.formats.tfds.listing import INFO, Prepared
+from datakiln.sources._chosen import AsImage, AsLabel, AsText, AsTextPair
 from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.tfds import rows as records
 from datakiln.sources.tfds.request import (
@@ -73,12 +74,10 @@ class Tfds(Source):
         min_length=1,
         description="The features to keep, by their names in TFDS. A group's name keeps all in it.",
     )
-    text: str | None = pydantic.Field(None, description="The feature that becomes `text`.")
-    text_pair: str | None = pydantic.Field(
-        None, description="The feature that becomes `text_pair`, which is tokenized with `text`."
-    )
-    label: str | None = pydantic.Field(None, description="The feature that becomes `label`.")
-    image: str | None = pydantic.Field(None, description="The feature that becomes `image`.")
+    text: AsText = None
+    text_pair: AsTextPair = None
+    label: AsLabel = None
+    image: AsImage = None
 
     version = 2
     environment: ClassVar[str] = "tfds"
