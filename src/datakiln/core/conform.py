@@ -39,6 +39,8 @@ def conform_column(column: Column, field: Field) -> Column:
     if field.fixed and isinstance(column, np.ndarray):
         _check_shape(column.shape[1:], field)
         return cast(column, field.dtype)
+    if field.dtype == "str" and not field.depth and set(map(type, column)) == {str}:
+        return list(column)
     for depth in range(field.depth):
         lists, _ = columns.flatten(column, depth)
         if not all(isinstance(each, list | tuple | np.ndarray) for each in lists):
