@@ -71,9 +71,13 @@ def _select(
     """The requested cells of each row that lines up with the header, which names `width` cells."""
     header = names if len(names) > 1 else None
     unnamed = first_unnamed = 0
+    is_all = positions == list(range(width))
     for line, cells in rows:
         if isinstance(cells, str):
             yield line, cells
+            continue
+        if is_all and len(cells) == width and cells[0].strip() and cells != header:
+            yield line, cells  # as in nearly every row
             continue
         if not any(map(str.strip, cells)):
             continue

@@ -5,10 +5,11 @@ import functools
 import itertools
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeGuard
 
 from datakiln.sources.tables.cells import (
     HEAD_ROWS,
+    LONGEST_CELL,
     Empty,
     Request,
     Row,
@@ -87,12 +88,24 @@ def _items(file: TextIO) -> Iterator[tuple[int, Any]]:
         raise Unreadable(f"is not valid JSON ({error}). Give one object a line.") from None
 
 
+def _are_texts(cells: list[Any]) -> TypeGuard[list[str]]:
+    try:
+        return len("".join(cells)) <= LONGEST_CELL
+    except TypeError:
+        return False
+
+
 def _select(values: Iterable[tuple[int, Any]], keys: list[str], request: Request) -> Iterator[Row]:
     folded = functools.lru_cache(1024)(fold)
     options = zip(request.columns, keys, strict=False)
     required = [key for option, key in options if option not in request.optional]
     known = set(map(folded, keys))
     for number, value in values:
+        if type(value) is dict and (request.columns or len(value) == len(keys)):
+            cells = [value.get(key) for key in keys]
+            if _are_texts(cells):  # as in nearly every row
+                yield number, cells
+                continue
         if isinstance(value, json.JSONDecodeError):
             yield number, f"not valid JSON: {value.msg.removesuffix(' at')} at column {value.colno}"
         elif not isinstance(value, dict):

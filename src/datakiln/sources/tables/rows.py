@@ -78,7 +78,7 @@ def batches(
             continue
         names.append(name)
         batch.append(cells)
-        characters += sum(map(len, cells))
+        characters += len("".join(cells))
         full = len(batch) == _BATCH_ROWS or len(batch) * len(cells) > _BATCH_CELLS
         if full or characters > _BATCH_CHARACTERS:
             yield names, batch

@@ -86,7 +86,7 @@ class Number(Reader):
         marks.columns.append(self)
 
     def learn(self, cells: list[str], part: Part) -> list[str]:
-        shapes = _shapes([cell.strip() for cell in cells])
+        shapes = _shapes(list(map(str.strip, cells)))
         self._semicolons |= part.delimiter == ";"
         for shape, count in collections.Counter(shapes).items():
             sort = _sort_of(shape[: _LONGEST + 1])
@@ -144,8 +144,9 @@ class Number(Reader):
         try:
             if not self._dtype.startswith("float"):
                 return np.array(list(map(int, cells)), self._dtype)
+            filled = [cell or "nan" for cell in cells] if "" in cells else cells
             with np.errstate(over="ignore"):
-                values = np.array([float(cell or "nan") for cell in cells], self._dtype)
+                values = np.fromiter(map(float, filled), float, len(cells)).astype(self._dtype)
         except (ValueError, OverflowError):
             return None
         return None if np.isinf(values).any() else values
