@@ -1,10 +1,15 @@
 """One function, which adds a number and a text to each of 100,000 short texts, is run by the step
 `map` and by `datasets.Dataset.map`, with and without batches. Both start from a JSON Lines file,
 end with Parquet, and use one core. datakiln's CPU time covers the whole Snakemake run, and the
-peer's its whole script. The cost of the map alone is that, less the same run without the map.
+peer's its whole script.
+
+The map's own cost is what it adds to the same work without it, with the new columns' Parquet, and
+for datakiln the keys and checksums that a rebuild needs. Each side measures that in one process,
+which leaves out the start, and takes the least of five runs with the map and of five without.
 """
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import datakiln
-from benchmarks.harness import Result, Usage, measure, project, snakemake
+from benchmarks.harness import ROOT, Result, Usage, measure, project, snakemake
 
 TITLE = "Your own Python"
 
@@ -32,6 +37,35 @@ if sys.argv[1] != "none":
     data = data.map(getattr(prep, sys.argv[1]), batched=sys.argv[1] == "many", batch_size=1000)
 data.to_parquet("peer.parquet")
 """
+_OWN_TURN = """
+import shutil
+from tests.tools.project import Project
+def prepare(name):
+    shutil.rmtree(f"{name}/results", ignore_errors=True)
+    return lambda: Project(Path(name).absolute()).build("texts_train")
+"""
+_PEER_TURN = """
+import datasets, runpy
+datasets.disable_progress_bars()
+data = datasets.Dataset.from_json("none/texts.jsonl", cache_dir="cache")
+functions = runpy.run_path("none/prep.py")
+def prepare(name):
+    data.cleanup_cache_files()
+    if name == "none":
+        return lambda: data.to_parquet("peer.parquet")
+    options = {"batched": name == "many", "batch_size": 1000}
+    return lambda: data.map(functions[name], **options).to_parquet("peer.parquet")
+"""
+_LEAST = """
+import json, time
+from pathlib import Path
+least = {}
+for name in ["none", "one", "many"] * 5:
+    work, started = prepare(name), time.process_time()
+    work()
+    least[name] = min(least.get(name, 1e9), time.process_time() - started)
+Path("least.json").write_text(json.dumps(least))
+"""
 _STEPS = {
     "none": [],
     "one": [{"map": "prep.py:one"}],
@@ -44,6 +78,7 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     ours, peer = {}, {}
     for name in _STEPS:
         ours[name], peer[name] = _both(scratch / name, name, rows)
+    added, peer_added = _added(scratch, _OWN_TURN), _added(scratch, _PEER_TURN)
     for name, how in (("one", "record by record"), ("many", "in batches of 1,000")):
         cpu, other = ours[name].cpu, peer[name].cpu
         yield Result(
@@ -54,8 +89,23 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
         )
         alone = f"{cpu - ours['none'].cpu:.1f} s against {other - peer['none'].cpu:.1f} s"
         yield Result("the same, less a run without the map", alone)
+        cpu, other = added[name], peer_added[name]
+        yield Result(
+            "the map's own cost, by the least of five runs in one process",
+            f"{cpu / other:.2f}× ({cpu:.2f} s against {other:.2f} s)",
+            "at most 1×",
+            cpu <= other,
+        )
     peak = max(usage.peak_mb for usage in ours.values())
     yield Result("peak memory", f"{peak:.0f} MB", "under 500 MB", peak < 500)
+
+
+def _added(scratch: Path, turn: str) -> dict[str, float]:
+    """The CPU seconds that each map adds."""
+    paths = os.pathsep.join([str(ROOT), *sys.path])
+    measure([sys.executable, "-c", turn + _LEAST], scratch, HF_HUB_OFFLINE="1", PYTHONPATH=paths)
+    least = json.loads((scratch / "least.json").read_bytes())
+    return {name: seconds - least["none"] for name, seconds in least.items()}
 
 
 def _both(folder: Path, name: str, rows: int) -> tuple[Usage, Usage]:
