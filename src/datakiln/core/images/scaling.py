@@ -45,7 +45,12 @@ def smooth(
     pixels = cv2.GaussianBlur(
         pixels, (columns, rows), sigma_x, sigmaY=sigma_y, borderType=cv2.BORDER_REPLICATE
     )
+    # OpenCV interpolates four channels twice as fast as three, to the same values.
+    if is_rgb := pixels.dtype == np.uint8 and pixels.shape[2:] == (3,):
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
     pixels = cv2.resize(pixels, None, None, 1 / across, 1 / down, cv2.INTER_LINEAR_EXACT)
+    if is_rgb:
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
     return np.atleast_3d(pixels[: wanted[0], : wanted[1]])
 
 
