@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from datakiln.core import columns
+from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.options import Folders
 from datakiln.core.schema import Batch, Json, Schema
 
@@ -41,6 +42,8 @@ class Work:
     """During a step's `learn`: what each first row shows of the schema, by `ROW`. The step adds
     those of its batch to those that a rebuild has kept."""
     dropped: list[Dropped] = dataclasses.field(default_factory=list)
+    checked: CheckedPhotos | None = None
+    """Is there if anything will look for copies."""
 
     def reject(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
         """The batch less these bad rows. They fail the build, unless `on_error` is `skip`."""

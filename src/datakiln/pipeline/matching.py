@@ -5,17 +5,26 @@ import zipfile
 
 import numpy as np
 
+from datakiln.config import DatasetSpec
 from datakiln.core.content import content_fields
 from datakiln.core.fingerprint import digest
+from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.schema import Array, Schema
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_file
 from datakiln.core.work import ROW, Work
 from datakiln.pipeline import copies, loading
-from datakiln.pipeline.recipes import ScanRecipe
+from datakiln.pipeline.job import STATE
+from datakiln.pipeline.recipes import VERSION, ScanRecipe
 from datakiln.pipeline.rows import listed_fields, loaded_sizes, row_fingerprints, runs
 from datakiln.pipeline.samples import to_npz
 from datakiln.pipeline.spool import Spool
+
+
+def checked_photos(spec: DatasetSpec, recall: bool = True) -> CheckedPhotos | None:
+    """What the scan, the shards' jobs and the audit of a dataset share."""
+    folder = STATE / "thumbnails" / spec.name / f"{VERSION}.{spec.source.version}"
+    return CheckedPhotos(folder, recall) if spec.audit or spec.looks_for_copies else None
 
 
 def signatures(
@@ -40,12 +49,13 @@ def signatures(
             found, signed = [rows[theirs >= 0]], [old["signatures"][theirs[theirs >= 0]]]
             rows = rows[theirs < 0]
     progress = Progress(f"looking for copies in {spec.name}", len(rows))
+    checked = checked_photos(spec)
     for run in runs(loaded_sizes(spool, rows, [schema])):
-        work = Work(recipe.folders, recipe.config, threads, spec.images_as)
+        work = Work(recipe.folders, recipe.config, threads, spec.images_as, checked=checked)
         batch = loading.load(spec, spool, rows[run], schema, work)
         if len(batch[ROW]):
             found.append(np.asarray(batch[ROW]))
-            signed.append(copies.sign(batch, schema, fields, threads))
+            signed.append(copies.sign(batch, schema, fields, threads, checked))
         progress.advance(len(rows[run]))
     if not found:
         return np.arange(0), np.arange(0)

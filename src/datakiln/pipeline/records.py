@@ -18,6 +18,7 @@ from datakiln.core.work import COUNT, ROW, Work
 from datakiln.pipeline import loading
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.job import Job
+from datakiln.pipeline.matching import checked_photos
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.reuse import Earlier, earlier_builds, known_sketches
 from datakiln.pipeline.rows import listed_fields, loaded_sizes, names_of, row_fingerprints, runs
@@ -45,6 +46,7 @@ class Records:
         self._job, self._recipe, self._spec = job, recipe, job.dataset
         self.spool = Spool(recipe.scan.folder / scanned["folder"], scanned["spool"])
         self._source_schema = schema_from_json(scanned["schema"])
+        self._checked = checked_photos(self._spec, recall=self._spec.looks_for_copies)
         self.reuses = not loading.loads_nothing(self._spec)
         # Unless the user's code can see them, a new name or label is no reason to load a sample.
         sees_all = any(step.acts_on is None for step in self._spec.transforms.values())
@@ -93,8 +95,8 @@ class Records:
                 yield columns.take(batch, np.argsort(found)), np.sort(found)
 
     def _work(self) -> Work:
-        job = self._job
-        return Work(job.folders, self._recipe.scan.config, job.threads, self._spec.images_as)
+        job, config = self._job, self._recipe.scan.config
+        return Work(job.folders, config, job.threads, self._spec.images_as, checked=self._checked)
 
     def _record(
         self, batch: Batch, work: Work, rows: Array, places: Array, results: Results

@@ -12,11 +12,11 @@ from PIL import Image
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError
 from datakiln.core.guessed_roles import guess_roles
+from datakiln.core.images.thumbnails import thumbnails
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.pipeline.copies import sign
 from datakiln.pipeline.copies.images import outline, similar_pairs
 from datakiln.pipeline.copies.texts import plain_text
-from datakiln.pipeline.copies.thumbnails import thumbnails
 from datakiln.reports.audit.copies import find_copies
 from tests.tools.planted import altered, encoded, fashion, photo_crops
 

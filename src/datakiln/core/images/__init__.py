@@ -1,1 +1,1 @@
-"""Decoding and resizing of images, for the image sources and the resize transform."""
+"""Decoding and resizing of images, for the sources, the steps and the search for copies."""

@@ -69,15 +69,17 @@ def without_exif(data: bytes) -> bytes:
     return b"".join([*kept, data[at:]])
 
 
-def decode(data: bytes, trusted: bool = False, divisor: int = 1) -> Array | None:
-    """The RGB pixels as they are stored, or None if the file is too unusual.
+def decode(
+    data: bytes, trusted: bool = False, divisor: int = 1, colours: str = "RGB"
+) -> Array | None:
+    """The pixels as they are stored, or None if the file is too unusual.
 
     With a `divisor` of 2, 4 or 8, each side is that much shorter, rounded up.
     """
     sides = simplejpeg.decode_jpeg_header(data)[:2] if divisor > 1 else (0, 0)
     height, width = (-(-side // divisor) for side in sides)
     try:
-        pixels: Array = simplejpeg.decode_jpeg(data, "RGB", min_height=height, min_width=width)
+        pixels: Array = simplejpeg.decode_jpeg(data, colours, min_height=height, min_width=width)
     except ValueError as error:
         _refuse_damage(str(error), data, trusted)
         return None
@@ -86,13 +88,7 @@ def decode(data: bytes, trusted: bool = False, divisor: int = 1) -> Array | None
 
 def verify(data: bytes, found: Header) -> bool:
     """Read all the data at an eighth of the size. False if the file is too unusual to tell."""
-    try:
-        colours = "CMYK" if found.inks else "GRAY"
-        simplejpeg.decode_jpeg(data, colours, min_height=1, min_width=1)
-    except ValueError as error:
-        _refuse_damage(str(error), data, trusted=False)
-        return False
-    return True
+    return decode(data, divisor=8, colours="CMYK" if found.inks else "GRAY") is not None
 
 
 def _refuse_damage(complaint: str, data: bytes, trusted: bool) -> None:

@@ -92,13 +92,18 @@ def decode_as_stored(data: bytes, field: Field) -> Array:
         return np.asarray(decode_column([data], field)[0])
 
 
-def pack(data: bytes, background: Colour, form: Form = RGB) -> bytes:
+def pack(
+    data: bytes,
+    background: Colour,
+    form: Form = RGB,
+    verify: Callable[[bytes, jpeg.Header], bool] = jpeg.verify,
+) -> bytes:
     """A file that every reader shows upright: the same image data if it will do, else a PNG."""
     if found := jpeg.header(data):
         turn = _jpeg_orientation(data)
         if not fits(found, form) or turn not in (1, None):
             return encode_png(decode(data, background, form))
-        if form.trusted or jpeg.verify(data, found):
+        if form.trusted or verify(data, found):
             return data if turn else jpeg.without_exif(data)
     data = png.without_huge_notes(data)
     if form.trusted and data.startswith(png.START) and not png.may_have_exif(data):

@@ -1,10 +1,13 @@
 """An image file that the scan has vouched for."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from datakiln.core.errors import KilnError
-from datakiln.core.images import photo
+from datakiln.core.images import jpeg, photo, thumbnails
+from datakiln.core.images.attempts import attempt_each
+from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.form import RGB, Colour, Form
 from datakiln.core.schema import Array
@@ -24,9 +27,6 @@ class StoredPhoto(NamedTuple):
         """A step that gets the photo itself, and not just `pixels`, may decode it smaller."""
         return self.pixels()
 
-    def packed(self) -> bytes:
-        return photo.pack(self.read(), self.background, self.form)
-
     def read(self) -> bytes:
         """The bytes that the fingerprint stands for. Other bytes would be kept for ever."""
         try:
@@ -37,6 +37,34 @@ class StoredPhoto(NamedTuple):
         if hashlib.sha256(data).hexdigest() != self.digest:
             raise changed(self.path)
         return data
+
+
+def pack_each(
+    photos: Sequence[StoredPhoto], threads: int, checked: CheckedPhotos | None
+) -> tuple[list[bytes | None], dict[int, str]]:
+    """The file to store for each photo, and by position why any is bad.
+
+    With `checked`, the decode that looks for damage in a JPEG also gives its thumbnail.
+    """
+    greys: dict[int, Array] = {}
+
+    def pack(stored: StoredPhoto) -> bytes:
+        digest = int.from_bytes(bytes.fromhex(stored.digest)[:8], "little")
+
+        def verify(data: bytes, found: jpeg.Header) -> bool:
+            if checked and checked.thumbnail(digest) is not None:
+                return True
+            if checked and (grey := thumbnails.decode_jpeg(data)) is not None:
+                greys[digest] = grey
+                return True
+            return jpeg.verify(data, found)
+
+        return photo.pack(stored.read(), stored.background, stored.form, verify)
+
+    packed = attempt_each(pack, photos, threads)
+    if checked:
+        checked.add(dict(zip(greys, thumbnails.of_greys(list(greys.values())), strict=True)))
+    return packed
 
 
 def changed(path: str, error: OSError | None = None) -> KilnError:

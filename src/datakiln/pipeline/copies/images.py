@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from datakiln.core.images.thumbnails import SIDE, shrink
 from datakiln.core.schema import Array
-from datakiln.pipeline.copies.thumbnails import SIDE, shrink
 
 _ROUNDS = 5
 _BUCKET = 64

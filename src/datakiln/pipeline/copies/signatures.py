@@ -8,7 +8,9 @@ import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.encodings import decode_column
+from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.images.errors import BadImage
+from datakiln.core.images.thumbnails import SIDE, thumbnails
 from datakiln.core.schema import (
     LABEL,
     UNLABELLED,
@@ -21,7 +23,6 @@ from datakiln.core.schema import (
 )
 from datakiln.pipeline.copies import texts
 from datakiln.pipeline.copies.digests import digest_column, mix
-from datakiln.pipeline.copies.thumbnails import SIDE, thumbnails
 
 _MOST_SKETCHED = 4
 
@@ -40,7 +41,13 @@ def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
     return np.dtype(parts)
 
 
-def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) -> Array:
+def sign(
+    batch: Batch,
+    schema: Schema,
+    fields: Sequence[str],
+    threads: int = 1,
+    checked: CheckedPhotos | None = None,
+) -> Array:
     """The signatures of a batch that holds `fields`, and perhaps `label`.
 
     An image may be a file's bytes, an array, or a function that gives one. A row whose function
@@ -58,7 +65,9 @@ def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) 
             signatures["unreadable"] |= unreadable
         else:
             exact = digest_column(column)
-            small = _thumbnails(column, field, threads) if name == picture else None
+            small = None
+            if name == picture:
+                small = _recall_thumbnails(column, exact, field, threads, checked)
         plain = exact
         if field.dtype == "str":
             plain = digest_column(columns.map_leaves(texts.plain_text, column, field.depth))
@@ -71,6 +80,18 @@ def sign(batch: Batch, schema: Schema, fields: Sequence[str], threads: int = 1) 
         else:
             signatures["rest"] = mix(signatures["rest"], plain)
     return signatures
+
+
+def _recall_thumbnails(
+    images: Column, digests: Array, field: Field, threads: int, checked: CheckedPhotos | None
+) -> Array:
+    """Only the files that have no thumbnail in `checked` are decoded."""
+    if checked is None or field.encoding != "image" or isinstance(images, np.ndarray):
+        return _thumbnails(images, field, threads)
+    known = [checked.thumbnail(digest) for digest in digests.tolist()]
+    others = [image for image, small in zip(images, known, strict=True) if small is None]
+    made = iter(thumbnails(others, field, threads))
+    return np.array([next(made) if small is None else small for small in known])
 
 
 def _thumbnails(images: Column, field: Field, threads: int) -> Array:

@@ -12,6 +12,7 @@ from datakiln.core.schema import Json, Schema
 from datakiln.core.system import store
 from datakiln.pipeline.copies.signatures import signature_type
 from datakiln.pipeline.job import Job
+from datakiln.pipeline.matching import checked_photos
 from datakiln.reading.dataset import Dataset
 from datakiln.reports.audit.classes import check_classes
 from datakiln.reports.audit.copies import find_copies
@@ -24,9 +25,9 @@ def audit_dataset(job: Job, path: str, folders: list[str], fingerprint: str) -> 
     """Look for leaks, duplicates and trouble with classes."""
     name, options = job.dataset.name, job.dataset.audit
     assert options is not None
-    signer = Signer(job.state / "audit" / name, job.threads)
+    signer = Signer(job.state / "audit" / name, job.threads, checked_photos(job.dataset))
     result = audit(folders, signer, options.fields)
-    signer.forget_unused()
+    signer.tidy()
     for finding in result["findings"]:
         if "pairs" in finding:
             finding["cure"] = cure(finding, job.dataset)

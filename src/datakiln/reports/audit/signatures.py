@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from datakiln.core.fingerprint import digest
+from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.manifest import Shard
 from datakiln.core.schema import (
     LABEL,
@@ -27,8 +28,8 @@ _BATCH_BYTES = 16 << 20
 class Signer:
     """Signs splits. A shard is read only if its content is new to the cache."""
 
-    def __init__(self, cache: Path, threads: int) -> None:
-        self._cache, self._threads = cache, threads
+    def __init__(self, cache: Path, threads: int, checked: CheckedPhotos | None = None) -> None:
+        self._cache, self._threads, self._checked = cache, threads, checked
         self._used: set[str] = set()
 
     def sign_split(self, data: Dataset, fields: Sequence[str], into: Array) -> None:
@@ -42,12 +43,14 @@ class Signer:
                 for rows in _spans(shard, data.schema, fields):
                     names = {*fields, LABEL} if class_names_of(data.schema) else fields
                     batch = data.read(rows + start, sorted(names), decode=False)
-                    part[rows] = sign(batch, data.schema, fields, self._threads)
+                    part[rows] = sign(batch, data.schema, fields, self._threads, self._checked)
                     progress.advance(len(rows))
                 self._save(file, part.tobytes())
             start += shard.samples
 
-    def forget_unused(self) -> None:
+    def tidy(self) -> None:
+        if self._checked:
+            self._checked.merge()
         for file in self._cache.glob("*"):
             if file.name not in self._used:
                 file.unlink(missing_ok=True)

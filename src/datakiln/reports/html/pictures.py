@@ -11,8 +11,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from datakiln.core.images.thumbnails import displayable
 from datakiln.core.schema import Array, Field
-from datakiln.pipeline.copies.thumbnails import displayable
 from datakiln.reports.html.freshness import read_if_there
 
 _SAMPLE_SIDE = 160

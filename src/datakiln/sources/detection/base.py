@@ -7,7 +7,6 @@ from typing import Annotated, ClassVar, Literal
 
 import pydantic
 
-from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.form import Form, Range
 from datakiln.core.options import Estimate, Folders
 from datakiln.core.schema import Batch, Schema
@@ -96,7 +95,7 @@ class Detection(Source):
         hand_over(scan, splits, names, judge, self.boxes_on, self.usual_frame)
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
-        from datakiln.core.images.stored import StoredPhoto
+        from datakiln.core.images.stored import StoredPhoto, pack_each
 
         roots = {split: self.root(split, work.folders) for split in set(rows["_split"])}
         photos = [
@@ -108,5 +107,5 @@ class Detection(Source):
         rows = rows | unpack_objects(rows["_objects"], schema)
         if work.images_as == "pixels":
             return rows | {"image": photos}
-        packed, bad = attempt_each(StoredPhoto.packed, photos, work.threads)
+        packed, bad = pack_each(photos, work.threads, work.checked)
         return work.reject(rows | {"image": packed}, bad)

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from datakiln.core.errors import KilnError, some
-from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.form import Colour, Form, Range, reads_heic
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
 from datakiln.core.schema import Batch, Schema
@@ -190,7 +189,7 @@ class Images(Source):
         inventory.hand_over(self.labels, self.class_names, self.repeat, self._background)
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
-        from datakiln.core.images.stored import StoredPhoto
+        from datakiln.core.images.stored import StoredPhoto, pack_each
 
         keys = list(zip(rows["_split"], rows["_prefix"], strict=True))
         needed = set(keys)
@@ -207,7 +206,7 @@ class Images(Source):
         if work.images_as == "pixels":
             # The step calls each on a thread of its own, so that only a few are ever in memory.
             return rows | {"image": photos}
-        packed, bad = attempt_each(StoredPhoto.packed, photos, work.threads)
+        packed, bad = pack_each(photos, work.threads, work.checked)
         return work.reject(rows | {"image": packed}, bad)
 
 

@@ -8,10 +8,9 @@ from PIL import Image
 
 from datakiln.core.errors import some
 from datakiln.core.images import photo
-from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.form import Form
-from datakiln.core.images.stored import StoredPhoto
+from datakiln.core.images.stored import StoredPhoto, pack_each
 from datakiln.core.schema import Field, Json
 from datakiln.core.work import Work
 from datakiln.sources.base import Scan
@@ -94,4 +93,4 @@ def load(
     photos = [StoredPhoto(path, digest, _WHITE, _form(options)) for path, digest in files]
     if work.images_as == "pixels":
         return photos, {}
-    return attempt_each(StoredPhoto.packed, photos, work.threads)
+    return pack_each(photos, work.threads, work.checked)

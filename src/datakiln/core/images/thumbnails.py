@@ -5,10 +5,15 @@ import io
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import Array, Column, Field
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 SIDE = 16
 _SMALLEST = 10
@@ -16,7 +21,8 @@ _SMALLEST = 10
 _UNJUDGED = np.zeros((1, 1), np.uint8)
 """Stands for an image that cannot be judged. Its thumbnail is blank, and matches nothing."""
 _SMALL = 96
-_DRAFT = (4 * SIDE, 4 * SIDE)
+_DRAFT = 4 * SIDE
+"""A JPEG is decoded at the smallest scale that leaves so many pixels on a side."""
 _THREADS_PAY_FROM = 20_000
 """Bytes in a file. Below it, most of the time goes to Python, which holds the GIL."""
 
@@ -85,37 +91,54 @@ def _of_files(files: Sequence[bytes], threads: int) -> Array:
             greys = list(pool.map(_decode, distinct))
     else:
         greys = list(map(_decode, distinct))
+    row_of = {file: row for row, file in enumerate(distinct)}
+    return of_greys(greys)[[row_of[file] for file in files]]
+
+
+def of_greys(greys: Sequence[Array]) -> Array:
+    """The thumbnails of files that are decoded."""
     by_shape = defaultdict(list)
     for row, grey in enumerate(greys):
         by_shape[grey.shape].append(row)
-    made = np.zeros((len(distinct), SIDE, SIDE), np.uint8)
+    made = np.zeros((len(greys), SIDE, SIDE), np.uint8)
     for shape, rows in by_shape.items():
         if min(shape) >= _SMALLEST:
             made[rows] = shrink(np.array([greys[row] for row in rows]), SIDE)
-    row_of = {file: row for row, file in enumerate(distinct)}
-    return made[[row_of[file] for file in files]]
+    return made
 
 
 def _decode(file: bytes) -> Array:
     """A file's pixels in grey, with a large image reduced already."""
     from PIL import Image
 
+    with contextlib.suppress(BadImage):
+        if (grey := decode_jpeg(file)) is not None:
+            return grey
     try:
-        grey = _decode_small_jpeg(file)
-        return _decode_any(file) if grey is None else grey
+        return _decode_any(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return _UNJUDGED  # whether such a file may be in a dataset is for its source to say
 
 
-def _decode_small_jpeg(file: bytes) -> Array | None:
-    """For these, simplejpeg is six times as fast as Pillow."""
-    import simplejpeg
+def decode_jpeg(file: bytes) -> Array | None:
+    """As `_decode`, for a usual JPEG; else None. It reads all the data, and raises BadImage."""
+    from PIL import Image
 
-    if file.startswith(b"\xff\xd8"):
-        with contextlib.suppress(ValueError, KeyError):
-            if max(simplejpeg.decode_jpeg_header(file)[:2]) <= _SMALL:
-                return np.asarray(simplejpeg.decode_jpeg(file, "GRAY"))[..., 0]
-    return None
+    from datakiln.core.images import jpeg
+
+    if not (found := jpeg.header(file)):
+        return None
+    height, width = found.height, found.width
+    if max(height, width) <= _SMALL:
+        pixels = jpeg.decode(file, colours="GRAY")
+        return None if pixels is None else pixels[..., 0]
+    too_large = height * width > 2 * (Image.MAX_IMAGE_PIXELS or np.inf)
+    if found.inks or too_large or min(height, width) < _SMALLEST:
+        return None
+    divisor = next((each for each in (8, 4, 2) if min(height, width) >= each * _DRAFT), 1)
+    if (pixels := jpeg.decode(file, divisor=divisor, colours="GRAY")) is None:
+        return None
+    return _reduced(Image.fromarray(pixels[..., 0]), (0, 0, width / divisor, height / divisor))
 
 
 def _decode_any(file: bytes) -> Array:
@@ -124,8 +147,7 @@ def _decode_any(file: bytes) -> Array:
     with Image.open(io.BytesIO(file)) as image:
         if min(image.size) < _SMALLEST:
             return _UNJUDGED
-        # A JPEG decodes at an eighth of its size, and without colour, for much less.
-        _, box = image.draft("L", _DRAFT) or (None, None)
+        _, box = image.draft("L", (_DRAFT, _DRAFT)) or (None, None)
         if image.mode.startswith(("I", "F")):
             grey = Image.fromarray(_to_bytes(np.asarray(image), Field("image", "uint16")))
         else:
@@ -133,4 +155,10 @@ def _decode_any(file: bytes) -> Array:
             grey = image.convert("L")
         if box is None and max(grey.size) <= _SMALL:
             return np.asarray(grey)  # `shrink` resizes many of these in one call
-        return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))
+        return _reduced(grey, box)
+
+
+def _reduced(grey: "Image.Image", box: tuple[float, float, float, float] | None) -> Array:
+    from PIL import Image
+
+    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))

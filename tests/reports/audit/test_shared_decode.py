@@ -1,0 +1,118 @@
+"""The check for damage and the search for copies share one decode of each JPEG."""
+
+import collections
+import io
+import shutil
+
+import numpy as np
+import pytest
+import simplejpeg
+from PIL import Image, JpegImagePlugin
+
+from datakiln.core.errors import KilnError
+from datakiln.core.images import thumbnails
+from tests.tools.planted import encoded, photo_crops, write
+
+AUDIT = "results/d/audit.json"
+
+
+@pytest.fixture
+def decodes(monkeypatch):
+    """How often each file is decoded. Pillow must decode none."""
+    counts, decode = collections.Counter(), simplejpeg.decode_jpeg
+
+    def counting(data, *args, **options):
+        counts[bytes(data)] += 1
+        return decode(data, *args, **options)
+
+    def refusing(_):
+        pytest.fail("Pillow decoded a JPEG")
+
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", counting)
+    monkeypatch.setattr(JpegImagePlugin.JpegImageFile, "load", refusing, raising=False)
+    return counts
+
+
+@pytest.fixture(scope="module")
+def files():
+    """Eight photos, and smaller copies of three."""
+    photos = list(photo_crops(8))
+    photos += [photo.resize((90, 70)) for photo in photos[:3]]
+    return [encoded(photo, "JPEG", quality=95) for photo in photos]
+
+
+def photos(project, files, **options):
+    for number, file in enumerate(files):
+        write(project.root / f"in/{number:02}.jpg", file)
+    dataset = {"source": "images", "path": "in", "shard_size": 4}
+    return project.configure(datasets={"d": dataset | options})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"check": "headers"},
+        {"dedupe": "near"},
+        {"holdout": {"test": 0.3, "copies": "together"}, "formats": ["parquet", "webdataset"]},
+    ],
+)
+def test_a_photo_is_decoded_once(project, files, decodes, options):
+    photos(project, files, **options).build("d_train", AUDIT)
+    assert decodes == dict.fromkeys(files, 1)
+
+
+def test_a_rebuild_decodes_only_the_new_photo(project, files, decodes):
+    photos(project, files[:-1], shuffle=True).build(AUDIT)
+    photos(project, files, shuffle=True).build(AUDIT)
+    assert decodes == dict.fromkeys(files, 1)
+    assert len(list(project.root.glob(".snakemake/datakiln/thumbnails/d/*/*"))) == 1
+
+
+def test_a_photo_and_the_jpeg_made_of_it_are_each_decoded_once(project, files, decodes):
+    photos(project, files, resize={"shorter_side": 100}, encode={"format": "jpeg"}).build(AUDIT)
+    assert set(decodes.values()) == {1} and len(decodes) == 2 * len(files)
+
+
+@pytest.mark.parametrize("loss", ["deleted", "damaged"])
+def test_the_audit_is_the_same_without_the_shared_thumbnails(project, files, decodes, loss):
+    photos(project, files).build(AUDIT)
+    state, audit = project.root / ".snakemake/datakiln", project.root / AUDIT
+
+    def take():
+        made = {file: file.read_bytes() for file in (audit, *state.glob("audit/d/*"))}
+        audit.unlink()
+        shutil.rmtree(state / "audit")
+        return made
+
+    before, (cache,) = take(), state.glob("thumbnails/d/*/*")
+    assert b"3 of 11 samples in train have a near copy" in before[audit]
+    if loss == "deleted":
+        cache.unlink()
+    else:
+        cache.write_bytes(cache.read_bytes()[:-9] + b"x" * 9)
+    project.build(AUDIT)
+    assert take() == before
+    assert decodes == dict.fromkeys(files, 2)
+
+
+@pytest.mark.parametrize("options", [{}, {"dedupe": "near"}])
+def test_damage_is_found_on_every_build(project, files, options):
+    holed = files[0][:2000] + files[0][-500:]
+    photos(project, [holed, *files], **options)
+    for _ in range(2):
+        with pytest.raises(KilnError, match=r"00\.jpg: damaged"):
+            project.build(AUDIT)
+
+
+@pytest.mark.parametrize("size", [(97, 10), (127, 300), (129, 128), (301, 257), (513, 777)])
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [("L", {}), ("RGB", {}), ("RGB", {"progressive": True}), ("RGB", {"keep_rgb": True})],
+)
+def test_the_checks_thumbnail_is_pillows(size, mode, options):
+    file = encoded(next(photo_crops(1)).resize(size).convert(mode), "JPEG", **options)
+    image = Image.open(io.BytesIO(file))
+    _, box = image.draft("L", (64, 64))
+    expected = image.resize((16, 16), Image.Resampling.BILINEAR, box)
+    np.testing.assert_array_equal(thumbnails.decode_jpeg(file), expected)
