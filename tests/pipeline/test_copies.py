@@ -169,3 +169,15 @@ def test_one_build_with_either_option_leaves_no_leak(project, fashion_mnist, sou
         left = planted.left_across(project.results / name, pairs).values()
         assert any(found["check"] == "leakage" for found in findings) == (name == "none")
         assert min(left) >= 5 if name == "none" else max(left) == 0
+
+
+def test_dedupe_calls_a_copy_exact_if_the_compared_fields_are_equal(project):
+    rows = ["question,passage", "Why fire clay?,one", "Why fire clay?,two", "why fire CLAY,one"]
+    (project.root / "a.csv").write_text("\n".join(rows))
+    dataset = {"source": "table", "path": "a.csv", "dedupe": "near"}
+    project.configure(datasets={"d": dataset | {"audit": {"fields": ["question"]}}})
+    project.build("d_train")
+    assert [each["reason"] for each in project.open("d", "train").manifests[0].rejected] == [
+        "an exact copy of a.csv line 2",
+        "a near copy of a.csv line 2",
+    ]

@@ -115,6 +115,7 @@ def _dedupe(recipe: ScanRecipe, origins: Mapping[str, Origin], threads: int) -> 
 
         signed = [_signatures(recipe, origin, threads) for origin in ordered]
         rows, signatures = [each for each, _ in signed], np.concatenate([s for _, s in signed])
+        exact = copies.originals(signatures, near=False)
         originals = copies.originals(signatures, near=spec.dedupe == "near")
     else:
         rows = [origin.rows for origin in ordered]
@@ -125,7 +126,7 @@ def _dedupe(recipe: ScanRecipe, origins: Mapping[str, Origin], threads: int) -> 
             for each in ordered
         ]
         _, first, same = np.unique(np.concatenate(digests), return_index=True, return_inverse=True)
-        originals = first[same]
+        originals = exact = first[same]
     everyone = [
         (origin, row) for origin, own in zip(ordered, rows, strict=True) for row in own.tolist()
     ]
@@ -134,11 +135,7 @@ def _dedupe(recipe: ScanRecipe, origins: Mapping[str, Origin], threads: int) -> 
         (origin, row), (home, twin) = everyone[place], everyone[originals[place]]
         if origin is train:
             (other,) = names_of(home.spool, home.name, np.array([twin]))
-            match = (
-                "an exact"
-                if train.contents[row] == home.contents[twin] or spec.dedupe is True
-                else "a near"
-            )
+            match = "a near" if exact[place] == place else "an exact"
             where = "" if home is train else f", which is in {home.name}"
             reasons[row] = f"{match} copy of {other}{where}"
     train.remove(reasons)
