@@ -69,7 +69,7 @@ def learn_steps(
         if step.learns_schema:
             work.sketches = {row: each[name] for row, each in sketches.items() if name in each}
             if not columns.count(batch):
-                batch = {ROW: []} | {key: [] for key in schema}
+                batch = {key: [] for key in (ROW, *schema)}
             batch, after = step.learn(batch, schema, work)
             if not work.sketches:
                 break

@@ -201,13 +201,16 @@ class Records:
         spec, schema = self._spec, self._source_schema
         steps = [name for name, step in spec.transforms.items() if step.learns_schema]
         usable = np.sort(np.concatenate(self._recipe.scan.orders_from(self._recipe.origin)))
-        work, made, seen = self._work(), [], {}
+        work, made = self._work(), []
+        seen: Json = {}
         for start in range(0, len(usable), _FIRST_ROWS):
             rows = usable[start : start + _FIRST_ROWS]
             keys = dict(zip(rows.tolist(), map(bytes.hex, self.fingerprints(rows)), strict=True))
             sketches = {row: known.get(key, {}) for row, key in keys.items()}
             new = rows[[key not in known for key in keys.values()]]
-            batch = loading.load(spec, self.spool, new, schema, work) if len(new) else {ROW: new}
+            batch: Batch = {ROW: new}
+            if len(new):
+                batch = loading.load(spec, self.spool, new, schema, work)
             batch, fields = loading.learn_steps(spec, batch, schema, work, sketches)
             made.append(new)
             seen |= {key: sketches[row] for row, key in keys.items()}
