@@ -69,10 +69,17 @@ class Records:
             return []
         return list(earlier_builds(self._recipe.dataset_folder, self._recipe.place, self.recipe))
 
+    @functools.cached_property
+    def _fingerprints(self) -> Array:
+        """Of each scanned row. Empty until it is asked for."""
+        return np.zeros(self.spool.rows, "S16")
+
     def fingerprints(self, rows: Array) -> Array:
-        return (
-            row_fingerprints(self.spool, rows, self._listed) if self.reuses else np.zeros(0, "S16")
-        )
+        if not self.reuses:
+            return np.zeros(0, "S16")
+        new = rows[self._fingerprints[rows] == b""]
+        self._fingerprints[new] = row_fingerprints(self.spool, new, self._listed)
+        return np.asarray(self._fingerprints[rows])
 
     def batches(self, rows: Array, results: Results) -> Iterator[tuple[Batch, Array]]:
         """The records of these rows, and their places among them. Fills in `results` as it goes."""
