@@ -124,12 +124,13 @@ class Labels:
 
     def numbers(self, labels: Sequence[str], faults: dict[int, str]) -> list[int]:
         """The provisional number of each label. A bad row's reason is added to `faults`."""
-        numbers = []
-        for row, number in enumerate(map(self.number, labels)):
-            if isinstance(number, str):
-                faults.setdefault(row, number)
-            numbers.append(UNLABELLED if isinstance(number, str) else number)
-        return numbers
+        found = {label: self.number(label) for label in dict.fromkeys(labels)}
+        if reasons := {label: why for label, why in found.items() if isinstance(why, str)}:
+            for row, label in enumerate(labels):
+                if label in reasons:
+                    faults.setdefault(row, reasons[label])
+        numbers = {label: UNLABELLED if isinstance(n, str) else n for label, n in found.items()}
+        return [numbers[label] for label in labels]
 
     def count(self, split: str, numbers: Sequence[int]) -> None:
         self._counts.setdefault(split, collections.Counter()).update(numbers)

@@ -100,6 +100,9 @@ class Texts:
         self, column: list[str], name: str, where: Sequence[str], faults: dict[int, str]
     ) -> list[str]:
         """Changes the column in place. A bad row's reason is added to `faults`."""
+        whole = "".join(column)
+        if whole.isascii() and "\0" not in whole and "\x1b" not in whole:
+            return column
         for row, text in enumerate(column):
             if "\0" in text or "\x1b" in text:
                 self._controls.append(where[row])
