@@ -1,14 +1,17 @@
 """report.html, in headless Chromium."""
 
 import json
+import re
 import shutil
 
 import pytest
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.wait import WebDriverWait
 
 from datakiln.core.options import Folders
 from datakiln.pipeline.job import Job
+from datakiln.reports.html.sections import Limits
 from datakiln.reports.html.write import write_report
 from tests.reports.test_tfds_catalog import s3  # noqa: F401
 from tests.tools.browser import ABSENT, chromium, installed
@@ -189,6 +192,7 @@ def test_the_audit_and_the_report_stay_small_with_many_classes(project):
 
 def test_every_pair_can_be_paged_to_and_has_its_line_for_exclude(browser, project, monkeypatch):
     monkeypatch.setattr("datakiln.reports.html.write._SHOWN_PAIRS", 4)
+    monkeypatch.setattr("datakiln.reports.audit.run._MOST_LISTED", 30)
     lines = [f"{TEXT} x{k} y{k} z{k}" for k in range(150)]
     (project.root / "a.csv").write_text("\n".join(["text", *lines, *lines]))
     dataset = {"source": "text", "path": "a.csv", "label": "none", "shuffle": False}
@@ -197,8 +201,13 @@ def test_every_pair_can_be_paged_to_and_has_its_line_for_exclude(browser, projec
     finding = browser.find_element(By.CSS_SELECTOR, ".finding")
     back, forward = finding.find_elements(By.CSS_SELECTOR, ".pager button")
     cells, pages = "h3 + .finding .page :is(p, td)", []
+
+    def new_page(_):
+        names = [text for text in shown(browser, cells) if text.startswith("a.csv")]
+        return names not in pages and names
+
     for _ in range(4):
-        pages.append([text for text in shown(browser, cells) if text.startswith("a.csv")])
+        pages.append(WebDriverWait(browser, 10, 0.02).until(new_page))
         forward.click()
     names = [f"a.csv line {line}" for k in range(2, 152) for line in (k, k + 150)]
     assert pages == [names[:24], names[24:40], names[40:240], names[240:]]
@@ -207,4 +216,34 @@ def test_every_pair_can_be_paged_to_and_has_its_line_for_exclude(browser, projec
     assert shown(browser, cells)[0] == lines[0] and not back.is_enabled()
     finding.find_element(By.CSS_SELECTOR, "summary").click()
     assert finding.find_element(By.CSS_SELECTOR, ".exclude").text.splitlines() == names[1::2]
+    assert (
+        len(json.loads((project.results / "d/audit.json").read_text())["findings"][0]["pairs"])
+        == 30
+    )
+    assert browser.get_log("browser") == []
+
+
+def test_more_pairs_than_the_audit_lists_take_little_room(browser, project, monkeypatch):
+    monkeypatch.setattr("datakiln.reports.html.write.Limits", lambda _, rows: Limits(0, rows))
+    table = f"{FILE} é.csv"
+    (project.root / table).write_text("\n".join(["size", *["7"] * 12_002]))
+    dataset = {"source": "table", "path": table, "shuffle": False}
+    project.configure(datasets={"d": dataset}).build("report")
+    report, saved = project.results / "report.html", project.root / "exclude.txt"
+    packed = re.search('data-packed="(.*?)"', report.read_text())[1]
+    assert len(packed) < 15 * 12_001
+    browser.get(report.as_uri())
+    wait, finding = WebDriverWait(browser, 10, 0.02), browser.find_element(By.CLASS_NAME, "finding")
+    browser.execute_script("arguments[0].scrollIntoView()", finding)
+    wait.until(lambda _: len(shown(browser, ".names td")) == 400)
+    finding.find_element(By.TAG_NAME, "input").send_keys("999\n")
+    last = ["train[0]", f"{table} line 2", "train[12001]", f"{table} line 12003"]
+    wait.until(lambda _: shown(browser, ".names td") == last)
+    downloads = {"behavior": "allow", "downloadPath": str(project.root)}
+    browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
+    finding.find_element(By.TAG_NAME, "summary").click()
+    finding.find_element(By.CLASS_NAME, "save").click()
+    wait.until(lambda _: saved.exists() and saved.stat().st_size)
+    project.configure(datasets={"d": dataset | {"exclude": saved.name}}).build("d_train")
+    assert len(project.open("d", "train")) == 1
     assert browser.get_log("browser") == []

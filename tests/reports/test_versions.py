@@ -39,7 +39,7 @@ GOLDEN = {
     "gallery figure": ("2.1", "374571d6f5739740"),
     "graphs figure": ("2.1", "00fe430ee3945dfe"),
     "images figure": ("2.1", "4765996c4b717698"),
-    "report": (1, "81ec50f58d1b6ac9"),
+    "report": (2, "00ad298d875321f7"),
     "tables figure": ("2.1", "f94367fe62152ee1"),
     "text figure": ("2.1", "e4b448b94471be52"),
     "video figure": ("2.1", "ee40ae2354ec7455"),
@@ -186,7 +186,7 @@ def test_croissant():
 
 
 def test_the_report(project):
-    limits, sections = Limits(shown_pairs=8, listed_pairs=30, rows=1000), []
+    limits, sections = Limits(shown_pairs=8, rows=1000), []
     for name, field in {"photos": "image", "notes": "text"}.items():
         shutil.copytree(FIXTURES / name, name)
         finding = {"check": "duplicates", "message": "a copy", "config": None, "count": 1}
@@ -195,7 +195,7 @@ def test_the_report(project):
         Path(f"{name}.json").write_text(json.dumps(result))
         entry = {"name": name, "source": "s", "folder": name, "credits": {"license": "MIT"}}
         entry |= {"splits": [f"{name}/npz/train"], "audit": f"{name}.json", "fail_on": []}
-        sections.append(Section(entry, limits))
+        sections.append(Section(entry, limits, Signer(project.root / "cache", 1)))
     page = render(sections, [Figure("notes", "notes", "notes.png", None)], limits)
     # The bytes of a picture depend on the machine's libwebp.
     check("report", versions.HTML, re.sub(r"base64,[\w+/=]+", "", page))

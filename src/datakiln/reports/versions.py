@@ -2,7 +2,7 @@
 
 AUDIT = 1
 CROISSANT = 1
-HTML = 1
+HTML = 2
 
 ALL_FIGURES = 2
 """For what figures share: the page, its title, class balance and fields, and the choice of kind."""

@@ -8,8 +8,6 @@ import numpy as np
 from datakiln.core.schema import UNLABELLED, Array, Json
 from datakiln.pipeline.copies.matching import first_equal, near_pairs
 
-MOST_LISTED = 10_000
-
 
 def find_copies(signatures: Array, sizes: Mapping[str, int]) -> Iterator[Json]:
     """Findings for splits of the given sizes, whose signatures lie end to end.
@@ -90,7 +88,7 @@ class _Samples:
                         "splits": [self._names[a], self._names[b]],
                         "count": len(rows),
                         "of": len(partners),
-                        "pairs": np.stack([partners[rows], rows], axis=1)[:MOST_LISTED].tolist(),
+                        "pairs": np.stack([partners[rows], rows], axis=1),
                     }
 
     def _partners(self, pairs: Array, a: int, b: int) -> Array:

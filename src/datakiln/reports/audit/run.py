@@ -1,7 +1,7 @@
 """Audits the built splits of a dataset, and writes audit.json."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +20,14 @@ from datakiln.reports.audit.cures import cure
 from datakiln.reports.audit.findings import CHECKS, describe, failing, summarize
 from datakiln.reports.audit.signatures import Signer
 
+_MOST_LISTED = 10_000
+
 
 def audit_dataset(job: Job, path: str, folders: list[str], fingerprint: str) -> None:
     """Look for leaks, duplicates and trouble with classes."""
     name, options = job.dataset.name, job.dataset.audit
     assert options is not None
-    signer = Signer(job.state / "audit" / name, job.threads, checked_photos(job.dataset))
+    signer = Signer(cache_of(job, name), job.threads, checked_photos(job.dataset))
     result = audit(folders, signer, options.fields)
     signer.tidy()
     for finding in result["findings"]:
@@ -37,6 +39,10 @@ def audit_dataset(job: Job, path: str, folders: list[str], fingerprint: str) -> 
     lines = summarize([finding for finding in result["findings"] if finding not in errors], 2)
     if lines:
         job.warn("\n  ".join([f"{name}: the audit ({path}) found", *lines]))
+
+
+def cache_of(job: Job, dataset: str) -> Path:
+    return job.state / "audit" / dataset
 
 
 def audit(folders: Sequence[str], signer: Signer, fields: Sequence[str] | None = None) -> Json:
@@ -63,14 +69,21 @@ def _shared_schema(splits: dict[str, Dataset]) -> Schema:
     return {name: field for name, field in first.items() if all(name in o for o in others)}
 
 
-def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer) -> list[Json]:
+def copies_in(splits: Mapping[str, Dataset], fields: list[str], signer: Signer) -> list[Json]:
+    """The findings of copies in the splits of one config, each with an array of all its pairs."""
     sizes = {name: len(data) for name, data in splits.items()}
     schema = next(iter(splits.values())).schema
     signatures, start = np.zeros(sum(sizes.values()), signature_type(schema, fields)), 0
     for data in splits.values():
         signer.sign_split(data, fields, signatures[start : start + len(data)])
         start += len(data)
-    findings = list(find_copies(signatures, sizes))
+    return list(find_copies(signatures, sizes))
+
+
+def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer) -> list[Json]:
+    findings = copies_in(splits, fields, signer)
+    for finding in findings:
+        finding["pairs"] = finding["pairs"][:_MOST_LISTED].tolist()
     if identifier := identifier_field(_shared_schema(splits)):
         _add_paths(findings, splits, identifier)
     for data in splits.values():

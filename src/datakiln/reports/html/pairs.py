@@ -1,12 +1,17 @@
 """The samples behind a finding, ready to be shown side by side."""
 
+import base64
 import dataclasses
 import functools
+import json
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from datakiln.core.encodings import decode_column
 from datakiln.core.errors import KilnError
-from datakiln.core.schema import LABEL, Json
+from datakiln.core.schema import LABEL, Array, Json
 from datakiln.pipeline.samples import sample_names
 from datakiln.reading.dataset import Dataset
 from datakiln.reports.figures.values import describe
@@ -35,30 +40,31 @@ Pair = tuple[Sample, Sample]
 @dataclasses.dataclass(frozen=True)
 class Pairs:
     shown: list[Pair] = dataclasses.field(default_factory=list)
-    named: list[Pair] = dataclasses.field(default_factory=list)
-    """Those after `shown`, with no content."""
     exclude: list[str] = dataclasses.field(default_factory=list)
+    """The lines, if they are few enough to be shown."""
+    lines: int = 0
+    named: int = 0
+    """How many pairs follow `shown`, with no content."""
+    packed: str = ""
+    """Those pairs and all the lines, which report.js unpacks when they are wanted."""
 
 
 class Samples:
     """The samples of one built split, as the audit compared them."""
 
     def __init__(self, folder: str, fields: Sequence[str]) -> None:
-        self._folder, self._data = folder, Dataset([folder])
-        schema = self._data.schema
+        self._folder, self.data = folder, Dataset([folder])
+        schema = self.data.schema
         images = (name for name in fields if schema[name].kind == "image")
         self.image = next((name for name in images if not schema[name].depth), None)
         self._others = [name for name in fields if name != self.image][:_MOST_FIELDS]
 
     @functools.cached_property
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
         try:
             return sample_names(self._folder)
         except KilnError:  # a split of format version 1 has no list of its samples
-            return [""] * len(self._data)
-
-    def named(self, row: int) -> Sample:
-        return Sample(self._data.manifests[0].place.split, row, self._names[row])
+            return [""] * len(self.data)
 
     def shown(self, rows: Sequence[int]) -> list[Sample]:
         distinct = sorted(set(rows))
@@ -68,15 +74,17 @@ class Samples:
         return [found[row] for row in rows]
 
     def _read(self, rows: Sequence[int]) -> Iterator[Sample]:
-        schema, classes = self._data.schema, self._data.class_names or ()
+        schema, classes = self.data.schema, self.data.class_names or ()
         image, others = self.image, self._others
         wanted = [name for name in schema if name in (image, *others, LABEL)]
-        batch = self._data.read(rows, wanted, decode=False)
+        batch = self.data.read(rows, wanted, decode=False)
         tensors = [name for name in others if schema[name].kind == "tensor"]
         batch |= {name: decode_column(batch[name], schema[name]) for name in tensors}
         for k, row in enumerate(rows):
-            yield dataclasses.replace(
-                self.named(row),
+            yield Sample(
+                self.data.manifests[0].place.split,
+                row,
+                self.names[row],
                 label=classes[batch[LABEL][k]] if classes and batch[LABEL][k] >= 0 else None,
                 picture=sample_picture(batch[image][k], schema[image]) if image else None,
                 values={name: _shorten(describe(batch[name][k], schema[name])) for name in others},
@@ -87,18 +95,37 @@ def _shorten(text: str) -> str:
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
 
 
-def gather_pairs(finding: Json, splits: Mapping[str, Samples], shown: int, listed: int) -> Pairs:
-    """The first `listed` pairs of a finding. Their content takes the room of `shown` pictures."""
+def gather_pairs(finding: Json, splits: Mapping[str, Samples], shown: int, lines: int) -> Pairs:
+    """The first pairs' content takes the room of `shown` pictures. Up to `lines` are shown."""
     first, second = (splits[split] for split in finding["splits"])
-    rows = finding["pairs"][:listed]
+    rows = np.asarray(finding["pairs"])
     full = rows[: shown if first.image else shown * _TEXTS_TO_A_PICTURE]
-    sides = first.shown([a for a, _ in full]), second.shown([b for _, b in full])
-    pairs = list(zip(*sides, strict=True))
-    rest = [(first.named(a), second.named(b)) for a, b in rows[len(full) :]]
+    pairs = list(
+        zip(first.shown(full[:, 0].tolist()), second.shown(full[:, 1].tolist()), strict=True)
+    )
+    names = [name for a, b in rows for name in (first.names[a], second.names[b])]
     # Without the later of each pair, none of them is left. Of two labels, either may be wrong.
-    start = 0 if finding["check"] == "label_conflicts" else 1
-    names = dict.fromkeys(it.name for pair in pairs + rest for it in pair[start:])
-    return Pairs(pairs, rest, [name for name in names if len(name.splitlines()) == 1])
+    unwanted = names if finding["check"] == "label_conflicts" else names[1::2]
+    exclude = [name for name in dict.fromkeys(unwanted) if len(name.splitlines()) == 1]
+    rest, few = rows[len(full) :], len(exclude) <= lines
+    packed = ""
+    if len(rest) or not few:
+        packed = _pack(finding["splits"], rest, names[full.size :], exclude)
+    return Pairs(pairs, exclude if few else [], len(exclude), len(rest), packed)
+
+
+def _pack(splits: list[str], rows: Array, names: list[str], exclude: list[str]) -> str:
+    """Each name is there once, and the lines for `exclude` come first."""
+    numbers = {name: k for k, name in enumerate(dict.fromkeys(exclude + names))}
+    content = {
+        "splits": splits,
+        "rows": rows.ravel().tolist(),
+        "numbers": [numbers[name] for name in names],
+        "names": list(numbers),
+        "lines": len(exclude),
+    }
+    text = json.dumps(content, separators=(",", ":"))
+    return base64.b64encode(zlib.compress(text.encode())).decode()
 
 
 def share_out(room: int, wanted: Sequence[int]) -> list[int]:

@@ -9,6 +9,8 @@ from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
 from datakiln.formats import get_format
 from datakiln.reports.audit.findings import CHECKS, failing
+from datakiln.reports.audit.run import copies_in
+from datakiln.reports.audit.signatures import Signer
 from datakiln.reports.credits import find_credits
 from datakiln.reports.html.pairs import Pairs, Samples, gather_pairs, share_out
 
@@ -18,8 +20,7 @@ class Limits:
     """How much of each long list is shown. The files that the page names hold the rest."""
 
     shown_pairs: int
-    listed_pairs: int
-    """Both are for one dataset. A pair that is listed but not shown has only its names."""
+    """For one dataset. Further pairs have only their names."""
     rows: int
 
 
@@ -53,13 +54,12 @@ class Finding:
     check: str
     message: str
     fails: bool
-    count: int
     cure: str | None
     pairs: Pairs
 
 
 class Section:
-    def __init__(self, entry: Json, limits: Limits) -> None:
+    def __init__(self, entry: Json, limits: Limits, signer: Signer) -> None:
         self.name, self.source, self.folder = entry["name"], entry["source"], entry["folder"]
         self.configs = _read_splits(entry["splits"])
         self.splits = [split for splits in self.configs.values() for split in splits]
@@ -71,7 +71,7 @@ class Section:
         self.warnings = list(dict.fromkeys(w for s in self.splits for w in s.manifest.warnings))
         self.rejected = [(s.manifest.place, r) for s in self.splits for r in s.manifest.rejected]
         self.audited = entry["audit"] is not None
-        self.findings = self._findings(entry, limits) if self.audited else []
+        self.findings = self._findings(entry, limits, signer) if self.audited else []
 
     @property
     def checks(self) -> dict[str, bool]:
@@ -91,25 +91,38 @@ class Section:
             "    ..."
         )
 
-    def _findings(self, entry: Json, limits: Limits) -> list[Finding]:
+    def _findings(self, entry: Json, limits: Limits, signer: Signer) -> list[Finding]:
         audit = json.loads(Path(entry["audit"]).read_bytes())
-        fields = {each["config"]: each["fields"] for each in audit["compared"]}
+        compared = {each["config"]: each for each in audit["compared"]}
 
         @functools.cache
         def samples(config: str | None) -> dict[str, Samples]:
-            splits = self.configs[config]
-            return {split.name: Samples(split.quickest_folder, fields[config]) for split in splits}
+            splits, fields = self.configs[config], compared[config]["fields"]
+            return {split.name: Samples(split.quickest_folder, fields) for split in splits}
+
+        @functools.cache
+        def in_full(config: str | None) -> dict[tuple[str, ...], Json]:
+            """audit.json lists only the first pairs, but its signatures give them all."""
+            splits = {name: samples(config)[name].data for name in compared[config]["splits"]}
+            return {_key(it): it for it in copies_in(splits, compared[config]["fields"], signer)}
 
         wanted = [len(found.get("pairs", ())) for found in audit["findings"]]
-        rooms = (share_out(room, wanted) for room in (limits.shown_pairs, limits.listed_pairs))
         findings = []
-        for found, shown, listed in zip(audit["findings"], *rooms, strict=True):
-            pairs, count = Pairs(), found["count"] if "pairs" in found else 0
-            if listed:
-                pairs = gather_pairs(found, samples(found["config"]), shown, listed)
+        for found, shown in zip(
+            audit["findings"], share_out(limits.shown_pairs, wanted), strict=True
+        ):
+            pairs, config = Pairs(), found["config"]
+            if "pairs" in found:
+                is_cut = len(found["pairs"]) < found["count"]
+                whole = in_full(config)[_key(found)] if is_cut else found
+                pairs = gather_pairs(whole, samples(config), shown, limits.rows)
             fails, cure = bool(failing([found], entry["fail_on"])), found.get("cure")
-            findings.append(Finding(found["check"], found["message"], fails, count, cure, pairs))
+            findings.append(Finding(found["check"], found["message"], fails, cure, pairs))
         return findings
+
+
+def _key(finding: Json) -> tuple[str, ...]:
+    return finding["check"], finding["match"], *finding["splits"]
 
 
 def _read_splits(folders: list[str]) -> dict[str | None, list[Split]]:

@@ -16,6 +16,8 @@ from datakiln.core.schema import Field, Json
 from datakiln.core.system import store
 from datakiln.pipeline.job import Job
 from datakiln.reports.audit.findings import read_findings
+from datakiln.reports.audit.run import cache_of
+from datakiln.reports.audit.signatures import Signer
 from datakiln.reports.html.freshness import current_fingerprint
 from datakiln.reports.html.pictures import Picture, figure_pictures
 from datakiln.reports.html.sections import Limits, Section
@@ -23,7 +25,6 @@ from datakiln.reports.html.sections import Limits, Section
 TEMPLATES = Path(__file__).parent / "templates"
 _MANY_DATASETS = 50
 _SHOWN_PAIRS = 600
-_LISTED_PAIRS = 40_000
 _MOST_JSON = 10_000
 
 
@@ -40,7 +41,10 @@ def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json])
     """Write one page about all datasets."""
     fingerprint = current_fingerprint(datasets, figures)
     limits = _limits(datasets)
-    sections = [Section(entry, limits) for entry in datasets]
+    sections = [
+        Section(entry, limits, Signer(cache_of(job, entry["name"]), job.threads))
+        for entry in datasets
+    ]
     paths = [figure["path"] for figure in figures]
     pictures = figure_pictures(paths, job.state / "report", job.threads)
     names = {section.name for section in sections}
@@ -63,7 +67,7 @@ def _limits(datasets: Sequence[Json]) -> Limits:
     audits = (read_findings(entry["audit"]) for entry in datasets if entry["audit"])
     sharing = sum(any("pairs" in found for found in findings) for findings in audits) or 1
     rows = 30 if len(datasets) > _MANY_DATASETS else 1000
-    return Limits(max(_SHOWN_PAIRS // sharing, 2), max(_LISTED_PAIRS // sharing, 20), rows)
+    return Limits(max(_SHOWN_PAIRS // sharing, 2), rows)
 
 
 def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limits) -> str:

@@ -29,21 +29,69 @@ function reveal(hash) {
   }
 }
 
+// What `_pack` in pairs.py made of each finding, once it has been wanted.
+const unpacked = new WeakMap();
+
+function unpack(finding) {
+  if (!unpacked.has(finding)) {
+    const text = atob(finding.dataset.packed);
+    const bytes = new Uint8Array(text.length).map((_, k) => text.charCodeAt(k));
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    unpacked.set(finding, new Response(stream).json());
+  }
+  return unpacked.get(finding);
+}
+
+async function tableOfNames(finding, start, size) {
+  const { splits, rows, numbers, names } = await unpack(finding);
+  const table = document.getElementById("names").content.cloneNode(true);
+  for (let pair = start; pair < Math.min(start + size, rows.length / 2); pair++) {
+    const line = table.querySelector("tbody").insertRow();
+    for (const side of [0, 1]) {
+      line.insertCell().textContent = `${splits[side]}[${rows[2 * pair + side]}]`;
+      line.insertCell().textContent = names[numbers[2 * pair + side]];
+    }
+  }
+  return table;
+}
+
+async function saveLines(finding) {
+  const { names, lines } = await unpack(finding);
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([names.slice(0, lines).join("\n"), "\n"]));
+  link.download = "exclude.txt";
+  link.click();
+}
+
 // A first page has no template, so it is kept here while another is shown.
 const firstPages = new WeakMap();
 
-function turn(pages, step) {
+async function turn(pages, step) {
   const [back, number, forward] = pages.querySelectorAll(".pager button, .pager input");
   const page = pages.querySelector(".page");
   if (!firstPages.has(pages)) firstPages.set(pages, page.firstElementChild);
-  const last = Number(number.max);
+  const [last, shown, size] = [number.max, pages.dataset.shown, pages.dataset.size].map(Number);
   const wanted = Math.min(Math.max(Math.round(Number(number.value)) + step, 1), last);
-  const template = pages.querySelectorAll("template")[wanted - 2];
-  page.replaceChildren(template?.content.cloneNode(true) ?? firstPages.get(pages));
   number.value = wanted;
   back.disabled = wanted === 1;
   forward.disabled = wanted === last;
+  if (wanted > shown) {
+    const table = await tableOfNames(pages.closest(".finding"), (wanted - shown - 1) * size, size);
+    if (Number(number.value) === wanted) page.replaceChildren(table);
+  } else {
+    const template = pages.querySelectorAll("template")[wanted - 2];
+    page.replaceChildren(template?.content.cloneNode(true) ?? firstPages.get(pages));
+  }
 }
+
+// A finding that had no room for content gets its first page when it comes into view.
+const waiting = new IntersectionObserver((entries) => {
+  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+    waiting.unobserve(target);
+    turn(target, 0);
+  }
+});
+for (const pages of document.querySelectorAll(".pages[data-shown='0']")) waiting.observe(pages);
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches(".pager input")) turn(target.closest(".pages"), 0);
@@ -57,6 +105,8 @@ document.addEventListener("click", ({ target }) => {
     enlarged.close();
   } else if (target.matches(".pager button")) {
     turn(target.closest(".pages"), Number(target.dataset.step));
+  } else if (target.matches(".save")) {
+    saveLines(target.closest(".finding"));
   } else if (target.matches("a[href^='#']")) {
     reveal(target.hash);
   }
