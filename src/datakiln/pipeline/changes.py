@@ -5,12 +5,17 @@ import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from datakiln.core.errors import some
 from datakiln.core.manifest import Manifest
+from datakiln.core.schema import Array
 from datakiln.pipeline.samples import Samples
 
-Build = Mapping[str, tuple[Manifest, Samples]]
+_Split = tuple[Manifest, Samples]
+Build = Mapping[str, _Split]
 """By split."""
+_NONE = np.zeros(0, np.uint64)
 
 
 class _Sample(NamedTuple):
@@ -53,13 +58,13 @@ class Changes:
 def compare(old: Build, new: Build) -> Changes:
     shared = old.keys() & new.keys()
     same_recipe = all(old[s][1].facts["recipe"] == new[s][1].facts["recipe"] for s in shared)
-    before, after = _by_content(old, same_recipe), _by_content(new, same_recipe)
+    settled = np.concatenate([_NONE, *(_settled(old[s], new[s], same_recipe) for s in shared)])
+    # A sample that has copies is matched up with them below.
+    settled = np.setdiff1d(settled, np.concatenate([_repeated(old), _repeated(new)]))
+    before, after = (_by_content(build, settled, same_recipe) for build in (old, new))
     changes = Changes(collections.defaultdict(list), 0, _renumbered(old, new), same_recipe)
     for content in sorted(before.keys() | after.keys()):
-        were, are = before.get(content, []), after.get(content, [])
-        if len(were) == len(are) == 1 and were[0][:3] == are[0][:3]:
-            continue
-        for was, now in _pairs(were, are):
+        for was, now in _pairs(before.get(content, []), after.get(content, [])):
             if now and not was:
                 changes.by_kind[f"added to {now.split}"].append((was, now))
             if was and not now:
@@ -74,20 +79,43 @@ def compare(old: Build, new: Build) -> Changes:
     return changes
 
 
-def _by_content(build: Build, with_checksums: bool) -> dict[int, list[_Sample]]:
+def _columns(split: _Split, with_checksums: bool) -> tuple[Array, Array, Array]:
+    """The content, the class name and the checksum of each sample."""
+    manifest, samples = split
+    results, names = samples.results, np.array([*(manifest.class_names or ()), None], object)
+    kept = results.kept
+    checksums = results.checksums[kept] if with_checksums else np.zeros(kept.sum(), np.uint32)
+    return samples.contents[kept], names[results.labels[kept]], checksums
+
+
+def _settled(old: _Split, new: _Split, with_checksums: bool) -> Array:
+    """The contents that are in a split as they were. Most are, so this looks at all at once."""
+    were, are = _columns(old, with_checksums), _columns(new, with_checksums)
+    both, was, now = np.intersect1d(were[0], are[0], return_indices=True)
+    return np.asarray(both[(were[1][was] == are[1][now]) & (were[2][was] == are[2][now])])
+
+
+def _repeated(build: Build) -> Array:
+    contents = [samples.contents[samples.results.kept] for _, samples in build.values()]
+    distinct, counts = np.unique(np.concatenate([_NONE, *contents]), return_counts=True)
+    return np.asarray(distinct[counts > 1])
+
+
+def _by_content(build: Build, settled: Array, with_checksums: bool) -> dict[int, list[_Sample]]:
     found = collections.defaultdict(list)
-    for split, (manifest, samples) in build.items():
-        kept, names = samples.results.kept, [*(manifest.class_names or ()), None]
-        columns = samples.contents, samples.results.labels, samples.results.checksums
-        rows = zip(*(column[kept].tolist() for column in columns), strict=True)
-        for position, (content, label, checksum) in enumerate(rows):
-            sample = _Sample(split, names[label], checksum if with_checksums else 0, position)
-            found[content].append(sample)
+    for name, split in build.items():
+        columns = _columns(split, with_checksums)
+        positions = np.flatnonzero(~np.isin(columns[0], settled))
+        rows = zip(*(column[positions].tolist() for column in columns), strict=True)
+        for position, (content, label, checksum) in zip(positions.tolist(), rows, strict=True):
+            found[content].append(_Sample(name, label, checksum, position))
     return found
 
 
 def _pairs(were: list[_Sample], are: list[_Sample]) -> list[tuple[_Sample | None, _Sample | None]]:
     """Match up copies: first those that are the same, then those in the same split, then any."""
+    if len(were) == len(are) == 1:
+        return [(were[0], are[0])]
     pairs: list[tuple[_Sample | None, _Sample | None]] = []
     for compared in (3, 2, 1, 0):
         waiting = collections.defaultdict(list)

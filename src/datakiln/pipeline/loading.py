@@ -98,7 +98,12 @@ def checksums(batch: Batch, names: Sequence[str]) -> Array:
     """Of each record's values in these fields, in the very form in which they are written."""
     found = [0] * columns.count(batch)
     for name in names:
-        found = [_checksum(value, before) for value, before in zip(batch[name], found, strict=True)]
+        column = batch[name]
+        if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+            rows = np.ascontiguousarray(column).reshape(len(column), -1)
+            found = list(map(zlib.crc32, rows, found))
+        else:
+            found = list(map(_checksum, column, found))
     return np.array(found, np.uint32)
 
 

@@ -21,7 +21,14 @@ from datakiln.pipeline.job import Job
 from datakiln.pipeline.matching import checked_photos
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.reuse import Earlier, earlier_builds, known_sketches
-from datakiln.pipeline.rows import listed_fields, loaded_sizes, names_of, row_fingerprints, runs
+from datakiln.pipeline.rows import (
+    listed_fields,
+    loaded_sizes,
+    names_of,
+    row_fingerprints,
+    runs,
+    stored_sizes,
+)
 from datakiln.pipeline.samples import Results, to_npz
 from datakiln.pipeline.spool import Spool, SpoolWriter
 
@@ -83,16 +90,12 @@ class Records:
 
     def batches(self, rows: Array, results: Results) -> Iterator[tuple[Batch, Array]]:
         """The records of these rows, and their places among them. Fills in `results` as it goes."""
-        places = np.arange(len(rows))
-        for run in runs(loaded_sizes(self.spool, rows, self.schemas)):
+        places, sizes = np.arange(len(rows)), loaded_sizes(self.spool, rows, self.schemas)
+        # A batch that is read back visits many shards, so it should be as large as it may be.
+        for run in runs(self._record_sizes(rows, sizes) if self._earlier else sizes):
             parts, missing = self._take_over(rows, places[run], results)
-            if len(missing):
-                work = self._work()
-                batch = loading.load(
-                    self._spec, self.spool, rows[missing], self._source_schema, work
-                )
-                batch = loading.apply_steps(self._spec, batch, self.schemas, work)
-                parts.append(self._record(batch, work, rows[missing], missing, results))
+            for some in runs(sizes[missing]):
+                parts.append(self._make(rows[missing[some]], missing[some], results))
             parts = [(batch, found) for batch, found in parts if len(found)]
             if len(parts) == 1:
                 yield parts[0]
@@ -100,6 +103,18 @@ class Records:
                 found = np.concatenate([each for _, each in parts])
                 batch = columns.concat([each for each, _ in parts])
                 yield columns.take(batch, np.argsort(found)), np.sort(found)
+
+    def _record_sizes(self, rows: Array, loaded: Array) -> Array:
+        """Where the schema tells, the memory that a finished record takes. Else that of its row."""
+        if not all(self.schema[name].dense for name in self._made):
+            return loaded
+        return stored_sizes(self.spool, rows) + sum(f.nbytes for f in self.schema.values())
+
+    def _make(self, rows: Array, places: Array, results: Results) -> tuple[Batch, Array]:
+        work = self._work()
+        batch = loading.load(self._spec, self.spool, rows, self._source_schema, work)
+        batch = loading.apply_steps(self._spec, batch, self.schemas, work)
+        return self._record(batch, work, rows, places, results)
 
     def _work(self) -> Work:
         job, config = self._job, self._recipe.scan.config

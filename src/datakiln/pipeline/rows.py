@@ -44,40 +44,39 @@ def digest_rows(spool: Spool, rows: Array) -> str:
             sizes = spool.sizes(name, rows)
             found.update(name.encode() + sizes.astype("<i8").tobytes())
             for run in runs(sizes):
-                found.update(b"".join(spool.raw(name, rows[run])))
+                found.update(spool.joined(name, rows[run]).data)
     return found.hexdigest()
 
 
-def row_digests(spool: Spool, rows: Array, names: Sequence[str]) -> list[bytes]:
+def row_digests(spool: Spool, rows: Array, names: Sequence[str]) -> Array:
     """Sixteen bytes for each row, which are equal where these columns are."""
     digests = []
     for run in runs(stored_sizes(spool, rows)):
         parts = []
-        for are_arrays, some in itertools.groupby(names, spool.holds_arrays):
-            if are_arrays:
-                parts.append(_framed_arrays(spool, rows[run], some))
-            else:
+        for varies, some in itertools.groupby(names, lambda name: spool.width(name) is None):
+            if varies:
                 parts += [[len(v).to_bytes(8) + v for v in spool.raw(n, rows[run])] for n in some]
-        digests += [hashlib.sha256(b"".join(row)).digest()[:16] for row in zip(*parts, strict=True)]
-    return digests
+            else:
+                parts.append(_framed(spool, rows[run], some))
+        digests += [hashlib.sha256(row).digest() for row in map(b"".join, zip(*parts, strict=True))]
+    return np.array(digests, "S16")
 
 
-def _framed_arrays(spool: Spool, rows: Array, names: Iterable[str]) -> list[bytes]:
-    """Each row's values, each after its length, as for other columns but all at once."""
+def _framed(spool: Spool, rows: Array, names: Iterable[str]) -> list[bytes]:
+    """Each row's values, each after its length, as for columns that vary but all at once."""
     blocks = []
     for name in names:
-        values = (
-            np.ascontiguousarray(spool.column(name, rows)).reshape(len(rows), -1).view(np.uint8)
-        )
+        values = spool.joined(name, rows).reshape(len(rows), -1)
         length = np.frombuffer(values.shape[1].to_bytes(8), np.uint8)
         blocks += [np.broadcast_to(length, (len(rows), 8)), values]
-    return [row.tobytes() for row in np.concatenate(blocks, axis=1)]
+    table = np.concatenate(blocks, axis=1)
+    return list(np.frombuffer(table.tobytes(), f"V{table.shape[1]}").tolist())
 
 
 def row_fingerprints(spool: Spool, rows: Array, but: Collection[str]) -> Array:
     """Of all that decides each row's record, apart from these columns."""
     names = [name for name in spool.names if name not in (*_NO_PART_OF_A_ROW, *but)]
-    return np.array(row_digests(spool, rows, names or spool.names), "S16")
+    return row_digests(spool, rows, names or spool.names)
 
 
 def listed_fields(spool: Spool, schema: Schema) -> list[str]:
@@ -92,7 +91,7 @@ def holds_values(spool: Spool, schema: Schema, name: str) -> bool:
     return name in spool.names and (schema[name].dtype == "str" or not spool.holds_text(name))
 
 
-def content_digests(spool: Spool, schema: Schema) -> list[bytes]:
+def content_digests(spool: Spool, schema: Schema) -> Array:
     """For each row, bytes that are equal where the content is, whatever its name or label."""
     content = content_fields(schema)
     names = [name for name in content if holds_values(spool, schema, name)]

@@ -17,7 +17,6 @@ from datakiln.pipeline.rows import (
     holds_values,
     names_of,
     row_digests,
-    row_fingerprints,
 )
 from datakiln.pipeline.spool import Spool
 
@@ -35,7 +34,7 @@ class Origin:
 
     @functools.cached_property
     def contents(self) -> Array:
-        return np.array(content_digests(self.spool, self.schema), "S16")
+        return content_digests(self.spool, self.schema)
 
     @property
     def rows(self) -> Array:
@@ -73,8 +72,7 @@ def divide(
     for origin in origins.values():
         for name, rows in origin.splits.items():
             if spec.stable:
-                fingerprints = row_fingerprints(origin.spool, rows, ())
-                origin.splits[name] = rows[stable.order(origin.contents[rows], fingerprints, spec)]
+                origin.splits[name] = stable.order(origin.spool, rows, origin.contents[rows], spec)
             elif spec.shuffle_seed is not None:
                 origin.splits[name] = np.random.RandomState(spec.shuffle_seed).permutation(rows)
     return found
@@ -120,7 +118,7 @@ def _dedupe(recipe: ScanRecipe, origins: Mapping[str, Origin], threads: int) -> 
     else:
         rows = [origin.rows for origin in ordered]
         digests = [
-            np.array(row_digests(each.spool, each.rows, fields), "S16")
+            row_digests(each.spool, each.rows, fields)
             if spec.compared_fields
             else each.contents[each.rows]
             for each in ordered

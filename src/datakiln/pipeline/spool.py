@@ -70,14 +70,19 @@ class Spool:
         self.rows: int = description["rows"]
         self._folder, self._columns = folder, description["columns"]
         self._bounds: dict[str, Array] = {}
+        self._widths: dict[str, int | None] = {}
         self._kept: dict[str, bytes] = {}
 
     @property
     def names(self) -> list[str]:
         return list(self._columns)
 
-    def holds_arrays(self, name: str) -> bool:
-        return bool(self._columns[name]["type"] == "array")
+    def width(self, name: str) -> int | None:
+        """The size of the column's values, if all have the same."""
+        if name not in self._widths:
+            sizes = np.diff(self._bounds_of(name))
+            self._widths[name] = int(sizes[0]) if sizes.min() == sizes.max() else None
+        return self._widths[name]
 
     def holds_text(self, name: str) -> bool:
         return bool(self._columns[name]["type"] == "str")
@@ -90,11 +95,14 @@ class Spool:
         if layout["type"] != "array":
             decoded: list[Any] = _DECODERS[layout["type"]](self.raw(name, rows))
             return decoded
-        whole = self._whole(name)
-        if whole is not None:
-            return np.frombuffer(whole, layout["dtype"]).reshape(self.rows, *layout["shape"])[rows]
-        data = bytearray().join(self.raw(name, rows))
-        return np.frombuffer(data, layout["dtype"]).reshape(len(rows), *layout["shape"])
+        return self.joined(name, rows).view(layout["dtype"]).reshape(len(rows), *layout["shape"])
+
+    def joined(self, name: str, rows: Array) -> Array:
+        """The bytes of these rows, end to end."""
+        width, whole = self.width(name), self._whole(name)
+        if width is None or whole is None:
+            return np.frombuffer(bytearray().join(self.raw(name, rows)), np.uint8)
+        return np.frombuffer(whole, np.uint8).reshape(self.rows, width).take(rows, axis=0).ravel()
 
     def raw(self, name: str, rows: Array) -> list[bytes]:
         """The bytes of each row, which are equal exactly where the values are."""

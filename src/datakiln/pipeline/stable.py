@@ -1,40 +1,56 @@
 """`stable: true`: a sample's shard, its place there and its key follow from its content alone."""
 
-import collections
+import bisect
 import hashlib
 
 import numpy as np
 
 from datakiln.config import DatasetSpec
 from datakiln.core.schema import Array
+from datakiln.pipeline.rows import row_fingerprints
+from datakiln.pipeline.spool import Spool
 
 SHARDS = 32
 """Unless the config says. A number that grew with the data would move samples."""
 
 
-def order(contents: Array, fingerprints: Array, spec: DatasetSpec) -> Array:
-    """Sorts rows. Copies, which have one place, come in the order of their fingerprints."""
-    return np.lexsort((fingerprints, contents, _places(contents, spec)))
+def order(spool: Spool, rows: Array, contents: Array, spec: DatasetSpec) -> Array:
+    """The rows, sorted. Copies, which have one place, come in the order of their fingerprints."""
+    places = _places(contents, spec)
+    ranks = np.argsort(places, kind="stable")
+    rows, contents, places = rows[ranks], contents[ranks], places[ranks]
+    tied = np.flatnonzero(np.isin(places, places[1:][places[1:] == places[:-1]]))
+    fingerprints = row_fingerprints(spool, rows[tied], ())
+    rows[tied] = rows[tied][np.lexsort((fingerprints, contents[tied], places[tied]))]
+    return np.asarray(rows)
 
 
 def shard_starts(contents: Array, spec: DatasetSpec) -> list[int]:
     """Of rows that are in order. A shard that gets no row is left out."""
-    numbers = (_places(contents, spec) >> np.uint64(32)) * np.uint64(spec.shards or SHARDS)
-    return [int(start) for start in np.unique(numbers >> np.uint64(32), return_index=True)[1]]
+
+    def shard_of(row: int) -> int:
+        (place,) = _places(contents[row : row + 1], spec)
+        return (int(place) >> 32) * (spec.shards or SHARDS) >> 32
+
+    starts, rows = [0], range(len(contents))
+    while starts[-1] < len(rows):
+        starts.append(bisect.bisect_right(rows, shard_of(starts[-1]), starts[-1], key=shard_of))
+    return starts[:-1]
 
 
 def keys(contents: Array) -> list[str]:
-    seen: collections.Counter[bytes] = collections.Counter()
-    found = []
-    for content in as_bytes(contents):
-        seen[content] += 1
-        found.append(content[:10].hex() + (f"-{seen[content]}" if seen[content] > 1 else ""))
+    """Of rows that are in order, so that copies follow each other."""
+    digits = contents.tobytes().hex()
+    found = [digits[start : start + 20] for start in range(0, len(digits), 32)]
+    for row in (np.flatnonzero(contents[1:] == contents[:-1]) + 1).tolist():
+        first, _, number = found[row - 1].partition("-")
+        found[row] = f"{first}-{int(number or 1) + 1}"
     return found
 
 
 def as_bytes(contents: Array) -> list[bytes]:
-    """NumPy drops the zeros at the end of each."""
-    return [content.ljust(16, b"\0") for content in contents.tolist()]
+    """With the zeros at the end of each, which `tolist` alone would drop."""
+    return list(contents.view("V16").tolist())
 
 
 def _places(contents: Array, spec: DatasetSpec) -> Array:

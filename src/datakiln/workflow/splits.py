@@ -21,6 +21,8 @@ from datakiln.workflow.output import MISSING, Cost, Inputs, Output
 from datakiln.workflow.scans import BYTES_A_SECOND, ScanSource
 from datakiln.workflow.sizes import Machine
 
+_INPUT_CHANGED = "input changed"
+
 
 class BuildSplit(Output):
     rule = "build_split"
@@ -71,7 +73,7 @@ class BuildSplit(Output):
         if damage := integrity.known_damage(self.folder, self.manifest):
             return " ".join(min(damage.items()))
         if self._input_changed:
-            return "input changed"
+            return _INPUT_CHANGED
         root = self.recipe.dataset_folder / self.recipe.format
         if integrity.outdated_index(root, (each.folder for each in self._siblings)):
             return "its format's index is out of date"
@@ -168,20 +170,33 @@ class BuildSplit(Output):
         shards = spec.shards or (
             SHARDS if spec.stable else math.ceil(estimate.samples * share / per_shard)
         )
-        share *= self._share_to_rewrite(shards)
-        seconds = (estimate.load_seconds + size / BYTES_A_SECOND + estimate.samples / 1e5) * share
-        threads = 1 + int(estimate.load_seconds * share)
-        return Cost(seconds + 0.05, estimate.memory_mb, threads, int(size * share)), shards
+        loaded, written = (share * each for each in self._shares_to_redo(shards))
+        loading = estimate.load_seconds * loaded
+        seconds = loading + (size / BYTES_A_SECOND + estimate.samples / 1e5) * written
+        cost = Cost(seconds + 0.05, estimate.memory_mb, 1 + int(loading), int(size * written))
+        return cost, shards
 
-    def _share_to_rewrite(self, shards: int) -> float:
-        """Where a few files of many were edited, most shards will be kept."""
-        if self.manifest is None or not (self.scan.input_is_there and self._input_changed):
-            return 1.0
-        files = self.scan.files()
-        same_names = len(files) == self.manifest.recipe["inputs"]["source"]["files"]
-        if not same_names or len(files) < shards or not files.changed:
-            return 1.0
-        return min(1.0, len(files.changed) / max(shards, 1))
+    def _shares_to_redo(self, shards: int) -> tuple[float, float]:
+        """Of the samples to load and of the shards to write, where a few files of many changed."""
+        built, scan = self.manifest, self.scan
+        if not built or self.forced or self.why_data_is_stale != _INPUT_CHANGED:
+            return 1.0, 1.0
+        spec, inputs = scan.recipe.spec, built.recipe["inputs"]
+        if not (
+            scan.input_is_there and all(self._same_input(s, inputs[s]) for s in spec.transforms)
+        ):
+            return 1.0, 1.0
+        files = scan.files()
+        gone = inputs["source"]["files"] - len(files)
+        touched = len(files.changed) + max(gone, 0)
+        # A cluster kills a job that outlasts its estimate, and a new file may bring a new class.
+        if not touched or len(files) < shards or (gone and self.machine.cluster):
+            return 1.0, 1.0
+        # Without `stable`, one sample more or less moves the others.
+        written = 1.0 if gone and not spec.stable else min(1.0, touched / max(shards, 1))
+        if self.machine.cluster or any(step.learns_schema for step in spec.transforms.values()):
+            return written, written
+        return len(files.changed) / len(files), written
 
     @functools.cached_property
     def ranges(self) -> list["WriteShards"]:

@@ -15,9 +15,6 @@ from datakiln.core.system.parallel import process_map
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_file
 
-_Status = tuple[int, int, int, int]
-_UNREADABLE: _Status = (0, 0, 0, 0)
-
 
 def hash_file(path: str | Path) -> str:
     """A file's SHA-256, or "" if it cannot be read."""
@@ -36,60 +33,54 @@ class InputFiles:
 
     def __init__(self, paths: Mapping[str, str], cache: Path, threads: int = 1) -> None:
         self._paths, self._cache, self._threads = paths, cache, threads
-        self._seen_at = time.time_ns()
-        self._status = {name: _status(path) for name, path in paths.items()}
-        self.size = sum(status[0] for status in self._status.values())
+        self._stamps: dict[str, str] = {}
+        """For each ordinary file, its status and its name. The cache has its digest under this."""
+        self._unsettled: set[str] = set()
+        self.size, now = 0, time.time_ns()
+        for name, path in paths.items():
+            try:
+                found = os.stat(path)
+            except OSError:
+                continue
+            if stat.S_ISREG(found.st_mode):
+                size, written_at, changed_at = found.st_size, found.st_mtime_ns, found.st_ctime_ns
+                self._stamps[name] = f"{size} {written_at} {changed_at} {found.st_ino} {name}"
+                self.size += size
+                # A file written within a tick of the clock could change again with the same status.
+                tick = 2_000_000_000 if changed_at % 1_000_000_000 == 0 else 20_000_000
+                if abs(now - changed_at) <= tick:
+                    self._unsettled.add(name)
 
     def __len__(self) -> int:
         return len(self._paths)
 
     @functools.cached_property
     def _known(self) -> dict[str, str]:
-        """The digests in the cache whose files still have the status that they had then."""
-        try:
-            cache = json.loads(self._cache.read_bytes())
-            statuses = zip(*cache["statuses"], strict=True)
-            entries = zip(cache["names"], statuses, cache["digests"], strict=True)
-            return {
-                name: digest for name, then, digest in entries if self._status.get(name) == then
-            }
-        except (OSError, ValueError, KeyError, TypeError):
-            return {}
+        """The digests in the cache, and "" for each file whose status is not what it was then."""
+        cache: dict[str, str] = {}
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            cache = dict(json.loads(self._cache.read_bytes()))
+        return {name: cache.get(stamp, "") for name, stamp in self._stamps.items()}
 
     @functools.cached_property
     def changed(self) -> list[str]:
         """The files that have to be read to know their content."""
-        return [name for name in self._status if name not in self._known]
+        return [name for name, digest in self._known.items() if not digest]
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
-        digests = dict.fromkeys(self._status, "") | self._known
-        readable = [name for name in self.changed if self._status[name] != _UNREADABLE]
-        progress = Progress("reading inputs", len(readable), "files")
-        fresh = process_map(hash_file, [self._paths[name] for name in readable], self._threads)
-        for name, digest in zip(readable, fresh, strict=True):
+        digests = dict.fromkeys(self._paths, "") | self._known
+        progress = Progress("reading inputs", len(self.changed), "files")
+        fresh = process_map(hash_file, [self._paths[name] for name in self.changed], self._threads)
+        for name, digest in zip(self.changed, fresh, strict=True):
             digests[name] = digest
             progress.advance()
-        if readable:
-            self._save(digests)
+        if self.changed:
+            stamps = self._stamps.items()
+            cache = {stamp: digests[name] for name, stamp in stamps if name not in self._unsettled}
+            with contextlib.suppress(OSError):  # without the cache, the next run is only slower
+                write_file(self._cache, json.dumps(cache).encode())
         return digests
-
-    def _save(self, digests: dict[str, str]) -> None:
-        """By column, which JSON reads much faster than a list for each file."""
-        names = [name for name in digests if digests[name] and self._settled(self._status[name])]
-        cache = {
-            "names": names,
-            "statuses": list(zip(*(self._status[name] for name in names), strict=True)),
-            "digests": [digests[name] for name in names],
-        }
-        with contextlib.suppress(OSError):  # without the cache, the next run is only slower
-            write_file(self._cache, json.dumps(cache).encode())
-
-    def _settled(self, status: _Status) -> bool:
-        """A file written within a tick of the clock could change again with the same status."""
-        changed_at = status[2]
-        tick = 2_000_000_000 if changed_at % 1_000_000_000 == 0 else 20_000_000
-        return abs(self._seen_at - changed_at) > tick
 
     @functools.cached_property
     def summary(self) -> Json:
@@ -102,13 +93,3 @@ class InputFiles:
         """Whether the content is as recorded. Nothing is read if the sizes already differ."""
         same_size = (summary.get("files"), summary.get("bytes")) == (len(self), self.size)
         return same_size and summary == self.summary
-
-
-def _status(path: str) -> _Status:
-    try:
-        found = os.stat(path)
-    except OSError:
-        return _UNREADABLE
-    if not stat.S_ISREG(found.st_mode):
-        return _UNREADABLE
-    return (found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)

@@ -157,13 +157,32 @@ def _from_ppm(data: bytes) -> Array:
 
 
 def _to_npy(value: Any, field: Field) -> bytes:
+    array = np.asarray(value, field.dtype)
+    return _npy_header(array.shape, array.dtype) + array.tobytes()
+
+
+@functools.lru_cache(maxsize=4096)
+def _npy_header(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    """NumPy takes far longer over a header than over a small array."""
     file = io.BytesIO()
-    np.lib.format.write_array(file, np.asarray(value, field.dtype, order="C"), allow_pickle=False)
+    descr = np.lib.format.dtype_to_descr(dtype)
+    header = {"descr": descr, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
     return file.getvalue()
 
 
 def _from_npy(data: bytes) -> Any:
-    return np.lib.format.read_array(io.BytesIO(data))[()]
+    start = 10 + int.from_bytes(data[8:10], "little")
+    shape, dtype = _npy_layout(data[:start])
+    return np.frombuffer(data, dtype, offset=start).reshape(shape).copy()[()]
+
+
+@functools.lru_cache(maxsize=4096)
+def _npy_layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    file = io.BytesIO(header)
+    np.lib.format.read_magic(file)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    return shape, dtype
 
 
 def _to_npz(value: Any, field: Field, scratch: Path | None) -> bytes:
