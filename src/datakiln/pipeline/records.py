@@ -97,12 +97,12 @@ class Records:
             for some in runs(sizes[missing]):
                 parts.append(self._make(rows[missing[some]], missing[some], results))
             parts = [(batch, found) for batch, found in parts if len(found)]
-            if len(parts) == 1:
-                yield parts[0]
-            elif parts:
+            if parts:
                 found = np.concatenate([each for _, each in parts])
                 batch = columns.concat([each for each, _ in parts])
-                yield columns.take(batch, np.argsort(found)), np.sort(found)
+                if (np.diff(found) < 0).any():
+                    batch = columns.take(batch, np.argsort(found))
+                yield batch, np.sort(found)
 
     def _record_sizes(self, rows: Array, loaded: Array) -> Array:
         """Where the schema tells, the memory that a finished record takes. Else that of its row."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from datakiln.core.manifest import Manifest, Place
 from datakiln.core.schema import Array, Batch, Json
+from datakiln.core.system import machine
 from datakiln.core.system.store import find_split_folders
 from datakiln.core.work import CLASSES_USED
 from datakiln.formats import as_written, get_format
@@ -44,12 +45,13 @@ class Earlier:
         return np.asarray(np.cumsum(self.results.kept) - 1)
 
     def find(self, fingerprints: Array) -> tuple[Array, Array]:
-        """Which of these it has, and in which of its own rows."""
+        """Which of these it has, and in which of its own rows. Those ascend, as in its files."""
         if not len(self._order):
             return np.arange(0), np.arange(0)
         places = np.searchsorted(self._sorted, fingerprints).clip(max=len(self._order) - 1)
         found = np.flatnonzero(self._sorted[places] == fingerprints)
-        return found, self._order[places[found]]
+        rows = self._order[places[found]]
+        return found[np.argsort(rows)], np.sort(rows)
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         return self.read_samples(self._positions[rows], fields)
@@ -90,10 +92,30 @@ def earlier_builds(dataset: Path, place: Place, recipe: str) -> Iterator[Earlier
         samples = read_samples(folder, manifest)
         whole = all(map(get_format(manifest.format).gives_back, manifest.schema.values()))
         if whole and samples and samples.facts["recipe"] == recipe and len(samples.fingerprints):
-            read = _reader(folder, manifest)
+            read = _Shards(folder, manifest).read
             yield Earlier(samples.fingerprints, samples.results, samples.facts["learnt"], read)
 
 
-def _reader(folder: Path, manifest: Manifest) -> Callable[[Array, Sequence[str]], Batch]:
-    opened = functools.cache(lambda: Dataset([folder]))
-    return lambda rows, names: as_written(opened().read(rows, names, decode=False), manifest.schema)
+class _Shards:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        self._folder, self._manifest = folder, manifest
+        self._ends = np.cumsum([shard.samples for shard in manifest.shards])
+        self._visited: set[int] = set()
+
+    @functools.cached_property
+    def _dataset(self) -> Dataset:
+        return Dataset([self._folder])
+
+    def read(self, rows: Array, fields: Sequence[str]) -> Batch:
+        for number in set(np.searchsorted(self._ends, rows, "right").tolist()) - self._visited:
+            self._visited.add(number)
+            if self._manifest.size < machine.memory() / 2:
+                _read_through(self._folder / self._manifest.shards[number].name)
+        return as_written(self._dataset.read(rows, fields, decode=False), self._manifest.schema)
+
+
+def _read_through(path: Path) -> None:
+    """Brings a file into the system's cache, many times faster than its scattered samples would."""
+    with path.open("rb", buffering=0) as file:
+        while file.read(1 << 18):
+            pass
