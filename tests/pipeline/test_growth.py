@@ -8,6 +8,7 @@ from PIL import Image
 
 from datakiln import KilnError
 from datakiln.core.images.stored import StoredPhoto
+from datakiln.pipeline import shard_size
 from datakiln.pipeline.comparing import diff
 from datakiln.pipeline.samples import sample_names
 from tests.tools.pictures import picture, save
@@ -73,6 +74,24 @@ def test_only_new_photos_are_read_and_only_once_for_all_formats(project, read, f
     (project.root / "photos/cat/0.jpg").rename(project.root / "photos/ant/renamed.jpg")
     project.build(*SPLITS)
     assert sorted(read[20:]) == ["photos/cat/20.jpg", "photos/dog/21.jpg"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        {"resize": {"shorter_side": 60}},
+        {"resize": {"shorter_side": 60, "dtype": "float32"}},
+        {"resize": {"shorter_side": 90}, "encode": {"format": "png"}},
+        {"encode": {"format": "png"}},
+    ],
+)
+def test_shards_of_photos_are_capped_whatever_the_steps(project, monkeypatch, steps):
+    monkeypatch.setattr(shard_size, "SHARD_BYTES", cap := 100_000)
+    for k in range(30):
+        save(project.root / f"photos/{k}.jpg", picture(k, 60, 80))
+    photos(project, holdout=None, **steps).build("photos_train")
+    sizes = [shard.size for shard in project.open("photos").manifests[0].shards]
+    assert len(sizes) > 1 and cap / 4 < max(sizes) < 1.5 * cap
 
 
 def test_a_flipped_bit_is_not_taken_over(project, tmp_path):

@@ -28,10 +28,8 @@ from datakiln.pipeline.records import Records
 from datakiln.pipeline.rows import digest_rows, names_of
 from datakiln.pipeline.samples import Results, Samples, pack_names, read_samples, to_npz
 from datakiln.pipeline.scanning import read_scan
+from datakiln.pipeline.shard_size import default_shard_size
 from datakiln.reading import integrity
-
-SHARD_BYTES = 256 << 20
-"""Caps the default number of samples in a shard, where the schema or the files give their size."""
 
 
 @dataclasses.dataclass
@@ -83,18 +81,11 @@ class SplitBuilder:
             size, larger = divmod(total, count)
             starts = [number * size + min(number, larger) for number in range(count)]
         else:
-            starts = list(range(0, total, self._spec.shard_size or self._default_shard_size()))
+            size = self._spec.shard_size or default_shard_size(
+                self._spec, self._format, self.records.spool, self._order, self.records.schemas
+            )
+            starts = list(range(0, total, size))
         return list(itertools.pairwise([*starts, total]))
-
-    def _default_shard_size(self) -> int:
-        usual = self._format.shard_samples or self._spec.source.shard_samples
-        compact, spool = self._format.keeps_encodings, self.records.spool
-        row = sum(f.nbytes for f in self.records.schema.values() if not (f.encoding and compact))
-        if "_file_bytes" in spool.names and self._spec.images_as == "files":
-            # Rounded up to a power of two, so that an edited file does not move every boundary.
-            mean = int(np.mean(spool.column("_file_bytes", self._order)))
-            row = max(row, 1 << mean.bit_length())
-        return max(1, min(usual, SHARD_BYTES // max(row, 1)))
 
     @functools.cached_property
     def _published(self) -> dict[str, Written]:

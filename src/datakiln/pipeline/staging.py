@@ -17,7 +17,8 @@ from datakiln.formats import get_format
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.samples import SAMPLES, Samples
-from datakiln.pipeline.sharding import SHARD_BYTES, SplitBuilder
+from datakiln.pipeline.shard_size import SHARD_BYTES
+from datakiln.pipeline.sharding import SplitBuilder
 from datakiln.reading import integrity
 
 

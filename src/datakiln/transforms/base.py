@@ -2,11 +2,19 @@
 
 import abc
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from datakiln.core.options import Estimate, Folders, Provider
 from datakiln.core.schema import Batch, Json, Kind, Schema
 from datakiln.core.work import ImageForm, Work
+
+
+class ImageSize(NamedTuple):
+    """About how large a split's usual image is."""
+
+    pixels: int
+    file_bytes: int
+    """As long as it is kept as a file."""
 
 
 class Transform(Provider, abc.ABC):
@@ -31,6 +39,10 @@ class Transform(Provider, abc.ABC):
 
     def estimate(self, before: Estimate) -> Estimate:
         """A split's cost with this transform added."""
+        return before
+
+    def image_size(self, before: ImageSize) -> ImageSize:
+        """After this step. It caps the shards, so it follows from the options alone."""
         return before
 
     def output_schema(self, schema: Schema) -> Schema:

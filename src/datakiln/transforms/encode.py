@@ -16,7 +16,7 @@ from datakiln.core.images.values import pixels_of, row_of
 from datakiln.core.options import Estimate
 from datakiln.core.schema import Array, Batch, Field, Schema
 from datakiln.core.work import Work
-from datakiln.transforms.base import Transform
+from datakiln.transforms.base import ImageSize, Transform
 
 _CHANNELS = {"jpeg": (1, 3), "png": (1, 2, 3, 4), "webp": (1, 3, 4)}
 _LONGEST_SIDE = {"jpeg": 65_500, "png": 2**31 - 1, "webp": 16_383}
@@ -50,6 +50,10 @@ class Encode(Transform):
             stored_bytes=size,
             decoded_bytes=size,
         )
+
+    def image_size(self, before: ImageSize) -> ImageSize:
+        bits = 16 if self.format == "png" else 8 if self.quality > 90 else 4
+        return before._replace(file_bytes=before.pixels * bits // 8)
 
     def _formats(self, schema: Schema) -> dict[str, str]:
         """The format of each field that is encoded."""

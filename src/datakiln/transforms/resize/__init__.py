@@ -15,7 +15,7 @@ from datakiln.core.images.values import row_of
 from datakiln.core.options import Estimate, Options
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
 from datakiln.core.work import Work
-from datakiln.transforms.base import Transform
+from datakiln.transforms.base import ImageSize, Transform
 from datakiln.transforms.resize import annotations
 from datakiln.transforms.resize.resizer import Resizer, white_of
 
@@ -114,6 +114,11 @@ class Resize(Transform):
             stored_bytes=size,
             decoded_bytes=size,
         )
+
+    def image_size(self, before: ImageSize) -> ImageSize:
+        side = self.shorter_side or 0
+        height, width = self.size or (side, side * 4 // 3)
+        return before._replace(pixels=height * width)
 
     def output_schema(self, schema: Schema) -> Schema:
         images = _images(schema)
