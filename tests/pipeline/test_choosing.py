@@ -44,6 +44,16 @@ def test_exclude_takes_row_names_and_its_content_is_in_the_recipe(project, build
     ]
 
 
+def test_a_line_for_another_config_is_no_unknown_name(project):
+    splits = {"train": {"samples": 4, "length": 3, "seed": 1}}
+    tasks = {"source": "clrs", "algorithms": ["bfs", "minimum"], "splits": splits}
+    both = {"source": "datasets", "from": ["tasks"], "exclude": "bad.txt"}
+    (project.root / "bad.txt").write_text("bfs: tasks: train 1\nbsf: tasks: train 2\n")
+    output = project.configure(datasets={"tasks": tasks, "d": both}).build("d_train").output
+    assert set(re.findall("no sample has: (.*)", output)) == {"bsf: tasks: train 2"}
+    assert [len(project.open("d", config=config)) for config in ("bfs", "minimum")] == [3, 4]
+
+
 def test_exclude_takes_paths_also_of_bad_files(project):
     for name in "abc":
         save(project.root / f"photos/{name}.png", picture(ord(name)))

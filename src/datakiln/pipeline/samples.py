@@ -105,10 +105,12 @@ def read_samples(folder: Path, manifest: Manifest) -> Samples | None:
 
 
 def sample_names(split_folder: Path | str) -> list[str]:
-    """What `exclude` calls each sample of a built split."""
+    """What `exclude` calls each sample of a built split. A name starts with its config, if any."""
     folder = Path(split_folder)
-    if samples := read_samples(folder, Manifest.read(folder)):
-        return samples.names
+    manifest = Manifest.read(folder)
+    if samples := read_samples(folder, manifest):
+        config = manifest.place.config
+        return [f"{config}: {name}" for name in samples.names] if config else samples.names
     raise KilnError(f"{folder / SAMPLES} is missing or damaged. Run `datakiln verify`, and build.")
 
 

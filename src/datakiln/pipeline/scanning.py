@@ -130,9 +130,8 @@ class _Scan:
             spool = Spool(self._spool_folder(name), written[name])
             origins[name] = Origin(name, spool, self._schemas[name])
         found = divide(recipe, origins, excluded, self.threads)
-        unknown = sorted(excluded - found - {entry["input"] for entry in rejected})
-        if unknown and not spec.source.independent_splits:
-            self.warn(f"{spec.exclude} lists names that no sample has: {some(unknown, 5)}")
+        if excluded and not spec.source.independent_splits:
+            self._warn_of_unknown(excluded - found - {entry["input"] for entry in rejected})
         splits: Json = {}
         for name, origin in origins.items():
             write_file(recipe.contents_file(name), origin.contents.tobytes())
@@ -148,7 +147,16 @@ class _Scan:
         return {"splits": splits, "about": self._about}
 
     def _excluded(self) -> set[str]:
+        """A line may start with a config, and is then a name in that config alone."""
         if self._spec.exclude is None:
             return set()
         with open(self._spec.exclude, "rb") as file:
-            return {line.strip() for line in decode(file)[0]} - {""}
+            lines = {line.strip() for line in decode(file)[0]} - {""}
+        return lines | {line.removeprefix(f"{self.config}: ") for line in lines if self.config}
+
+    def _warn_of_unknown(self, names: set[str]) -> None:
+        """Each config speaks for the lines that start with it."""
+        configs = self._spec.source.layout(self.folders) if self.config else None
+        starts = tuple(f"{config}: " for config in configs or ())
+        if unknown := sorted(name for name in names if not name.startswith(starts)):
+            self.warn(f"{self._spec.exclude} lists names that no sample has: {some(unknown, 5)}")

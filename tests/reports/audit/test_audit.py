@@ -207,14 +207,17 @@ def test_the_reports_lines_for_exclude_clear_the_findings(project):
     assert [len(project.open("d", split)) for split in ("train", "test")] == [2, 1]
 
 
-@pytest.mark.parametrize("algorithms", [["bfs"], ["bfs", "minimum"]])
-def test_the_report_says_when_a_line_for_exclude_reaches_other_configs(project, algorithms):
+def test_the_reports_lines_for_exclude_reach_only_their_own_config(project):
     splits = {"train": {"samples": 12, "length": 3, "seed": 1}}
-    dataset = {"source": "clrs", "algorithms": algorithms, "splits": splits, "formats": ["npz"]}
-    project.configure(datasets={"d": dataset}).build("report")
+    dataset = {"source": "clrs", "algorithms": ["bfs", "minimum"], "splits": splits}
+    project.configure(datasets={"d": dataset | {"formats": ["npz"]}}).build("report")
     page = (project.results / "report.html").read_text()
-    assert '<pre class="exclude">' in page
-    assert ("in every config of this dataset" in page) == (len(algorithms) > 1)
+    (listed,) = map(html.unescape, re.findall('<pre class="exclude">(.*?)</pre>', page, re.S))
+    assert all(line.startswith("bfs: sample ") for line in listed.splitlines())
+    (project.root / "bad.txt").write_text(f"{listed}\nsample 0 of the source's train\n")
+    project.configure(datasets={"d": dataset | {"formats": ["npz"], "exclude": "bad.txt"}}).build()
+    sizes = [len(project.open("d", config=config)) for config in ("bfs", "minimum")]
+    assert sizes == [11 - len(listed.splitlines()), 11]
 
 
 def test_which_targets_fail_on_stops(project):
