@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import tarfile
 
 import pytest
 from PIL import Image
@@ -125,6 +126,20 @@ def test_under_stable_one_sample_changes_one_shard(project, format):
     after, output = shards(401)
     assert sum(old.sha256 != new.sha256 for old, new in zip(before, after, strict=True)) == 1
     assert "changed in notes: 1 added to " in output and "moved" not in output
+
+
+def test_under_stable_copies_get_keys_of_their_own_in_an_order_of_their_own(project):
+    rows = [f"note {k % 4},{'abc'[k % 3]}\n" for k in range(12)]
+    project.configure(datasets={"notes": notes(stable=True, shards=1, formats=["webdataset"])})
+    shard, built = project.results / "notes/webdataset/train/train-0.tar", []
+    for order in (rows, rows[::-1]):
+        (project.root / "notes.csv").write_text("".join(["text,label\n", *order]))
+        output = project.build("notes_train").output
+        built.append(shard.read_bytes())
+    assert built[0] == built[1] and "changed in" not in output
+    with tarfile.open(shard) as file:
+        keys = [name.removesuffix(".txt") for name in file.getnames() if name.endswith(".txt")]
+    assert keys == [key + end for key in keys[::3] for end in ("", "-2", "-3")]
 
 
 def test_a_rebuild_says_what_changed(project):

@@ -106,7 +106,8 @@ def test_what_the_config_no_longer_declares_goes_and_a_user_s_files_stay(project
         (folder / f"npz/{split}/README").write_text("mine")
     (folder / "npz/train").rename(folder / "npz/train.kept")
     build(holdout={"val": 0.2}, formats=["npz", "webdataset", "tfds"], kubeflow=True)
-    (folder / "npz/train/README").write_text("mine")
+    for name in ("README", "__meta__/README"):
+        (folder / "npz/train" / name).write_text("mine")
     build(shards=2)
     files = {str(p.relative_to(folder)) for p in folder.rglob("*") if p.is_file()}
     assert {name for name in files if "train.kept" not in name} == {
@@ -118,6 +119,7 @@ def test_what_the_config_no_longer_declares_goes_and_a_user_s_files_stay(project
         "croissant.json",
         "splits/train.npz.json",
         "npz/train/README",
+        "npz/train/__meta__/README",
         "npz/train/__meta__/manifest.json",
         "npz/train/__meta__/samples.index",
         "npz/train/train-0.npz",

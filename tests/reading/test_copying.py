@@ -133,9 +133,11 @@ def test_an_upload_is_read_back(versions, memory):
 def test_a_cut_shard_is_copied_again_and_other_files_stay(versions, target):
     copy(str(versions["first"]), target)
     put(f"{target}/npz/train/train-3.npz", b"cut")
-    put(f"{target}/npz/train/README", b"mine")
+    mine = {f"npz/train/{name}": b"mine" for name in ("README", "__meta__/a", "__meta__/b/c")}
+    for name, data in mine.items():
+        put(f"{target}/{name}", data)
     assert ": 1 of " in copy(str(versions["first"]), target)
-    assert files(target) == data_files(versions["first"]) | {"npz/train/README": b"mine"}
+    assert files(target) == data_files(versions["first"]) | mine
 
 
 @pytest.mark.parametrize("name", ["npz/train/train-0.npz", "webdataset/.huggingface.yaml"])

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import hashlib
 import os
-import shutil
 from pathlib import Path
 
 from datakiln.config import DatasetSpec
@@ -73,33 +72,19 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
         link_or_copy(each.path, new / shard.name)
     for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
         write_file(new / name, content)
-    _keep_foreign_files(recipe, new)
+    integrity.keep_foreign_files(recipe.folder, new, _built_before(recipe, manifest))
     return Staged(recipe, new, manifest, samples, len(unwanted))
 
 
-def _keep_foreign_files(recipe: SplitRecipe, new: Path) -> None:
-    """What a user put into the split's folder moves on into the new one."""
-    folder = recipe.folder
-    if not folder.exists():
-        return
-    ours = integrity.own_names(folder)
-    if (folder / META).exists() and integrity.read_or_none(folder) is None:
-        # The manifest is damaged, so only their names tell which files a build wrote.
-        owns = get_format(recipe.format).owns
-        ours |= {name for name in os.listdir(folder) if owns(recipe.place, name)}
-        ours |= set(os.listdir(new))
-    for path in folder.iterdir():
-        target = new / path.name
-        if path.name in ours:
-            continue
-        if target.exists():
-            raise KilnError(f"{path} is in the way, and no build wrote it. Move or delete it.")
-        if path.is_symlink():
-            target.symlink_to(os.readlink(path))
-        elif path.is_dir():
-            shutil.copytree(path, target, symlinks=True)
-        else:
-            link_or_copy(path, target)
+def _built_before(recipe: SplitRecipe, coming: Manifest) -> set[str]:
+    """The files in the split's folder that a build wrote."""
+    folder, manifest = recipe.folder, integrity.read_or_none(recipe.folder)
+    if manifest or not (folder / META).exists():
+        return integrity.own_files(manifest)
+    # The manifest is damaged, so only their names tell.
+    owns = get_format(recipe.format).owns
+    shards = {name for name in os.listdir(folder) if owns(recipe.place, name)}
+    return shards | integrity.own_files(coming)
 
 
 def _measure(spec: DatasetSpec, shards: list[Shard]) -> tuple[Json, list[str]]:

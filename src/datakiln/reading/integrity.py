@@ -3,13 +3,14 @@
 import contextlib
 import json
 import os
-from collections.abc import Iterable
+import shutil
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from datakiln.core.errors import KilnError
-from datakiln.core.manifest import META, Manifest, Shard
+from datakiln.core.manifest import MANIFEST, META, Manifest, Shard
 from datakiln.core.system.progress import Progress
-from datakiln.core.system.store import write_file
+from datakiln.core.system.store import link_or_copy, write_file
 from datakiln.formats import get_format
 from datakiln.formats.base import Format
 
@@ -77,10 +78,30 @@ def intact_shards(folder: Path) -> dict[str, Shard]:
     return {shard.fingerprint: shard for shard in manifest.shards if shard.name not in damage}
 
 
-def own_names(folder: Path) -> set[str]:
-    """The entries of a split's folder that a build made."""
-    manifest = read_or_none(folder)
-    return {META, *(name.partition("/")[0] for name in (manifest.files if manifest else ()))}
+def own_files(manifest: Manifest | None) -> set[str]:
+    """What a build or a copy puts into a split's folder."""
+    return {MANIFEST, _DAMAGED, *(manifest.files if manifest else ())}
+
+
+def keep_foreign_files(old: Path, new: Path, ours: Collection[str], below: str = "") -> None:
+    """What a user put into a split's folder moves on into the folder that replaces it."""
+    for path in (old / below).iterdir() if (old / below).is_dir() else ():
+        name = below + path.name
+        target = new / name
+        if name in ours:
+            continue
+        if any(each.startswith(f"{name}/") for each in ours):
+            keep_foreign_files(old, new, ours, f"{name}/")
+            continue
+        if target.exists():
+            raise KilnError(f"{path} is in the way, and no build wrote it. Move or delete it.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_symlink():
+            target.symlink_to(os.readlink(path))
+        elif path.is_dir():
+            shutil.copytree(path, target, symlinks=True)
+        else:
+            link_or_copy(path, target)
 
 
 def format_root(folder: Path, manifest: Manifest) -> Path | None:

@@ -8,7 +8,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +19,7 @@ from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import link_or_copy, remove_tree, swap_in, write_file
 from datakiln.reading.buckets import SPARES, BucketPath, Location
 from datakiln.reading.fetching import download_checked, mismatch, sha256_of
+from datakiln.reading.integrity import keep_foreign_files, own_files
 
 _WRITING = f"{META}/copying.json"
 """In a bucket: the names that unfinished copies may have written, or have yet to delete."""
@@ -62,6 +62,7 @@ class ToFolder:
 
     def __init__(self, original: Original, folder: Path, old: Manifest | None, root: Path) -> None:
         self._original, self._old = original, _hashes(old)
+        self._ours = own_files(old)
         self._folder, self._root = folder.resolve(), root.resolve()
         if self._root not in self._folder.parents:
             self._root = self._folder.parent
@@ -87,7 +88,7 @@ class ToFolder:
                 raise mismatch(new / name)
             progress.advance()
         write_file(new / MANIFEST, self._original.manifest_bytes)
-        self._keep_foreign_files(new)
+        keep_foreign_files(self._folder, new, self._ours)
         return sizes
 
     def _bring(self, name: str, sha256: str) -> Path:
@@ -102,18 +103,6 @@ class ToFolder:
             waiting.unlink(missing_ok=True)
             download_checked(folder, name, sha256, waiting)
         return waiting
-
-    def _keep_foreign_files(self, new: Path) -> None:
-        ours = {META, *(name.partition("/")[0] for name in self._old)}
-        for path in self._folder.iterdir() if self._folder.exists() else ():
-            if path.name in ours:
-                continue
-            if path.is_symlink():
-                (new / path.name).symlink_to(os.readlink(path))
-            elif path.is_dir():
-                shutil.copytree(path, new / path.name, symlinks=True)
-            else:
-                link_or_copy(path, new / path.name)
 
     def publish(self) -> None:
         swap_in(self._work / "new", self._folder, self._root)
