@@ -100,7 +100,7 @@ def checksums(batch: Batch, names: Sequence[str]) -> Array:
     for name in names:
         column = batch[name]
         if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-            rows = np.ascontiguousarray(column).reshape(len(column), -1)
+            rows: Any = np.ascontiguousarray(column).reshape(len(column), -1)
             found = list(map(zlib.crc32, rows, found))
         else:
             found = list(map(_checksum, column, found))

@@ -95,7 +95,8 @@ class Spool:
         if layout["type"] != "array":
             decoded: list[Any] = _DECODERS[layout["type"]](self.raw(name, rows))
             return decoded
-        return self.joined(name, rows).view(layout["dtype"]).reshape(len(rows), *layout["shape"])
+        values: Array = self.joined(name, rows).view(layout["dtype"])
+        return values.reshape(len(rows), *layout["shape"])
 
     def joined(self, name: str, rows: Array) -> Array:
         """The bytes of these rows, end to end."""
