@@ -138,6 +138,19 @@ def test_a_type_that_parquet_lacks_is_named():
         write({"spectrum": Field("tensor", "complex64")}, {"spectrum": np.ones(1, "complex64")})
 
 
+def test_after_warming_up_a_job_imports_no_library_to_write():
+    code = """
+import io, sys
+from datakiln.core.schema import text_field
+from datakiln.formats.parquet import FORMAT
+FORMAT.warm_up()
+before = {name.partition(".")[0] for name in sys.modules}
+FORMAT.write(io.BytesIO(), {"text": text_field()}, [{"text": ["a"]}], 0)
+assert {name.partition(".")[0] for name in sys.modules} == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_reading_does_not_import_pandas(tmp_path):
     script = """if True:
         import sys, numpy as np

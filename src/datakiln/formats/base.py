@@ -84,6 +84,9 @@ class Format(abc.ABC):
         """
         return field.encoding is None or self.keeps_encodings
 
+    def warm_up(self) -> None:  # noqa: B027
+        """Import what `write` would, so that jobs which fork from this process need not."""
+
     @abc.abstractmethod
     def write(
         self,

@@ -75,7 +75,9 @@ def import_what_it_names(recipe_file: str) -> None:
     recipe = json.loads(Path(recipe_file).read_bytes())
     if recipe["dataset"]:
         for name in parse_dataset(recipe["dataset"], recipe["config"]).formats:
-            get_format(name)
+            form = get_format(name)
+            if recipe["rule"] in ("build_split", "write_shards"):
+                form.warm_up()
 
 
 def _keep(kept: Path, log: str, outcome: Json) -> bool:

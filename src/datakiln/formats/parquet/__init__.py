@@ -1,5 +1,6 @@
 """Parquet files, as Hugging Face `datasets`, pandas and Arrow read them."""
 
+import importlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -17,6 +18,12 @@ class Parquet(Format):
 
     def gives_back(self, field: Field) -> bool:
         return field.encoding in (None, "image")
+
+    def warm_up(self) -> None:
+        import pyarrow as pa
+
+        importlib.import_module("datakiln.formats.parquet.writer")
+        pa.array([])  # the first array imports pandas, where that is installed
 
     def write(
         self,
