@@ -10,7 +10,7 @@ import numpy as np
 from datakiln.clrs.algorithms import named
 from datakiln.clrs.kinds import Kind
 from datakiln.clrs.task import Task, is_packed
-from datakiln.clrs.trace import StepCounter, Trace
+from datakiln.clrs.trace import Trace
 from datakiln.core.encodings import steps
 from datakiln.core.schema import Batch, Column, Field
 
@@ -38,7 +38,7 @@ def run(
         arguments = sampler.draw(rng, length)
     if hints is None:
         hints = problem.hints if task.hints else ()
-    trace = Trace(hints) if hints else StepCounter()
+    trace = Trace(hints)
     outputs = (problem.solve or named(task.algorithm))(trace, *arguments)
     inputs = zip(problem.inputs, sampler.inputs(*arguments), strict=True)
     values = {f"input_{name}": value for name, value in inputs}

@@ -49,6 +49,7 @@ class Trace:
         self._arrays: dict[str, tuple[bytearray, Any]] = {}
         self._numbers: dict[str, float] = {}
         self._rows: list[dict[str, float]] = []
+        self._wants_numbers = bool(wanted)
 
     def watch(self, /, **arrays: "Integers | Reals | bytearray | Array") -> None:
         """Copy these contiguous arrays at each step from now on."""
@@ -56,15 +57,18 @@ class Trace:
             if name in self._wanted:
                 copies = self._arrays[name][0] if name in self._arrays else bytearray()
                 self._arrays[name] = copies, state
+        self._wants_numbers = len(self._arrays) < len(self._wanted)
 
     def set(self, **numbers: float) -> None:
-        self._numbers = self._numbers | numbers
+        if self._wants_numbers:
+            self._numbers = self._numbers | numbers
 
     def step(self, **numbers: float) -> None:
         """Record the state, with these numbers changed."""
         self.length += 1
-        self._numbers = self._numbers | numbers
-        self._rows.append(self._numbers)
+        if self._wants_numbers:
+            self._numbers = self._numbers | numbers
+            self._rows.append(self._numbers)
         for copies, state in self._arrays.values():
             copies.extend(state)
 
@@ -75,13 +79,3 @@ class Trace:
         copies, state = self._arrays[name]
         like = np.asarray(state)
         return np.ndarray((self.length, *like.shape), like.dtype, copies)
-
-
-class StepCounter(Trace):
-    """Stands in for a trace where no hints are wanted."""
-
-    def set(self, **numbers: float) -> None:
-        pass
-
-    def step(self, **numbers: float) -> None:
-        self.length += 1

@@ -67,13 +67,13 @@ def optimal_bst(trace: Trace, p: Array, q: Array) -> Outputs:
     # The costs again, as [number of keys, i] and as [number of keys, j], so that slices will do.
     by_start, by_end, weights, starts = np.empty((n, n)), np.empty((n, n)), q, np.arange(n)
     by_start[0] = by_end[0] = q
+    all_e, all_w, all_root, all_known = e.ravel(), w.ravel(), root.ravel(), known.ravel()
     for size in range(1, n):
-        weights = weights[:-1] + p[size - 1 :] + q[size:]
+        i, diagonal = starts[:-size], slice(size, (n - size) * n, n + 1)
+        all_w[diagonal] = weights = weights[:-1] + p[size - 1 :] + q[size:]
         cost = by_start[:size, :-size] + by_end[size - 1 :: -1, size:] + weights
         best = cost.argmin(axis=0)
-        diagonal = slice(size, (n - size) * n, n + 1)
-        e.flat[diagonal] = by_start[size, :-size] = by_end[size, size:] = cost[best, starts[:-size]]
-        w.flat[diagonal], known.flat[diagonal] = weights, True
-        root.flat[diagonal] = starts[:-size] + best
+        all_e[diagonal] = by_start[size, :-size] = by_end[size, size:] = cost[best, i]
+        all_root[diagonal], all_known[diagonal] = i + best, True
         trace.step()
     return {"root": root}
