@@ -99,6 +99,19 @@ def test_dedupe_removes_copies_from_train_alone_and_lists_each(project, build):
     assert "2 left out" in outcome.output
 
 
+@pytest.mark.parametrize(("audit", "kept"), [(True, 12), ({"fields": ["nodes"]}, 1)])
+def test_dedupe_compares_all_content_or_the_audit_s_fields(project, audit, kept):
+    (project.root / "graphs.py").write_text(
+        "import numpy as np\n"
+        "def records(split):\n"
+        "    for k in [*range(12), 3]:\n"
+        "        yield {'nodes': np.ones((13, 2)), 'edge_index': np.array([[0], [k + 1]])}\n"
+    )
+    graphs = {"source": "python", "function": "graphs.py:records", "formats": ["npz"]}
+    project.configure(datasets={"g": graphs | {"dedupe": True, "audit": audit}}).build("g_train")
+    assert len(project.open("g")) == kept
+
+
 def test_what_the_config_no_longer_declares_goes_and_a_user_s_files_stay(project, build):
     build(holdout={"val": 0.2}, formats=["npz", "webdataset", "tfds"], kubeflow=True)
     folder = project.results / "notes"

@@ -409,6 +409,16 @@ def test_checking_headers_decodes_nothing_and_still_finds_a_cut_file(project, mo
         build(project, check="headers")
 
 
+@pytest.mark.parametrize("steps", [{}, {"resize": {"shorter_side": 8}}])
+def test_a_jpeg_with_stray_bytes_comes_in_with_the_option_that_is_offered(project, steps):
+    save("in/clean.jpg", JPEG)
+    save("in/junk.jpg", JPEG[:-2] + b"junk" * 60 + JPEG[-2:])
+    with pytest.raises(KilnError, match=r"junk\.jpg: .*`check: headers`"):
+        build(project, **steps)
+    clean, junk = build(project, check="headers", **steps)
+    np.testing.assert_array_equal(junk["image"], clean["image"])
+
+
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
 def test_an_archive_gives_the_shards_of_its_folder(project, kind):
     fill("in", "cat/a.jpg", "dog/b.png", "dog/c.webp")
