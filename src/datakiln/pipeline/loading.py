@@ -102,6 +102,9 @@ def checksums(batch: Batch, names: Sequence[str]) -> Array:
         if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
             rows: Any = np.ascontiguousarray(column).reshape(len(column), -1)
             found = list(map(zlib.crc32, rows, found))
+        elif set(map(type, column)) == {str}:
+            texts = [text.encode("utf-8", "surrogatepass") for text in column]
+            found = list(map(zlib.crc32, texts, found))
         else:
             found = list(map(_checksum, column, found))
     return np.array(found, np.uint32)
