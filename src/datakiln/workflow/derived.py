@@ -22,8 +22,9 @@ from datakiln.workflow.dataset import DatasetPlan
 from datakiln.workflow.output import MISSING, Cost, Inputs, Output
 from datakiln.workflow.splits import BuildSplit
 
-_BYTES_A_SAMPLE = 600
+_BYTES_A_SAMPLE = 900
 _DECODED_A_SECOND = 30e6
+_SKETCHED_A_SECOND = 2e6
 
 
 def fingerprint_in(path: str | Path, key: str = "fingerprint") -> str | None:
@@ -150,7 +151,7 @@ class Audit(Derived):
     def cost(self) -> Cost:
         sizes = [self._size(split) for split in self.splits]
         samples, decoding = sum(s for s, _ in sizes), sum(d for _, d in sizes)
-        seconds = 0.1 + samples / 20_000 + decoding
+        seconds = 0.1 + samples / 7000 + decoding + sum(map(self._sketching, self.splits))
         return Cost(seconds, 300 + samples * _BYTES_A_SAMPLE // 10**6, 1 + int(decoding / 5))
 
     @staticmethod
@@ -161,6 +162,18 @@ class Audit(Derived):
             return estimate.samples, estimate.load_seconds / 2
         has_images = any(field.kind == "image" for field in split.manifest.schema.values())
         return split.manifest.samples, split.manifest.size / _DECODED_A_SECOND if has_images else 0
+
+    @staticmethod
+    def _sketching(split: BuildSplit) -> float:
+        """The seconds that a split of texts takes on top, by their length."""
+        if split.why_data_is_stale or split.manifest is None:
+            kinds = split.scan.recipe.spec.source.holds or frozenset()
+            size = split.scan.estimates[split.recipe.origin].stored_bytes
+        else:
+            fields = split.manifest.schema.values()
+            kinds = frozenset(field.kind for field in fields if field.role == "content")
+            size = split.manifest.size
+        return size / _SKETCHED_A_SECOND if "text" in kinds and "image" not in kinds else 0
 
 
 class CheckAudit(Output):

@@ -51,7 +51,10 @@ class WriteReport(Output):
 
     def cost(self) -> Cost:
         seconds = 1 + 0.1 * len(self._figures) + 0.05 * len(self._datasets)
-        return Cost(seconds, memory_mb=600, threads=4)
+        # To list all pairs of a large finding, it matches the samples again.
+        audits = [Cost(0), *(audit.cost() for audit in self._inputs["audits"])]
+        memory = 300 + max(each.memory_mb for each in audits)
+        return Cost(seconds + max(each.seconds for each in audits), memory, threads=4)
 
 
 def _entry(dataset: DatasetPlan) -> Json:
