@@ -65,10 +65,12 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     for what, pictures in (("garments", garments), ("photographs", photo_crops(600))):
         pairs = planted.plant_images(scratch / what / "in", pictures, 100)
         yield from _options(scratch / what, what, "images", pairs)
-    images = images[: 5000 if quick else 30_000]
+    test = data / "torchvision/FashionMNIST/raw/t10k-images-idx3-ubyte"
+    images = np.concatenate([images, np.fromfile(test, np.uint8, offset=16).reshape(-1, 28, 28)])
     noise = np.random.RandomState(0).randint(4, size=images.shape, dtype=np.uint8)
-    noisy = images[0].clip(0, 250) + noise
-    yield from _growth("images", Field("image", "uint8", (28, 28)), list(images), list(noisy))
+    noisy, field = images[0].clip(0, 250) + noise, Field("image", "uint8", (28, 28))
+    for count in (5000,) if quick else (30_000, 70_000):
+        yield from _growth("images", field, list(images[:count]), list(noisy[:count]))
     if table := os.environ.get("DATAKILN_TEXT_CSV"):
         yield from _sentences(scratch, Path(table).resolve())
     yield from _report(scratch / "fashion", 60 if quick else 100)

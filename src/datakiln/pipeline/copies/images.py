@@ -69,7 +69,7 @@ def similar_pairs(thumbnails: Array, rows: Array, outlines: Array, rest: Array) 
             if len(chosen):
                 a, b = rows[pairs[chosen]].T
                 same[chosen] = _alike(thumbnails[a], thumbnails[b, :, ::way], _FINE_TOLERANCE)
-    return pairs[same]
+    return np.asarray(pairs[same])
 
 
 def _search(coarse: Array, rows: Array, rest: Array) -> tuple[Array, Array]:
