@@ -20,7 +20,7 @@ def main(argv: list[str] | None = None) -> int:
         _build(words[1:])
     arguments = _parser().parse_args(words)
     try:
-        code: int = arguments.run(arguments)
+        print(without_controls(arguments.run(arguments)))
     except KilnError as error:
         print(without_controls(str(error)), file=sys.stderr)
         return 1
@@ -32,10 +32,11 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:
         print(f"{error.filename}: {error.strerror}", file=sys.stderr)
         return 1
-    return code
+    return 0
 
 
 def _parser() -> argparse.ArgumentParser:
+    """Each command's `run` gives the text to print."""
     parser = argparse.ArgumentParser(prog="datakiln", description="make for ML datasets")
     parser.add_argument("--version", action="version", version=f"datakiln {version('datakiln')}")
     commands = parser.add_subparsers(required=True, metavar="command")
@@ -79,19 +80,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _init(_: argparse.Namespace) -> int:
+def _init(_: argparse.Namespace) -> str:
     try:
         with _CONFIG.open("xb") as file:
             file.write(Path(__file__).with_name("starter.yaml").read_bytes())
     except FileExistsError:
         raise KilnError(f"{_CONFIG} is already here, and was left as it is.") from None
-    print(f"Wrote {_CONFIG}. Next: datakiln build all_figures")
-    return 0
+    return f"Wrote {_CONFIG}. Next: datakiln build all_figures"
 
 
 def _build(words: list[str]) -> NoReturn:
     """Become Snakemake, so that signals and the exit status are its own."""
-    words = list(words)
     for position, word in enumerate(words):
         if word.startswith("--profile="):
             words[position] = f"--profile={_profile(word.partition('=')[2])}"
@@ -106,50 +105,44 @@ def _profile(name: str) -> str:
     return str(packaged) if packaged.is_dir() and not os.path.exists(name) else name
 
 
-def _status(arguments: argparse.Namespace) -> int:
+def _status(arguments: argparse.Namespace) -> str:
     from datakiln.config import load_config
     from datakiln.workflow.status import status_rows
 
     rows = list(status_rows(load_config([arguments.configfile]), arguments.targets))
-    for state, output, reason in rows:
-        print(without_controls(f"{state:8}{output}" + (f"  ({reason})" if reason else "")))
+    lines = [f"{state:8}{output}" + (f"  ({why})" if why else "") for state, output, why in rows]
     counts = Counter(state for state, _, _ in rows)
-    print(", ".join(f"{count:,} {state}" for state, count in counts.items()) or "Nothing declared.")
-    return 0
+    totals = ", ".join(f"{count:,} {state}" for state, count in counts.items())
+    return "\n".join([*lines, totals or "Nothing declared."])
 
 
-def _verify(arguments: argparse.Namespace) -> int:
+def _verify(arguments: argparse.Namespace) -> str:
     from datakiln.config import load_config
     from datakiln.pipeline.verifying import verify
 
-    print(verify(arguments.folder or load_config([arguments.configfile]).folders.output))
-    return 0
+    return verify(arguments.folder or load_config([arguments.configfile]).folders.output)
 
 
-def _clean(arguments: argparse.Namespace) -> int:
+def _clean(arguments: argparse.Namespace) -> str:
     from datakiln.config import load_config
     from datakiln.workflow.clean import clean
 
-    print(clean(load_config([arguments.configfile]), arguments.dataset))
-    return 0
+    return clean(load_config([arguments.configfile]), arguments.dataset)
 
 
-def _diff(arguments: argparse.Namespace) -> int:
+def _diff(arguments: argparse.Namespace) -> str:
     from datakiln.pipeline.comparing import diff
 
-    print(without_controls("\n".join(diff(arguments.old, arguments.new, arguments.names))))
-    return 0
+    return "\n".join(diff(arguments.old, arguments.new, arguments.names))
 
 
-def _copy(arguments: argparse.Namespace) -> int:
+def _copy(arguments: argparse.Namespace) -> str:
     from datakiln.reading.copying import copy
 
-    print(copy(arguments.source, arguments.to))
-    return 0
+    return copy(arguments.source, arguments.to)
 
 
-def _schema(_: argparse.Namespace) -> int:
+def _schema(_: argparse.Namespace) -> str:
     from datakiln.config.json_schema import config_schema
 
-    print(config_schema(), end="")
-    return 0
+    return config_schema().removesuffix("\n")

@@ -8,6 +8,7 @@ from datakiln.core.fingerprint import digest
 from datakiln.core.options import Folders
 from datakiln.core.schema import Json
 from datakiln.core.system import progress
+from datakiln.formats.tfds.dataset import PreparedDataset
 from datakiln.formats.tfds.listing import Prepared
 from datakiln.reports.figures import files
 from datakiln.reports.tfds_catalog.selection import description_digest, select
@@ -29,10 +30,6 @@ class DrawCatalog(Output):
             self.path = f"{folders.figures}/{name}"
         self.stored: str | None = None
         self.fingerprint = ""
-
-    @property
-    def destination(self) -> str:
-        return str(self.path)
 
     def looks_like_ours(self) -> bool:
         return self.stored is not None or self.destination != self.file
@@ -66,20 +63,14 @@ def catalog_figures(config: Config) -> list[DrawCatalog]:
                 figure.stored = files.FOREIGN  # as TFDS's own script skips a figure that exists
             figure.fingerprint = digest([figure.name, description_digest(figure.prepared.folder)])
             if figure.why_stale():
-                _check_loads(figure.prepared)
+                dataset = PreparedDataset(figure.prepared.folder)
+                if not (dataset.splits and dataset.schema):
+                    raise KilnError("its dataset_info.json lists no splits")
         except (KilnError, OSError) as error:
             unloadable[figure.name] = str(error)
     _list("not prepared", unprepared)
     _list("cannot be loaded", unloadable)
     return [figure for figure in figures if figure.name not in unloadable]
-
-
-def _check_loads(dataset: Prepared) -> None:
-    from datakiln.formats.tfds.dataset import PreparedDataset
-
-    prepared = PreparedDataset(dataset.folder)
-    if not (prepared.splits and prepared.schema):
-        raise KilnError("its dataset_info.json lists no splits")
 
 
 def _list(verdict: str, reasons: dict[str, str]) -> None:

@@ -12,23 +12,16 @@ from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
 from datakiln.workflow import ownership
-from datakiln.workflow.derived import (
-    CheckAudit,
-    figure_name,
-    fingerprint_in,
-    is_a_fingerprint,
-    is_kubeflow_of,
-)
+from datakiln.workflow.derived import CheckAudit, figure_name, holds_a_fingerprint, is_kubeflow_of
 
 
 def clean(config: Config, name: str) -> str:
     """The dataset need not be in the config any longer. Says what was done."""
     output = config.folders.output
     present = [each.name for each in output.glob("[!.]*") if each.is_dir()]
-    if name not in (*config.datasets, *present):
-        raise KilnError(
-            f"There is no dataset {name}: {suggest(name, [*config.datasets, *present])}"
-        )
+    known = [*config.datasets, *present]
+    if name not in known:
+        raise KilnError(f"There is no dataset {name}: {suggest(name, known)}")
     ownership.check_project(output / name)
     folder, held = output / name, locks.Locks(output)
     if not (held.try_acquire(locks.RUN) and held.try_acquire(name)):
@@ -56,10 +49,8 @@ def _made_from(splits: list[Path], folder: Path, config: Config) -> list[Path]:
     configs = {Manifest.read(split).place.config for split in splits}
     names = [f"{figure_name(folder.name, each)}.png" for each in configs]
     known = {
-        folder / "audit.json": is_a_fingerprint(fingerprint_in(folder / "audit.json")),
-        folder / "croissant.json": is_a_fingerprint(
-            fingerprint_in(folder / "croissant.json", "identifier")
-        ),
+        folder / "audit.json": holds_a_fingerprint(folder / "audit.json", "fingerprint"),
+        folder / "croissant.json": holds_a_fingerprint(folder / "croissant.json", "identifier"),
         folder / kubeflow.FILE_NAME: is_kubeflow_of(folder / kubeflow.FILE_NAME, folder),
         folder / CheckAudit.FILE_NAME: True,
     }

@@ -75,10 +75,8 @@ class DatasetPlan:
         for step, provider in spec.providers.items():
             needs = provider.needs(folders)
             fetched = [FetchInput(spec, folders, step, need) for need in needs if need.download]
-            found += fetched
-            found += [
-                PrepareInput(spec, folders, step, n, fetched) for n in needs if not n.download
-            ]
+            others = [need for need in needs if not need.download]
+            found += [*fetched, *(PrepareInput(spec, folders, step, n, fetched) for n in others)]
         return found
 
     def splits_of(self, config: str | None, format: str) -> dict[str, BuildSplit]:

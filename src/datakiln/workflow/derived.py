@@ -27,7 +27,7 @@ _DECODED_A_SECOND = 30e6
 _SKETCHED_A_SECOND = 2e6
 
 
-def fingerprint_in(path: str | Path, key: str = "fingerprint") -> str | None:
+def fingerprint_in(path: str | Path, key: str) -> str | None:
     """What a JSON output holds; None if the file is absent or damaged."""
     try:
         return str(json.loads(Path(path).read_bytes())[key])
@@ -35,8 +35,8 @@ def fingerprint_in(path: str | Path, key: str = "fingerprint") -> str | None:
         return None
 
 
-def is_a_fingerprint(text: str | None) -> bool:
-    return bool(re.fullmatch("[0-9a-f]{64}", text or ""))
+def holds_a_fingerprint(path: str | Path, key: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", fingerprint_in(path, key) or ""))
 
 
 def figure_name(dataset: str, config: str | None) -> str:
@@ -54,6 +54,7 @@ class Derived(Output):
     """Holds the fingerprint of its options and its splits, which its job is given."""
 
     replaces_a_file = True
+    json_key = "fingerprint"
 
     def __init__(
         self, dataset: str, name: str, file: Path, splits: Sequence[BuildSplit], options: Any
@@ -64,10 +65,10 @@ class Derived(Output):
 
     @functools.cached_property
     def stored(self) -> str | None:
-        return fingerprint_in(self.file)
+        return fingerprint_in(self.file, self.json_key)
 
     def looks_like_ours(self) -> bool:
-        return is_a_fingerprint(self.stored)
+        return holds_a_fingerprint(self.file, self.json_key)
 
     def why_stale(self) -> str | None:
         if self.stored is None:
@@ -114,10 +115,6 @@ class DrawFigure(Derived):
         self.wildcards = {"figure": figure}
         if files.in_bucket(dataset.folders.figures):
             self.path = f"{dataset.folders.figures}/{figure}.png"
-
-    @property
-    def destination(self) -> str:
-        return str(self.path)
 
     @functools.cached_property
     def stored(self) -> str | None:
@@ -203,6 +200,7 @@ class CheckAudit(Output):
 
 class WriteCroissant(Derived):
     rule = "write_croissant"
+    json_key = "identifier"
 
     def __init__(self, dataset: DatasetPlan, pruning: Output) -> None:
         """It describes the dataset's folder, so what is no longer declared leaves first."""
@@ -210,10 +208,6 @@ class WriteCroissant(Derived):
         options = [versions.CROISSANT, dataset.name, given_credits(dataset.spec)]
         super().__init__(dataset.name, f"{dataset.name}/croissant", file, dataset.splits(), options)
         self._pruning = pruning
-
-    @functools.cached_property
-    def stored(self) -> str | None:
-        return fingerprint_in(self.file, "identifier")
 
     def why_stale(self) -> str | None:
         return super().why_stale() or self._pruning.why_stale()

@@ -29,13 +29,11 @@ class Host:
     def _find(self, path: str) -> list[str]:
         whole = os.path.abspath(path)
         folder = os.path.dirname(whole.split("*")[0]) if "*" in path else whole
+        spellings = () if "*" in path else (os.path.normpath(path), os.path.relpath(path), whole)
         found = []
         for rule, pattern in self._outputs:
-            spellings = (os.path.normpath(path), os.path.relpath(path), whole)
             output = os.path.abspath(pattern)
-            if "*" not in path and (
-                matching := [each for each in spellings if pattern.match(each)]
-            ):
+            if matching := [each for each in spellings if pattern.match(each)]:
                 found.append(matching[0])
             elif not (output.startswith(f"{folder}/") or f"{folder}/".startswith(f"{output}/")):
                 continue

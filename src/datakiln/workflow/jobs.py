@@ -14,15 +14,13 @@ class Jobs:
         self, recipe_of: Callable[[Mapping[str, str]], Json], command: Callable[[Json], list[str]]
     ) -> None:
         self._recipe_of, self._command = recipe_of, command
+        self.recipe = self.input("recipe")
 
     def _recipe(self, wildcards: Any) -> Json:
         return self._recipe_of(dict(wildcards.items()))
 
     def input(self, name: str) -> Callable[[Any], list[str]]:
         return lambda wildcards: list(self._recipe(wildcards)["inputs"].get(name, []))
-
-    def recipe(self, wildcards: Any) -> list[str]:
-        return self.input("recipe")(wildcards)
 
     def environment(self, wildcards: Any) -> str:
         return f"{WORKFLOW}/envs/{self._recipe(wildcards).get('environment', 'base')}.yaml"

@@ -45,6 +45,8 @@ class Kiln:
         """`snakefile` is the Snakefile's globals."""
         self._workflow, self._checkpoints = snakefile["workflow"], snakefile["checkpoints"]
         self._ancient = snakefile["ancient"]
+        self._nothing = [self._ancient(str(SCRIPTS))]
+        """An input for a rule that has none, and that would therefore count as a job."""
         self._is_module = not self._workflow.modifier.is_main_snakefile()
         self._plans = bool(self._workflow.is_main_process)
         self._terminal = self._calm_terminal(snakefile["logger"])
@@ -144,7 +146,6 @@ class Kiln:
         """The files of any target, as the input of a rule."""
         if self._plans and not self._names.is_name(target) and not self._names.outputs(target):
             self._stop(self._names.unknown(target))
-        # A rule with no input at all would count as a job.
         return lambda _: self._files_of(lambda: self._targets.outputs(target)) or self._nothing
 
     def each_dataset(self, target: str) -> list[Callable[[Any], list[str]]]:
@@ -160,10 +161,6 @@ class Kiln:
 
         return files
 
-    @property
-    def _nothing(self) -> list[str]:
-        return [self._ancient(str(SCRIPTS))]
-
     def path_target(self, wildcards: Any) -> list[str]:
         path = wildcards.path
         if not self._plans:
@@ -176,12 +173,8 @@ class Kiln:
     def check_path(self, wildcards: Any, input: Any) -> str:
         """Snakemake asks this as the job starts. It would create an empty file that is absent."""
         path = wildcards.path
-        if (
-            self._plans
-            and self._executes
-            and self._targets.is_in_a_split(path)
-            and not os.path.exists(path)
-        ):
+        starts = self._plans and self._executes
+        if starts and self._targets.is_in_a_split(path) and not os.path.exists(path):
             self._stop(f"There is no target {path}: its split is built, and has no such file.")
         return str(path)
 
@@ -207,13 +200,9 @@ class Kiln:
         return outputs()
 
     def _wrong_targets(self) -> str:
-        asked = self._workflow.dag_settings.targets
-        unknown = [
-            target
-            for target in asked
-            if not self._workflow.is_rule(target) and not self._targets.outputs(target)
-        ]
-        wrong = sorted(unknown) if self._is_alone else []
+        asked = sorted(self._workflow.dag_settings.targets) if self._is_alone else []
+        others = [target for target in asked if not self._workflow.is_rule(target)]
+        wrong = [target for target in others if not self._targets.outputs(target)]
         return "\n".join(map(self._targets.unknown, wrong))
 
     # Jobs
@@ -222,10 +211,9 @@ class Kiln:
         return Jobs(functools.partial(self._recipe, rule), functools.partial(self._command, rule))
 
     def _command(self, rule: str, recipe: Json) -> list[str]:
-        warm = self._plans and self._executes and not self._machine.cluster and "run" in recipe
-        if warm and recipe["threads"] == 1:
-            self._launcher.start_server(self._run.folder)
-        return self._launcher.command(rule, warm and recipe["threads"] == 1)
+        is_local = self._plans and self._executes and not self._machine.cluster
+        warm = is_local and "run" in recipe and recipe["threads"] == 1
+        return self._launcher.command(rule, self._run.folder if warm else None)
 
     def _recipe(self, rule: str, wildcards: Mapping[str, str]) -> Json:
         if not self._plans:
@@ -248,10 +236,8 @@ class Kiln:
 
     def _write_recipe(self, verdict: Verdict) -> Json:
         output = verdict.output
-        path, file = (
-            self._files.path(output.rule, output.wildcards),
-            self.paths.declared(output.file),
-        )
+        path = self._files.path(output.rule, output.wildcards)
+        file = self.paths.declared(output.file)
         is_refusal = isinstance(output, RefuseDataset)
         if verdict.may_run and self._executes and not is_refusal:
             try:
@@ -294,7 +280,7 @@ class Kiln:
             settings.group_components = {**settings.group_components, recipe["group"]: 10**6}
         bars = self._terminal is not None and self._terminal.has_bars
         if self._terminal:
-            self._terminal.watch(self._run.folder)
+            self._terminal.run_folder = self._run.folder.absolute()
         known = {"run": str(self._run.folder), "bars": bars}
         return known if file == output.destination else known | {"path": output.destination}
 

@@ -21,18 +21,19 @@ class Launcher:
         self._server: subprocess.Popen[bytes] | None = None
         self._address = ""
 
-    def command(self, rule: str, warm_start: bool) -> list[str]:
+    def command(self, rule: str, socket_in: Path | None) -> list[str]:
+        """`socket_in` is the run's folder, for a job that may have a warm start."""
         script = str(SCRIPTS / f"{rule}.py")
         if self._conda:
             return ["env", f"PYTHONPATH={import_folder(STATE)}", "python", "-s", script]
-        if warm_start and self._server:
+        if socket_in and not self._address and os.environ.get("DATAKILN_WARM_START") != "0":
+            self._start_server(socket_in)
+        if socket_in and self._server:
             return [sys.executable, "-P", "-S", warm.__file__, self._address, script]
         return [sys.executable, script]
 
-    def start_server(self, folder: Path) -> None:
+    def _start_server(self, folder: Path) -> None:
         """For jobs of one thread. Where the file system has no sockets, jobs start as usual."""
-        if self._conda or self._address or os.environ.get("DATAKILN_WARM_START") == "0":
-            return
         self._address = str(folder / "socket")
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as listener:
             listener.bind(self._address)

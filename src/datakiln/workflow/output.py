@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar, TypeAlias
 
 from datakiln.core.schema import Json
+from datakiln.reports.figures.files import in_bucket
 
 MISSING = "missing"
 NOT_PREPARED = "not prepared"
@@ -62,7 +63,7 @@ class Output(abc.ABC):
     @property
     def destination(self) -> str:
         """Where the job writes: `file`, unless that stands in for an object in a bucket."""
-        return self.file
+        return self.path if self.path and in_bucket(self.path) else self.file
 
     @abc.abstractmethod
     def why_stale(self) -> str | None:

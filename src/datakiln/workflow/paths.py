@@ -84,7 +84,7 @@ class Paths:
         # As in results/digits/npz/train, results/figures, and a split of an unprepared dataset.
         patterns = [
             _escape(os.path.join(output, "").removeprefix("./")) + below,
-            f"{any_of([output, drawn, f'{drawn}/tfds'])}",
+            any_of([output, drawn, f"{drawn}/tfds"]),
             f"{any_of(with_unknown_splits)}_[^/.]+",
         ]
         # Anything in these folders under another spelling, such as an absolute one.

@@ -69,11 +69,9 @@ class Plan:
         for name, running in by_dataset.items():
             outputs = [verdict.output for verdict in running if not verdict.refusal]
             folder, given = self._config.folders.output / name, self._given(name)
-            if (
-                name
-                and outputs
-                and (why := sizes.why_too_large(outputs, folder, given, self._machine))
-            ):
+            if not (name and outputs):
+                continue
+            if why := sizes.why_too_large(outputs, folder, given, self._machine):
                 for verdict in running:
                     self.refuse(verdict, name, why)
         return verdicts
@@ -110,11 +108,8 @@ class Plan:
             inputs |= {n: [*map(self._judge, each)] for n, each in output.preparation().items()}
             self._check_ownership(output)
             planned = (self.find(each.rule, each.wildcards) for each in output.better_after())
-            inputs["first_format"] = [
-                each
-                for each in planned
-                if each and each.reason and verdict.reason and not each.refusal
-            ]
+            running = [each for each in planned if each and each.reason and not each.refusal]
+            inputs["first_format"] = running if verdict.reason else []
             before = [other for each in inputs.values() for other in each]
             refusals = [other.refusal for other in before if other.refusal]
             if refusals:
@@ -131,11 +126,8 @@ class Plan:
         if output.dataset and not isinstance(output, RefuseDataset):
             ownership.check_project(self._config.folders.output / output.dataset)
         record = self._record(output)
-        if (
-            record
-            and os.path.exists(output.file)
-            and not (record.exists() or output.looks_like_ours())
-        ):
+        unrecorded = record and os.path.exists(output.file) and not record.exists()
+        if unrecorded and not output.looks_like_ours():
             raise KilnError(
                 f"{output.file} is in the way, and no build wrote it. Move or delete it."
             )

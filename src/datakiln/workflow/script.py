@@ -52,14 +52,9 @@ def main(function: Callable[..., None]) -> None:
         outcome = run(function, recipe, arguments.output, arguments.threads)
     except KeyboardInterrupt:
         sys.exit(130)
+    said = [*outcome["notes"], *outcome["changes"], *outcome["warnings"]]
     with contextlib.suppress(OSError):
-        for line in (
-            *outcome["notes"],
-            *outcome["changes"],
-            *outcome["warnings"],
-            outcome["error"] or "done",
-        ):
-            print(without_controls(line), flush=True)
+        print(without_controls("\n".join([*said, outcome["error"] or "done"])), flush=True)
     if arguments.log and not _keep(kept, arguments.log, outcome) and outcome["error"]:
         progress.say(f"error: {recipe['name']}: {outcome['error']}")
     sys.exit(1 if outcome["error"] else 0)

@@ -27,11 +27,8 @@ def status_rows(config: Config, asked: list[str]) -> Iterator[Row]:
     results = config.folders.output
     for folder in sorted(results.iterdir()) if results.is_dir() and not asked else ():
         if folder.name not in config.datasets and find_split_folders(folder):
-            yield (
-                "unused",
-                str(folder),
-                f"not in the config; datakiln clean {folder.name} removes it",
-            )
+            reason = f"not in the config; datakiln clean {folder.name} removes it"
+            yield "unused", str(folder), reason
 
 
 def _row(output: Output, config: Config) -> Row | None:

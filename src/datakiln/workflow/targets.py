@@ -3,7 +3,6 @@
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
 
 from datakiln.config import Config
 from datakiln.config.names import GENERAL_TARGETS
@@ -78,10 +77,8 @@ class Targets:
         return is_fetch or target in GENERAL_TARGETS or target in self._named
 
     def is_in_a_split(self, path: str) -> bool:
-        parents = Path(os.path.abspath(path)).parents
-        return any(
-            Path(os.path.abspath(each.path or each.file)) in parents for each in self._at(path)
-        )
+        owns = (os.path.abspath(each.path or each.file) for each in self._at(path))
+        return any(os.path.abspath(path).startswith(f"{own}/") for own in owns)
 
     def with_unknown_splits(self) -> list[str]:
         return [name for name, splits in self._splits.items() if not splits]
@@ -228,7 +225,7 @@ def _split(name: str) -> Selector:
 
 def _touching(path: str, outputs: Iterable[Output]) -> list[Output]:
     def touches(own: str) -> bool:
-        return f"{own}/".startswith(f"{path}/") or Path(own) in Path(path).parents
+        return f"{own}/".startswith(f"{path}/") or path.startswith(f"{own}/")
 
     return [
         output

@@ -1,6 +1,7 @@
 """What a run shows: a line for each job, and progress. Snakemake's log file still gets all."""
 
 import contextlib
+import functools
 import json
 import logging
 import os
@@ -53,8 +54,9 @@ class Terminal(logging.Filter):
 
     def __init__(self, stream: Any, workflow: Any, wrong_targets: Callable[[], str]) -> None:
         super().__init__()
-        self._stream, self._workflow, self._folder = stream, workflow, Path(os.devnull)
-        self._wrong_targets = wrong_targets
+        self._stream, self._workflow, self._wrong_targets = stream, workflow, wrong_targets
+        self.run_folder = Path(os.devnull)
+        """Where jobs write their progress."""
         self.has_bars: bool = stream.isatty()
         self.fatal: str | None = None
         """Shown in place of the error with which Snakemake is about to end."""
@@ -62,6 +64,7 @@ class Terminal(logging.Filter):
         self.failed_logs: list[str] = []
         self._titles: dict[int, str] = {}
         self._total = 0
+        self._bar: Any = functools.partial(tqdm, file=stream, leave=False)
         self._jobs: Any = None
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._show_progress, daemon=True)
@@ -89,10 +92,6 @@ class Terminal(logging.Filter):
         of_our_job = event == "error" and str(SCRIPTS) in text
         return not (event in _SILENT or of_our_job or _CHATTER.match(text))
 
-    def watch(self, folder: Path) -> None:
-        """Show the progress that jobs write into this run's folder."""
-        self._folder = folder.absolute()
-
     def _say(self, line: str) -> None:
         tqdm.write(without_controls(line), self._stream)
 
@@ -103,7 +102,7 @@ class Terminal(logging.Filter):
         self._total = sum(jobs.get(rule.name, 0) for rule in rules)
         if self.has_bars:
             shape = "{n_fmt} of {total_fmt} jobs |{bar}| {elapsed}"
-            self._jobs = tqdm(total=self._total, file=self._stream, leave=False, bar_format=shape)
+            self._jobs = self._bar(total=self._total, bar_format=shape)
             self._watcher.start()
         return False
 
@@ -136,22 +135,18 @@ class Terminal(logging.Filter):
         """A bar for each job that has written how far it is. See `progress.Progress`."""
         bars: dict[Path, Any] = {}
         while not self._closed.wait(0.5):
-            current = set(self._folder.glob("*/*.progress"))
+            current = set(self.run_folder.glob("*/*.progress"))
             for path in bars.keys() - current:
                 bars.pop(path).close()
             for path in sorted(current):
                 with contextlib.suppress(OSError, ValueError):
                     label, done, total, unit = json.loads(path.read_bytes())
-                    if path not in bars or bars[path].desc != label:
-                        if path in bars:
-                            bars[path].close()
-                        shown: Any = {
-                            "desc": label,
-                            "total": total,
-                            "initial": done,
-                            "unit": f" {unit}",
-                        }
-                        bars[path] = tqdm(file=self._stream, leave=False, **shown)
+                    if path in bars and bars[path].desc != label:
+                        bars.pop(path).close()
+                    if path not in bars:
+                        bars[path] = self._bar(
+                            desc=label, total=total, initial=done, unit=f" {unit}"
+                        )
                     bars[path].update(done - bars[path].n)
             self._jobs.refresh()
         for bar in (*bars.values(), self._jobs):
