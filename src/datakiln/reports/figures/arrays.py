@@ -94,5 +94,5 @@ def _cloud(page: Page, box: Box, points: Array) -> None:
     if len(flat):
         flat -= (flat.min(axis=0) + flat.max(axis=0)) / 2
         flat *= (min(box.width, box.height) / 2 - 8) / (np.abs(flat).max() or 1)
-        xs, ys = box.x + box.width / 2 + flat[:, 0], box.y + box.height / 2 + flat[:, 1]
+        xs, ys = box.centre.real + flat[:, 0], box.centre.imag + flat[:, 1]
         page.dots(xs, ys, 1.1 if len(flat) > 200 else 3, ACCENT)

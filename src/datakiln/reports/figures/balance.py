@@ -50,10 +50,9 @@ def _of_lists(page: Page, subject: Subject, name: str) -> None:
 
 
 def _chart(page: Page, subject: Subject, names: Names, balance: dict[str, list[int]]) -> None:
-    (_named if len(names) <= _MOST_NAMED else _many)(page, subject, names, balance)
-
-
-def _named(page: Page, subject: Subject, names: Names, balance: dict[str, list[int]]) -> None:
+    if len(names) > _MOST_NAMED:
+        _many(page, subject, names, balance)
+        return
     box = page.row(SMALL.line + 4 + _PITCH * len(names), gap=10)
     left = min(max(lettering.width_of(name[:80], SMALL) for name in names), 260) + 12
     cells = box.inset(left=left).columns(max(len(balance), 2), gap=28)

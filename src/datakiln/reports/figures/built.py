@@ -5,7 +5,7 @@ from pathlib import Path
 from datakiln.core.manifest import Manifest
 from datakiln.pipeline.job import Job
 from datakiln.reading.dataset import Dataset
-from datakiln.reports.figures import files
+from datakiln.reports.figures.draw import write
 from datakiln.reports.figures.subject import Subject
 
 
@@ -31,8 +31,5 @@ def subject_of(folders: list[str]) -> Subject:
 
 def draw_figure(job: Job, path: str, folders: list[str], fingerprint: str) -> None:
     """Draw one config of a dataset."""
-    files.keep_font_cache_in(job.state)
-    from datakiln.reports.figures.draw import write
-
     write(subject_of(folders), path, fingerprint)
     job.note(f"drew {path}")

@@ -8,10 +8,6 @@ from datakiln.reports.figures.values import describe, type_text
 _MOST_FIELDS = 40
 
 
-def suits(subject: Subject) -> bool:
-    return True
-
-
 def draw(page: Page, subject: Subject) -> None:
     names = list(subject.schema)[:_MOST_FIELDS]
     records = subject.records(range(3), names)

@@ -1,6 +1,6 @@
 """Puts a figure together: a title, the part that suits the data, the classes and the fields."""
 
-from typing import Protocol
+from types import ModuleType
 
 from datakiln.reports.figures import (
     arrays,
@@ -27,23 +27,11 @@ from datakiln.reports.figures.values import plural, type_text
 _MOST_SPLITS = 8
 _MOST_FIELDS = 18
 
-
-class Kind(Protocol):
-    """A module that draws one kind of data."""
-
-    __name__: str
-
-    def suits(self, subject: Subject) -> bool: ...
-
-    def draw(self, page: Page, subject: Subject) -> None: ...
-
-
-KINDS: list[Kind]
 KINDS = [clrs, episodes, video, audio, graphs, boxes, images, gallery, text, tables, arrays]
-"""The first that suits the data draws it."""
+"""Each has `suits(subject)` and `draw(page, subject)`. The first that suits the data draws it."""
 
 
-def kind_of(subject: Subject) -> Kind:
+def kind_of(subject: Subject) -> ModuleType:
     return next((kind for kind in KINDS if subject.readable and kind.suits(subject)), card)
 
 

@@ -7,7 +7,7 @@ more than the drawing does, and a renderer never takes a `$` for the start of a 
 import io
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import matplotlib
@@ -53,6 +53,10 @@ class Box(NamedTuple):
     @property
     def bottom(self) -> float:
         return self.y + self.height
+
+    @property
+    def centre(self) -> complex:
+        return complex(self.x + self.width / 2, self.y + self.height / 2)
 
     def inset(self, left: float = 0, top: float = 0, right: float = 0, bottom: float = 0) -> "Box":
         width, height = self.width - left - right, self.height - top - bottom
@@ -152,14 +156,11 @@ class Page:
         points = np.column_stack([xs, ys])
         self._path(Path(np.vstack([points, points[:1]]), closed=True), fill, edge, width)
 
-    def line(self, xs: ArrayLike, ys: ArrayLike, colour: Colour = INK, width: float = 1.5) -> None:
+    def line(self, xs: ArrayLike, ys: ArrayLike, colour: Colour, width: float) -> None:
         """A line through the points, with a break at each NaN."""
         self._path(Path(np.column_stack([xs, ys])), None, colour, width)
 
-    def arrow(
-        self, start: Sequence[float], end: Sequence[float], colour: Colour = INK, width: float = 1.5
-    ) -> None:
-        tail, tip = complex(*start), complex(*end)
+    def arrow(self, tail: complex, tip: complex, colour: Colour, width: float) -> None:
         if tail == tip:
             return
         along = (tip - tail) / abs(tip - tail) * (5 + 2 * width)

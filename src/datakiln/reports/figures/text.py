@@ -1,7 +1,6 @@
 """Text: examples of each class, pairs side by side, and how long the texts are."""
 
 import re
-from typing import Any
 
 import numpy as np
 
@@ -170,14 +169,11 @@ def _lengths(page: Page, subject: Subject, means: dict[str, float]) -> None:
     for name in masks:
         _tokens(page, next(cells), subject, name)
     for name, column in columns.items():
-        lengths = [_length(value, subject.schema[name].depth) for value in column]
+        depth = subject.schema[name].depth
+        lengths = [sum(map(len, pictures.leaves(value, depth))) for value in column]
         note = f"median {number(np.median(lengths))}"
         plot = charts.titled(page, next(cells), f"characters in {name}", note)
         charts.histogram(page, plot, lengths, span=(0, max(lengths)))
-
-
-def _length(value: Any, depth: int) -> int:
-    return sum(map(len, pictures.leaves(value, depth)))
 
 
 def _tokens(page: Page, box: Box, subject: Subject, name: str) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from datakiln.formats.tfds.dataset import PreparedDataset
 from datakiln.pipeline.job import Job
-from datakiln.reports.figures import files
+from datakiln.reports.figures.draw import write
 from datakiln.reports.figures.subject import Subject
 
 _MOST_RECORDS = 1000
@@ -24,8 +24,5 @@ def subject_of(title: str, folder: Path) -> Subject:
 
 def draw_catalog(job: Job, title: str, folder: str, path: str, fingerprint: str) -> None:
     """Draw one dataset of the TFDS catalogue."""
-    files.keep_font_cache_in(job.state)
-    from datakiln.reports.figures.draw import write
-
     write(subject_of(title, Path(folder)), path, fingerprint)
     job.note(f"drew {path}")

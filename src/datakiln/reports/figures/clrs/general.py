@@ -39,7 +39,7 @@ def features(page: Page, box: Box, state: State) -> None:
     graph, node, edge = (found[location][:most] for location, most in _MOST.items())
     if node and state.roomy:
         for number, cell in enumerate(_cells(box, state)):
-            write_centred(page, _centre(cell), str(number), TINY, MUTED)
+            write_centred(page, cell.centre, str(number), TINY, MUTED)
     rest = box.inset(top=_ROW if node else 0)
     for name in node + graph:
         page.text(rest.x, rest.y + 3, name, SMALL, INK, _NAMES - 4)
@@ -78,10 +78,6 @@ def _cells(box: Box, state: State) -> list[Box]:
     return box._replace(height=_ROW - 3).inset(left=_NAMES).columns(state.nodes, gap=0)
 
 
-def _centre(cell: Box) -> complex:
-    return complex(cell.x + cell.width / 2, cell.y + cell.height / 2)
-
-
 def _row(page: Page, box: Box, state: State, name: str) -> None:
     pixels, cells = _pixels(state, name), _cells(box, state)
     page.image(box._replace(height=_ROW - 3).inset(left=_NAMES), pixels, stretch=True)
@@ -91,4 +87,4 @@ def _row(page: Page, box: Box, state: State, name: str) -> None:
     texts = [text.replace("0.", ".") if abs(float(text)) < 1 else text for text in texts]
     if max(lettering.width_of(text, TINY) for text in texts) < cells[0].width:
         for cell, text, fill in zip(cells, texts, pixels[0], strict=True):
-            write_centred(page, _centre(cell), text, TINY, WHITE if fill.mean() < 150 else INK)
+            write_centred(page, cell.centre, text, TINY, WHITE if fill.mean() < 150 else INK)

@@ -34,8 +34,7 @@ _MARKED = {"dijkstra": "distance is final", "mst_prim": "in the tree"}
 def graph(page: Page, box: Box, state: State) -> None:
     """The nodes on a ring, with the edges that the algorithm has chosen drawn over the others."""
     ring, size = _ring(state), 11 if state.roomy else 4
-    centre, radius = complex(box.x + box.width / 2, box.y + box.height / 2), box.height / 2 - 36
-    places = centre + radius * ring
+    places = box.centre + (box.height / 2 - 36) * ring
     edges = _all_edges(page, state, places, size + 1)
     chosen = _chosen_edges(page, state, places, size + 1)
     if state.algorithm in _WEIGHTED and state.roomy:

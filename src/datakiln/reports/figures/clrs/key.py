@@ -25,13 +25,11 @@ class _Entry(NamedTuple):
 
 class Key:
     def __init__(self) -> None:
-        self._entries: dict[str, list[_Entry]] = {}
-        self._seen: set[tuple[str, str]] = set()
+        self._entries: dict[str, dict[str, _Entry]] = {}
+        """By meaning, then by look."""
 
     def _add(self, meaning: str, look: str, entry: _Entry) -> None:
-        if (meaning, look) not in self._seen:
-            self._seen.add((meaning, look))
-            self._entries.setdefault(meaning, []).append(entry)
+        self._entries.setdefault(meaning, {}).setdefault(look, entry)
 
     def mark(self, shape: Shape, ink: str, meaning: str) -> str:
         """Enter a mark in a colour, and give that colour."""
@@ -62,9 +60,8 @@ class Key:
 
         def draw(page: Page, box: Box) -> None:
             bar = Box(round(box.x + left), box.y + 3, _SCALE, box.height - 6)
-            page.image(
-                bar, _shaded(np.tile(np.linspace(0, 1, _SCALE), (2, 1)), colours), stretch=True
-            )
+            ramp = np.tile(np.linspace(0, 1, _SCALE), (2, 1))
+            page.image(bar, _shaded(ramp, colours), stretch=True)
             page.text(box.x, box.y + 2, ends[0], TINY, MUTED)
             page.text(bar.right + 5, box.y + 2, ends[1], TINY, MUTED)
 
@@ -73,7 +70,8 @@ class Key:
 
     def draw(self, page: Page) -> None:
         row = Box(0, 0, 0, 0)
-        for meaning, entries in self._entries.items():
+        for meaning, looks in self._entries.items():
+            entries = looks.values()
             width = sum(entry.width + 4 for entry in entries) + lettering.width_of(meaning, SMALL)
             if width > row.width:
                 row = page.row(SMALL.line, gap=8)
@@ -100,4 +98,4 @@ def _swatch(shape: Shape, ink: str, page: Page, box: Box) -> None:
         case "line":
             page.line([box.x, box.right], [y, y], ink, 2.5)
         case "arrow":
-            page.arrow((box.x, y), (box.right, y), ink, 2)
+            page.arrow(complex(box.x, y), complex(box.right, y), ink, 2)

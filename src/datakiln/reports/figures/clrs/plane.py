@@ -21,7 +21,7 @@ def _places(page: Page, box: Box, state: State) -> Array:
     x, y, plot = state.input("x"), -state.input("y"), box.inset(40, 44, 40, 28)
     scale = min(plot.width / (np.ptp(x) or 1), plot.height / (np.ptp(y) or 1))
     centred = x - (x.min() + x.max()) / 2 + 1j * (y - (y.min() + y.max()) / 2)
-    places: Array = complex(plot.x + plot.width / 2, plot.y + plot.height / 2) + scale * centred
+    places: Array = plot.centre + scale * centred
     return places
 
 
@@ -57,13 +57,8 @@ def segments(page: Page, box: Box, state: State) -> None:
     if state.final:
         note = "they intersect" if crossing else "they do not intersect"
     elif state.values:
-        k = state.node("k") or 0
-        lines(
-            page,
-            places[None, [state.node("j") or 0, k]],
-            state.key.mark("line", ACTIVE, "the turn"),
-            1.5,
-        )
+        j, k = state.node("j") or 0, state.node("k") or 0
+        lines(page, places[None, [j, k]], state.key.mark("line", ACTIVE, "the turn"), 1.5)
         note = f"dir {state.values['dir'][k]:+.2g}"
     page.text(box.x + 8, box.bottom - SMALL.line - 2, note, SMALL)
     _points(page, state, places, np.full(4, crossing), meaning)

@@ -33,7 +33,7 @@ def bars(
     box: Box,
     heights: Array,
     colours: Sequence[str],
-    below: Sequence[object] = (),
+    below: Sequence[object],
     above: dict[int, list[str]] | None = None,
     level: float | None = None,
 ) -> None:
@@ -66,16 +66,12 @@ def bars(
 
 
 def _node_bars(
-    page: Page,
-    box: Box,
-    state: State,
-    field: str,
-    order: list[int],
-    colours: list[str],
-    labels: Array,
+    page: Page, box: Box, state: State, field: str, order: list[int], colours: list[str]
 ) -> None:
+    labels, meaning = np.arange(state.nodes), "place in the input"
+    if field == "w":
+        labels, meaning = state.input("d"), "deadline"
     if state.roomy:
-        meaning = "deadline" if field == "w" else "place in the input"
         state.key.text(str(labels[order[0]]), TINY, MUTED, meaning)
     bars(
         page,
@@ -105,14 +101,14 @@ def keys(page: Page, box: Box, state: State) -> None:
     if "input_target" in state.record:
         state.key.mark("line", INK, "target")
     colours = state.colours(chosen, "square", _ANSWERS.get(state.algorithm, "sorted"))
-    _node_bars(page, box, state, "key", order, colours, np.arange(state.nodes))
+    _node_bars(page, box, state, "key", order, colours)
 
 
 def tasks(page: Page, box: Box, state: State) -> None:
     """A bar for each task's weight, heaviest first once the run has begun."""
     order = np.argsort(-state.input("w")).tolist() if state.values else [*range(state.nodes)]
     colours = state.colours(state.mask("selected_h"), "square", "selected")
-    _node_bars(page, box, state, "w", order, colours, state.input("d"))
+    _node_bars(page, box, state, "w", order, colours)
 
 
 def activities(page: Page, box: Box, state: State) -> None:
@@ -150,13 +146,12 @@ def strings(page: Page, box: Box, state: State) -> None:
         column = node if in_text else shift + node - text_length
         cell = Box(box.x + column * pitch, middle - 32 if in_text else middle + 2, 0.92 * pitch, 30)
         page.rect(cell, _LETTER_COLOURS[letter])
-        centre = complex(cell.x + cell.width / 2, cell.y + cell.height / 2)
         if state.roomy:
-            write_centred(page, centre, LETTERS[letter], BODY)
+            write_centred(page, cell.centre, LETTERS[letter], BODY)
         else:
             state.key.mark("square", _LETTER_COLOURS[letter], LETTERS[letter])
         names = state.variables().get(node, [])
-        write_stacked(page, centre + (-17j if in_text else 17j), names, upwards=in_text)
+        write_stacked(page, cell.centre + (-17j if in_text else 17j), names, upwards=in_text)
     if state.final:
         width = (state.nodes - text_length) * pitch
         match = Box(box.x + shift * pitch - 2, middle - 35, width + 2, 70)
@@ -176,6 +171,5 @@ def _prefix_table(page: Page, box: Box, state: State, letters: Array, first: int
         page.rect(cell, _LETTER_COLOURS[letters[node]])
         page.rect(cell._replace(y=cell.bottom), None, RULE)
         if pitch >= 14:
-            centre = complex(cell.x + cell.width / 2, cell.y + 11)
-            write_centred(page, centre, LETTERS[letters[node]], SMALL)
-            write_centred(page, centre + 22j, str(lengths[node]) if known[node] else "", SMALL)
+            write_centred(page, cell.centre, LETTERS[letters[node]], SMALL)
+            write_centred(page, cell.centre + 22j, str(lengths[node]) if known[node] else "", SMALL)

@@ -124,7 +124,7 @@ def arrows(page: Page, ends: Array, ink: str, width: float, gap: float) -> None:
     """Arrows that stop `gap` short of their targets."""
     for start, end in ends:
         tip = end - (end - start) * min(gap / abs(end - start), 0.5)
-        page.arrow((start.real, start.imag), (tip.real, tip.imag), ink, width)
+        page.arrow(complex(start), complex(tip), ink, width)
 
 
 def write_centred(page: Page, at: complex, text: str, font: Font, ink: str = INK) -> None:
