@@ -11,10 +11,9 @@ def content_fields(schema: Schema, chosen: Sequence[str] | None = None) -> list[
 
     Where no field has the role `content`, all count, or else any two samples would be copies.
     """
-    unknown = [name for name in chosen or () if name not in schema]
-    if unknown:
-        name = unknown[0]
-        raise KilnError(f"audit.fields: there is no field {name!r}; {suggest(name, schema)}")
+    for name in chosen or ():
+        if name not in schema:
+            raise KilnError(f"audit.fields: there is no field {name!r}; {suggest(name, schema)}")
     content = [name for name, field in schema.items() if field.role == "content"]
     return sorted(set(chosen or content or schema))
 

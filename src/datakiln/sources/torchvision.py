@@ -2,12 +2,10 @@
 
 import dataclasses
 import gzip
-import os
-import shutil
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pydantic
@@ -15,9 +13,10 @@ import pydantic
 from datakiln.core.errors import KilnError, require, suggest
 from datakiln.core.fingerprint import digest
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
-from datakiln.core.schema import Array, Field, Json, Kind, label_field
+from datakiln.core.schema import Array, Field, Kind, label_field
 from datakiln.core.system.download import Mirror, Remote, download
 from datakiln.core.system.locks import Locks
+from datakiln.core.system.store import write_file
 from datakiln.sources.base import Layout, Scan, Source
 
 _BATCH = 4096
@@ -184,9 +183,6 @@ class Torchvision(Source):
         root = self._root(folders)
         return {name: str(root / name) for each in self._archives() for name in each.members}
 
-    def recipe(self, config: str | None, split: str) -> Json:
-        return {"name": self.name}
-
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         known = KNOWN[self.name]
         size = known.samples[split] * known.pixels
@@ -250,20 +246,9 @@ def _unpack(archive: Archive, root: Path) -> None:
         with tarfile.open(path, "r|gz") as tar:
             for entry in tar:
                 if entry.name in absent and (member := tar.extractfile(entry)):
-                    _save(member, root / entry.name)
+                    write_file(root / entry.name, member.read())
     elif absent:
-        with gzip.open(path) as unpacked:
-            _save(unpacked, root / absent.pop())
-
-
-def _save(source: IO[bytes] | gzip.GzipFile, path: Path) -> None:
-    part = path.with_name(f".{path.name}.part")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(part, "wb") as file:
-        shutil.copyfileobj(source, file)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(part, path)
+        write_file(root / absent.pop(), gzip.decompress(path.read_bytes()))
 
 
 SOURCE = Torchvision

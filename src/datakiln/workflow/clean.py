@@ -6,7 +6,7 @@ from datakiln.config import Config
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.manifest import Manifest
 from datakiln.core.system import locks
-from datakiln.core.system.store import WORK, remove_empty, remove_tree, restore
+from datakiln.core.system.store import WORK, remove_empty, remove_tree, restore, subfolders
 from datakiln.pipeline.describing import description_files
 from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
@@ -18,8 +18,7 @@ from datakiln.workflow.derived import CheckAudit, figure_name, holds_a_fingerpri
 def clean(config: Config, name: str) -> str:
     """The dataset need not be in the config any longer. Says what was done."""
     output = config.folders.output
-    present = [each.name for each in output.glob("[!.]*") if each.is_dir()]
-    known = [*config.datasets, *present]
+    known = [*config.datasets, *subfolders(output)]
     if name not in known:
         raise KilnError(f"There is no dataset {name}: {suggest(name, known)}")
     ownership.check_project(output / name)

@@ -52,10 +52,8 @@ def remove_empty(folder: Path, up_to: Path) -> None:
 
 def swap_in(new: Path, target: Path, dataset: Path) -> None:
     """Make `new` the folder `target`, or the one that it links to, and delete what was there."""
-    aside, target = (
-        dataset / _SET_ASIDE / target.relative_to(dataset),
-        Path(os.path.realpath(target)),
-    )
+    aside = dataset / _SET_ASIDE / target.relative_to(dataset)
+    target = Path(os.path.realpath(target))
     target.parent.mkdir(parents=True, exist_ok=True)
     if target.parent.stat().st_dev != new.stat().st_dev:
         beside = target.with_name(f".{target.name}.new")
@@ -116,9 +114,14 @@ def _set_aside(dataset: Path) -> dict[Path, Path]:
 def _search(folder: Path, depth: int = 6) -> list[Path]:
     if os.path.isdir(f"{folder}/{META}"):
         return [folder]
+    names = subfolders(folder) if depth else []
+    return [found for name in names for found in _search(folder / name, depth - 1)]
+
+
+def subfolders(folder: Path) -> list[str]:
+    """The sorted names of those that are not hidden; none if the folder cannot be listed."""
     try:
         with os.scandir(folder) as entries:
-            names = sorted(e.name for e in entries if e.name[0] != "." and e.is_dir())
+            return sorted(each.name for each in entries if each.name[0] != "." and each.is_dir())
     except OSError:
         return []
-    return [found for name in names if depth for found in _search(folder / name, depth - 1)]

@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from datakiln.core.errors import KilnError, suggest
+from datakiln.core.errors import KilnError
 from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Batch, Json, Schema
 from datakiln.formats.tfds import shards
@@ -70,10 +70,6 @@ class PreparedDataset:
         return guess_roles({name: feature.field for name, feature in self.features.items()})
 
     @property
-    def metadata(self) -> Json:
-        return self._json("metadata.json") if (self.folder / "metadata.json").is_file() else {}
-
-    @property
     def about(self) -> Json:
         facts = {
             "description": self.info.get("description"),
@@ -86,8 +82,6 @@ class PreparedDataset:
 
     def head(self, split: str, n: int, max_bytes: float = 64e6) -> Batch:
         """The first `n` records as they lie, or as many as it takes to pass `max_bytes`."""
-        if split not in self.parts:
-            raise KilnError(f"{self.folder} has no split {split!r}: {suggest(split, self.parts)}")
         try:
             return decode_examples(self._first(split, n, max_bytes), self.features)
         except ValueError as error:

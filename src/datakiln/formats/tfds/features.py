@@ -99,8 +99,7 @@ def _normalise(spec: Json) -> tuple[str, Json]:
         content = json.loads(content) if isinstance(content, str) else content
         if proto := spec.get("proto_cls"):
             stem = proto.rpartition(".")[2].removesuffix("Feature")
-            [key] = _snake_keys({stem[0].lower() + stem[1:]: None})
-            return _normalise({"python_class_name": name, key: content})
+            return _normalise({"python_class_name": name, stem[0].lower() + stem[1:]: content})
         return name, {"features": content} if name == "FeaturesDict" else content
     node = _snake_keys(spec)
     name = node.get("python_class_name", "").rpartition(".")[2]
@@ -136,7 +135,9 @@ def _leaf(connector: str, content: Json, at: _Position) -> Feature:
         case "Text":
             return tensor("int64", (None,)) if content.get("use_encoder") else _TEXT
         case "ClassLabel":
-            return label(at.class_names(int(content.get("num_classes") or 0)))
+            names = at.class_names(int(content.get("num_classes") or 0))
+            field = Field("label" if names else "tensor", "int64", class_names=names)
+            return Feature(field, "int64")
         case "BBoxFeature":
             layout = content.get("bbox_format") or "REL_YXYX"
             return _with_meta(tensor("float32", (4,), kind="boxes"), format=layout)
@@ -150,7 +151,10 @@ def _leaf(connector: str, content: Json, at: _Position) -> Feature:
     if "dtype" not in content:
         raise ValueError(f"feature {at.name!r} is a {connector}, which only its own code can read")
     plain = tensor(content["dtype"], _shape(content), content.get("encoding") or "none")
-    return _optional(plain) if content.get("optional") else plain
+    if not content.get("optional"):
+        return plain
+    listed = _with_field(_with_meta(plain, optional=True), depth=plain.field.depth + 1)
+    return dataclasses.replace(listed, optional=True)
 
 
 def _size(size: Any) -> int | None:
@@ -181,18 +185,10 @@ def tensor(dtype: str, shape: Shape = (), packing: str = "none", kind: Kind = "t
     return Feature(Field(kind, loaded, shape), dtype, shape, packing.lower())
 
 
-def label(names: tuple[str, ...] | None) -> Feature:
-    plain = tensor("int64")
-    return _with_field(plain, kind="label", class_names=names) if names else plain
-
-
-def image(dtype: str, shape: Shape, kind: Kind = "image") -> Feature:
-    wide = dtype == "float32" or (dtype == "uint16" and shape[-1] != 1)
-    return Feature(Field(kind, dtype, shape, encoding="wide_png" if wide else "image"), "string")
-
-
 def _image(content: Json, shape: Shape, at: _Position, kind: Kind = "image") -> Feature:
-    feature = image(content.get("dtype") or "uint8", shape, kind)
+    dtype = content.get("dtype") or "uint8"
+    wide = dtype == "float32" or (dtype == "uint16" and shape[-1] != 1)
+    feature = Feature(Field(kind, dtype, shape, encoding="wide_png" if wide else "image"), "string")
     if "label" in content:
         count = int(_snake_keys(content["label"]).get("num_classes", 0))
         feature = _with_field(feature, class_names=at.class_names(count))
@@ -207,11 +203,6 @@ def _audio(content: Json) -> Feature:
         meta |= {"file_format": content.get("file_format")}
         return Feature(Field("audio", "bytes", meta=meta), "string")
     return _with_meta(tensor(content["dtype"], _shape(content), packing, "audio"), **meta)
-
-
-def _optional(feature: Feature) -> Feature:
-    listed = _with_field(_with_meta(feature, optional=True), depth=feature.field.depth + 1)
-    return dataclasses.replace(listed, optional=True)
 
 
 def sequence_of(feature: Feature, length: int | None) -> Feature:

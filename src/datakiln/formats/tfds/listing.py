@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from datakiln.core.system.store import subfolders
+
 INFO = "dataset_info.json"
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+")
 
@@ -28,7 +30,7 @@ class Prepared:
 
 def find_prepared(data_dir: Path, name: str | None = None) -> list[Prepared]:
     """Each `name[/config]/version` folder that TFDS has finished, of one name or of all."""
-    names = [name] if name else [each for each in _folders(data_dir) if each != "downloads"]
+    names = [name] if name else [each for each in subfolders(data_dir) if each != "downloads"]
     found = (prepared for each in names for prepared in _versions(data_dir, each))
     return sorted(found, key=lambda prepared: prepared.order)
 
@@ -40,24 +42,16 @@ def current(found: Iterable[Prepared]) -> list[Prepared]:
 
 
 def _versions(data_dir: Path, name: str) -> Iterator[Prepared]:
-    for child in _folders(data_dir / name):
+    for child in subfolders(data_dir / name):
         folder = data_dir / name / child
         # A config may itself be named like a version, as cnn_dailymail's once were.
         if _is_prepared(folder):
             yield Prepared(name, None, child, folder)
             continue
-        for version in _folders(folder):
+        for version in subfolders(folder):
             if _is_prepared(folder / version):
                 yield Prepared(name, child, version, folder / version)
 
 
 def _is_prepared(folder: Path) -> bool:
     return bool(_VERSION.fullmatch(folder.name)) and os.path.isfile(folder / INFO)
-
-
-def _folders(parent: Path) -> list[str]:
-    try:
-        with os.scandir(parent) as entries:
-            return [each.name for each in entries if each.name[0] != "." and each.is_dir()]
-    except OSError:
-        return []

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +65,4 @@ def _parquet(path: Path, positions: Sequence[int] | None) -> _Records:
             start = stop
 
 
-_READERS: dict[str, Callable[[Path, Sequence[int] | None], _Records]] = {
-    "tfrecord": _tfrecord,
-    "array_record": _array_record,
-    "parquet": _parquet,
-}
+_READERS = {"tfrecord": _tfrecord, "array_record": _array_record, "parquet": _parquet}

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from datakiln.core.errors import plural
 from datakiln.core.schema import LABEL
 from datakiln.reports.figures import charts, lettering
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import INK, MUTED, SMALL, colour
 from datakiln.reports.figures.subject import Subject
-from datakiln.reports.figures.values import plural
 
 Names = tuple[str, ...]
 

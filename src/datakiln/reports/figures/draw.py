@@ -2,6 +2,7 @@
 
 from types import ModuleType
 
+from datakiln.core.errors import plural
 from datakiln.reports.figures import (
     arrays,
     audio,
@@ -22,7 +23,7 @@ from datakiln.reports.figures import (
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import BODY, MUTED, SMALL, TITLE
 from datakiln.reports.figures.subject import Subject
-from datakiln.reports.figures.values import plural, type_text
+from datakiln.reports.figures.values import type_text
 
 _MOST_SPLITS = 8
 _MOST_FIELDS = 18

@@ -2,12 +2,12 @@
 
 import re
 
+from datakiln.core.errors import plural
 from datakiln.core.schema import Record
 from datakiln.reports.figures import arrays, pictures, video
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import MUTED, SMALL, STRONG
 from datakiln.reports.figures.subject import Subject
-from datakiln.reports.figures.values import plural
 
 _EPISODES = 3
 _PLOTS = 4

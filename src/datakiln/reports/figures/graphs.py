@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
+from datakiln.core.errors import plural
 from datakiln.core.schema import Array, Record
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import MUTED, PANEL, SMALL, TINY, WHITE, colour
 from datakiln.reports.figures.subject import Subject
-from datakiln.reports.figures.values import plural
 
 _MOST_NODES = 150
 _HEIGHT = 250

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.errors import human_size
+from datakiln.core.errors import human_size, plural
 from datakiln.core.schema import Field
 
 _ITEMS = 48
@@ -17,13 +17,6 @@ def number(value: Any) -> str:
     if isinstance(value, int | np.integer) or 1000 <= abs(float(value)) < 1e9:
         return f"{round(value):,}" if abs(float(value)) >= 10_000 else str(round(value))
     return f"{value:.4g}"
-
-
-def plural(count: int, noun: str) -> str:
-    if count == 1:
-        return f"1 {noun}"
-    ending = "es" if noun.endswith(("s", "x")) else "s"
-    return f"{count:,} {noun}{ending}"
 
 
 def class_name(label: Any, field: Field) -> str:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.schema import Batch, Column, Schema
 from datakiln.core.system.decoding import decode
 from datakiln.core.system.progress import say
@@ -62,7 +62,7 @@ def unpack_objects(packed: Column, schema: Schema) -> Batch:
     return {name: [row[name].copy() for row in rows] for name in dtype.names or ()}
 
 
-def read_hashed(path: str, digest: str, most_bytes: int) -> bytes:
+def read_hashed(path: str, digest: str, most_bytes: int = 100 * 10**6) -> bytes:
     """The very bytes that the recipe stands for. Raises ValueError with a reason."""
     if not digest:
         raise ValueError("it cannot be read: check its permissions")
@@ -79,7 +79,7 @@ def read_hashed(path: str, digest: str, most_bytes: int) -> bytes:
     return data
 
 
-def read_text(path: str, most_bytes: int) -> str:
+def read_text(path: str, most_bytes: int = 10**9) -> str:
     """A file that planning reads, such as a list of images."""
     try:
         if os.path.getsize(path) > most_bytes:
@@ -110,4 +110,4 @@ def class_name(given: object) -> str:
 
 def note(scan: Scan, noun: str, what: str, names: Sequence[str]) -> None:
     if names:
-        scan.warn(f"{len(names):,} {noun}{'s' * (len(names) > 1)} {what}: {some(names, 5)}")
+        scan.warn(f"{plural(len(names), noun)} {what}: {some(names, 5)}")

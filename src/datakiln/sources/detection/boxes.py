@@ -9,7 +9,7 @@ from datakiln.core.schema import Array
 _ROUNDING = 1e-4
 """A box that passes the edge by a smaller share of the image was merely rounded."""
 
-_SWAPS = (5, 6, 7, 8)
+SWAPS = (5, 6, 7, 8)
 _FLIPS_DOWN = (3, 4, 7, 8)
 _FLIPS_ACROSS = (2, 3, 6, 7)
 """The EXIF orientations under which rows and columns swap, and then each runs backwards."""
@@ -34,13 +34,9 @@ def place(corners: Array, sizes: Array, orientations: Array) -> Placed:
     outside = beyond & ((low >= 1) | (high <= 0)).any(axis=1) & ~malformed
     empty = (low == high).any(axis=1)
     boxes = np.nan_to_num(boxes).clip(0, 1)
-    swapped = np.isin(orientations, _SWAPS)
+    swapped = np.isin(orientations, SWAPS)
     boxes[swapped] = boxes[swapped][:, [1, 0, 3, 2]]
     for axis, flips in enumerate((_FLIPS_DOWN, _FLIPS_ACROSS)):
         flipped = np.isin(orientations, flips)
         boxes[flipped, axis::2] = 1 - boxes[flipped, axis::2][:, ::-1]
     return Placed(boxes.astype(np.float32), malformed, outside, beyond, empty)
-
-
-def swaps(orientations: Array) -> Array:
-    return np.isin(orientations, _SWAPS)

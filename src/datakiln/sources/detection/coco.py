@@ -1,6 +1,5 @@
 """COCO's layout: a folder of images, and one JSON file with their objects."""
 
-import functools
 import os
 from collections.abc import Mapping
 from typing import Self
@@ -33,6 +32,9 @@ class Coco(Detection):
         None, description="The classes in order. By default the categories, in order of their ids."
     )
 
+    _listings: dict[str, files.Candidates] = pydantic.PrivateAttr({})
+    """What `inputs` last found. A scan has to work from the very files that were hashed."""
+
     @pydantic.model_validator(mode="after")
     def _splits_agree(self) -> Self:
         if not self._files:
@@ -53,11 +55,6 @@ class Coco(Detection):
     def _roots(self) -> dict[str, str]:
         path = self.path
         return {split: path[split] if isinstance(path, dict) else path for split in self._files}
-
-    @functools.cached_property
-    def _listings(self) -> dict[str, files.Candidates]:
-        """What `inputs` last found. A scan has to work from the very files that were hashed."""
-        return {}
 
     def _owner(self, split: str) -> str:
         """The first split with the same folder, under whose name its files are listed once."""

@@ -64,22 +64,22 @@ def _frame_shown(scan: Scan, parts: list["_Split"], usual: Frame) -> Frame:
     """The frame for the turned photos whose size does not tell: that of those whose size does."""
     stored = any((part.fits["stored"] & ~part.fits["upright"]).any() for part in parts)
     upright = any((part.fits["upright"] & ~part.fits["stored"]).any() for part in parts)
-    frame: Frame = usual if stored == upright else "stored" if stored else "upright"
-    if stored == upright:
-        other = "stored" if frame == "upright" else "upright"
-        what = (
-            f"turned by EXIF, with boxes taken as drawn on the {frame} pixels. Look at the figure, "
-            f"and set `boxes_on: {frame}` or `{other}`"
-        )
-        note(scan, "image", what, [name for part in parts for name in part.doubtful()])
-    return frame
+    if stored != upright:
+        return "stored" if stored else "upright"
+    other = "stored" if usual == "upright" else "upright"
+    what = (
+        f"turned by EXIF, with boxes taken as drawn on the {usual} pixels. Look at the figure, "
+        f"and set `boxes_on: {usual}` or `{other}`"
+    )
+    note(scan, "image", what, [name for part in parts for name in part.doubtful()])
+    return usual
 
 
 class _Split:
     def __init__(self, scan: Scan, split: str, found: Annotations, one_of_many: bool) -> None:
         self._scan, self._split, self._found = scan, split, found
-        self._prefix = f"{split}/" * one_of_many
-        self._names = [self._prefix + image.name for image in found.images]
+        prefix = f"{split}/" if one_of_many else ""
+        self._names = [prefix + image.name for image in found.images]
         self._bad = found.bad
         self._table = found.table()
         self._owners = self._table[:, 0].astype(np.int64)
@@ -107,7 +107,8 @@ class _Split:
         self._orientations, self._weights, self._file_bytes, dark = table[:, 2:].T
         what = "of 16 bits that will be nearly black. Set `range`, as in `[0, 4095]`"
         note(self._scan, "image", what, [self._names[at] for at in np.flatnonzero(dark)])
-        stored = np.where(boxes.swaps(self._orientations)[:, None], upright[:, ::-1], upright)
+        swapped = np.isin(self._orientations, boxes.SWAPS)
+        stored = np.where(swapped[:, None], upright[:, ::-1], upright)
         self._sizes = {"upright": upright, "stored": stored}
         said = np.array([image.size or (0, 0) for image in images]).reshape(-1, 2)
         unsaid = (said == 0).any(axis=1)

@@ -1,6 +1,7 @@
 """Pascal VOC's layout: an XML file for each image, and lists of each split's images."""
 
 import functools
+import math
 import os
 from collections.abc import Callable, Mapping
 from typing import Self
@@ -32,6 +33,9 @@ class Voc(Detection):
         None, description="The classes in order. By default all that occur, sorted."
     )
 
+    _folders: dict[str, VocFolder] = pydantic.PrivateAttr({})
+    """By path, what `inputs` last found. A scan has to work from the files it hashed."""
+
     @pydantic.model_validator(mode="after")
     def _has_splits(self) -> Self:
         if self.path == {} or self.splits in ({}, []):
@@ -56,11 +60,6 @@ class Voc(Detection):
         if _has(root, "trainval") and not found.keys() & {"train", "val"}:
             found = {"train": "trainval", **found}
         return found or {"train": None}
-
-    @functools.cached_property
-    def _folders(self) -> dict[str, VocFolder]:
-        """By path, what `inputs` last found. A scan has to work from the files it hashed."""
-        return {}
 
     def _path_of(self, split: str) -> str:
         return self.path[split] if isinstance(self.path, dict) else self.path
@@ -94,7 +93,7 @@ class Voc(Detection):
             found = self._folders.get(path) or VocFolder(path, split, folders)
             count, size = extent_of([found.paths[names[0]] for names in found.images.values()])
         sharing = sum(self._path_of(other) == path for other in self._lists())
-        return -(-count // sharing), size // sharing
+        return math.ceil(count / sharing), size // sharing
 
     def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
         from datakiln.sources.detection.voc_xml import VocReader
@@ -112,15 +111,15 @@ class Voc(Detection):
         splits, used = {}, set()
         for split, list_name in lists.items():
             folder = folders[self._path_of(split)]
-            ids = folder.listed(list_name) if list_name else folder.notes
+            ids = folder.listed(list_name) if list_name else folder.xml_files
             splits[split] = reader.read(folder, ids)
             used |= {(folder.root, each) for each in ids}
         unused = [
             name
             for folder in folders.values()
-            for key, names in (dict.fromkeys(folder.notes, ()) | folder.images).items()
+            for key, names in (dict.fromkeys(folder.xml_files, ()) | folder.images).items()
             if (folder.root, key) not in used
-            for name in names or [folder.notes[key]]
+            for name in names or [folder.xml_files[key]]
         ]
         scan.describe(ignored={"in_no_split": len(unused)})
         note(scan, "file", "ignored as in no split's list, or without an XML file", unused)

@@ -15,7 +15,6 @@ LISTS = "ImageSets/Main"
 
 _HOLDERS = ("annotations", "jpegimages", "images")
 _NOT_READ = ("imagesets", "segmentationclass", "segmentationobject")
-_MOST_LIST_BYTES = 10**9
 
 
 class VocFolder:
@@ -28,8 +27,7 @@ class VocFolder:
             raise KilnError(f"{given} is a file. `path` takes a folder, or a zip or tar archive.")
         self.paths: dict[str, str] = {}
         self.images: dict[str, list[str]] = {}
-        self.notes: dict[str, str] = {}
-        """The name of each id's XML file."""
+        self.xml_files: dict[str, str] = {}
         listing = walk(self.root, folders)
         for name, path in (listing.files | dict.fromkeys(listing.problems, "")).items():
             top, _, rest = name.partition("/")
@@ -39,14 +37,14 @@ class VocFolder:
             key = unicodedata.normalize("NFC", stem)
             if ending.lower() == ".xml":
                 self._refuse_wrapper(name)
-                if self.notes.setdefault(key, name) != name:
-                    raise KilnError(f"{given} has both {self.notes[key]} and {name}. Keep one.")
+                if self.xml_files.setdefault(key, name) != name:
+                    raise KilnError(f"{given} has both {self.xml_files[key]} and {name}. Keep one.")
             elif named_as_image(name):
                 self.images.setdefault(key, []).append(name)
             else:
                 continue
             self.paths[name] = path
-        if not self.notes:
+        if not self.xml_files:
             raise KilnError(f"{given} holds no XML files. Check `path`.")
 
     def _refuse_wrapper(self, name: str) -> None:
@@ -69,6 +67,6 @@ class VocFolder:
 
     def listed(self, name: str) -> list[str]:
         """The ids in a split's list, each once."""
-        lines = read_text(self.list_file(name), _MOST_LIST_BYTES).splitlines()
+        lines = read_text(self.list_file(name)).splitlines()
         ids = (unicodedata.normalize("NFC", line.strip()) for line in lines)
         return list(dict.fromkeys(filter(None, ids)))

@@ -13,7 +13,6 @@ from datakiln.sources.base import Scan
 from datakiln.sources.detection.annotations import Annotations, Entry, class_name, read_hashed
 from datakiln.sources.detection.voc_files import VocFolder
 
-_MOST_BYTES = 100 * 10**6
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"is_difficult": "difficult", "is_truncated": "truncated"}
 _TRUTHS = {"": 0, "0": 0, "1": 1, "false": 0, "true": 1, "unspecified": 0}
@@ -29,7 +28,7 @@ class VocReader:
     def read(self, folder: VocFolder, ids: Iterable[str]) -> Annotations:
         found = Annotations(tuple(_FLAGS))
         for key in ids:
-            xml, images = folder.notes.get(key), folder.images.get(key)
+            xml, images = folder.xml_files.get(key), folder.images.get(key)
             if not xml or not images:
                 lacking = "image" if xml else "XML file" if images else "image or XML file"
                 found.orphans[xml or key[:200]] = f"there is no {lacking} of this name"
@@ -48,7 +47,7 @@ class VocReader:
 
     def _parse(self, folder: VocFolder, name: str) -> ElementTree.Element:
         digest = self._digests[folder.input_name(name)]
-        data = read_hashed(folder.paths[name], digest, _MOST_BYTES)
+        data = read_hashed(folder.paths[name], digest)
         try:
             root = ElementTree.fromstring(data)  # Expat refuses entities that grow without bound
         except (ElementTree.ParseError, LookupError, ValueError) as error:

@@ -1,7 +1,6 @@
 """YOLO's layout: a data.yaml, folders of images, and a text file of boxes for each image."""
 
 import contextlib
-import functools
 import math
 import os
 from collections.abc import Mapping
@@ -18,8 +17,6 @@ from datakiln.sources.detection.base import Detection, extent_of
 from datakiln.sources.detection.packed import digests_of, member_of, packed_extent, unplanned
 from datakiln.sources.detection.yolo_files import DataFile, SplitFiles
 
-_MOST_BYTES = 100 * 10**6
-
 
 class Yolo(Detection):
     """Images with their boxes and class names, as Ultralytics' data.yaml describes them."""
@@ -31,19 +28,14 @@ class Yolo(Detection):
         None, min_length=1, description="By default, each of train, val and test that it names."
     )
 
-    @functools.cached_property
-    def _parsed(self) -> dict[str, DataFile]:
-        return {}
+    _parsed: DataFile | None = None
+    _listings: dict[str, SplitFiles] = pydantic.PrivateAttr({})
+    """What `_find` last found. A scan has to work from the very files that were hashed."""
 
     def _data(self, folders: Folders) -> DataFile:
-        if self.path not in self._parsed:
-            self._parsed[self.path] = DataFile(self.path, folders)
-        return self._parsed[self.path]
-
-    @functools.cached_property
-    def _listings(self) -> dict[str, SplitFiles]:
-        """What `_find` last found. A scan has to work from the very files that were hashed."""
-        return {}
+        if self._parsed is None:
+            self._parsed = DataFile(self.path, folders)
+        return self._parsed
 
     def layout(self, folders: Folders) -> Layout:
         splits = self.splits
@@ -105,7 +97,7 @@ class Yolo(Detection):
             elif labels:
                 path, digest = os.path.join(data.root, labels), digests[printable(f"/{labels}")]
                 try:
-                    if self._add(found, at, read_hashed(path, digest, _MOST_BYTES), data):
+                    if self._add(found, at, read_hashed(path, digest), data):
                         outlined.append(name)
                 except ValueError as error:
                     found.bad[at] = f"{printable(labels)}: {error}"

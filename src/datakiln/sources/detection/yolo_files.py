@@ -18,7 +18,6 @@ from datakiln.sources.images import files
 
 _SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _NOTHING: tuple[object, ...] = ("", "~", "null", "Null", "NULL", [])
-_MOST_LIST_BYTES = 10**9
 
 
 class _Loader(yaml.BaseLoader):
@@ -143,7 +142,7 @@ class DataFile:
 
     def _add_list(self, found: SplitFiles, file: str) -> None:
         found.lists.append(os.path.relpath(file, self.root))
-        for line in read_text(file, _MOST_LIST_BYTES).splitlines():
+        for line in read_text(file).splitlines():
             if line := line.strip().replace("\\", "/"):
                 starts = (os.path.dirname(file), self.root)
                 places = [os.path.join(start, line) for start in starts]

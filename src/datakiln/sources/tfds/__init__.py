@@ -1,7 +1,6 @@
 """Any dataset of TensorFlow Datasets: from its catalogue, from a user's builder, or prepared."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -85,6 +84,9 @@ class Tfds(Source):
         {"builder", "builder_inputs", "splits", "data_dir", "manual_dir", "mirror"}
     )
 
+    _loading: dict[tuple[Folders, str | None], Prepared] = pydantic.PrivateAttr({})
+    """Finding a folder looks at every file of `inputs`, which is too much for each batch."""
+
     @pydantic.field_validator("name")
     @classmethod
     def _well_formed(cls, name: str | None) -> str | None:
@@ -148,7 +150,8 @@ class Tfds(Source):
     def provide(self, need: Need, folders: Folders) -> None:
         from datakiln.sources.tfds import builder
 
-        (builder.fetch if need.download else builder.prepare)(self._request(folders))
+        meet = builder.fetch if need.download else builder.prepare
+        meet(self._request(folders))
 
     def _configs(self, folders: Folders) -> dict[str | None, Prepared]:
         """The prepared folders, by the config's name where there are several."""
@@ -224,11 +227,6 @@ class Tfds(Source):
             role: Role = "target" if name == "label" else "content"
             schema[name] = dataclasses.replace(schema[name], role=role)
         records.Scanner(dataset, names, schema, scan).run()
-
-    @functools.cached_property
-    def _loading(self) -> dict[tuple[Folders, str | None], Prepared]:
-        """Finding a folder looks at every file of `inputs`, which is too much for each batch."""
-        return {}
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         if (key := (work.folders, work.config)) not in self._loading:

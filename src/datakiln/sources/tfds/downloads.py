@@ -60,7 +60,7 @@ class Downloads:
         served, mirrored = download(remote, path, self._request.mirror, self._stop)
         if mirrored and not remote.checksum:
             self._refuse_shared(mirrored, path)
-        if not internals.names_an_archive(path.name) and not internals.has_noted_name(path):
+        if not internals.has_a_telling_name(path):
             if served and Path(served).suffix not in (*_NO_FILE_TYPE, path.suffix):
                 internals.note_name(path, served)
             elif path.suffix in _NO_FILE_TYPE and (suffix := _archive_suffix(path)):

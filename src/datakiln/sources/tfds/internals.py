@@ -30,18 +30,16 @@ def run_downloads(builder: Any, settings: dict[str, Any]) -> None:
     builder._split_generators(builder._make_download_manager(**settings), **arguments)
 
 
-def names_an_archive(name: str) -> bool:
-    return bool(resources.guess_extract_method(name) != resources.ExtractMethod.NO_EXTRACT)
+def has_a_telling_name(path: Path) -> bool:
+    """Whether the file is named like an archive, or has another name noted already."""
+    is_archive = resources.guess_extract_method(path.name) != resources.ExtractMethod.NO_EXTRACT
+    return bool(is_archive or resources.get_info_path(path).exists())
 
 
 def note_name(path: Path, name: str) -> None:
     """Have TFDS unpack a file as if it had this name."""
     note = resources.get_info_path(path)
     write_file(note, json.dumps({"original_fname": name}).encode())
-
-
-def has_noted_name(path: Path) -> bool:
-    return bool(resources.get_info_path(path).exists())
 
 
 class _Promise:

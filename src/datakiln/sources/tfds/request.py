@@ -33,13 +33,13 @@ class Request:
     downloads: Path
     records: Path
     """The folder that remembers what each request came to when its downloads were fetched."""
-    script: Path | None = None
+    script: Path | None
     """The file that defines the user's own builder."""
-    code_digest: str = ""
+    code_digest: str
     """Of that builder's source."""
-    manual_dir: Path | None = None
-    mirror: str | None = None
-    inputs_digest: str = ""
+    manual_dir: Path | None
+    mirror: str | None
+    inputs_digest: str
     """Of the files that the config says the builder reads; empty if it names none."""
 
     def __str__(self) -> str:
@@ -49,8 +49,7 @@ class Request:
     @property
     def slug(self) -> str:
         """A name that is equal for requests that come to the same folders."""
-        identity = json.dumps([str(self), os.path.normpath(self.data_dir), self.code_digest])
-        short = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        short = digest([str(self), os.path.normpath(self.data_dir), self.code_digest])[:8]
         return f"{re.sub(r'[^a-zA-Z0-9_]', '-', str(self))}-{short}"
 
     def on_disk(self) -> list[Prepared]:

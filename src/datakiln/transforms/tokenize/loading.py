@@ -123,9 +123,8 @@ def _overrule(tokenizer: Tokenizer, family: str, settings: Json) -> None:
     """Where the class or the settings disagree with tokenizer.json, transformers goes by them."""
     prefix_space = settings.get("add_prefix_space")
     if family == "llama":
-        scheme = (
-            "never" if prefix_space is False else "always" if settings.get("legacy") else "first"
-        )
+        with_space = "always" if settings.get("legacy") else "first"
+        scheme = "never" if prefix_space is False else with_space
         tokenizer.normalizer = normalizers.Sequence([])
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False)
     elif family == "gemma":
