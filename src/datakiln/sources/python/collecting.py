@@ -78,8 +78,8 @@ class Collector:
         is_indexed = hasattr(found, "__getitem__") and hasattr(found, "__len__")
         is_wrong = isinstance(found, Mapping | str | bytes)
         if not is_wrong and (is_indexed or isinstance(found, Iterable)):
-            # The loop of a `Sequence` would take an IndexError for its end.
-            by_index = isinstance(found, Sequence) or not isinstance(found, Iterable)
+            # The loop that a `Sequence` inherits is a generator, and ends at any IndexError.
+            by_index = getattr(type(found), "__iter__", None) in (None, Sequence.__iter__)
             try:
                 for item in _indexed(found) if by_index else found:
                     yield item
