@@ -82,7 +82,7 @@ class ClrsText(Algorithms):
         working = dataclasses.replace(task, hints=False).memory_bytes(samples=1) + 12 * max(sizes)
         return Estimate(
             samples=samples,
-            scan_seconds=2e-4 * samples + each * (3e-6 * steps + 1e-7 * sum(sizes)),
+            scan_seconds=1e-4 * samples + each * (3e-6 * steps + 4e-8 * sum(sizes)),
             memory_mb=200 + working // 10**6,
             stored_bytes=each * sum(sizes),
             decoded_bytes=each * sum(sizes),
