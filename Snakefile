@@ -3,15 +3,12 @@
 # Each job has a recipe as an input: a small file that says what to build. The recipe is newer than
 # the output exactly when the manifests show that the output is stale.
 
-import gc
-
 from snakemake.utils import min_version
 
 from datakiln.pipeline.job import STATE
 from datakiln.workflow.kiln import Kiln
 
 min_version("9.27")
-gc.freeze()  # looking for garbage among the imports would cost each run half a second
 
 kiln = Kiln(globals())
 ready = kiln.ready

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -52,6 +53,8 @@ class Kiln:
         self._terminal = self._calm_terminal(snakefile["logger"])
         self._error, self._host = snakefile["WorkflowError"], Host(self._workflow)
         self._is_alone = not self._is_module and len(self._workflow.included_stack) == 1
+        if self._is_alone:  # a host's process is not ours to tune
+            gc.freeze()  # looking for garbage among the imports would cost half a second
         settings = self._workflow.config_settings
         given = snakefile["config"] if self._is_module else dict(settings.config)
         which = digest(repr([given, [os.path.abspath(each) for each in settings.configfiles]]))
