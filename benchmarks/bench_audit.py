@@ -4,8 +4,11 @@ Fashion-MNIST images, 600 random crops of scikit-learn's two photographs, and th
 CSV that `DATAKILN_TEXT_CSV` names, if it is set. Images are resized to 0.75, 1.5 or 2 times, made
 JPEGs of quality 50 or 75, or mirrored. A sentence gets a prefix or a suffix, or a word added,
 dropped or misspelt. The holdout is a half; for `dedupe` the copies are the test split, so each one
-missed is a leak. "Ten times" is the CPU of signing, clustering and finding originals. The large
-report repeats one built dataset, with its findings and figure, under many names.
+missed is a leak. "Ten times" is the CPU of signing, clustering and finding originals, the least of
+two runs. What remains is searched again whenever a search has found copies, up to eight times. So
+the rows with a target have the same share of copies at both sizes; an untouched tenth may have
+none, and then takes a search less. The large report repeats one built dataset, with its findings
+and figure, under many names.
 """
 
 import csv
@@ -13,7 +16,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +73,7 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     noise = np.random.RandomState(0).randint(4, size=images.shape, dtype=np.uint8)
     noisy, field = images[0].clip(0, 250) + noise, Field("image", "uint8", (28, 28))
     for count in (5000,) if quick else (30_000, 70_000):
-        yield from _growth("images", field, list(images[:count]), list(noisy[:count]))
+        yield from _growth("images", field, list(images[:count]), list(noisy[:count]), np.fliplr)
     if table := os.environ.get("DATAKILN_TEXT_CSV"):
         yield from _sentences(scratch, Path(table).resolve())
     yield from _report(scratch / "fashion", 60 if quick else 100)
@@ -97,7 +100,7 @@ def _sentences(scratch: Path, table: Path) -> Iterator[Result]:
     pairs = planted.plant_texts(scratch / "sentences/in", texts, 100)
     yield from _options(scratch / "sentences", "sentences", "text", pairs)
     variants = [f"{texts[2]} x{k}" for k in range(len(texts))]
-    yield from _growth("sentences", text_field(), texts, variants)
+    yield from _growth("sentences", text_field(), texts, variants, "Review: {}".format)
 
 
 def _options(folder: Path, what: str, source: str, pairs: dict[str, list]) -> Iterator[Result]:
@@ -117,18 +120,25 @@ def _options(folder: Path, what: str, source: str, pairs: dict[str, list]) -> It
         )
 
 
-def _growth(what: str, field: Field, samples: list, near: list) -> Iterator[Result]:
+def _growth(
+    what: str, field: Field, samples: list, near: list, alter: Callable
+) -> Iterator[Result]:
     """Where most are copies, nine samples in ten are."""
+    mixed = [each if k % 100 or not k else alter(samples[k - 10]) for k, each in enumerate(samples)]
     cases = {
-        "distinct": samples,
-        "most exact copies of one": [samples[0 if k % 10 else k] for k in range(len(samples))],
-        "most near copies of one": [(near if k % 10 else samples)[k] for k in range(len(near))],
+        "untouched": samples,
+        "one in a hundred a near copy": mixed,
+        "most exact copies of one": [mixed[0 if k % 10 else k] for k in range(len(mixed))],
+        "most near copies of one": [(near if k % 10 else mixed)[k] for k in range(len(near))],
     }
-    _match(near[:100], field)  # so that no import is timed
     for case, column in cases.items():
-        few, many = _match(column[: len(column) // 10], field), _match(column, field)
+        few, many = (
+            min(_match(column[:count], field) for _ in range(2))
+            for count in (len(column) // 10, len(column))
+        )
         measured = f"{many / few:.1f} times as long: {many:.1f} s for {len(column):,}"
-        yield Result(f"ten times the {what}, {case}", measured, "about 10 times", many / few < 13)
+        target = () if column is samples else ("about 10 times", many / few < 13)
+        yield Result(f"ten times the {what}, {case}", measured, *target)
 
 
 def _match(samples: list, field: Field) -> float:
