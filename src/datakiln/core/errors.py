@@ -57,6 +57,14 @@ def require(module: str, extra: str, purpose: str) -> None:
         raise KilnError(f"{purpose} needs {module}, which is not installed. Run: {command}")
 
 
+def require_bucket(scheme: str, purpose: str) -> None:
+    """The same for the library through which fsspec reaches this kind of bucket."""
+    if scheme == "s3":
+        require("s3fs", "s3", purpose)
+    elif scheme in ("gs", "gcs"):
+        require("gcsfs", "gcs", purpose)
+
+
 def _packages_of(extra: str) -> list[str]:
     """An extra's own requirements, which can be installed wherever datakiln came from."""
     from importlib import metadata

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from datakiln.core.errors import KilnError, require
+from datakiln.core.errors import KilnError, require_bucket
 from datakiln.core.manifest import META
 
 PAUSES = (0.5, 1, 2, 4, 8, 16)
@@ -16,7 +16,6 @@ PAUSES = (0.5, 1, 2, 4, 8, 16)
 SPARES = f"{META}/replaced"
 """In a split's folder: by SHA-256, the files that an unfinished copy has written over."""
 
-_PLUGINS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 _LASTING = (FileNotFoundError, PermissionError, KilnError, ValueError, NotImplementedError)
 
 
@@ -86,8 +85,7 @@ class BucketPath:
         import fsspec
 
         scheme = self.url.partition("://")[0]
-        if scheme in _PLUGINS:
-            require(*_PLUGINS[scheme], f"{scheme}://")
+        require_bucket(scheme, f"{scheme}://")
         files, path = fsspec.url_to_fs(self.url, use_listings_cache=False)
         return files, path
 

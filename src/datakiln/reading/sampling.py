@@ -40,7 +40,7 @@ class Division:
             total -= total % (world * self.batch_size)
         size, larger = divmod(total, world)
         start = rank * size + min(rank, larger)
-        return range(start, start + size + (rank < larger))
+        return range(start, start + (size + 1 if rank < larger else size))
 
     def rows(self, epoch: int, rank: int, world: int) -> Array:
         span = self.span(rank, world)

@@ -27,7 +27,7 @@ CITATION = (
 )
 
 
-class Split(Options):
+class SplitOptions(Options):
     samples: Samples | None = pydantic.Field(
         default=None, description="How many samples each algorithm gets."
     )
@@ -46,8 +46,8 @@ class Split(Options):
 class Clrs(Algorithms):
     """Runs of 30 textbook algorithms, with their inputs, outputs and intermediate states."""
 
-    splits: dict[Name, Split] = pydantic.Field(
-        default_factory=lambda: {name: Split() for name in CLRS_30},
+    splits: dict[Name, SplitOptions] = pydantic.Field(
+        default_factory=lambda: {name: SplitOptions() for name in CLRS_30},
         min_length=1,
         description="Each split's `samples`, `length` and `seed`. What `train`, `val` and `test` "
         "leave out is as in CLRS-30, and those three are the default.",
@@ -61,7 +61,7 @@ class Clrs(Algorithms):
     catalogue_name: ClassVar[str | None] = "clrs_dataset"
 
     @pydantic.field_validator(
-        "splits", mode="before", json_schema_input_type=dict[str, Split | None] | list[str]
+        "splits", mode="before", json_schema_input_type=dict[str, SplitOptions | None] | list[str]
     )
     @classmethod
     def _name_splits(cls, splits: Any) -> Any:

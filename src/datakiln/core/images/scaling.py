@@ -1,13 +1,12 @@
 """Antialiased scaling with OpenCV's vector code, several times as fast as Pillow's."""
 
+import functools
 import math
 
 import cv2
 import numpy as np
 
 from datakiln.core.schema import Array
-
-cv2.setNumThreads(1)  # a job's own threads take one image each
 
 _MARGINS = {8: 1.4, 4: 1.4, 2: 2.0}
 """For each divisor, how much larger than the result a JPEG must still be. Less costs over 1 dB."""
@@ -29,6 +28,7 @@ def smooth(
 
     `extent` is the image's true height and width, where its last row or column is only a part.
     """
+    _use_one_thread()
     if pixels.dtype.name not in _NATIVE:
         scaled = smooth(pixels.astype(np.float64), wanted, extent)
         return (scaled if pixels.dtype.kind == "f" else np.rint(scaled)).astype(pixels.dtype)
@@ -52,6 +52,12 @@ def smooth(
     if is_rgb:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
     return np.atleast_3d(pixels[: wanted[0], : wanted[1]])
+
+
+@functools.cache
+def _use_one_thread() -> None:
+    """A job's own threads take one image each."""
+    cv2.setNumThreads(1)
 
 
 def _blur(step: float) -> tuple[int, float]:

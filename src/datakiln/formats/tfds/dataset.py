@@ -22,7 +22,7 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError)
 
 
 @dataclasses.dataclass(frozen=True)
-class Split:
+class PreparedSplit:
     files: dict[str, int | None]
     """The shards by path below the folder, each with its count of records if that is recorded."""
     samples: int
@@ -109,7 +109,7 @@ class PreparedDataset:
             raise shards.damaged(path, "it is not a JSON object")
         return data
 
-    def _split(self, split: Json) -> Split:
+    def _split(self, split: Json) -> PreparedSplit:
         lengths = [int(length) for length in split.get("shardLengths", ())]
         total = len(lengths) or int(split.get("numShards", 0))
         template = split.get("filepathTemplate") or TEMPLATE
@@ -117,7 +117,7 @@ class PreparedDataset:
         names = (template.format(**known, **shard_numbers(n, total)) for n in range(total))
         files: dict[str, int | None] = dict(itertools.zip_longest(names, lengths))
         samples = sum(lengths) or int(split.get("statistics", {}).get("numExamples", 0))
-        return Split(files, samples, int(split.get("numBytes", 0)))
+        return PreparedSplit(files, samples, int(split.get("numBytes", 0)))
 
 
 def shard_numbers(number: int, total: int) -> dict[str, str]:

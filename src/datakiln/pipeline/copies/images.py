@@ -83,7 +83,9 @@ def _search(coarse: Array, rows: Array, rest: Array) -> tuple[Array, Array]:
             if buckets.shape[1] > _CROWD:
                 distances.sort(axis=2)
                 np.minimum.at(crowd, buckets.ravel(), distances[..., _CROWD].ravel())
-    return np.stack(np.divmod(np.unique(np.concatenate(found)), len(coarse)), axis=1), crowd
+    codes = np.sort(np.concatenate(found))
+    codes = codes[np.diff(codes, prepend=-1) > 0]  # `np.unique` hashes, which is slow for so many
+    return np.stack(np.divmod(codes, len(coarse)), axis=1), crowd
 
 
 def _chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from datakiln.core.errors import KilnError, require
+from datakiln.core.errors import KilnError, require_bucket
 from datakiln.core.system.store import write_file
 from datakiln.reports import versions
 
@@ -19,7 +19,6 @@ OUTDATED = "outdated"
 _KEYWORD = "datakiln"
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 """The last bytes of every PNG, which Pillow's `verify` does not check."""
-_PLUGINS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 _TYPE_ARGUMENTS = {"s3": "ContentType", "gs": "content_type", "gcs": "content_type"}
 """With no content type, a browser downloads a figure and does not show it."""
 
@@ -94,8 +93,7 @@ def _bucket(url: str, verb: str) -> Iterator[Any]:
     import fsspec
 
     scheme = url.partition("://")[0]
-    if scheme in _PLUGINS:
-        require(*_PLUGINS[scheme], f"figures_dir on {scheme}://")
+    require_bucket(scheme, f"figures_dir on {scheme}://")
     options = {"auto_mkdir": True} if scheme == "file" else {}
     try:
         yield fsspec.filesystem(scheme, **options)

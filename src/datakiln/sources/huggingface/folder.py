@@ -16,7 +16,8 @@ CARD, SETTINGS = "README.md", ".huggingface.yaml"
 
 def files(folder: Path, folders: Folders) -> dict[str, str]:
     listing = walk(str(folder), folders)
-    for name, problem in listing.problems.items():
+    if listing.problems:
+        name, problem = next(iter(listing.problems.items()))
         raise KilnError(f"{folder / name}: {problem}. Restore it, or remove it.")
     hidden = {SETTINGS: str(folder / SETTINGS)} if (folder / SETTINGS).is_file() else {}
     return listing.files | hidden

@@ -138,5 +138,5 @@ def _explained(folder: Path) -> Iterator[None]:
         reason = " ".join(f"{error} {error.__cause__ or ''}".split())[:600]
         raise KilnError(
             f"`datasets` cannot read {folder}: {reason}\n"
-            "Mend the folder so that its load_dataset or load_from_disk opens it."
+            "Fix the folder so that its load_dataset or load_from_disk opens it."
         ) from None

@@ -168,11 +168,11 @@ class Collector:
         for row, record in enumerate(records):
             if record.keys() == known:
                 continue
-            for name in sorted(record.keys() - known):
+            if new := record.keys() - known:
                 reason = "is new: the first records did not have it. Give it in every record"
-                raise BadField(name, reason, row)
-            for name in sorted(required - record.keys()):
-                raise BadField(name, "is absent. Give it in every record", row)
+                raise BadField(min(new), reason, row)
+            if absent := required - record.keys():
+                raise BadField(min(absent), "is absent. Give it in every record", row)
 
 
 def _indexed(samples: Any) -> Iterator[Any]:

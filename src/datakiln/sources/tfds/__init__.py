@@ -20,7 +20,7 @@ from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.tfds import rows as records
 from datakiln.sources.tfds.request import (
     NAME,
-    Request,
+    TfdsRequest,
     find_script,
     input_files,
     inputs_digest,
@@ -117,7 +117,7 @@ class Tfds(Source):
             )
         return self
 
-    def _request(self, folders: Folders) -> Request:
+    def _request(self, folders: Folders) -> TfdsRequest:
         home = folders.downloads / "tfds"
         script = find_script(Path(self.builder)) if self.builder else None
         code = script_digest(Path(self.builder)) if self.builder else ""
@@ -126,7 +126,7 @@ class Tfds(Source):
         # In a folder of ours, changed code is prepared anew even if its version is the same.
         data = inputs_digest(self.builder_inputs, folders, home / ".digests")
         default = home / ".builders" / (code + data) if script else home
-        return Request(
+        return TfdsRequest(
             name,
             parts["config"] if parts else None,
             parts["version"] if parts else None,

@@ -17,12 +17,12 @@ from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import say
 from datakiln.core.system.store import link_or_copy, remove_tree
 from datakiln.formats.tfds.listing import Prepared
-from datakiln.sources.tfds.request import Request, is_prepared
+from datakiln.sources.tfds.request import TfdsRequest, is_prepared
 
 _DEFAULT_CONFIG = ".config/metadata.json"
 
 
-def fetch(request: Request) -> None:
+def fetch(request: TfdsRequest) -> None:
     """Learn which folders the request means, and download what the absent ones are made from."""
     with _explained(request):
         cls = _builder_class(request)
@@ -50,7 +50,7 @@ def fetch(request: Request) -> None:
         request.record(targets, files)
 
 
-def prepare(request: Request) -> None:
+def prepare(request: TfdsRequest) -> None:
     """Prepare each folder that is absent. Whoever comes second waits, and finds it done."""
     if request.targets() is None:
         fetch(request)
@@ -67,7 +67,7 @@ def prepare(request: Request) -> None:
                 remove_tree(staging)
 
 
-def _prepare(request: Request, target: Prepared, staging: Path) -> None:
+def _prepare(request: TfdsRequest, target: Prepared, staging: Path) -> None:
     if target.folder.exists() and any(target.folder.iterdir()):
         raise KilnError(f"{target.folder} has no dataset_info.json. Move it away, and build again.")
     cls = _builder_class(request)
@@ -85,7 +85,7 @@ def _prepare(request: Request, target: Prepared, staging: Path) -> None:
     os.rename(builder.data_dir, target.folder)
 
 
-def _staging(request: Request, full_name: str) -> Path:
+def _staging(request: TfdsRequest, full_name: str) -> Path:
     """A data_dir for one preparation, so that what a kill leaves is ours to delete."""
     return request.data_dir / f".preparing-{full_name.replace('/', '-')}"
 
@@ -104,7 +104,7 @@ def _tfds() -> Any:
 
 
 @contextlib.contextmanager
-def _explained(request: Request) -> Iterator[None]:
+def _explained(request: TfdsRequest) -> Iterator[None]:
     """Builders raise all sorts. The log gets the traceback, and the user the gist."""
     try:
         yield
@@ -121,7 +121,7 @@ def _explained(request: Request) -> Iterator[None]:
         ) from None
 
 
-def _builder_class(request: Request) -> Any:
+def _builder_class(request: TfdsRequest) -> Any:
     """None for a dataset that is prepared, and that has no builder here."""
     try:
         registered = _tfds().core.registered
@@ -172,7 +172,7 @@ def _own_class(script: Path, code: str) -> Any:
     return found[0]
 
 
-def _configs(cls: Any, request: Request) -> list[str | None]:
+def _configs(cls: Any, request: TfdsRequest) -> list[str | None]:
     known = list(dict.fromkeys(config.name for config in cls.BUILDER_CONFIGS))
     if request.config is None:
         return known or [None]
@@ -183,7 +183,7 @@ def _configs(cls: Any, request: Request) -> list[str | None]:
 
 
 def _run_builder(
-    builder: Any, request: Request, from_mirror: dict[str, Path], only_downloads: bool
+    builder: Any, request: TfdsRequest, from_mirror: dict[str, Path], only_downloads: bool
 ) -> list[Path]:
     """Run a builder with our own downloads in place of TFDS's, and list the files that it got."""
     from datakiln.sources.tfds import internals

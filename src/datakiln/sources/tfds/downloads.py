@@ -15,7 +15,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.system.download import Remote, download
 from datakiln.core.system.progress import Progress
 from datakiln.sources.tfds import internals
-from datakiln.sources.tfds.request import Request
+from datakiln.sources.tfds.request import TfdsRequest
 
 _AT_ONCE = 16
 _NO_FILE_TYPE = ("", ".php", ".asp", ".aspx", ".cgi")
@@ -25,7 +25,7 @@ _SIGNATURES = {b"PK\x03\x04": ".zip", b"\x1f\x8b": ".gz", b"BZh": ".bz2"}
 class Downloads:
     """`from_mirror` has the files with no checksum that a mirror gave, by their names there."""
 
-    def __init__(self, builder: Any, request: Request, from_mirror: dict[str, Path]) -> None:
+    def __init__(self, builder: Any, request: TfdsRequest, from_mirror: dict[str, Path]) -> None:
         self._request, self._from_mirror = request, from_mirror
         self._folder: Path = request.downloads / builder.name
         self._names = collections.Counter(i.filename for i in (builder.url_infos or {}).values())

@@ -24,7 +24,7 @@ NAME = re.compile(
 
 
 @dataclasses.dataclass(frozen=True)
-class Request:
+class TfdsRequest:
     name: str
     config: str | None
     version: str | None
