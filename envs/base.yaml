@@ -14,6 +14,7 @@ dependencies:
   - tqdm>=4.66
   - scipy>=1.13
   - requests>=2.32
+  - urllib3>=2
   - fsspec>=2024.6
   - gcsfs
   - google-crc32c>=1.5

@@ -8,6 +8,7 @@ dependencies:
   - pyyaml>=6
   - pillow>=11.3
   - requests>=2.32
+  - urllib3>=2
   - google-crc32c>=1.5
   - humanize>=4.10
   - charset-normalizer>=3.4

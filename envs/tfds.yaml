@@ -13,6 +13,7 @@ dependencies:
   - tqdm>=4.66
   - scikit-learn>=1.5
   - requests>=2.32
+  - urllib3>=2
   - google-crc32c>=1.5
   - importlib_resources
   - pandas
