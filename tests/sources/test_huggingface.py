@@ -417,6 +417,29 @@ def test_a_card_from_the_hub_names_no_file_outside_its_dataset(project, monkeypa
             build(project, path="lab/pets")
 
 
+@pytest.mark.parametrize("home", ["{root}/own", "../../../../own"])
+@pytest.mark.parametrize("by", ["state.json", "dataset_dict.json"])
+def test_a_saved_state_from_the_hub_names_no_file_outside_its_dataset(
+    project, monkeypatch, home, by
+):
+    datasets.Dataset.from_dict({"text": ["mine"]}).save_to_disk(project.root / "own")
+    files = {path.name: path.read_bytes() for path in (project.root / "own").iterdir()}
+    with Hub(files) as hub:
+        point_at(monkeypatch, hub.url)
+        assert build(project, path="lab/pets")[0]["text"] == "mine"
+    shutil.rmtree("downloads")
+    shutil.rmtree(project.results)
+    home, state = home.format(root=project.root), json.loads(files["state.json"])
+    state["_data_files"] = [{"filename": f"{home}/data-00000-of-00001.arrow"}]
+    if by == "dataset_dict.json":
+        files = {f"train/{name}": data for name, data in files.items()}
+        state = {"splits": ["train", home]}
+    with Hub(files | {by: json.dumps(state).encode()}) as hub:
+        point_at(monkeypatch, hub.url)
+        with pytest.raises(KilnError, match=r"own/data-.*arrow, and .* no file outside its folder"):
+            build(project, path="lab/pets")
+
+
 def test_fetch_writes_nothing_at_home_and_planning_imports_no_datasets(project, tmp_path):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:  # which `datasets` unpacks into a cache
