@@ -30,12 +30,13 @@ def is_second(r): return r["label"] == 1
 """
 
 
-def rebuild(project, rows, *steps):
+def rebuild(project, rows, *steps, **options):
     """Build from these texts and classes. Gives the texts for which a function was called."""
     Path("p.py").write_text(CODE)
     Path("calls").write_text("")
     Path("t.csv").write_text("".join(f"{a},{b}\n" for a, b in [("text", "label"), *rows]))
     steps = [{"filter" if step.startswith("is_") else "map": f"p.py:{step}"} for step in steps]
+    steps[0] |= options
     project.configure(datasets={"d": {"source": "text", "path": "t.csv", "steps": steps}})
     project.build("d_train")
     calls, rebuilt = Path("calls").read_text().splitlines(), tree(project.results)
@@ -87,6 +88,14 @@ def test_a_class_number_that_has_gone_is_an_error_in_a_rebuild_too(project):
     rebuild(project, rows, "last")
     with pytest.raises(KilnError, match="no class has the number 2"):
         rebuild(project, rows[:2], "last")
+
+
+def test_a_kept_number_that_comes_to_mean_another_class_is_an_error_in_a_rebuild_too(project):
+    fields = {"label": {"class_names": ["x", "b"]}}
+    rebuild(project, [("1", "a"), ("2", "b")], "number", fields=fields)
+    Path("t.csv").write_text("text,label\n1,b\n2,c\n")
+    with pytest.raises(KilnError, match="was the class 'b' and would be 'x'"):
+        project.build("d_train")
 
 
 def test_sketches_show_the_field_that_their_values_show(project):

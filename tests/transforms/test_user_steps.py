@@ -193,6 +193,22 @@ def test_fields_give_what_the_first_results_do_not_show(project):
     assert data.schema["x"].dtype == "float16"
 
 
+@pytest.mark.parametrize("rest", ["{}", "r", "{'label': int(r['label'])}"])
+def test_new_classes_for_some_samples_relabel_no_other(project, rest):
+    code = f"def f(r): return {{'label': 'xy'[r['n']]}} if r['n'] < 2 else {rest}"
+
+    def classes(names):
+        step = {"map": "p.py:f", "fields": {"label": {"class_names": names}}}
+        data, _ = built(project, code, step)
+        return [data.schema["label"].class_names[data[n]["label"]] for n in range(4)]
+
+    for names in (None, ["x", "y", "a", "b"]):
+        with pytest.raises(KilnError, match=r"record 2 .* was the class 'a' and would be 'x'"):
+            classes(names)
+    assert classes(["a", "b", "x", "y"]) == ["x", "y", "a", "b"]
+    assert classes(["c", "d", "x", "y"]) == ["x", "y", "c", "d"]
+
+
 def test_new_class_numbers_under_the_old_names_get_a_warning(project):
     _, output = built(project, "def f(r): return {'label': 0}", {"map": "p.py:f"})
     assert "gave 75 of 150 samples another class number" in output

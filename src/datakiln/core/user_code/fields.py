@@ -64,8 +64,3 @@ def options_of(fields: Fields) -> dict[str, FieldOptions]:
         name: FieldOptions.model_validate({"kind": given}) if isinstance(given, str) else given
         for name, given in fields.items()
     }
-
-
-def declared(fields: Fields) -> set[str]:
-    """The fields whose kind is given."""
-    return {name for name, given in options_of(fields).items() if given.kind}

@@ -8,7 +8,7 @@ import pydantic
 from datakiln.core import columns
 from datakiln.core.options import Estimate, Folders
 from datakiln.core.schema import Batch, Json, Schema
-from datakiln.core.user_code.fields import Fields, declared, options_of
+from datakiln.core.user_code.fields import Fields, options_of
 from datakiln.core.user_code.options import CallsUser
 from datakiln.core.work import ROW, Work
 from datakiln.transforms.base import Transform
@@ -50,7 +50,7 @@ class Map(CallsUser, Transform):
         after = learn_schema(calls.name, schema, in_order, given) if in_order else schema
         if not results:
             return work.reject(batch, calls.bad), after
-        return merge(calls, results, after, declared(self.fields), work), after
+        return merge(calls, results, after, given, work), after
 
     def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
         from datakiln.transforms.map.calling import Calls
@@ -58,10 +58,10 @@ class Map(CallsUser, Transform):
 
         calls = Calls(self.loaded, self.args, self.batch, batch, schema)
         with contextlib.closing(calls.results()) as results:
-            return merge(calls, results, work.after, declared(self.fields), work)
+            return merge(calls, results, work.after, options_of(self.fields), work)
 
     def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
-        from datakiln.transforms.map.merging import renumbered
+        from datakiln.transforms.map.classes import renumbered
 
         name = self.recipe_options()["function"]
         count = counts.get(renumbered(name), 0)

@@ -15,6 +15,8 @@ from datakiln.core.work import name_of
 
 Result = tuple[list[int], dict[str, list[Any]]]
 """Some rows' numbers, and for each field the plain values that the function gave for them."""
+Given = dict[str, dict[int, Any]]
+"""For each field, the values that the function gave, by row."""
 
 
 class Calls:

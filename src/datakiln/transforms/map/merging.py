@@ -1,29 +1,27 @@
 """Puts what a map's function gave into the batch."""
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Schema
+from datakiln.core.schema import Batch, Column, Field, Schema
+from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.storing import Stored, store
 from datakiln.core.user_code.values import BadField
-from datakiln.core.work import CLASSES_USED, COUNT, Work
-from datakiln.transforms.map.calling import Calls, Result
-
-Given = dict[str, dict[int, Any]]
-"""For each field, the values that the function gave, by row."""
-
-
-def renumbered(function: str) -> str:
-    """The count of samples whose class number a function changed."""
-    return f"renumbered by {function}"
+from datakiln.core.work import Work
+from datakiln.transforms.map.calling import Calls, Given, Result
+from datakiln.transforms.map.classes import count_classes_used, count_renumbered
 
 
 def merge(
-    calls: Calls, results: Iterable[Result], after: Schema, declared: Collection[str], work: Work
+    calls: Calls,
+    results: Iterable[Result],
+    after: Schema,
+    options: Mapping[str, FieldOptions],
+    work: Work,
 ) -> Batch:
     """The batch in the schema `after`, less the rows that failed."""
     given = _gather(calls, results, after)
@@ -35,9 +33,10 @@ def merge(
         if values or field != calls.schema.get(name):
             if list(values) != rows:
                 values = {row: _value(calls, name, field, values, row) for row in rows}
-            changed[name] = _store(calls, name, values, field, name in declared) if rows else []
-    changed |= _count_renumbered(calls, changed, after, given, rows)
-    changed |= _count_classes_used(calls, changed, after, given, rows)
+            declared = name in options and bool(options[name].kind)
+            changed[name] = _store(calls, name, values, field, declared) if rows else []
+    changed |= count_renumbered(calls, changed, after, given, rows)
+    changed |= count_classes_used(calls, changed, after, given, rows, options)
     good = [at for at, row in enumerate(rows) if row not in calls.bad]
     if len(good) < len(rows):
         changed = columns.take(changed, good)
@@ -118,41 +117,3 @@ def _marked(value: Any) -> Any:
     if isinstance(value, list):
         return [_marked(item) for item in value]
     return Stored(value) if isinstance(value, bytes) else value
-
-
-def _count_renumbered(
-    calls: Calls, changed: Batch, after: Schema, given: Given, rows: list[int]
-) -> Batch:
-    """A number that changes under the same names is a correction, or else a silent mistake."""
-    key, counts = COUNT + renumbered(calls.name), np.zeros(len(rows), np.int64)
-    labels = [
-        name
-        for name, field in after.items()
-        if field.kind == "label" and field.class_names and field.dense and not field.shape
-        if field == calls.schema.get(name)
-    ]
-    for name in set(labels) & set(changed):
-        as_number = np.array([isinstance(given[name].get(r), int | np.integer) for r in rows], bool)
-        counts |= as_number & (np.asarray(changed[name]) != np.asarray(calls.batch[name])[rows])
-    return {key: counts} if labels else {}
-
-
-def _count_classes_used(
-    calls: Calls, changed: Batch, after: Schema, given: Given, rows: list[int]
-) -> Batch:
-    """A class that the function chose may get another number, or none, when the classes change."""
-    key = COUNT + CLASSES_USED
-    labels = [
-        name
-        for name, field in calls.schema.items()
-        if given[name] and after[name].kind == "label"
-        if field.class_names and field.class_names == after[name].class_names
-    ]
-    if not labels:
-        return {}
-    used = np.asarray(calls.batch[key])[rows] if key in calls.batch else np.zeros(len(rows), int)
-    for name, (at, row) in itertools.product(labels, enumerate(rows)):
-        if row in given[name] and not calls.is_old(name, row, given[name][row]):
-            for numbers in columns.flatten([changed[name][at]], after[name].depth)[0]:
-                used[at] = max(used[at], 1 + np.max(numbers, initial=UNLABELLED))
-    return {key: used}
