@@ -1,8 +1,12 @@
 """The manual's examples run. Those of clrs.md and workflow.md run beside their topics' tests."""
 
+import gzip
+import json
 import re
+import shutil
 import sys
 import types
+from pathlib import Path
 
 import pytest
 import yaml
@@ -10,6 +14,7 @@ import yaml
 import datakiln
 from datakiln.config import check_config
 from datakiln.core import discovery
+from tests.examples import huggingface
 from tests.tools import config_reference
 from tests.tools.project import ROOT
 from tests.tools.real_tfds import real_tfds
@@ -19,6 +24,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def recipes(*sources):
+    configs = map(yaml.safe_load, blocks(ROOT / "docs/recipes.md", "yaml"))
+    found = {name: each for config in configs for name, each in config["datasets"].items()}
+    return {name: each for name, each in found.items() if each["source"] in sources}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -47,6 +58,27 @@ def test_the_readme_s_config_and_the_reading_examples_run(project):
         exec(code, names)
     assert names["images"].shape[1:] == (8, 8, 1)
     assert len(names["held_out"]) == 540
+
+
+def test_the_recipes_without_tables_or_boxes_run(project):
+    photos = ROOT / "examples/photos/classes"
+    for k in range(5):
+        shutil.copytree(photos, f"many/{'ab'[k % 2]}/{k}")
+    shutil.make_archive("flowers", "zip", "many")
+    shutil.copytree(photos / "flower", "spring/flower")
+    shutil.copytree(photos, "autumn")
+    Path("posts").mkdir()
+    for month in (1, 2):
+        rows = ({"id": k, "body": f"day {k} of {month}", "topic": "ab"[k % 2]} for k in range(10))
+        lines = (json.dumps(row | {"date": f"2024-0{month}-1{row['id']}"}) for row in rows)
+        Path(f"posts/{month}.jsonl.gz").write_bytes(gzip.compress("\n".join(lines).encode()))
+    huggingface.example(project.root)
+    project.configure(datasets=recipes("images", "text", "huggingface", "datasets")).build()
+    assert [len(project.open("flowers", split)) for split in ("train", "val")] == [8, 2]
+    assert {record["date"][:7] for record in project.open("posts", "test")} == {"2024-02"}
+    assert project.open("questions", "test").class_names == ("no", "yes")
+    year = project.open("year")
+    assert (len(year), year.class_names) == (2, ("flower", "building"))
 
 
 def test_the_documented_source_builds(project, monkeypatch):

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from datakiln import KilnError
 from datakiln.core.images import jpeg
 from datakiln.sources.detection.annotations import read_text
-from tests.test_docs import blocks
+from tests.test_docs import blocks, recipes
 from tests.tools.detection import CLASSES, scenes, write
 from tests.tools.pictures import encoded, save
 from tests.tools.project import ROOT
@@ -349,9 +349,7 @@ def test_the_page_s_recipes_run(project):
     for layout, folder in zip(LAYOUTS, ["coco", "pets", "VOCdevkit/VOC2012"], strict=True):
         write(layout, folder)
     page = ROOT / "docs/detection.md"
-    datasets = {}
-    for block in blocks(page, "yaml"):
-        datasets |= yaml.safe_load(block)["datasets"]
+    datasets = recipes(*LAYOUTS)
     assert [dataset["source"] for dataset in datasets.values()] == LAYOUTS
     project.configure(datasets=datasets).build(*(f"{name}_train" for name in datasets))
     names = {}

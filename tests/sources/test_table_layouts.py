@@ -1,4 +1,4 @@
-"""Each recipe of docs/tables.md gives, in every format, what independent readers find."""
+"""Each table of docs/recipes.md gives, in every format, what independent readers find."""
 
 import wave
 from pathlib import Path
@@ -6,20 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from PIL import Image
 
 from datakiln.core import discovery
-from tests.test_docs import blocks
+from tests.test_docs import recipes
 from tests.tools.compare import assert_same
-from tests.tools.project import ROOT
 
 FORMATS = list(discovery.names("formats"))
-RECIPES = {
-    name: options
-    for block in blocks(ROOT / "docs/tables.md", "yaml")
-    for name, options in yaml.safe_load(block)["datasets"].items()
-}
+RECIPES = recipes("table")
 
 
 def made(path):
