@@ -15,7 +15,6 @@ from datakiln.pipeline.samples import Samples
 _Split = tuple[Manifest, Samples]
 Build = Mapping[str, _Split]
 """By split."""
-_NONE = np.zeros(0, np.uint64)
 
 
 class _Sample(NamedTuple):
@@ -23,6 +22,10 @@ class _Sample(NamedTuple):
     label: str | None
     checksum: int
     position: int
+
+
+_Columns = dict[str, Array]
+_ByContent = dict[int, list[_Sample]]
 
 
 @dataclasses.dataclass
@@ -58,10 +61,7 @@ class Changes:
 def compare(old: Build, new: Build) -> Changes:
     shared = old.keys() & new.keys()
     same_recipe = all(old[s][1].facts["recipe"] == new[s][1].facts["recipe"] for s in shared)
-    settled = np.concatenate([_NONE, *(_settled(old[s], new[s], same_recipe) for s in shared)])
-    # A sample that has copies is matched up with them below.
-    settled = np.setdiff1d(settled, np.concatenate([_repeated(old), _repeated(new)]))
-    before, after = (_by_content(build, settled, same_recipe) for build in (old, new))
+    before, after = _unsettled(old, new, same_recipe)
     changes = Changes(collections.defaultdict(list), 0, _renumbered(old, new), same_recipe)
     for content in sorted(before.keys() | after.keys()):
         for was, now in _pairs(before.get(content, []), after.get(content, [])):
@@ -79,36 +79,43 @@ def compare(old: Build, new: Build) -> Changes:
     return changes
 
 
-def _columns(split: _Split, with_checksums: bool) -> tuple[Array, Array, Array]:
-    """The content, the class name and the checksum of each sample."""
+def _unsettled(old: Build, new: Build, with_checksums: bool) -> tuple[_ByContent, _ByContent]:
+    """The samples that may have changed, and all copies. Most are neither, and cost no loop."""
+    were, are = ({name: _columns(b[name], with_checksums) for name in b} for b in (old, new))
+    repeated = np.concatenate([_repeated(were), _repeated(are)])
+    for name in were.keys() & are.keys():
+        a, b = were[name], are[name]
+        both, was, now = np.intersect1d(a["content"], b["content"], return_indices=True)
+        same = (a["label"][was] == b["label"][now]) & (a["checksum"][was] == b["checksum"][now])
+        same &= ~np.isin(both, repeated)
+        were[name] = {key: np.delete(column, was[same]) for key, column in a.items()}
+        are[name] = {key: np.delete(column, now[same]) for key, column in b.items()}
+    return _by_content(were), _by_content(are)
+
+
+def _columns(split: _Split, with_checksums: bool) -> _Columns:
     manifest, samples = split
     results, names = samples.results, np.array([*(manifest.class_names or ()), None], object)
-    kept = results.kept
-    checksums = results.checksums[kept] if with_checksums else np.zeros(kept.sum(), np.uint32)
-    return samples.contents[kept], names[results.labels[kept]], checksums
+    kept, count = results.kept, results.kept.sum()
+    return {
+        "content": samples.contents[kept],
+        "label": names[results.labels[kept]],
+        "checksum": results.checksums[kept] if with_checksums else np.zeros(count, np.uint32),
+        "position": np.arange(count),
+    }
 
 
-def _settled(old: _Split, new: _Split, with_checksums: bool) -> Array:
-    """The contents that are in a split as they were. Most are, so this looks at all at once."""
-    were, are = _columns(old, with_checksums), _columns(new, with_checksums)
-    both, was, now = np.intersect1d(were[0], are[0], return_indices=True)
-    return np.asarray(both[(were[1][was] == are[1][now]) & (were[2][was] == are[2][now])])
+def _repeated(splits: Mapping[str, _Columns]) -> Array:
+    each = [columns["content"] for columns in splits.values()]
+    contents = np.sort(np.concatenate([np.zeros(0, np.uint64), *each]))
+    return np.asarray(contents[1:][contents[1:] == contents[:-1]])
 
 
-def _repeated(build: Build) -> Array:
-    contents = [samples.contents[samples.results.kept] for _, samples in build.values()]
-    distinct, counts = np.unique(np.concatenate([_NONE, *contents]), return_counts=True)
-    return np.asarray(distinct[counts > 1])
-
-
-def _by_content(build: Build, settled: Array, with_checksums: bool) -> dict[int, list[_Sample]]:
+def _by_content(splits: Mapping[str, _Columns]) -> _ByContent:
     found = collections.defaultdict(list)
-    for name, split in build.items():
-        columns = _columns(split, with_checksums)
-        positions = np.flatnonzero(~np.isin(columns[0], settled))
-        rows = zip(*(column[positions].tolist() for column in columns), strict=True)
-        for position, (content, label, checksum) in zip(positions.tolist(), rows, strict=True):
-            found[content].append(_Sample(name, label, checksum, position))
+    for name, columns in splits.items():
+        for content, *facts in zip(*(column.tolist() for column in columns.values()), strict=True):
+            found[content].append(_Sample(name, *facts))
     return found
 
 

@@ -108,12 +108,12 @@ class _Scan:
         with contextlib.suppress(OSError, ValueError):
             stored_recipe, stored = json.loads(path.read_bytes())
             known = stored if stored_recipe == recipe else {}
-        if new := [key for key in dict.fromkeys(keys) if key not in known]:
-            known.update(zip(new, compute(new), strict=True))
-            kept = json.dumps([recipe, {key: known[key] for key in keys}])
+        wanted = {key: known.get(key) for key in keys}
+        if new := [key for key, value in wanted.items() if value is None and key not in known]:
+            wanted.update(zip(new, compute(new), strict=True))
             with contextlib.suppress(OSError):
-                write_file(path, kept.encode())
-        return [known[key] for key in keys]
+                write_file(path, json.dumps([recipe, wanted], check_circular=False).encode())
+        return list(wanted.values()) if len(wanted) == len(keys) else [wanted[key] for key in keys]
 
     def finish(self) -> Json:
         recipe, spec, excluded = self._recipe, self._spec, self._excluded()

@@ -57,10 +57,11 @@ class InputFiles:
     @functools.cached_property
     def _known(self) -> dict[str, str]:
         """The digests in the cache, and "" for each file whose status is not what it was then."""
-        cache: dict[str, str] = {}
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            cache = dict(json.loads(self._cache.read_bytes()))
-        return {name: cache.get(stamp, "") for name, stamp in self._stamps.items()}
+        try:
+            cache = json.loads(self._cache.read_bytes())
+            return {name: cache.get(stamp, "") for name, stamp in self._stamps.items()}
+        except (OSError, ValueError, AttributeError):
+            return dict.fromkeys(self._stamps, "")
 
     @functools.cached_property
     def changed(self) -> list[str]:
@@ -85,7 +86,8 @@ class InputFiles:
     @functools.cached_property
     def summary(self) -> Json:
         """What a recipe records of these files."""
-        listing = "\0".join([f"{name}\0{found}" for name, found in sorted(self.digests.items())])
+        digests = self.digests
+        listing = "\0".join([f"{name}\0{digests[name]}" for name in sorted(digests)])
         combined = hashlib.sha256(listing.encode(errors="surrogatepass")).hexdigest()
         return {"files": len(self), "bytes": self.size, "sha256": combined}
 

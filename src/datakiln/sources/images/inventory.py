@@ -67,34 +67,34 @@ class Inventory:
             found = files.find(unpack(place.path, scan.folders), scan.folders)
             hashes = list(process_map(hash_file, list(found.files.values()), scan.threads))
         else:
-            hashes = [scan.digests[place.key(name)] for name in found.files]
+            start = place.key("")
+            hashes = [scan.digests[start + name] for name in found.files]
         digests = {name: digest for name, digest in zip(found.files, hashes, strict=True) if digest}
         folder = _Folder(place, found, digests, list(found.others), dict(found.problems))
-        for name in found.files.keys() - digests.keys():
-            folder.bad[name] = "cannot be read: check its permissions"
-        verdicts = self._verdicts({digest: found.files[name] for name, digest in digests.items()})
+        for name, digest in zip(found.files, hashes, strict=True):
+            if not digest:
+                folder.bad[name] = "cannot be read: check its permissions"
         alone = os.path.isfile(place.path) and not archive_of(place.path)
-        for name, digest in digests.items():
-            verdict = verdicts[digest]
+        for name, verdict in zip(digests, self._verdicts(folder), strict=True):
             if not isinstance(verdict, dict):
-                folder.images[name] = Survey(*verdict)
+                folder.images[name] = Survey._make(verdict)
             elif verdict["image"] or alone or files.named_as_image(name):
                 folder.bad[name] = verdict["reason"]
             else:
                 folder.others.append(name)
         return folder
 
-    def _verdicts(self, paths: Mapping[str, str]) -> dict[str, Any]:
+    def _verdicts(self, folder: _Folder) -> list[Any]:
         """Each is remembered under the file's digest, and whether HEIC could be read then."""
 
         def compute(keys: list[str]) -> list[Any]:
             judge = functools.partial(_judge, self._max_pixels, self._form)
-            wanted = [(paths[key[1:]], key[1:]) for key in keys]
+            names = {digest: name for name, digest in folder.digests.items()}
+            wanted = [(folder.found.files[names[key[1:]]], key[1:]) for key in keys]
             return list(process_map(judge, wanted, self._scan.threads))
 
         mark = "+" if reads_heic() else "-"
-        keys = [mark + digest for digest in paths]
-        return dict(zip(paths, self._scan.remember(keys, compute), strict=True))
+        return self._scan.remember([mark + digest for digest in folder.digests.values()], compute)
 
     def hand_over(
         self, labels: str | None, class_names: list[str] | None, repeat: int, background: Colour
