@@ -186,6 +186,39 @@ def test_a_cut_transfer_over_ftp_is_tried_again(path, mishap):
     assert holds_only_the_file(path)
 
 
+@pytest.mark.parametrize("mishap", ["stall", "hang up"])
+def test_a_slow_transfer_over_ftp_is_not_given_up(path, monkeypatch, mishap):
+    monkeypatch.setattr(transfer, "_CONNECT_SECONDS", 2)
+    with ftp_server({path.name: DATA}, [mishap] * 9) as url:
+        download(remote(url), path)
+    assert holds_only_the_file(path)
+
+
+def test_an_ftp_address_may_have_a_login_and_a_type(path):
+    with ftp_server({f"pub/{path.name}": DATA}) as url:
+        address = url.replace("//", "//me:p%40ss@") + "/pub/data%20set.gz;type=i"
+        download(Remote(path.name, (address,), SHA256), path)
+    assert holds_only_the_file(path)
+
+
+@pytest.mark.parametrize("exempt", [False, True])
+def test_ftp_goes_through_its_proxy(path, monkeypatch, exempt):
+    with ftp_server({path.name: DATA}) as url, Mirror({}, ["drop"]) as proxy:
+        proxy.files[f"{url}/{path.name}"[1:]] = DATA  # it takes the first letter for a slash
+        monkeypatch.setenv("ftp_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1" if exempt else "elsewhere")
+        download(remote(url), path)
+    assert holds_only_the_file(path)
+    assert [start > 0 for _, start in proxy.requests] == ([] if exempt else [False, True])
+
+
+def test_a_file_that_is_compressed_in_transit_starts_again(tmp_path):
+    plain, path = gzip.decompress(DATA), tmp_path / "plain"
+    with Mirror({"plain": DATA}, ["drop"], headers={"Content-Encoding": "gzip"}) as server:
+        download(Remote("plain", (f"{server.url}/plain",), hashlib.sha256(plain).hexdigest()), path)
+    assert path.read_bytes() == plain
+
+
 def test_ftp_says_what_is_missing(path):
     with ftp_server({}) as url, closed_port() as gone:
         assert "550 no such file" in failure(unchecked(url), path)

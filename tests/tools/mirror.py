@@ -5,6 +5,7 @@ import http.server
 import socket
 import socketserver
 import threading
+import time
 import urllib.parse
 
 
@@ -69,6 +70,10 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 class _FtpHandler(socketserver.StreamRequestHandler):
     def handle(self):
+        with contextlib.suppress(ConnectionError):
+            self.converse()
+
+    def converse(self):
         self.say("220 ready")
         with socket.create_server(("127.0.0.1", 0)) as listener:
             high, low = divmod(listener.getsockname()[1], 256)
@@ -84,8 +89,12 @@ class _FtpHandler(socketserver.StreamRequestHandler):
         mishap = self.server.mishaps.pop(0) if self.server.mishaps else None
         self.say(f"150 sending ({len(data)} bytes)" if mishap == "short" else "150 sending")
         with listener.accept()[0] as connection:
-            connection.sendall(data[: len(data) // 2] if mishap else data)
-        self.say("426 aborted" if mishap == "abort" else "226 done")
+            time.sleep(2.5 if mishap == "stall" else 0)
+            connection.sendall(data[: len(data) // 2] if mishap in ("short", "abort") else data)
+        if mishap == "hang up":
+            self.connection.shutdown(socket.SHUT_RDWR)
+        else:
+            self.say("426 aborted" if mishap == "abort" else "226 done")
 
     def say(self, line):
         self.wfile.write(f"{line}\r\n".encode())
@@ -93,7 +102,10 @@ class _FtpHandler(socketserver.StreamRequestHandler):
 
 @contextlib.contextmanager
 def ftp_server(files, mishaps=()):
-    """Its address. A mishap sends half a file: "short" of the size it named, or with an "abort"."""
+    """Its address. A mishap sends half a file: "short" of the size it named, or with an "abort".
+
+    Or it sends all: after a "stall" of some seconds, or only to "hang up" with no last reply.
+    """
     with Mirror(files, mishaps) as server:
         server.RequestHandlerClass = _FtpHandler
         yield server.url.replace("http", "ftp")

@@ -16,8 +16,8 @@ PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 """Seconds before each retry. An attempt that gets further than any before it is not counted."""
 _LONGEST_PAUSE = 600
 """A server that asks for more seconds than this is given up."""
-_CONNECT_SECONDS = 6.0
-_TIMEOUT = (_CONNECT_SECONDS, 60.0)
+_CONNECT_SECONDS, _SILENT_SECONDS = 6.0, 60.0
+_TIMEOUT = (_CONNECT_SECONDS, _SILENT_SECONDS)
 _DRIVE = "drive.google.com"
 _CHUNK = 1 << 16
 _BUSY = (408, 429, 500, 502, 503, 504)
@@ -126,6 +126,8 @@ class Transfer:
             self._from_drive()
         else:
             ways = {"http": self._over_http, "https": self._over_http, "ftp": self._over_ftp}
+            if url.scheme == "ftp" and _has_ftp_proxy(self._address):
+                ways["ftp"] = self._over_http
             progress = Progress(self._name, self._size, "bytes")
             for chunk in ways.get(url.scheme, self._from_disk)():
                 self._part.write(chunk)
@@ -163,14 +165,20 @@ class Transfer:
             headers["Range"] = f"bytes={self._part.size}-"
             headers |= {"If-Range": tag} if tag else {}
         try:
-            with requests.get(
-                self._address, headers=headers, stream=True, timeout=_TIMEOUT
-            ) as response:
+            with (
+                _session(self._address) as session,
+                session.get(
+                    self._address, headers=headers, stream=True, timeout=_TIMEOUT
+                ) as response,
+            ):
                 self._answered = True
                 if self._has_more(response):
                     self.served_name = _served_name(response)
                     # Servers often label a .gz file as compressed in transit. It must stay packed.
                     unpack = not (self._name.endswith("gz") or self.served_name.endswith("gz"))
+                    if unpack and self._part.size and _is_compressed(response.headers):
+                        self._part.restart()  # the middle of a stream cannot be unpacked
+                        raise self._dropped()
                     yield from response.raw.stream(_CHUNK, decode_content=unpack)
                     self._check_end(response.headers)
         except requests.exceptions.SSLError as error:
@@ -235,12 +243,16 @@ class Transfer:
                 self._answered = True
                 server.login(unquote(url.username or ""), unquote(url.password or ""))
                 server.voidcmd("TYPE I")
-                connection, size = server.ntransfercmd(f"RETR {unquote(url.path[1:])}")
+                path = unquote(url.path[1:].partition(";type=")[0])
+                connection, size = server.ntransfercmd(f"RETR {path}")
                 self._part.restart()
                 with connection:
+                    connection.settimeout(_SILENT_SECONDS)
                     while chunk := connection.recv(_CHUNK):
                         yield chunk
-                server.voidresp()
+                # Routers cut the idle line during a long transfer, so a whole file needs no reply.
+                if self._part.size not in (size, self._size):
+                    server.voidresp()
         except ftplib.error_perm as error:
             raise AddressFailed(f"FTP {error}") from None
         except (ftplib.Error, OSError, EOFError):
@@ -263,6 +275,25 @@ class Transfer:
             raise AddressFailed(getattr(reason, "strerror", None) or str(reason)) from None
 
 
+def _has_ftp_proxy(address: str) -> bool:
+    import requests
+
+    return "ftp" in requests.utils.get_environ_proxies(address)
+
+
+def _session(address: str) -> Any:
+    import requests
+
+    session = requests.Session()
+    if address.startswith("ftp:"):  # its proxy speaks HTTP
+        session.mount("ftp://", requests.adapters.HTTPAdapter())
+    return session
+
+
+def _is_compressed(headers: Any) -> bool:
+    return bool(headers.get("Content-Encoding", "identity") != "identity")
+
+
 def _asked_pause(retry_after: str) -> float:
     import urllib3
 
@@ -273,7 +304,7 @@ def _asked_pause(retry_after: str) -> float:
 
 def _version_tag(headers: Any) -> str:
     """What `If-Range` takes: a strong ETag, or else a date."""
-    if "Content-Encoding" in headers:  # a range would count other bytes than the file's
+    if _is_compressed(headers):  # a range would count other bytes than the file's
         return ""
     etag: str = headers.get("ETag", "")
     return etag if etag.startswith('"') else headers.get("Last-Modified", "")
