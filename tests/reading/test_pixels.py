@@ -1,6 +1,7 @@
 """Whichever library decodes a stored image, a reader gets Pillow's pixels."""
 
 import io
+import zlib
 
 import numpy as np
 import pytest
@@ -57,3 +58,12 @@ def test_a_small_png_needs_pillow_only_to_name_its_damage(monkeypatch):
         decode_image(data[:-300], RGB)
     monkeypatch.delattr(Image, "open")
     assert np.array_equal(decode_image(data, RGB), pixels)
+
+
+@pytest.mark.parametrize("chunk", [b"gAMA\0\0\x50\0", b"pHYs" + bytes(9), b"tIME" + bytes(7)])
+def test_a_chunk_after_a_png_s_pixels_prints_nothing(chunk, capfd):
+    pixels = decode_image(jpeg(), RGB)
+    data = encode_png(pixels)
+    framed = (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4)
+    assert np.array_equal(decode_image(data[:-12] + framed + data[-12:], RGB), pixels)
+    assert capfd.readouterr().err == ""

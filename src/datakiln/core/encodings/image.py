@@ -14,6 +14,7 @@ _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _PNG_KINDS = {1: b"\x08\x00", 3: b"\x08\x02"}
 """By channels, the bits and the colour type in the header of a grey or an RGB file."""
 _SMALL_PNG = 1 << 15
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
 def decode(values: Sequence[bytes], field: Field) -> Column:
@@ -44,8 +45,11 @@ def decode_image(data: bytes, field: Field) -> Array:
 
 def _small_png(data: bytes, channels: int | None) -> Array | None:
     """Pillow takes longer to open one than OpenCV to decode it. None if it is at all unusual."""
-    plain = data.startswith(b"\x89PNG") and data[37:41] == b"IDAT"  # right after the header
-    if not plain or len(data) > _SMALL_PNG or data[24:26] != _PNG_KINDS.get(channels or 0):
+    if len(data) > _SMALL_PNG or data[24:26] != _PNG_KINDS.get(channels or 0):
+        return None
+    # Only a header, one chunk of pixels and the end: libpng prints its doubts about other chunks.
+    plain = data.startswith(b"\x89PNG") and data[37:41] == b"IDAT"
+    if not plain or data[45 + int.from_bytes(data[33:37]) :] != _PNG_END:
         return None
     import cv2
 
