@@ -9,8 +9,10 @@ import pytest
 import simplejpeg
 from PIL import Image, JpegImagePlugin
 
+from datakiln.config import load_config
 from datakiln.core.errors import KilnError
 from datakiln.core.images import thumbnails
+from datakiln.workflow.clean import clean
 from tests.tools.planted import encoded, photo_crops, write
 
 AUDIT = "results/d/audit.json"
@@ -67,6 +69,21 @@ def test_a_rebuild_decodes_only_the_new_photo(project, files, decodes):
     photos(project, files, shuffle=True).build(AUDIT)
     assert decodes == dict.fromkeys(files, 1)
     assert len(list(project.root.glob(".snakemake/datakiln/thumbnails/d/*/*"))) == 1
+
+
+def test_the_thumbnails_of_photos_that_have_gone_do_not_pile_up(project, files):
+    for start in range(0, 10, 2):
+        photos(project, files[start : start + 2]).build(AUDIT)
+        cache = project.root.glob(".snakemake/datakiln/thumbnails/d/*/*")
+        assert sum(file.stat().st_size for file in cache) < 5 * thumbnails.SIDE**2
+
+
+def test_clean_removes_the_thumbnails(project, files):
+    photos(project, files, dedupe="near").build(AUDIT)
+    state = project.root / ".snakemake/datakiln"
+    assert {folder.parent.name for folder in state.glob("*/d")} >= {"audit", "cache", "thumbnails"}
+    clean(load_config(), "d")
+    assert not any((state / kind / "d").exists() for kind in ("audit", "cache", "thumbnails"))
 
 
 def test_a_photo_and_the_jpeg_made_of_it_are_each_decoded_once(project, files, decodes):

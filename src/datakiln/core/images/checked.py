@@ -39,11 +39,13 @@ class CheckedPhotos:
         if thumbnails:
             self._save(np.array(list(thumbnails.items()), _RECORD))
 
-    def merge(self) -> None:
-        """Make one file of those that each batch left."""
+    def merge(self, samples: int) -> None:
+        """Make one file of those that each batch left, or none if most of the photos have gone."""
         if len(files := set(self._folder.glob("*"))) > 1:
             _, rows, records = self._saved
-            for file in files - {self._save(records[rows])}:
+            if len(rows) <= 2 * samples:
+                files.discard(self._save(records[rows]))
+            for file in files:
                 file.unlink(missing_ok=True)
 
     def _save(self, records: Array) -> Path:

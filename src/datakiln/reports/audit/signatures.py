@@ -31,11 +31,13 @@ class Signer:
     def __init__(self, cache: Path, threads: int, checked: CheckedPhotos | None = None) -> None:
         self._cache, self._threads, self._checked = cache, threads, checked
         self._used: set[str] = set()
+        self._samples = 0
 
     def sign_split(self, data: Dataset, fields: Sequence[str], into: Array) -> None:
         manifest = data.manifests[0]
         fingerprint = digest([versions.AUDIT, schema_to_json(data.schema), fields])
         progress, start = Progress(f"auditing {manifest.place}", len(data)), 0
+        self._samples += len(data)
         for shard in manifest.shards:
             part, file = into[start : start + shard.samples], digest([fingerprint, shard.sha256])
             self._used.add(file)
@@ -50,7 +52,7 @@ class Signer:
 
     def tidy(self) -> None:
         if self._checked:
-            self._checked.merge()
+            self._checked.merge(self._samples)
         for file in self._cache.glob("*"):
             if file.name not in self._used:
                 file.unlink(missing_ok=True)
