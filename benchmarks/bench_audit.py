@@ -5,10 +5,10 @@ CSV that `DATAKILN_TEXT_CSV` names, if it is set. Images are resized to 0.75, 1.
 JPEGs of quality 50 or 75, or mirrored. A sentence gets a prefix or a suffix, or a word added,
 dropped or misspelt. The holdout is a half; for `dedupe` the copies are the test split, so each one
 missed is a leak. "Ten times" is the CPU of signing, clustering and finding originals, the least of
-two runs. What remains is searched again whenever a search has found copies, up to eight times. So
-the rows with a target have the same share of copies at both sizes; an untouched tenth may have
-none, and then takes a search less. The large report repeats one built dataset, with its findings
-and figure, under many names.
+two runs. What remains is searched again whenever a search has found copies, up to eight times. An
+untouched tenth may have no copies, and then takes a search less; the other rows have the same share
+of copies at both sizes. The large report repeats one built dataset, with its findings and figure,
+under many names.
 """
 
 import csv
@@ -137,8 +137,7 @@ def _growth(
             for count in (len(column) // 10, len(column))
         )
         measured = f"{many / few:.1f} times as long: {many:.1f} s for {len(column):,}"
-        target = () if column is samples else ("about 10 times", many / few < 13)
-        yield Result(f"ten times the {what}, {case}", measured, *target)
+        yield Result(f"ten times the {what}, {case}", measured, "about 10 times", many / few < 13)
 
 
 def _match(samples: list, field: Field) -> float:
