@@ -76,9 +76,9 @@ def test_the_recipes_without_tables_or_boxes_run(project):
     project.configure(datasets=recipes("images", "text", "huggingface", "datasets")).build()
     assert [len(project.open("flowers", split)) for split in ("train", "val")] == [8, 2]
     assert {record["date"][:7] for record in project.open("posts", "test")} == {"2024-02"}
-    assert project.open("questions", "test").class_names == ("no", "yes")
+    assert project.open("questions", "test").class_names == ["no", "yes"]
     year = project.open("year")
-    assert (len(year), year.class_names) == (2, ("flower", "building"))
+    assert (len(year), year.class_names) == (2, ["flower", "building"])
 
 
 def test_the_documented_source_builds(project, monkeypatch):
