@@ -95,6 +95,21 @@ def test_shards_of_photos_are_capped_whatever_the_steps(project, monkeypatch, st
     assert len(sizes) > 1 and cap / 4 < max(sizes) < 1.5 * cap
 
 
+def test_a_split_that_was_cut_under_another_cap_is_fresh_and_then_cut_anew(project, monkeypatch):
+    add(project, range(10))
+    photos(project, resize={"size": 8}, formats=["npz"], holdout=None).build("photos_train")
+    (shard,) = project.results.glob("photos/npz/train/*.npz")
+    monkeypatch.setattr(shard_size, "SHARD_BYTES", 800)
+    assert not project.build("photos_train").jobs
+    shard.write_bytes(b"cut")
+    project.build("photos_train")
+    rebuilt = tree(shard.parent)
+    assert len(project.open("photos").manifests[0].shards) > 1
+    shutil.rmtree(project.results)
+    project.build("photos_train")
+    assert tree(shard.parent) == rebuilt
+
+
 def test_a_flipped_bit_is_not_taken_over(project, tmp_path):
     add(project, range(10))
     photos(project, resize={"size": 8}, formats=["webdataset"], holdout=None).build("photos_train")
