@@ -2,6 +2,7 @@ import pytest
 
 from datakiln import KilnError
 from datakiln.config import load_config
+from datakiln.pipeline.verifying import verify
 from datakiln.workflow.clean import clean
 from tests.tools.project import tree
 from tests.tools.samples import notes, write_notes
@@ -29,3 +30,19 @@ def test_a_dataset_that_left_the_config_can_be_cleaned_and_no_other_folder(built
         clean(load_config(), "../notes")
     clean(load_config(), "notes")
     assert set(tree(built.results)) == {".lock"}
+
+
+@pytest.mark.parametrize("by", ["clean", "pruning"])
+def test_a_user_s_file_beside_a_manifest_outlasts_its_split(project, by):
+    write_notes(project.root / "notes.csv")
+    split = project.results / "notes/webdataset/train"
+    for text in ("first", "second"):
+        project.configure(datasets={"notes": notes(formats=["webdataset"])}).build("notes_train")
+        (split / "__meta__/README").write_text(text)
+        (split / "__meta__/damaged.json").write_text("{}")
+        if by == "clean":
+            clean(load_config(), "notes")
+        project.configure(datasets={"notes": notes(formats=["npz"])}).build()
+        assert "is intact" in verify(project.results)
+    left = {str(p.relative_to(split)): p.read_text() for p in split.rglob("*") if p.is_file()}
+    assert left == {"__meta__.kept-1/README": "first", "__meta__.kept-2/README": "second"}

@@ -1,10 +1,11 @@
 """Removes built splits, and leaves the user's own files where they are."""
 
+import itertools
 from collections.abc import Collection
 from pathlib import Path
 
-from datakiln.core.manifest import META, Manifest
-from datakiln.core.system.store import find_split_folders, remove_empty, remove_tree, write_file
+from datakiln.core.manifest import MANIFEST, META, Manifest
+from datakiln.core.system.store import find_split_folders, remove_empty, write_file
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
 from datakiln.reading import integrity
@@ -43,7 +44,7 @@ def remove_split(folder: Path, dataset: Path) -> None:
     """The manifest goes last, so that a removal that is cut short is taken up again."""
     manifest = Manifest.read(folder)
     root = dataset / manifest.format
-    for name in manifest.files:
+    for name in integrity.own_files(manifest) - {MANIFEST}:
         (folder / name).unlink(missing_ok=True)
     others = [
         other
@@ -57,5 +58,12 @@ def remove_split(folder: Path, dataset: Path) -> None:
     if not others:
         for name in get_format(manifest.format).index([manifest]):
             (root / name).unlink(missing_ok=True)
-    remove_tree(folder / META)
-    remove_empty(folder, dataset)
+    remove_file(folder / MANIFEST, dataset)
+    if (folder / META).exists():
+        _set_aside(folder / META)
+
+
+def _set_aside(meta: Path) -> None:
+    """It holds a user's files. Under its own name, it would pass for that of a damaged split."""
+    names = (meta.with_name(f"{META}.kept-{number}") for number in itertools.count(1))
+    meta.rename(next(name for name in names if not name.exists()))
