@@ -10,6 +10,7 @@ import dataclasses
 import importlib
 import json
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.harness import ROOT, Result
@@ -32,6 +33,12 @@ def run(name: str, quick: bool) -> list[Result]:
         SAVED.mkdir(exist_ok=True)
         (SAVED / f"{name}.json").write_text(json.dumps([dataclasses.asdict(r) for r in results]))
     return results
+
+
+def run_apart(name: str, quick: bool) -> list[Result]:
+    """In a process of its own, so that its imports and its environment reach no other."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(run, name, quick).result()
 
 
 def saved(name: str) -> list[Result]:
@@ -60,7 +67,7 @@ def main() -> None:
         parser.error(f"no benchmark {', '.join(unknown)}")
     compileall.compile_dir(ROOT / "src", quiet=1)  # as the peers' installs have been
     results = {
-        name: saved(name) if arguments.saved else run(name, arguments.quick)
+        name: saved(name) if arguments.saved else run_apart(name, arguments.quick)
         for name in arguments.names or NAMES
     }
     print("\n" + "\n".join(section(name, rows) for name, rows in results.items()))
