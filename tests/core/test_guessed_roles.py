@@ -27,3 +27,8 @@ def test_in_a_table_of_numbers_what_a_row_refers_to_is_content():
 def test_beside_a_text_its_number_is_an_identifier():
     found = roles(dict.fromkeys(["review_id", "url", "text"], text_field()))
     assert found == {"review_id": "identifier", "url": "content", "text": "content"}
+
+
+def test_beside_an_array_its_number_is_an_identifier():
+    found = roles({"query_id": text_field(), "features": Field("tensor", "float64", (None, 136))})
+    assert found == {"query_id": "identifier", "features": "content"}

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from datakiln.core.schema import MEDIA, Field, Kind, Role, Schema
+from datakiln.core.schema import MEDIA, Field, Role, Schema
 
 _IDENTIFIER = re.compile(r"(?P<of>.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)", re.I)
 _TARGET = re.compile(r"labels?|targets?", re.I)
@@ -16,11 +16,13 @@ _QUESTION = re.compile("question|query|hypothesis|prompt", re.I)
 
 
 def guess_roles(schema: Schema) -> Schema:
-    kinds = {field.kind for name, field in schema.items() if not _IDENTIFIER.fullmatch(name)}
+    data = [field for name, field in schema.items() if not _IDENTIFIER.fullmatch(name)]
+    has_media = any(field.kind in MEDIA for field in data)
+    is_table = all(f.kind in ("tensor", "label") and not f.shape and not f.depth for f in data)
     has_text, is_clrs = any(field.kind == "text" for field in schema.values()), _is_clrs(schema)
     found = {}
     for name, field in schema.items():
-        role, meta = _role(name, field, schema, kinds), field.meta
+        role, meta = _role(name, field, schema, has_media, is_table), field.meta
         if name in _TOKENS and has_text:
             role = "derived"
             if name == "attention_mask" and field.kind == "tensor" and not field.depth:
@@ -31,28 +33,27 @@ def guess_roles(schema: Schema) -> Schema:
     return found
 
 
-def _role(name: str, field: Field, schema: Schema, kinds: set[Kind]) -> Role:
-    """`kinds` are those of the fields that are not named like identifiers."""
+def _role(name: str, field: Field, schema: Schema, has_media: bool, is_table: bool) -> Role:
     if _is_mask(name, field):
         return "mask"
-    if _is_identifier(name, field, kinds):
+    if _is_identifier(name, field, is_table):
         return "identifier"
     if _TARGET.fullmatch(name) or field.kind == "boxes":
         return "target"
     # Beside media, all but a question is an annotation.
-    if field.kind not in MEDIA and not kinds.isdisjoint(MEDIA):
+    if field.kind not in MEDIA and has_media:
         asks = field.kind == "text" and _QUESTION.search(name)
         return "content" if asks else "target"
     # In a table, a label is a categorical column.
     return "target" if field.kind == "label" and "text" in schema else "content"
 
 
-def _is_identifier(name: str, field: Field, kinds: set[Kind]) -> bool:
+def _is_identifier(name: str, field: Field, is_table: bool) -> bool:
     """`image_id` names an image. In a table of numbers, `user_id` and `uv_index` are the data."""
     match = _IDENTIFIER.fullmatch(name)
     if not match or len(field.shape) > 1:  # not a graph's `edge_index`
         return False
-    return not match["of"] or not kinds.isdisjoint({"text", *MEDIA})
+    return not (match["of"] and is_table)
 
 
 def _is_clrs(schema: Schema) -> bool:
