@@ -9,7 +9,7 @@ import pytest
 from datakiln.core import discovery
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import schema_to_json
-from datakiln.reading.search import find_splits
+from datakiln.reading.search import survey
 
 GOLDEN = {
     "clrs": (1, "c5acc9bdf3d99caa"),
@@ -52,7 +52,7 @@ def digest_of_records(project, source):
     options, others = example.example(project.root), getattr(example, "OTHERS", {})
     project.configure(datasets=others | {"data": options | {"formats": ["parquet"]}}).build()
     found = {}
-    for manifest in find_splits(project.results / "data").values():
+    for manifest in survey(project.results / "data")[0].values():
         place = manifest.place
         dataset = project.open("data", place.split, config=place.config)
         records = sorted(digest(plain(record)) for record in dataset)

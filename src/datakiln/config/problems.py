@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pydantic
 
-from datakiln.core.errors import closest, suggest
+from datakiln.core.errors import closest, plural, suggest
 
 Location: TypeAlias = tuple[str, ...]
 
@@ -29,8 +29,7 @@ def describe(problems: Sequence[Problem], origin: str, lines: Mapping[Location, 
         parents = (problem.at[:size] for size in range(len(problem.at), 0, -1))
         return next((lines[parent] for parent in parents if parent in lines), 0)
 
-    count = "1 problem" if len(problems) == 1 else f"{len(problems):,} problems"
-    report = [f"{origin} has {count}:"]
+    report = [f"{origin} has {plural(len(problems), 'problem')}:"]
     for problem in sorted(problems, key=line_of)[:_MOST_SHOWN]:
         line = f"line {line_of(problem)}: " if line_of(problem) else ""
         place = f"{'.'.join(problem.at)}: " if problem.at else ""

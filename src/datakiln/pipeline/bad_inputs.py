@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from datakiln.core.errors import KilnError
+from datakiln.core.errors import KilnError, plural
 from datakiln.core.schema import Json
 from datakiln.core.system.store import write_file
 from datakiln.pipeline.job import STATE
@@ -17,7 +17,7 @@ _PARTICULARS = re.compile(r"\d+|'[^']*'|\"[^\"]*\"")
 
 def refusal(dataset: str, rejected: Sequence[Json]) -> KilnError:
     """The one error for all bad inputs. It shows a few of each cause, and a file has the rest."""
-    count = "1 input" if len(rejected) == 1 else f"{len(rejected):,} inputs"
+    count = plural(len(rejected), "input")
     head = f"{count} cannot be used. Fix or remove them, or set `on_error: skip` to go without."
     shown = rejected if len(rejected) <= _ALL_UP_TO else _examples(rejected)
     lines = [f"  {_line(entry)}" for entry in shown]

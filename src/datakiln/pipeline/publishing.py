@@ -5,7 +5,7 @@ import dataclasses
 import os
 from pathlib import Path
 
-from datakiln.core.errors import KilnError, human_size
+from datakiln.core.errors import KilnError, human_size, plural
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
@@ -131,7 +131,7 @@ def _tell_changes(job: Job, recipe: SplitRecipe, changes: Changes) -> None:
 
 def _tell(job: Job, staged: Staged) -> None:
     manifest = staged.manifest
-    shards = "1 shard" if len(manifest.shards) == 1 else f"{len(manifest.shards):,} shards"
+    shards = plural(len(manifest.shards), "shard")
     size = human_size(manifest.size)
     built = f"built {staged.recipe.folder}: {manifest.samples:,} samples, {shards}, {size}"
     filtered = f"; {staged.filtered:,} left out by a filter, which the manifest lists"

@@ -13,7 +13,6 @@ from datakiln.core.system.store import WORK, find_split_folders
 from datakiln.formats import get_format
 from datakiln.reading.buckets import BucketPath, Location, locate
 from datakiln.reading.fetching import read_checked
-from datakiln.reading.integrity import read_or_none
 from datakiln.reading.pools import why_mixed
 
 Found = dict[Location, Manifest]
@@ -42,12 +41,6 @@ def read_file(split_path_or_url: str | os.PathLike[str], name: str) -> bytes:
 
 def read_manifest(folder: Location) -> Manifest:
     return Manifest.read(cast(Path, folder))  # which only joins a name and reads its bytes
-
-
-def find_splits(folder: Path) -> dict[Path, Manifest]:
-    """The splits at or below a folder whose manifests are sound."""
-    manifests = {split: read_or_none(split) for split in find_split_folders(folder)}
-    return {split: manifest for split, manifest in manifests.items() if manifest}
 
 
 def survey(path: Location) -> tuple[Found, list[KilnError]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.images.errors import BadImage, NotAnImage
 from datakiln.core.images.form import Colour, Form, reads_heic
 from datakiln.core.images.stored import changed
@@ -232,8 +232,7 @@ class Inventory:
 
     def _note(self, what: str, names: Sequence[str]) -> None:
         if names:
-            count = "1 file" if len(names) == 1 else f"{len(names):,} files"
-            self._scan.warn(f"{count} {what}: {some(names, 5)}")
+            self._scan.warn(f"{plural(len(names), 'file')} {what}: {some(names, 5)}")
 
 
 def _judge(max_pixels: int, form: Form, file: tuple[str, str]) -> Any:

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.schema import Batch, Schema, text_field
 from datakiln.sources.base import Scan
 from datakiln.sources.tables.cells import GROUP, Request, Table, fold
@@ -194,5 +194,4 @@ def note_unnamed(scan: Scan, roots: Sequence[Root]) -> None:
     if roots:
         scan.describe(ignored={"not_named": len(unnamed)})
     if unnamed:
-        count = "1 file" if len(unnamed) == 1 else f"{len(unnamed):,} files"
-        scan.warn(f"No row names {count} in `root`: {some(unnamed, 5)}.")
+        scan.warn(f"No row names {plural(len(unnamed), 'file')} in `root`: {some(unnamed, 5)}.")
