@@ -1,14 +1,14 @@
 """Times are the CPU of the audit's own process, start-up included, on splits that are already
-built, with an empty cache unless the row says otherwise. Copies are planted among 5,000
-Fashion-MNIST images, 600 random crops of scikit-learn's two photographs, and the sentences of the
-CSV that `DATAKILN_TEXT_CSV` names, if it is set. Images are resized to 0.75, 1.5 or 2 times, made
-JPEGs of quality 50 or 75, or mirrored. A sentence gets a prefix or a suffix, or a word added,
-dropped or misspelt. The holdout is a half; for `dedupe` the copies are the test split, so each one
-missed is a leak. "Ten times" is the CPU of signing, clustering and finding originals, the least of
-two runs. What remains is searched again whenever a search has found copies, up to eight times. An
-untouched tenth may have no copies, and then takes a search less; the other rows have the same share
-of copies at both sizes. The large report repeats one built dataset, with its findings and figure,
-under many names.
+built, with an empty cache unless the row says otherwise. Copies are planted among 5,000 Fashion-
+MNIST images, 600 random crops of scikit-learn's two photographs, and the sentences of the CSV that
+`DATAKILN_TEXT_CSV` names, if it is set. Images are resized to 0.75, 1.5 or 2 times, made JPEGs of
+quality 50 or 75, or mirrored. A sentence gets a prefix or a suffix, or a word added, dropped or
+misspelt. The holdout is a half; for `dedupe` the copies are the test split, so each one missed is a
+leak. But for the whole build, "ten times" is the CPU of signing, clustering and finding originals,
+the least of two runs. What remains is searched again whenever a search has found copies, up to
+eight times. An untouched tenth may have no copies, and then takes a search less; the other rows
+have the same share of copies at both sizes. The large report repeats one built dataset, with its
+findings and figure, under many names.
 """
 
 import csv
@@ -74,6 +74,7 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     noisy, field = images[0].clip(0, 250) + noise, Field("image", "uint8", (28, 28))
     for count in (5000,) if quick else (30_000, 70_000):
         yield from _growth("images", field, list(images[:count]), list(noisy[:count]), np.fliplr)
+    yield _whole_builds(scratch / "whole", images[: 5000 if quick else 70_000])
     if table := os.environ.get("DATAKILN_TEXT_CSV"):
         yield from _sentences(scratch, Path(table).resolve())
     yield from _report(scratch / "fashion", 60 if quick else 100)
@@ -138,6 +139,27 @@ def _growth(
         )
         measured = f"{many / few:.1f} times as long: {many:.1f} s for {len(column):,}"
         yield Result(f"ten times the {what}, {case}", measured, "about 10 times", many / few < 13)
+
+
+def _whole_builds(folder: Path, images: np.ndarray) -> Result:
+    dataset = {"source": "images", "path": "in", "labels": "none", "holdout": {"val": 0.2}}
+    seconds = []
+    for count in (len(images) // 1000, len(images) // 10, len(images)):
+        work = project(folder / str(count), {"datasets": {"d": dataset | {"dedupe": "near"}}})
+        (work / "in").mkdir()
+        for k in range(count):
+            pixels = images[k] if k % 100 or not k else np.fliplr(images[k - 10])
+            Image.fromarray(pixels).save(work / f"in/{k}.jpg", quality=92)
+        seconds.append(snakemake(work, "d").cpu)
+    fixed, few, many = seconds
+    growth = (many - fixed) / (few - fixed)
+    return Result(
+        "ten times the JPEGs, one in a hundred a near copy: a whole build with `dedupe: near`",
+        f"{growth:.1f} times as long ({many:.1f} s for {len(images):,} against {few:.1f} s, "
+        f"each less {fixed:.1f} s that are fixed)",
+        "about 10 times",
+        growth < 13,
+    )
 
 
 def _match(samples: list, field: Field) -> float:
