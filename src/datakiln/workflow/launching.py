@@ -13,6 +13,8 @@ from datakiln.workflow import warm
 
 SCRIPTS = WORKFLOW / "scripts"
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_SLEEP_WHEN_IDLE = "OPENBLAS_THREAD_TIMEOUT=20"
+"""By default each of NumPy's threads spins for a tenth of a second once it is imported."""
 
 
 class Launcher:
@@ -30,7 +32,7 @@ class Launcher:
             self._start_server(socket_in)
         if socket_in and self._server:
             return [sys.executable, "-P", "-S", warm.__file__, self._address, script]
-        return [sys.executable, script]
+        return [_SLEEP_WHEN_IDLE, sys.executable, script]
 
     def _start_server(self, folder: Path) -> None:
         """For jobs of one thread. Where the file system has no sockets, jobs start as usual."""

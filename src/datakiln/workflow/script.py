@@ -43,6 +43,9 @@ def main(function: Callable[..., None]) -> None:
         return
     recipe = json.loads(arguments.recipe.read_bytes())
     gc.set_threshold(100_000)  # big imports make many objects and little garbage
+    # glibc keeps free memory up to twice the largest block that it has had back (see mallopt).
+    # Without this, it returns each decoded photo's pages to the kernel and asks for them again.
+    bytes(16 << 20)
     os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
     kept = Path(recipe["run"], recipe["rule"], arguments.recipe.name)
     if arguments.log:
