@@ -10,6 +10,7 @@ import dataclasses
 import importlib
 import json
 import tempfile
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -66,13 +67,18 @@ def main() -> None:
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"no benchmark {', '.join(unknown)}")
     compileall.compile_dir(ROOT / "src", quiet=1)  # as the peers' installs have been
-    results = {
-        name: saved(name) if arguments.saved else run_apart(name, arguments.quick)
-        for name in arguments.names or NAMES
-    }
+    results, failed = {}, []
+    for name in arguments.names or NAMES:
+        try:
+            results[name] = saved(name) if arguments.saved else run_apart(name, arguments.quick)
+        except Exception:  # the others take too long to be lost with it
+            traceback.print_exc()
+            failed.append(name)
     print("\n" + "\n".join(section(name, rows) for name, rows in results.items()))
     if arguments.write:
         write(results)
+    if failed:
+        raise SystemExit(f"these failed: {', '.join(failed)}")
 
 
 def write(results: dict[str, list[Result]]) -> None:
