@@ -14,7 +14,7 @@ _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _PNG_KINDS = {1: b"\x08\x00", 3: b"\x08\x02"}
 """By channels, the bits and the colour type in the header of a grey or an RGB file."""
 _SMALL_PNG = 1 << 15
-_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
 def decode(values: Sequence[bytes], field: Field) -> Column:
@@ -49,7 +49,7 @@ def _small_png(data: bytes, channels: int | None) -> Array | None:
         return None
     # Only a header, one chunk of pixels and the end: libpng prints its doubts about other chunks.
     plain = data.startswith(b"\x89PNG") and data[37:41] == b"IDAT"
-    if not plain or data[45 + int.from_bytes(data[33:37]) :] != _PNG_END:
+    if not plain or data[45 + int.from_bytes(data[33:37]) :] != PNG_END:
         return None
     import cv2
 

@@ -18,7 +18,7 @@ from datakiln.core.system.walk import folder_of, locate
 from datakiln.core.work import Work
 from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.images import files
-from datakiln.sources.images.places import Place, places_of, refuse_overlap
+from datakiln.sources.images.entries import PathEntry, entries_of, refuse_overlap
 
 _Level = Annotated[int, pydantic.Field(ge=0, le=255)]
 _MOST_PIXELS = 178_000_000
@@ -113,8 +113,8 @@ class Images(Source):
         return self.path if isinstance(self.path, dict) else {"train": self.path}
 
     @functools.cached_property
-    def _places(self) -> list[Place]:
-        return [each for split, paths in self._splits.items() for each in places_of(split, paths)]
+    def _entries(self) -> list[PathEntry]:
+        return [each for split, paths in self._splits.items() for each in entries_of(split, paths)]
 
     @property
     def _form(self) -> Form:
@@ -127,33 +127,33 @@ class Images(Source):
         return red, green, blue
 
     @functools.cached_property
-    def _listings(self) -> dict[Place, files.Candidates]:
+    def _listings(self) -> dict[PathEntry, files.Candidates]:
         """What `inputs` last found. A scan has to work from the very files that were hashed."""
         return {}
 
-    def _listing(self, place: Place, folders: Folders) -> files.Candidates | None:
+    def _listing(self, entry: PathEntry, folders: Folders) -> files.Candidates | None:
         """None for an archive, which only the scan opens."""
-        if archive_of(place.path):
+        if archive_of(entry.path):
             return None
-        return self._listings.get(place) or files.find(place.path, folders)
+        return self._listings.get(entry) or files.find(entry.path, folders)
 
     def layout(self, folders: Folders) -> Layout:
         return {None: tuple(self._splits)}
 
     def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
         paths: dict[str, str] = {}
-        for place in self._places:
-            archive = archive_of(place.path)
-            if self.repeat > 1 and (archive or os.path.isdir(place.path)):
+        for entry in self._entries:
+            archive = archive_of(entry.path)
+            if self.repeat > 1 and (archive or os.path.isdir(entry.path)):
                 raise KilnError(
-                    f"`repeat` is for one file, and {place.path} holds many. Remove it: to repeat "
+                    f"`repeat` is for one file, and {entry.path} holds many. Remove it: to repeat "
                     "a folder's images, read them with `feed(..., sample_repeats=N)`."
                 )
             if archive:
-                paths[place.key(os.path.relpath(place.path, archive))] = archive
+                paths[entry.key(os.path.relpath(entry.path, archive))] = archive
             else:
-                found = self._listings[place] = files.find(place.path, folders)
-                start = place.key("")
+                found = self._listings[entry] = files.find(entry.path, folders)
+                start = entry.key("")
                 paths |= {start + name: path for name, path in found.files.items()}
                 paths |= {start + name: "" for name in found.problems}
         if not reads_heic() and any(map(files.named_as_heic, paths)):
@@ -162,14 +162,14 @@ class Images(Source):
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         count = size = packed = 0
-        for place in self._places:
-            if place.split != split:
+        for entry in self._entries:
+            if entry.split != split:
                 continue
-            if found := self._listing(place, folders):
+            if found := self._listing(entry, folders):
                 count += len(found.files)
                 size += len(found.files) * files.mean_size(list(found.files.values()))
             else:
-                packed += os.path.getsize(archive_of(place.path) or place.path)
+                packed += os.path.getsize(archive_of(entry.path) or entry.path)
         count += -(-packed // _USUAL_BYTES)
         samples, size = count * self.repeat, (size + packed) * self.repeat
         return Estimate(
@@ -184,7 +184,7 @@ class Images(Source):
     def scan(self, scan: Scan) -> None:
         from datakiln.sources.images.inventory import Inventory
 
-        listings = {place: self._listing(place, scan.folders) for place in self._places}
+        listings = {entry: self._listing(entry, scan.folders) for entry in self._entries}
         inventory = Inventory(scan, listings, self.max_pixels, self._form)
         inventory.hand_over(self.labels, self.class_names, self.repeat, self._background)
 
@@ -195,7 +195,7 @@ class Images(Source):
         needed = set(keys)
         roots = {
             (split, prefix): folder_of(unpack(path, work.folders))
-            for split, path, prefix in self._places
+            for split, path, prefix in self._entries
             if (split, prefix) in needed
         }
         background, form = self._background, self._form

@@ -21,7 +21,7 @@ from datakiln.formats.base import EXTENSION
 from datakiln.sources._class_folders import Tree
 from datakiln.sources.base import Scan
 from datakiln.sources.images import classes, files
-from datakiln.sources.images.places import Place
+from datakiln.sources.images.entries import PathEntry
 from datakiln.sources.images.survey import AS_PIXELS, Survey, survey
 
 _ROWS = 20_000
@@ -30,51 +30,51 @@ _LOOSE = "not in a class folder: move it into one, or set `labels: none`"
 
 @dataclasses.dataclass
 class _Folder:
-    """The files of one place, by what they turned out to be."""
+    """The files of one entry, by what they turned out to be."""
 
-    place: Place
+    entry: PathEntry
     found: files.Candidates
     digests: Mapping[str, str]
     others: list[str]
     bad: dict[str, str]
     images: dict[str, Survey] = dataclasses.field(default_factory=dict)
     above: str = ""
-    """`cat/`, if the place itself is that class."""
+    """`cat/`, if the entry itself is that class."""
 
     @functools.cached_property
     def tree(self) -> Tree:
         """A class keeps its number even if all its files are bad."""
         samples = [self.above + name for name in (*self.images, *self.bad)]
-        return Tree(self.place.path, samples, self.others)
+        return Tree(self.entry.path, samples, self.others)
 
 
 class Inventory:
     def __init__(
         self,
         scan: Scan,
-        listings: Mapping[Place, files.Candidates | None],
+        listings: Mapping[PathEntry, files.Candidates | None],
         max_pixels: int,
         form: Form,
     ) -> None:
-        """`listings` has what was hashed in each place, or None for an archive."""
+        """`listings` has what was hashed in each entry, or None for an archive."""
         self._scan, self._max_pixels, self._form = scan, max_pixels, form
-        self._folders = [self._look_through(place, found) for place, found in listings.items()]
-        self._several_splits = len({place.split for place in listings}) > 1
+        self._folders = [self._look_through(entry, found) for entry, found in listings.items()]
+        self._several_splits = len({entry.split for entry in listings}) > 1
 
-    def _look_through(self, place: Place, found: files.Candidates | None) -> _Folder:
+    def _look_through(self, entry: PathEntry, found: files.Candidates | None) -> _Folder:
         scan = self._scan
         if found is None:
-            found = files.find(unpack(place.path, scan.folders), scan.folders)
+            found = files.find(unpack(entry.path, scan.folders), scan.folders)
             hashes = list(process_map(hash_file, list(found.files.values()), scan.threads))
         else:
-            start = place.key("")
+            start = entry.key("")
             hashes = [scan.digests[start + name] for name in found.files]
         digests = {name: digest for name, digest in zip(found.files, hashes, strict=True) if digest}
-        folder = _Folder(place, found, digests, list(found.others), dict(found.problems))
+        folder = _Folder(entry, found, digests, list(found.others), dict(found.problems))
         for name, digest in zip(found.files, hashes, strict=True):
             if not digest:
                 folder.bad[name] = "cannot be read: check its permissions"
-        alone = os.path.isfile(place.path) and not archive_of(place.path)
+        alone = os.path.isfile(entry.path) and not archive_of(entry.path)
         for name, verdict in zip(digests, self._verdicts(folder), strict=True):
             if not isinstance(verdict, dict):
                 folder.images[name] = Survey._make(verdict)
@@ -114,7 +114,7 @@ class Inventory:
         }
         numbers = {name: number for number, name in enumerate(names)}
         for folder in self._folders:
-            split = folder.place.split
+            split = folder.entry.split
             if names:
                 self._check_labels(folder)
             self._scan.declare(split, schema)
@@ -130,7 +130,7 @@ class Inventory:
         self._take_entries_as_classes(asked=explicit or bool(given))
         trees: dict[str, list[Tree]] = {}
         for folder in self._folders:
-            trees.setdefault(folder.place.split, []).append(folder.tree)
+            trees.setdefault(folder.entry.split, []).append(folder.tree)
         names, warnings = classes.settle(trees, explicit, given)
         known = set(names)
         empty = [
@@ -150,13 +150,13 @@ class Inventory:
 
     def _take_entries_as_classes(self, asked: bool) -> None:
         """For a list such as `[cat.zip, dog.zip]`, with no class folders in any of them."""
-        entries = [folder for folder in self._folders if folder.place.as_class]
+        entries = [folder for folder in self._folders if folder.entry.as_class]
         if any("/" in name for each in self._folders for name in (*each.images, *each.bad)):
             return
         if asked:
             for folder in entries:
-                folder.above = f"{folder.place.as_class}/"
-        elif names := sorted({folder.place.as_class for folder in entries}):
+                folder.above = f"{folder.entry.as_class}/"
+        elif names := sorted({folder.entry.as_class for folder in entries}):
             self._scan.warn(
                 "no entry of `path` has class folders, so the samples have no labels. To make "
                 f"{some(names, 5)} the classes, set `labels: folders`; for none, `labels: none`."
@@ -164,7 +164,7 @@ class Inventory:
 
     def _check_labels(self, folder: _Folder) -> None:
         if not folder.tree.folders:
-            name = folder.place.key("").rstrip("/")
+            name = folder.entry.key("").rstrip("/")
             self._scan.warn(f"{name} has no class folders, so its samples are unlabelled.")
             return
         for name in [name for name in folder.images if "/" not in folder.above + name]:
@@ -172,12 +172,12 @@ class Inventory:
             folder.bad[name] = _LOOSE
 
     def _rows(self, folder: _Folder, names: list[str], numbers: Mapping[str, int]) -> Batch:
-        place, images = folder.place, [folder.images[name] for name in names]
+        entry, images = folder.entry, [folder.images[name] for name in names]
         as_files = self._scan.images_as == "files"
         rows: Batch = {
-            "path": [place.prefix + name for name in names],
-            "_split": [place.split] * len(names),
-            "_prefix": [place.prefix] * len(names),
+            "path": [entry.prefix + name for name in names],
+            "_split": [entry.split] * len(names),
+            "_prefix": [entry.prefix] * len(names),
             "_digest": [folder.digests[name] for name in names],
             "_bytes": np.array([i.weight if as_files else AS_PIXELS for i in images], np.int64),
             "_file_bytes": np.array([image.size for image in images], np.int64),
@@ -192,7 +192,7 @@ class Inventory:
         return rows
 
     def _shown(self, folder: _Folder, name: str) -> str:
-        return folder.place.key(name) if self._several_splits else folder.place.prefix + name
+        return folder.entry.key(name) if self._several_splits else folder.entry.prefix + name
 
     def _images_where(self, test: Callable[[Survey], object]) -> dict[str, Survey]:
         return {
@@ -252,4 +252,4 @@ def _refuse_if_empty(folder: _Folder) -> None:
     if not folder.images and not folder.bad:
         ignored = [*folder.others, *folder.found.clutter]
         only = f", only {some(ignored, 5)}" if ignored else ""
-        raise KilnError(f"{folder.place.path} holds no images{only}. Check `path`.")
+        raise KilnError(f"{folder.entry.path} holds no images{only}. Check `path`.")

@@ -6,12 +6,13 @@ from typing import BinaryIO, NamedTuple
 
 from PIL import Image
 
+from datakiln.core.encodings.image import PNG_END
 from datakiln.core.images import colours, deep, jpeg, photo, png
 from datakiln.core.images.errors import BadImage, NotAnImage
 from datakiln.core.images.form import RGB, Form
 
 _START_BYTES = 1 << 17
-_ENDINGS = {"JPEG": jpeg.END, "MPO": jpeg.END, "PNG": b"IEND\xaeB`\x82", "GIF": b"\0;"}
+_ENDINGS = {"JPEG": jpeg.END, "MPO": jpeg.END, "PNG": PNG_END, "GIF": b"\0;"}
 _SIGNATURES = (jpeg.START, b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _STRIPS = (273, 279)
 """The TIFF tags that give the offset and the length of each strip."""

@@ -9,11 +9,11 @@ from datakiln.core.system.archives import archive_of, without_ending
 from datakiln.core.system.walk import class_of, printable
 
 
-class Place(NamedTuple):
+class PathEntry(NamedTuple):
     split: str
     path: str
     prefix: str
-    """What the records' `path` starts with, so that those of a list of places all differ."""
+    """What the records' `path` starts with, so that those of a list of entries all differ."""
 
     def key(self, name: str) -> str:
         """A file's name among the source's inputs."""
@@ -21,21 +21,21 @@ class Place(NamedTuple):
 
     @property
     def as_class(self) -> str:
-        """What an entry of a list is called as a class. It is empty for any other place."""
+        """What an entry of a list is called as a class. It is empty for one that stands alone."""
         return without_ending(class_of(self.prefix) or "")
 
 
-def places_of(split: str, paths: str | list[str]) -> list[Place]:
+def entries_of(split: str, paths: str | list[str]) -> list[PathEntry]:
     """In the order of their names, as the folders within one are."""
     paths = [paths] if isinstance(paths, str) else paths
     if len(paths) == 1:
-        return [Place(split, paths[0], "")]
+        return [PathEntry(split, paths[0], "")]
     shared = os.path.commonpath(map(os.path.abspath, paths))
     found = []
     for path in sorted(paths, key=os.path.abspath):
         is_image = os.path.isfile(path) and not archive_of(path)
         below = os.path.relpath(os.path.dirname(path) or "." if is_image else path, shared)
-        found.append(Place(split, path, "" if below == "." else f"{printable(below)}/"))
+        found.append(PathEntry(split, path, "" if below == "." else f"{printable(below)}/"))
     return found
 
 
