@@ -62,6 +62,11 @@ def divide(
         found |= _exclude(origin, excluded) if excluded else set()
         if spec.limit and len(origin.rows) > spec.limit:
             _limit(origin, spec.limit, spec.stable)
+    if spec.looks_for_copies and not spec.audit:  # an audit does this when it ends
+        from datakiln.pipeline.matching import checked_photos
+
+        if checked := checked_photos(spec):
+            checked.merge(sum(origin.spool.rows for origin in origins.values()))
     if "train" in origins and spec.dedupe:
         _dedupe(recipe, origins, threads)
     if "train" in origins and spec.holdout:
