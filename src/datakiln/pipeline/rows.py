@@ -50,7 +50,7 @@ def digest_rows(spool: Spool, rows: Array) -> str:
 
 def row_digests(spool: Spool, rows: Array, names: Sequence[str]) -> Array:
     """Sixteen bytes for each row, which are equal where these columns are."""
-    digests = []
+    digests = np.empty(len(rows), "S16")
     for run in runs(stored_sizes(spool, rows)):
         parts = []
         for varies, some in itertools.groupby(names, lambda name: spool.width(name) is None):
@@ -58,8 +58,8 @@ def row_digests(spool: Spool, rows: Array, names: Sequence[str]) -> Array:
                 parts += [[len(v).to_bytes(8) + v for v in spool.raw(n, rows[run])] for n in some]
             else:
                 parts.append(_framed(spool, rows[run], some))
-        digests += [hashlib.sha256(row).digest() for row in map(b"".join, zip(*parts, strict=True))]
-    return np.array(digests, "S16")
+        digests[run] = [hashlib.sha256(b"".join(row)).digest() for row in zip(*parts, strict=True)]
+    return digests
 
 
 def _framed(spool: Spool, rows: Array, names: Iterable[str]) -> list[bytes]:

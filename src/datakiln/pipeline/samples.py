@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -114,8 +115,10 @@ def sample_names(split_folder: Path | str) -> list[str]:
     raise KilnError(f"{folder / SAMPLES} is missing or damaged. Run `datakiln verify`, and build.")
 
 
-def pack_names(names: list[str]) -> Array:
-    return _packed(names)
+def pack_names(parts: Iterable[list[str]]) -> Array:
+    """One JSON list, made in parts, since a million names take 300 MB as Python objects."""
+    items = ", ".join(json.dumps(part)[1:-1] for part in parts)
+    return np.frombuffer(zlib.compress(f"[{items}]".encode(), 1), np.uint8)
 
 
 def to_npz(arrays: dict[str, Array]) -> bytes:

@@ -25,7 +25,7 @@ from datakiln.pipeline import stable
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.records import Records
-from datakiln.pipeline.rows import digest_rows, names_of
+from datakiln.pipeline.rows import digest_rows, names_of, runs, stored_sizes
 from datakiln.pipeline.samples import Results, Samples, pack_names, read_samples, to_npz
 from datakiln.pipeline.scanning import read_scan
 from datakiln.pipeline.shard_size import default_shard_size
@@ -170,16 +170,18 @@ class SplitBuilder:
             results.copy_from(each.results, np.arange(stop - start), np.arange(start, stop))
             spans[each.shard.fingerprint] = [start, stop]
         records = self.records
-        names = names_of(records.spool, self._recipe.origin, self._order)
+        names_at = functools.partial(names_of, records.spool, self._recipe.origin)
+        parts = runs(stored_sizes(records.spool, self._order))
+        names = pack_names(names_at(self._order[part]) for part in parts)
         facts = {"recipe": records.recipe, "learnt": records.learnt, "shards": spans}
         contents = np.frombuffer(self._contents.tobytes(), "<u8")[::2]
-        samples = Samples(
-            results, pack_names(names), contents, records.fingerprints(self._order), facts
-        )
+        samples = Samples(results, names, contents, records.fingerprints(self._order), facts)
         bad: list[Json] = []
         unwanted: list[Json] = []
-        for row, (reason, is_error) in sorted(results.dropped.items()):
-            (bad if is_error else unwanted).append({"input": names[row], "reason": reason})
+        dropped = sorted(results.dropped)
+        for row, name in zip(dropped, names_at(self._order[dropped]), strict=True):
+            reason, is_error = results.dropped[row]
+            (bad if is_error else unwanted).append({"input": name, "reason": reason})
         return samples, bad, unwanted
 
 
