@@ -1,6 +1,5 @@
 """What the Snakefile calls. It joins the plan to Snakemake's objects, which it is given."""
 
-import atexit
 import contextlib
 import functools
 import gc
@@ -78,8 +77,17 @@ class Kiln:
         self._asked_for: set[str] = set()
         self._not_there: list[Path] = []
         if self._plans:
-            # A module has no `onsuccess`, and a run with nothing to do does not call it.
-            atexit.register(self._finish, os.getcwd())
+            self._finish_with_the_workflow()
+
+    def _finish_with_the_workflow(self) -> None:
+        """A module has no `onsuccess`, and a run with nothing to do does not call it."""
+        original, working_directory = self._workflow.tear_down, os.getcwd()
+
+        def tear_down() -> None:
+            original()
+            self._finish(working_directory)
+
+        self._workflow.tear_down = tear_down
 
     def _created(self, file: str) -> None:
         """Snakemake lists the folders of a target's inputs once, and may have listed this one."""

@@ -1,6 +1,7 @@
 """Opens a table of any kind."""
 
 import contextlib
+import csv
 import re
 import zlib
 from collections.abc import Iterator
@@ -10,7 +11,14 @@ from typing import IO
 from datakiln.core.errors import KilnError
 from datakiln.core.system.decoding import IF_MISREAD, decode
 from datakiln.sources.tables import delimited, jsonlines
-from datakiln.sources.tables.cells import LONGEST_ROW, Empty, Request, Table, Unreadable
+from datakiln.sources.tables.cells import (
+    LONGEST_CELL,
+    LONGEST_ROW,
+    Empty,
+    Request,
+    Table,
+    Unreadable,
+)
 from datakiln.sources.tables.unpack import has_long_run, open_unpacked, plain_name
 
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -25,8 +33,12 @@ class EmptyFile(KilnError):
 def open_table(path: str, request: Request, name: str | None = None) -> Iterator[Table]:
     """The requested columns of a file, which errors call `name`."""
     suffix = PurePath(plain_name(path)).suffix
-    with explained(name or path), open_unpacked(path) as file:
-        yield _read(file, suffix, request)
+    before = csv.field_size_limit(LONGEST_CELL)  # it is one for the whole process
+    try:
+        with explained(name or path), open_unpacked(path) as file:
+            yield _read(file, suffix, request)
+    finally:
+        csv.field_size_limit(before)
 
 
 @contextlib.contextmanager

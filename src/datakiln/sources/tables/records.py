@@ -72,7 +72,6 @@ def _split(lines: Iterable[str], last: int) -> Iterator[Record]:
 
 def _parse(source: Iterable[str], dialect: Dialect) -> Iterator[Record]:
     """A stray quote costs its own line only: the lines that it swallowed are read again."""
-    csv.field_size_limit(LONGEST_CELL)
     lines = iter(source)
     again: collections.deque[str] = collections.deque()
     taken: list[str] = []
