@@ -10,10 +10,12 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from datakiln.core.errors import KilnError
 from datakiln.core.schema import Json
 from datakiln.core.system.parallel import process_map
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_file
+from datakiln.core.system.walk import printable
 
 
 def hash_file(path: str | Path) -> str:
@@ -26,6 +28,23 @@ def hash_file(path: str | Path) -> str:
     except OSError:
         return ""
     return found.hexdigest()
+
+
+def read_as_hashed(path: str, digest: str) -> bytes:
+    """The bytes that the fingerprint stands for. Other bytes would be kept for ever."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
+    except OSError as error:
+        raise changed(path, error) from None
+    if hashlib.sha256(data).hexdigest() != digest:
+        raise changed(path)
+    return data
+
+
+def changed(path: str, error: OSError | None = None) -> KilnError:
+    detail = f" ({error.strerror})" if error else ""
+    return KilnError(f"{printable(path)} changed during the build{detail}. Run it again.")
 
 
 class InputFiles:

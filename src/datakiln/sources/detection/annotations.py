@@ -1,8 +1,8 @@
 """One split's annotations as a layout's reader found them, and as scanned rows hold them."""
 
 import array
+import contextlib
 import dataclasses
-import hashlib
 import os
 import unicodedata
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ import numpy as np
 from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.schema import Batch, Column, Schema
 from datakiln.core.system.decoding import decode
+from datakiln.core.system.inputs import read_as_hashed
 from datakiln.core.system.progress import say
 from datakiln.sources.base import Scan
 
@@ -63,20 +64,13 @@ def unpack_objects(packed: Column, schema: Schema) -> Batch:
 
 
 def read_hashed(path: str, digest: str, most_bytes: int = 100 * 10**6) -> bytes:
-    """The very bytes that the recipe stands for. Raises ValueError with a reason."""
+    """A file of annotations. Raises ValueError with a reason."""
     if not digest:
         raise ValueError("it cannot be read: check its permissions")
-    try:
-        with open(path, "rb") as file:
-            if file.seek(0, 2) > most_bytes:
-                raise ValueError(f"it is larger than {most_bytes // 10**6:,} MB")
-            file.seek(0)
-            data = file.read()
-    except OSError:
-        data = None
-    if data is None or hashlib.sha256(data).hexdigest() != digest:
-        raise KilnError(f"{path} changed during the build. Run it again.")
-    return data
+    with contextlib.suppress(OSError):  # reading it says what is wrong
+        if os.path.getsize(path) > most_bytes:
+            raise ValueError(f"it is larger than {most_bytes // 10**6:,} MB")
+    return read_as_hashed(path, digest)
 
 
 def read_text(path: str, most_bytes: int = 10**9) -> str:

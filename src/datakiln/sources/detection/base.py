@@ -91,8 +91,8 @@ class Detection(Source):
         from datakiln.sources.detection.measuring import measure
 
         splits, names = self.read(scan)
-        judge = functools.partial(measure, self.max_pixels, self._form)
-        hand_over(scan, splits, names, judge, self.boxes_on, self.usual_frame)
+        measure_file = functools.partial(measure, self.max_pixels, self._form)
+        hand_over(scan, splits, names, measure_file, self.boxes_on, self.usual_frame)
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         from datakiln.core.images.stored import StoredPhoto, pack_each

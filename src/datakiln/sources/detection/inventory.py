@@ -1,14 +1,13 @@
 """Holds annotations against their images. Each image becomes a sample, or is rejected."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array, Batch, Field, Schema, text_field
-from datakiln.core.system.parallel import process_map
+from datakiln.sources._surveys import survey_files
 from datakiln.sources.base import Scan
 from datakiln.sources.detection import boxes
 from datakiln.sources.detection.annotations import GROUP, Annotations, Frame, note, object_type
@@ -17,22 +16,19 @@ from datakiln.sources.images.survey import AS_PIXELS
 
 _ROWS = 20_000
 
-Judge = Callable[[tuple[str, str]], Any]
-"""`measuring.measure`, for a path and a digest."""
-
 
 def hand_over(
     scan: Scan,
     splits: Mapping[str, Annotations],
     names: list[str],
-    judge: Judge,
+    measure: Callable[[str], list[int]],
     boxes_on: Frame | None,
     usual_frame: Frame,
 ) -> None:
     """Give the scan its schema, rows, rejections and notes."""
     parts = [_Split(scan, split, found, len(splits) > 1) for split, found in splits.items()]
     for part in parts:
-        part.measure(judge)
+        part.measure(measure)
     frame = boxes_on or _frame_shown(scan, parts, usual_frame)
     schema = _schema(list(splits.values()), names)
     for part in parts:
@@ -86,19 +82,13 @@ class _Split:
         self.fits: dict[Frame, Array] = {}
         """For each image: whether EXIF turns it, and its annotated size fits that frame."""
 
-    def measure(self, judge: Judge) -> None:
+    def measure(self, measure: Callable[[str], list[int]]) -> None:
         images = self._found.images
         paths = {image.digest: image.file for at, image in enumerate(images) if at not in self._bad}
-        paths.pop("", None)
-
-        def compute(digests: list[str]) -> list[Any]:
-            files = [(paths[digest], digest) for digest in digests]
-            return list(process_map(judge, files, self._scan.threads))
-
-        verdicts = dict(zip(paths, self._scan.remember(list(paths), compute), strict=True))
+        verdicts = survey_files(self._scan, paths, measure)
         measured = []
         for at, image in enumerate(images):
-            verdict = verdicts.get(image.digest, "cannot be read: check its permissions")
+            verdict = verdicts.get(image.digest)
             if isinstance(verdict, str):
                 self._bad.setdefault(at, verdict)
             measured.append(Measures() if at in self._bad else verdict)

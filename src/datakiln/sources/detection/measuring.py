@@ -1,12 +1,9 @@
 """An image file's size and EXIF orientation, which tell where its boxes lie."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from datakiln.core.images import jpeg, photo
-from datakiln.core.images.errors import BadImage
 from datakiln.core.images.form import Form
-from datakiln.core.images.stored import changed
-from datakiln.core.system.inputs import hash_file
 from datakiln.sources.images.survey import survey
 
 _START_BYTES = 1 << 17
@@ -23,19 +20,11 @@ class Measures(NamedTuple):
     is_dark: int = False
 
 
-def measure(max_pixels: int, form: Form, file: tuple[str, str]) -> Any:
-    """A `Measures` as a list, which JSON can hold, or else why the file is bad."""
-    path, digest = file
-    try:
-        found = survey(path, max_pixels, form)
-        is_dark = found.is_dim and not form.range
-        return list(Measures(*_upright(path, form), found.weight, found.size, is_dark))
-    except OSError as error:
-        raise changed(path, error) from None
-    except BadImage as error:
-        if hash_file(path) != digest:
-            raise changed(path) from None
-        return str(error)
+def measure(max_pixels: int, form: Form, path: str) -> list[int]:
+    """A `Measures` as a list, which JSON can hold."""
+    found = survey(path, max_pixels, form)
+    is_dark = found.is_dim and not form.range
+    return list(Measures(*_upright(path, form), found.weight, found.size, is_dark))
 
 
 def _upright(path: str, form: Form) -> tuple[int, int, int]:

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import glob
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Folders
 from datakiln.core.system.archives import archive_of, unpack
-from datakiln.core.system.inputs import hash_file
+from datakiln.core.system.inputs import changed, hash_file
 from datakiln.core.system.walk import Listing, is_clutter, printable, walk
 from datakiln.sources.tables.unpack import plain_name
 
@@ -178,19 +177,8 @@ def unchanged(inputs: Mapping[str, str], digests: Mapping[str, str]) -> Iterator
             raise changed(path)
 
 
-def read_as_hashed(path: str, digest: str) -> bytes:
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        if hashlib.sha256(data := file.read()).hexdigest() == digest:
-            return data
-    raise changed(path)
-
-
 def _changed_at(path: str) -> int | None:
     try:
         return os.stat(path).st_ctime_ns
     except OSError:
         return None
-
-
-def changed(path: str) -> KilnError:
-    return KilnError(f"{printable(path)} changed during the build. Run it again.")

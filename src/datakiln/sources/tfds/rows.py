@@ -11,6 +11,7 @@ from datakiln.core import columns
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Schema, class_names_of
+from datakiln.core.system.inputs import changed
 from datakiln.formats.base import EXTENSION
 from datakiln.formats.tfds import shards, wire
 from datakiln.formats.tfds.dataset import PreparedDataset
@@ -166,7 +167,7 @@ def load(dataset: PreparedDataset, names: Mapping[str, str], rows: Batch, schema
         for position, payload in shards.records(dataset.folder / file, dataset.container, positions)
     }
     if [_digest([payloads.get(each, b"")]) for each in wanted] != list(rows["_record"]):
-        raise KilnError(f"{dataset.folder} changed during the build. Run it again.")
+        raise changed(str(dataset.folder))
     examples = [wire.parse(payloads[each]) for each in wanted]
     try:
         return {

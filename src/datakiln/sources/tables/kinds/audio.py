@@ -5,7 +5,7 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -13,10 +13,11 @@ import soundfile
 
 from datakiln.core.errors import some
 from datakiln.core.schema import Batch, Field, Json
+from datakiln.core.system.inputs import read_as_hashed
+from datakiln.sources._surveys import BadFile
 from datakiln.sources.base import Scan
 from datakiln.sources.tables.kinds.base import Part
-from datakiln.sources.tables.kinds.named_files import BadFile, NamedFiles, Root
-from datakiln.sources.tables.paths import read_as_hashed
+from datakiln.sources.tables.kinds.named_files import NamedFiles, Root
 
 _MOST_SAMPLES = 1 << 27
 _TRUNCATED = "truncated: the file ends before the sound does"
@@ -28,12 +29,9 @@ _UNKNOWN_LENGTH = 0x7FFF0000
 
 class Clips(NamedFiles):
     def __init__(self, name: str, roots: Mapping[str, Root], suffix: str, scan: Scan) -> None:
-        super().__init__(name, roots, suffix, scan)
+        super().__init__(name, roots, suffix, scan, _survey)
         self._rates: collections.Counter[int] = collections.Counter()
         self._channels: set[int] = set()
-
-    def surveyor(self) -> Callable[[str], Json]:
-        return _survey
 
     def field_of(self, surveys: Mapping[str, Any]) -> Field:
         self._rates.update(each["rate"] for each in surveys.values())

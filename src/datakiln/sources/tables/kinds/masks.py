@@ -3,7 +3,7 @@
 import collections
 import functools
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from datakiln.core.images import photo
 from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import Field, Json
+from datakiln.core.system.inputs import read_as_hashed
 from datakiln.core.work import Work
 from datakiln.sources.base import Scan
 from datakiln.sources.tables.fields import FieldOptions
-from datakiln.sources.tables.kinds.named_files import BadFile, NamedFiles, Root
+from datakiln.sources.tables.kinds.named_files import NamedFiles, Root
 from datakiln.sources.tables.kinds.photos import upright_size
-from datakiln.sources.tables.paths import read_as_hashed
 
 _CHANNELS = {"1": 1, "L": 1, "P": 1, "I": 1, "RGB": 3, "RGBA": 4}
 _PNG_BITS = 24
@@ -31,12 +31,11 @@ class Masks(NamedFiles):
     def __init__(
         self, name: str, roots: Mapping[str, Root], options: FieldOptions, scan: Scan
     ) -> None:
-        super().__init__(name, roots, options.suffix, scan)
-        self._max_pixels, self._channels = options.max_pixels, 1
+        super().__init__(
+            name, roots, options.suffix, scan, functools.partial(_survey, options.max_pixels)
+        )
+        self._channels = 1
         self._lossy: list[str] = []
-
-    def surveyor(self) -> Callable[[str], Json]:
-        return functools.partial(_survey, self._max_pixels)
 
     def field_of(self, surveys: Mapping[str, Any]) -> Field:
         counts = collections.Counter(each["channels"] for each in surveys.values())
@@ -65,20 +64,17 @@ def _survey(max_pixels: int, path: str) -> Json:
     with open(path, "rb") as file:
         start = file.read(32)
         file.seek(0)
-        try:
-            with photo.opened(file) as image:
-                if image.width * image.height > max_pixels:
-                    raise BadImage(f"more than {max_pixels:,} pixels: raise `max_pixels`")
-                channels = _channels(image, start)
-                return {
-                    "size": upright_size(image),
-                    "bytes": image.width * image.height // 8,
-                    "channels": channels,
-                    "deep": image.mode.startswith("I"),
-                    "lossy": image.format == "JPEG",
-                }
-        except BadImage as error:
-            raise BadFile(str(error)) from None
+        with photo.opened(file) as image:
+            if image.width * image.height > max_pixels:
+                raise BadImage(f"more than {max_pixels:,} pixels: raise `max_pixels`")
+            channels = _channels(image, start)
+            return {
+                "size": upright_size(image),
+                "bytes": image.width * image.height // 8,
+                "channels": channels,
+                "deep": image.mode.startswith("I"),
+                "lossy": image.format == "JPEG",
+            }
 
 
 def _channels(image: Image.Image, start: bytes) -> int:

@@ -12,21 +12,17 @@ import numpy as np
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Folders
-from datakiln.core.schema import Batch, Field
+from datakiln.core.schema import Batch, Field, Json
 from datakiln.core.system.archives import archive_of, unpack
-from datakiln.core.system.inputs import hash_file
+from datakiln.core.system.inputs import changed, hash_file
 from datakiln.core.system.parallel import process_map
 from datakiln.core.system.walk import Listing, walk
+from datakiln.sources._surveys import survey_files
 from datakiln.sources.base import Scan
 from datakiln.sources.tables.kinds.base import Part, Reader
-from datakiln.sources.tables.paths import changed
 
 FILE = "_file/"
 """Starts the scanned column of a field's file names. The field's own column has their digests."""
-
-
-class BadFile(Exception):
-    """A file that cannot be used. The message is the reason, and the caller knows the name."""
 
 
 class Root:
@@ -85,18 +81,21 @@ def _fold(name: str) -> str:
 class NamedFiles(Reader):
     """A subclass looks into each file once, and settles its field by what it found."""
 
-    def __init__(self, name: str, roots: Mapping[str, Root], suffix: str, scan: Scan) -> None:
-        """`roots` are by split."""
+    def __init__(
+        self,
+        name: str,
+        roots: Mapping[str, Root],
+        suffix: str,
+        scan: Scan,
+        survey: Callable[[str], Json],
+    ) -> None:
+        """`roots` are by split. `survey` looks into the file at a path, and is pickled."""
         super().__init__(name)
-        self._roots, self._suffix, self._scan = roots, suffix, scan
+        self._roots, self._suffix, self._scan, self._survey = roots, suffix, scan, survey
         self._used: dict[tuple[Root, str], None] = {}
         self._first_missing: tuple[Root, str, str] | None = None
         self._digests: dict[tuple[Root, str], str] = {}
-        self._verdicts: dict[str, Any] = {"": "cannot be read: check its permissions"}
-
-    @abc.abstractmethod
-    def surveyor(self) -> Callable[[str], Any]:
-        """A function from a file's path to a JSON object, which raises BadFile. It is pickled."""
+        self._verdicts: dict[str, Any] = {}
 
     @abc.abstractmethod
     def field_of(self, surveys: Mapping[str, Any]) -> Field:
@@ -141,13 +140,7 @@ class NamedFiles(Reader):
             digests = root.digests(names, self._scan)
             self._digests |= zip(((root, name) for name in names), digests, strict=True)
         paths = {digest: root.files[name] for (root, name), digest in self._digests.items()}
-        paths.pop("", None)
-
-        def compute(digests: list[str]) -> list[Any]:
-            judge = functools.partial(_judge, self.surveyor())
-            return list(process_map(judge, [(paths[d], d) for d in digests], self._scan.threads))
-
-        self._verdicts |= zip(paths, self._scan.remember(list(paths), compute), strict=True)
+        self._verdicts = survey_files(self._scan, paths, self._survey)
         found = {name: self._verdicts[digest] for (_, name), digest in self._digests.items()}
         return self.field_of({name: v for name, v in found.items() if not isinstance(v, str)})
 
@@ -173,16 +166,3 @@ def _why_absent(name: str, root: Root) -> str:
     if name in root.listing.files:
         return "has an unknown ending. If it is of the right kind, give that ending as `suffix`"
     return "lies outside `root`" if name.startswith("../") else "is missing"
-
-
-def _judge(survey: Callable[[str], Any], file: tuple[str, str]) -> Any:
-    """A file's survey, or the reason why it is bad. Either is remembered under its digest."""
-    path, digest = file
-    try:
-        return survey(path)
-    except OSError:
-        raise changed(path) from None
-    except BadFile as error:
-        if hash_file(path) != digest:
-            raise changed(path) from None
-        return str(error)

@@ -1,14 +1,13 @@
 """Image files, read as `source: images` reads them."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from PIL import Image
 
 from datakiln.core.errors import some
 from datakiln.core.images import photo
-from datakiln.core.images.errors import BadImage
 from datakiln.core.images.form import Form
 from datakiln.core.images.stored import StoredPhoto, pack_each
 from datakiln.core.schema import Field, Json
@@ -16,7 +15,7 @@ from datakiln.core.work import Work
 from datakiln.sources.base import Scan
 from datakiln.sources.images.survey import survey
 from datakiln.sources.tables.fields import FieldOptions
-from datakiln.sources.tables.kinds.named_files import BadFile, NamedFiles, Root
+from datakiln.sources.tables.kinds.named_files import NamedFiles, Root
 
 _WHITE = (255, 255, 255)
 _HEAVIEST = 3 << 20
@@ -30,16 +29,13 @@ class Photos(NamedFiles):
         self, name: str, roots: Mapping[str, Root], options: FieldOptions, scan: Scan, sized: bool
     ) -> None:
         """With `sized`, each survey has the upright `size`, which masks must match."""
-        super().__init__(name, roots, options.suffix, scan)
-        self._options, self._sized = options, sized
+        self._form = _form(options)
+        look = functools.partial(_survey, self._form, options.max_pixels, sized)
+        super().__init__(name, roots, options.suffix, scan, look)
         self._notes: list[str] = []
 
-    def surveyor(self) -> Callable[[str], Json]:
-        form = _form(self._options)
-        return functools.partial(_survey, form, self._options.max_pixels, self._sized)
-
     def field_of(self, surveys: Mapping[str, Any]) -> Field:
-        form = _form(self._options)
+        form = self._form
         spans = {name: each["span"] for name, each in surveys.items() if each["span"]}
         frames = [name for name, each in surveys.items() if each["frames"] > 1]
         self._note(frames, "have several frames or pages, of which only the first is kept")
@@ -67,15 +63,12 @@ def _form(options: FieldOptions) -> Form:
 
 
 def _survey(form: Form, max_pixels: int, sized: bool, path: str) -> Json:
-    try:
-        found = survey(path, max_pixels, form)
-        weight = min(found.size if found.plain else found.pixels * 3 // 2, _HEAVIEST)
-        facts: Json = {"bytes": weight, "frames": found.frames, "span": found.span}
-        if sized:
-            with open(path, "rb") as file, photo.opened(file) as image:
-                facts["size"] = upright_size(image)
-    except BadImage as error:
-        raise BadFile(str(error)) from None
+    found = survey(path, max_pixels, form)
+    weight = min(found.size if found.plain else found.pixels * 3 // 2, _HEAVIEST)
+    facts: Json = {"bytes": weight, "frames": found.frames, "span": found.span}
+    if sized:
+        with open(path, "rb") as file, photo.opened(file) as image:
+            facts["size"] = upright_size(image)
     return facts
 
 
