@@ -1,6 +1,5 @@
 """An image file that the scan has vouched for."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.form import RGB, Colour, Form
 from datakiln.core.schema import Array
+from datakiln.core.system.inputs import read_as_hashed
 from datakiln.core.system.walk import folder_of, locate, printable
 
 
@@ -28,15 +28,7 @@ class StoredPhoto(NamedTuple):
         return self.pixels()
 
     def read(self) -> bytes:
-        """The bytes that the fingerprint stands for. Other bytes would be kept for ever."""
-        try:
-            with open(self.path, "rb", buffering=0) as file:
-                data = file.read()
-        except OSError as error:
-            raise changed(self.path, error) from None
-        if hashlib.sha256(data).hexdigest() != self.digest:
-            raise changed(self.path)
-        return data
+        return read_as_hashed(self.path, self.digest)
 
 
 def pack_each(
@@ -65,11 +57,6 @@ def pack_each(
     if checked:
         checked.add(dict(zip(greys, thumbnails.of_greys(list(greys.values())), strict=True)))
     return packed
-
-
-def changed(path: str, error: OSError | None = None) -> KilnError:
-    detail = f" ({error.strerror})" if error else ""
-    return KilnError(f"{printable(path)} changed during the build{detail}. Run it again.")
 
 
 def read_original(root: str, name: str, background: Colour) -> Array:

@@ -11,10 +11,9 @@ import numpy as np
 from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.images.errors import BadImage, NotAnImage
 from datakiln.core.images.form import Colour, Form, reads_heic
-from datakiln.core.images.stored import changed
 from datakiln.core.schema import UNLABELLED, Batch, label_field, text_field
 from datakiln.core.system.archives import archive_of, unpack
-from datakiln.core.system.inputs import hash_file
+from datakiln.core.system.inputs import changed, hash_file
 from datakiln.core.system.parallel import process_map
 from datakiln.core.system.walk import class_of
 from datakiln.formats.base import EXTENSION
