@@ -1,6 +1,7 @@
 """What the function behind a rule may use."""
 
 import dataclasses
+import enum
 from pathlib import Path
 
 from datakiln.config import DatasetSpec
@@ -9,6 +10,14 @@ from datakiln.core.system.locks import Locks
 
 STATE = Path(".snakemake/datakiln")
 """Logs and caches. Deleting it costs time, and rebuilds nothing."""
+
+
+class Cache(enum.StrEnum):
+    """The folders in `STATE` that have one for each dataset. `datakiln clean` removes those."""
+
+    AUDIT = "audit"
+    SCANS = "cache"
+    THUMBNAILS = "thumbnails"
 
 
 @dataclasses.dataclass

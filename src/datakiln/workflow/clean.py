@@ -8,7 +8,7 @@ from datakiln.core.manifest import Manifest
 from datakiln.core.system import locks
 from datakiln.core.system.store import WORK, remove_empty, remove_tree, restore, subfolders
 from datakiln.pipeline.describing import description_files
-from datakiln.pipeline.job import STATE
+from datakiln.pipeline.job import STATE, Cache
 from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
@@ -37,7 +37,7 @@ def clean(config: Config, name: str) -> str:
         for name_in_folder in (WORK, ownership.WRITTEN):
             remove_tree(folder / name_in_folder)
         remove_empty(folder, output)
-        for cache in ("audit", "cache", "thumbnails"):
+        for cache in Cache:
             remove_tree(STATE / cache / name)
     finally:
         held.release(name)
