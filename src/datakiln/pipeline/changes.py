@@ -10,9 +10,9 @@ import numpy as np
 from datakiln.core.errors import some
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Array
-from datakiln.pipeline.samples import Samples
+from datakiln.pipeline.samples import SampleList
 
-_Split = tuple[Manifest, Samples]
+_Split = tuple[Manifest, SampleList]
 Build = Mapping[str, _Split]
 """By split."""
 

@@ -3,11 +3,11 @@
 from datakiln.core.errors import KilnError, some
 from datakiln.core.manifest import Manifest
 from datakiln.pipeline.changes import compare, renumbering
-from datakiln.pipeline.samples import SAMPLES, Samples
+from datakiln.pipeline.samples import SAMPLES, SampleList
 from datakiln.reading.buckets import locate
 from datakiln.reading.search import built_at, built_splits, read_file
 
-_Configs = dict[str | None, dict[str, tuple[Manifest, Samples]]]
+_Configs = dict[str | None, dict[str, tuple[Manifest, SampleList]]]
 
 
 def diff(old: str, new: str, with_names: bool) -> list[str]:
@@ -41,6 +41,6 @@ def _read(place: str) -> _Configs:
         manifest = found[folder]
         if SAMPLES not in manifest.extras:
             raise KilnError(f"{folder} has no list of samples, since an older datakiln built it.")
-        samples = Samples.parse(read_file(folder, SAMPLES))
+        samples = SampleList.parse(read_file(folder, SAMPLES))
         configs.setdefault(manifest.place.config, {})[manifest.place.split] = manifest, samples
     return configs

@@ -48,7 +48,7 @@ class _FirstRows(NamedTuple):
     work: Work
 
 
-class Records:
+class RecordMaker:
     def __init__(self, job: Job, recipe: SplitRecipe, scanned: Json, step_inputs: Json) -> None:
         self._job, self._recipe, self._spec = job, recipe, job.dataset
         self.spool = Spool(recipe.scan.folder / scanned["folder"], scanned["spool"])

@@ -65,7 +65,7 @@ class Results:
 
 
 @dataclasses.dataclass
-class Samples:
+class SampleList:
     """Every scanned row of a split, in order. Those that `results` keeps are its samples."""
 
     results: Results
@@ -89,19 +89,19 @@ class Samples:
         return to_npz(self.results.to_arrays() | own | {"fingerprints": self.fingerprints})
 
     @classmethod
-    def parse(cls, data: bytes) -> "Samples":
+    def parse(cls, data: bytes) -> "SampleList":
         with np.load(io.BytesIO(data)) as arrays:
             facts = json.loads(_unpacked(arrays["facts"]))
             own = arrays["names"], arrays["contents"], arrays["fingerprints"]
             return cls(Results.from_arrays(arrays), *own, facts)
 
 
-def read_samples(folder: Path, manifest: Manifest) -> Samples | None:
+def read_samples(folder: Path, manifest: Manifest) -> SampleList | None:
     """None if the list is damaged, or the split was built before there were any."""
     with contextlib.suppress(OSError, KeyError):
         data = (folder / SAMPLES).read_bytes()
         if hashlib.sha256(data).hexdigest() == manifest.extras[SAMPLES]["sha256"]:
-            return Samples.parse(data)
+            return SampleList.parse(data)
     return None
 
 

@@ -24,9 +24,9 @@ from datakiln.formats import KEY, get_format
 from datakiln.pipeline import stable
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
-from datakiln.pipeline.records import Records
+from datakiln.pipeline.records import RecordMaker
 from datakiln.pipeline.rows import digest_rows, names_of, runs, stored_sizes
-from datakiln.pipeline.samples import Results, Samples, pack_names, read_samples, to_npz
+from datakiln.pipeline.samples import Results, SampleList, pack_names, read_samples, to_npz
 from datakiln.pipeline.scanning import read_scan
 from datakiln.pipeline.shard_size import default_shard_size
 from datakiln.reading import integrity
@@ -57,15 +57,15 @@ class SplitBuilder:
         self._order = recipe.scan.order(recipe.split)
 
     @functools.cached_property
-    def records(self) -> Records:
+    def records(self) -> RecordMaker:
         first = self._recipe.scan.origins[0]
         if first != self._recipe.origin and any(
             s.learns_schema for s in self._spec.transforms.values()
         ):
             # The same rows must show a step's schema, whichever split's job comes first.
             recipe = dataclasses.replace(self._recipe, split=first)
-            Records(self._job, recipe, self._splits[first], self._inputs)
-        return Records(self._job, self._recipe, self.scanned, self._inputs)
+            RecordMaker(self._job, recipe, self._splits[first], self._inputs)
+        return RecordMaker(self._job, self._recipe, self.scanned, self._inputs)
 
     @functools.cached_property
     def _contents(self) -> Array:
@@ -163,7 +163,7 @@ class SplitBuilder:
             write_file(path.with_suffix(".npz"), to_npz(results.to_arrays() | {"shard": record}))
         return Written(shard, path, results)
 
-    def samples(self, written: list[Written]) -> tuple[Samples, list[Json], list[Json]]:
+    def samples(self, written: list[Written]) -> tuple[SampleList, list[Json], list[Json]]:
         """Given all shards: the split's list of samples, its bad rows, and those left out."""
         results, spans = Results.none_yet(len(self._order)), {}
         for each, (start, stop) in zip(written, self.bounds, strict=True):
@@ -175,7 +175,7 @@ class SplitBuilder:
         names = pack_names(names_at(self._order[part]) for part in parts)
         facts = {"recipe": records.recipe, "learnt": records.learnt, "shards": spans}
         contents = np.frombuffer(self._contents.tobytes(), "<u8")[::2]
-        samples = Samples(results, names, contents, records.fingerprints(self._order), facts)
+        samples = SampleList(results, names, contents, records.fingerprints(self._order), facts)
         bad: list[Json] = []
         unwanted: list[Json] = []
         dropped = sorted(results.dropped)

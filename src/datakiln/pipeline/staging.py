@@ -15,7 +15,7 @@ from datakiln.core.system.store import link_or_copy, remove_tree, write_file
 from datakiln.formats import get_format
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.recipes import SplitRecipe
-from datakiln.pipeline.samples import SAMPLES, Samples
+from datakiln.pipeline.samples import SAMPLES, SampleList
 from datakiln.pipeline.shard_size import SHARD_BYTES
 from datakiln.pipeline.sharding import SplitBuilder
 from datakiln.reading import integrity
@@ -26,7 +26,7 @@ class Staged:
     recipe: SplitRecipe
     folder: Path
     manifest: Manifest
-    samples: Samples
+    samples: SampleList
     filtered: int
     """How many of the manifest's `rejected`, at its end, a step left out on purpose."""
 
