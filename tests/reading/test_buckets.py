@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -38,7 +39,7 @@ def downloads(url):
 
 
 def cached(folder):
-    return [path for path in folder.glob("shards/*") if path.is_file()]
+    return [path for path in folder.glob("shards/[!.]*") if path.is_file()]
 
 
 def test_s3_gives_the_same_records_through_dropped_connections(versions, s3, tmp_path):
@@ -101,6 +102,28 @@ def test_a_damaged_shard_is_an_error_and_a_damaged_cache_is_mended(url, tmp_path
     with pytest.raises(KilnError, match=r"train-2\.npz is missing or does not match"):
         datakiln.open(url, cache_dir=tmp_path / "other")[25]
     assert cached(tmp_path / "other") == []
+
+
+def test_a_released_cache_is_used_and_what_a_kill_left_is_not(versions, url, downloads, tmp_path):
+    first, second, *_ = datakiln.open(url).manifests[0].shards
+    (tmp_path / "shards/locks").mkdir(parents=True)
+    whole = tmp_path / f"shards/{first.sha256}-{first.size}"
+    shutil.copy(versions["first"] / "npz/train" / first.name, whole)
+    os.utime(whole, ns=(0, 10**18))
+    released, killed = (
+        tmp_path / f"shards/{second.sha256}-{second.size}{end}" for end in (".part", ".ab.part")
+    )
+    released.write_bytes(b"half")
+    killed.write_bytes(b"half")
+    assert texts(datakiln.open(url, cache_dir=tmp_path)) == texts(datakiln.open(versions["first"]))
+    assert sorted(downloads) == ["train-1.npz", "train-2.npz", "train-3.npz"]
+    assert not killed.exists()
+
+
+def test_the_cache_may_be_deleted_between_reads(url, tmp_path):
+    expected = texts(datakiln.open(url, cache_dir=tmp_path / "cache"))
+    shutil.rmtree(tmp_path / "cache")
+    assert texts(datakiln.open(url, cache_dir=tmp_path / "cache")) == expected
 
 
 def test_failures_are_retried_and_then_explained(url, monkeypatch):

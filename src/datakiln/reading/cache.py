@@ -2,21 +2,21 @@
 
 import contextlib
 import dataclasses
-import fcntl
 import os
 import re
+import secrets
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from datakiln.core.errors import KilnError
 from datakiln.core.manifest import Shard
+from datakiln.core.system.locks import Locks
 from datakiln.reading.buckets import BucketPath
 from datakiln.reading.fetching import download_checked
 
 DEFAULT_SIZE = 50 * 10**9
 
-_NAME = re.compile(r"[0-9a-f]{64}-(\d+)(\.part)?")
+_NAME = re.compile(r"[0-9a-f]{64}-(\d+)(\.part|\.\w+\.part)?")
 """A file's SHA-256 and size. The size is taken up from the moment that its download starts."""
 _CHECKED = 10**18
 """The modification time of a file that passed its check. Any write to it changes that."""
@@ -45,7 +45,8 @@ class Cache:
         try:
             if (descriptor := _open_checked(path)) is not None:
                 return descriptor
-            with self._lock(name[:2]):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with Locks(self.folder).hold(name, quiet=True):
                 descriptor = _open_checked(path)
                 return self._fetch(split, shard, path) if descriptor is None else descriptor
         except OSError as error:
@@ -60,14 +61,17 @@ class Cache:
             os.close(self.open(split, shard))
 
     def _fetch(self, split: BucketPath, shard: Shard, path: Path) -> int:
-        part = path.with_suffix(".part")
+        for abandoned in self.folder.glob(f"{path.name}.*.part"):
+            abandoned.unlink(missing_ok=True)
+        # A name of its own keeps it whole even if someone has deleted the file of the locks.
+        part = path.with_suffix(f".{secrets.token_hex(8)}.part")
         try:
-            with self._lock("room"):
+            with Locks(self.folder).hold("room", quiet=True):
                 part.touch()
                 self._make_room()
             download_checked(split, shard.name, shard.sha256, part)
             os.utime(part, ns=(time.time_ns(), _CHECKED))
-            with self._lock("room"):
+            with Locks(self.folder).hold("room", quiet=True):
                 part.replace(path)
                 return os.open(path, os.O_RDONLY)
         finally:
@@ -88,17 +92,6 @@ class Cache:
                 break
             (self.folder / name).unlink(missing_ok=True)
             total -= size
-
-    @contextlib.contextmanager
-    def _lock(self, name: str) -> Iterator[None]:
-        """Against other threads as well as other processes."""
-        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-        with (self.folder / "locks" / name).open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough after a fork
 
 
 def _open_checked(path: Path) -> int | None:

@@ -1,4 +1,4 @@
-"""Named locks that hold across machines, and that clear when their holder dies."""
+"""Named locks that hold across threads and machines, and that clear when their process dies."""
 
 import contextlib
 import errno
@@ -6,6 +6,7 @@ import fcntl
 import functools
 import hashlib
 import os
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,16 +16,59 @@ from datakiln.core.system.progress import say
 
 RUN = "the run"
 
+_holders: dict[tuple[int, Path, str], int] = {}
+"""The thread that has each lock, by process, file and name. The kernel tells only processes apart.
+
+A forked child finds none under its own number, just as it inherits none from the kernel.
+"""
+
 
 class Locks:
-    """The locks of one output folder: each is a byte range of one empty file."""
+    """The locks of one folder: each is a byte range of one empty file."""
 
-    def __init__(self, output: Path) -> None:
-        self._path = output.absolute() / ".lock"
+    def __init__(self, folder: Path) -> None:
+        self._path = Path(os.path.realpath(folder), ".lock")
 
     def try_acquire(self, name: str, shared: bool = False) -> bool:
+        """`shared` is with other processes. Of one process, one thread has it at a time."""
+        key, thread = (os.getpid(), self._path, name), threading.get_ident()
+        if _holders.setdefault(key, thread) != thread:
+            return False
+        taken = False
         try:
-            self._apply(name, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+            taken = self._apply(name, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        finally:
+            if not taken:
+                del _holders[key]
+        return taken
+
+    def release(self, name: str) -> None:
+        self._apply(name, fcntl.LOCK_UN)
+        _holders.pop((os.getpid(), self._path, name), None)
+
+    @contextlib.contextmanager
+    def hold(self, name: str, shared: bool = False, quiet: bool = False) -> Iterator[None]:
+        """Wait for a lock. A job of a run that was killed may still have it.
+
+        `quiet` is for a lock that is waited for as a matter of course.
+        """
+        started = time.monotonic()
+        # Not left to the kernel, which sees a deadlock where two processes' threads wait crosswise.
+        while not self.try_acquire(name, shared):
+            waited = time.monotonic() - started
+            if waited > 2 and not quiet:
+                say(f"waiting for another job to finish with {name}")
+                quiet = True
+            time.sleep(min(0.001 + waited / 50, 0.2))
+        try:
+            yield
+        finally:
+            self.release(name)
+
+    def _apply(self, name: str, operation: int) -> bool:
+        offset = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
+        try:
+            fcntl.lockf(_descriptor(self._path), operation, 1, offset)
         except OSError as error:
             if error.errno in (errno.EAGAIN, errno.EACCES):
                 return False
@@ -33,32 +77,6 @@ class Locks:
                 "system that has POSIX locks; Lustre needs the mount option flock."
             ) from None
         return True
-
-    def release(self, name: str) -> None:
-        self._apply(name, fcntl.LOCK_UN)
-
-    @contextlib.contextmanager
-    def hold(self, name: str, shared: bool = False, quiet: bool = False) -> Iterator[None]:
-        """Wait for a lock. A job of a run that was killed may still have it.
-
-        `quiet` is for a lock that the jobs of one run wait for as a matter of course.
-        """
-        worth_saying = time.monotonic() + 2
-        while not self.try_acquire(name, shared):
-            if time.monotonic() > worth_saying:
-                if not quiet:
-                    say(f"waiting for another job to finish with {name}")
-                self._apply(name, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-                break
-            time.sleep(0.02)
-        try:
-            yield
-        finally:
-            self.release(name)
-
-    def _apply(self, name: str, operation: int) -> None:
-        offset = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
-        fcntl.lockf(_descriptor(self._path), operation, 1, offset)
 
 
 @functools.cache
@@ -69,6 +87,5 @@ def _descriptor(path: Path) -> int:
         return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     except OSError as error:
         raise KilnError(
-            f"{path.parent} cannot be written ({error.strerror}). Give the config a folder "
-            "that can."
+            f"{path.parent} cannot be written ({error.strerror}). Choose a folder that can."
         ) from None
