@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -61,7 +62,11 @@ class BucketPath:
         return float(self._retried("read", lambda files, path: files.modified(path)).timestamp())
 
     def read_bytes(self) -> bytes:
-        return bytes(self._retried("read", lambda files, path: files.cat_file(path)))
+        """By way of a file, since s3fs's `cat_file` spends a request on asking for the size."""
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "file")
+            self._retried("read", lambda files, path: files.get_file(path, str(file)))
+            return file.read_bytes()
 
     def download(self, to: Path) -> None:
         self._retried("download", lambda files, path: files.get_file(path, str(to)))

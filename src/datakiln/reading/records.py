@@ -183,10 +183,22 @@ class Records:
 
     def transformed(self, rows: Sequence[int], transform: Transform) -> list[Any]:
         """Decodes a few rows at a time, since a transform often leaves little of a large image."""
+        _keep_freed_memory()
         stored, size = self.read(rows, decode=False), self.rows_at_once()
         starts = range(0, columns.count(stored), size)
         parts = (decode_batch(columns.part(stored, at, at + size), self.schema) for at in starts)
         return [transform(record) for part in parts for record in _records(part)]
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Frees one large block, which is never touched.
+
+    glibc keeps free memory of up to twice the largest block, below 32 MB, that it has seen freed.
+    Short of that, it may give each batch's images back to the kernel, and getting the pages again
+    takes a fifth of a worker's time.
+    """
+    bytes(31 << 20)
 
 
 def _as_opened(schema: Schema) -> Schema:

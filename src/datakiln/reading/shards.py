@@ -23,7 +23,6 @@ from datakiln.reading.files import BucketSplit, ShardFile, Split
 _MOST_OPEN = 64
 _MOST_FROM_A_BUCKET = 8
 """Fewer, since the first batch of a shuffle waits for all of them."""
-_DOWNLOADS = 4
 _READERS_BYTES = 256 << 20
 """The memory that the readers may hold on to, in each process."""
 _READER_BYTES = 4096
@@ -107,7 +106,9 @@ class ShardSet:
             return
         numbers, firsts = np.unique(self._shards_of(rows), return_index=True)
         coming = [self._entries[number] for number in numbers[np.argsort(firsts)]]
-        firsts, asked, pool = np.sort(firsts), 0, ThreadPoolExecutor(_DOWNLOADS)
+        # All that the first batch needs start at once, or a DataLoader's workers would each have
+        # to make a client of their own for the rest.
+        firsts, asked, pool = np.sort(firsts), 0, ThreadPoolExecutor(_MOST_FROM_A_BUCKET)
         try:
             for start in starts:
                 due = int(np.searchsorted(firsts, start, "right")) + self.at_once
