@@ -94,14 +94,18 @@ def test_the_config_gives_creator_address_and_date(project):
         assert metadata.date_published.timetuple()[:3] == expected
     assert [creator.name for creator in metadata.creators] == ["R. A. Fisher"]
     assert metadata.url == "https://example.org/iris"
-    for date in ("May 1936", "1936-09-31", "1936-09-30 10:00:00 +02:00"):
+    for date in ("May 1936", "1936-09-31", "1936-09-30 10:00:00 +02:00", "1936-09-30T25:00"):
         with pytest.raises(KilnError, match=re.escape(f"date_published: '{date}' is no date")):
             build(project, **iris, date_published=date)
 
 
 @pytest.mark.parametrize(
     ("written", "month", "day"),
-    [("2024-05-31", 5, 31), ("2024-5-3", 5, 3), ("2024-05", 5, 1), ("2024", 1, 1)],
+    [
+        *[("2024-05-31", 5, 31), ("2024-5-3", 5, 3), ("2024-05", 5, 1), ("2024", 1, 1)],
+        *[("2024-05-31T12:00:00", 5, 31), ("2024-05-31 12:00:00.5+02:00", 5, 31)],
+        *[("2024-05-31T12Z", 5, 31), ("20240531", 5, 31), ("2024-W22-5", 5, 31)],
+    ],
 )
 def test_a_date_needs_no_quotes(project, written, month, day):
     (project.root / "a.csv").write_text("text,label\none,a\ntwo,b\n")

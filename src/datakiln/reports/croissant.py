@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
+from dateutil.parser import isoparse
+
 from datakiln.config import DatasetSpec
 from datakiln.core.errors import KilnError
 from datakiln.core.manifest import Manifest
@@ -83,11 +85,15 @@ def _checked_date(text: str | None) -> str | None:
     """Readers refuse the whole document for a date that they cannot read."""
     if text is None:
         return None
-    for form in ("%Y-%m-%d", "%Y-%m", "%Y"):
+    with contextlib.suppress(ValueError, OverflowError):
+        isoparse(text)  # as mlcroissant does
+        return text
+    for form in ("%Y-%m-%d", "%Y-%m"):  # without leading zeros
         with contextlib.suppress(ValueError):
             return datetime.datetime.strptime(text, form).strftime(form)
     raise KilnError(
-        f"date_published: {text!r} is no date. Write it as 2024-05-31, 2024-05 or 2024."
+        f"date_published: {text!r} is no date. Write it as 2024-05-31, 2024-05, 2024 or "
+        "2024-05-31T12:00:00."
     )
 
 
