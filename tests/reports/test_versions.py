@@ -28,21 +28,21 @@ from tests.tools.planted import encoded, write
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 GOLDEN = {
-    "arrays figure": ("2.1", "14677d6193c09da6"),
-    "audio figure": ("2.1", "7bd24533f6192b0a"),
+    "arrays figure": ("3.1", "d6c4b63758225b8c"),
+    "audio figure": ("3.1", "7def624bdb1c5e6d"),
     "audit": (1, "e97e109c02e5e622"),
-    "boxes figure": ("2.1", "80e7f3d2b2b3818d"),
-    "card figure": ("2.1", "b314e73ff17a1fd6"),
-    "clrs figure": ("2.1", "5f972a2c7aee07e5"),
+    "boxes figure": ("3.1", "b07274a15f3a4243"),
+    "card figure": ("3.1", "b314e73ff17a1fd6"),
+    "clrs figure": ("3.1", "5f972a2c7aee07e5"),
     "croissant": (1, "bdb9a4b06a7539dd"),
-    "episodes figure": ("2.1", "616499026fb74fa2"),
-    "gallery figure": ("2.1", "374571d6f5739740"),
-    "graphs figure": ("2.1", "00fe430ee3945dfe"),
-    "images figure": ("2.1", "4765996c4b717698"),
-    "report": (2, "00ad298d875321f7"),
-    "tables figure": ("2.1", "f94367fe62152ee1"),
-    "text figure": ("2.1", "e4b448b94471be52"),
-    "video figure": ("2.1", "ee40ae2354ec7455"),
+    "episodes figure": ("3.1", "108bdb408ad46481"),
+    "gallery figure": ("3.1", "9db86ef99b702ca5"),
+    "graphs figure": ("3.1", "00fe430ee3945dfe"),
+    "images figure": ("3.1", "4765996c4b717698"),
+    "report": (3, "d86c825cb6267968"),
+    "tables figure": ("3.1", "f94367fe62152ee1"),
+    "text figure": ("3.1", "e4b448b94471be52"),
+    "video figure": ("3.1", "e1e5fd8f50d1bb3c"),
 }
 
 

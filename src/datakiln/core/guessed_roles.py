@@ -1,4 +1,7 @@
-"""Roles for fields that come without any: those of TFDS, Hugging Face and format version 1."""
+"""Roles for fields that come without any: those of TFDS, Hugging Face and format version 1.
+
+No other module reads a meaning into a name that the manual does not define.
+"""
 
 import dataclasses
 import re
@@ -7,12 +10,41 @@ import numpy as np
 
 from datakiln.core.schema import MEDIA, Field, Role, Schema
 
+GUESSED_SOURCES = ("tfds", "huggingface")
+
 _IDENTIFIER = re.compile(r"(?P<of>.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)", re.I)
 _TARGET = re.compile(r"labels?|targets?", re.I)
 _MASKS = {"mask", "segmentation"}
 _MASK_IMAGES = _MASKS | {"annotation", "instance", "label", "panoptic", "semantic", "trimap"}
 _TOKENS = ("input_ids", "attention_mask", "token_type_ids")
 _QUESTION = re.compile("question|query|hypothesis|prompt", re.I)
+
+# The manual's name for each part of a sample, and the other names that it commonly has.
+_ARRAY_PARTS = {
+    "edge_index": "edge_?(index|list)|edges$",
+    "adjacency": "adj|pair_mask",
+    "senders": "senders",
+    "receivers": "receivers",
+    "node_feat": "node_?feat|atoms$|nodes$",
+    "points": r"(\b|_)(pc|points?|positions?|cloud|xyz|vertices)(\b|_)",
+}
+_PROSE = re.compile(
+    r"(\b|_)(text|sentence|documents?|question|context|passage|premise|hypothesis|input|tokens"
+    r"|answers?|translation)(\b|_)|_body",
+    re.I,
+)
+_READING_ORDER = {
+    "title|instruction": 0,
+    "context|passage|premise|article|document|sentence|source|^text$|input": 1,
+    _QUESTION.pattern: 2,
+    "answer|target|summary|highlights|output": 4,
+}
+"""TFDS sorts its fields by name, which would put an answer before its question."""
+_OTHER = 3
+"""The place in that order of any other field."""
+# The names that RLDS gives to the parts of a step.
+_TOPICS = ("reward", "action", "observation|state")
+_BOOKKEEPING = re.compile("is_(first|last|terminal)|discount|embedding|terminate")
 
 
 def guess_roles(schema: Schema) -> Schema:
@@ -71,3 +103,38 @@ def _is_mask(name: str, field: Field) -> bool:
     if field.meta.get("mask") or field.class_names:
         return True
     return np.dtype(field.dtype).kind in "iub" and bool(words & _MASK_IMAGES)
+
+
+def guess_for_figures(schema: Schema) -> Schema:
+    """The fields in the order of showing, with what else their names tell. None of it is stored."""
+    schema = {name: _for_figures(name, field, schema) for name, field in schema.items()}
+    steps = [n for n, f in schema.items() if f.meta.get("episode") and f.role != "derived"]
+    signals = [n for n in steps if schema[n].kind != "text" and len(schema[n].shape) < 3]
+    firsts = [next((n for n in signals if re.search(topic, n)), None) for topic in _TOPICS]
+    in_order = sorted(schema, key=lambda name: _place(name, schema[name]))
+    return {name: schema[name] for name in [*firsts, *in_order] if name is not None}
+
+
+def _place(name: str, field: Field) -> int:
+    places = [place for words, place in _READING_ORDER.items() if re.search(words, name, re.I)]
+    return max(places) if places and field.kind == "text" else _OTHER
+
+
+def _for_figures(name: str, field: Field, schema: Schema) -> Field:
+    meta, kind, role = dict(field.meta), field.kind, field.role
+    if kind == "image" and field.depth and re.search("frames|video", name):
+        kind = "video"
+    elif meta.get("episode") and _BOOKKEEPING.search(name):
+        role = "derived"
+    elif kind == "tensor" and name == "score":
+        role = "target"
+    elif kind == "tensor":
+        for part, names in _ARRAY_PARTS.items():
+            if re.search(names, name, re.I):
+                meta.setdefault("part", part)
+    elif kind == "text" and (_PROSE.search(name) or "language" in meta):
+        meta["part"] = "text"
+        languages = schema.get(beside := name.removesuffix("translation") + "language")
+        if languages and languages.kind == "text" and languages.depth == field.depth == 1:
+            meta["languages_in"] = beside
+    return dataclasses.replace(field, kind=kind, role=role, meta=meta)

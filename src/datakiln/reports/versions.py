@@ -2,9 +2,9 @@
 
 AUDIT = 1
 CROISSANT = 1
-HTML = 2
+HTML = 3
 
-ALL_FIGURES = 2
+ALL_FIGURES = 3
 """For what figures share: the page, its title, class balance and fields, and the choice of kind."""
 FIGURES = {
     "arrays": 1,

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from datakiln.core.errors import KilnError
+from datakiln.core.schema import Field
 from datakiln.reports import versions
-from datakiln.reports.figures import draw, files
+from datakiln.reports.figures import arrays, draw, files, graphs
 from datakiln.reports.figures.built import subject_of
 from datakiln.reports.figures.page import Page
+from tests.examples.tfds import lay_out
 
 FIGURE = "results/figures/notes.png"
 DRAWN = ["figures/notes.png"]
@@ -105,3 +107,17 @@ def test_any_damage_voids_the_fingerprint(tmp_path_factory, place, bit):
     ):
         path.write_bytes(damaged)
         assert files.fingerprints([str(path)]) == {str(path): None}
+
+
+def test_names_are_looked_into_only_in_data_that_came_without_roles(project):
+    edges = np.array([[[0, 1], [1, 2], [2, 0]]])
+    schema = {"edges": Field("tensor", "int64", (3, 2))}
+    lay_out(project.root / "prepared", "rings/1.0.0", schema, {"train": {"edges": edges}})
+    code = f"import numpy\ndef records(split): yield {{'edges': numpy.array({edges[0].tolist()})}}"
+    (project.root / "prep.py").write_text(code)
+    theirs = {"source": "tfds", "name": "rings", "data_dir": "prepared"}
+    own = {"source": "python", "function": "prep.py:records"}
+    project.configure(datasets={"theirs": theirs, "own": own}).build("theirs_train", "own_train")
+    assert draw.kind_of(subject_of(["results/theirs/npz/train"])) is graphs
+    assert draw.kind_of(subject_of(["results/own/npz/train"])) is arrays
+    assert not project.open("theirs").schema["edges"].meta

@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 
 from datakiln.core.encodings.image import encode_png
-from datakiln.core.guessed_roles import guess_roles
+from datakiln.core.guessed_roles import guess_for_figures, guess_roles
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.reports.figures import audio, boxes, graphs, pictures, style
 from datakiln.reports.figures.draw import compose, kind_of
@@ -26,8 +26,11 @@ TEXT = text_field()
 
 
 class Figure:
-    def __init__(self, fields, **facts):
-        schema = guess_roles({name: field for name, (field, _) in fields.items()})
+    def __init__(self, fields, own=False, **facts):
+        """Of fields as TFDS gives them, or of a user's `own`, whose names are not looked into."""
+        schema = {name: field for name, (field, _) in fields.items()}
+        if not own:
+            schema = guess_for_figures(guess_roles(schema))
         batch = {name: column for name, (_, column) in fields.items()}
         subject = Subject.of_batch("data", schema, batch, **facts)
         self.kind = kind_of(subject).__name__.rpartition(".")[2]
@@ -271,8 +274,14 @@ def test_a_few_tokens_are_no_columns_of_a_table():
 
 def test_each_clip_may_have_its_own_rate():
     clips = Field("audio", "float32", (None,)), [np.ones(4000, np.float32)] * 2
-    rates = Field("tensor", "int32"), np.array([8000, 16000], np.int32)
-    assert {"0.5 s", "0.25 s"} <= set(Figure({"call": clips, "call_rate": rates}).texts)
+    rates = Field("tensor", "int32", role="derived"), np.array([8000, 16000], np.int32)
+    assert {"0.5 s", "0.25 s"} <= set(Figure({"call": clips, "call_rate": rates}, own=True).texts)
+
+
+def test_a_users_column_is_no_sample_rate():
+    clips = Field("audio", "float32", (None,), meta={"sample_rate": 8000}), [np.ones(4000)]
+    rates = Field("tensor", "int32"), np.array([72], np.int32)
+    assert "0.5 s" in Figure({"heart": clips, "heart_rate": rates}, own=True).texts
 
 
 def test_a_translation_stands_beside_its_source():
@@ -411,7 +420,8 @@ FIELDS = st.one_of(
 NAMES = st.sampled_from(
     [
         *("image", "label", "text", "mask", "edge_index", "points", "a/b", "adjacency"),
-        *("attention_mask", "language", "translation", "node_feat", "frames", "depth"),
+        *("attention_mask", "language", "translation", "node_feat", "frames", "depth", "score"),
+        *("senders", "receivers"),
     ]
 )
 
@@ -423,7 +433,7 @@ def test_any_records_can_be_drawn(schema, count, data):
     for name, field in schema.items():
         values = data.draw(st.lists(values_of(field), min_size=count, max_size=count))
         fields[name] = field, np.array(values) if field.dense else values
-    assert set(schema) <= set(Figure(fields).texts)
+    assert set(schema) <= set(Figure(fields, own=data.draw(st.booleans())).texts)
 
 
 def test_a_mask_of_uint64_has_a_legend():
@@ -449,3 +459,62 @@ def test_translations_go_by_their_language_outside_a_group_too():
 def test_a_text_called_attention_mask_counts_no_tokens():
     figure = Figure({"text": (TEXT, ["a"]), "attention_mask": (TEXT, ["1 1"])})
     assert "tokens" not in figure.texts
+
+
+def tensor(values):
+    return Field("tensor", values.dtype.name, values.shape), values[None]
+
+
+FRAMES = Field("image", "uint8", (20, 20, 3), depth=1, encoding="image"), [[flat(1), flat(2)]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "own", "guessed"),
+    [
+        ({"bin_edges": tensor(RING)}, "arrays", "graphs"),
+        ({"adjusted": tensor(ADJACENT)}, "arrays", "graphs"),
+        ({"picture_frames": FRAMES}, "gallery", "video"),
+        ({"question": (TEXT, ["Q1"]), "votes": tensor(np.arange(4))}, "tables", "text"),
+        ({"edge_index": tensor(RING)}, "graphs", "graphs"),
+        ({"graph/adjacency": tensor(ADJACENT)}, "graphs", "graphs"),
+        ({"text": (TEXT, ["Fine."]), "votes": tensor(np.arange(4))}, "text", "text"),
+    ],
+)
+def test_of_a_users_names_only_the_fixed_ones_count(fields, own, guessed):
+    assert (Figure(fields, own=True).kind, Figure(fields).kind) == (own, guessed)
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_no_name_makes_a_table_of_numbers_something_else(own):
+    names = ["reward", "pos", "points", "edge_index", "senders", "receivers", "adj", "frames"]
+    assert Figure(dict.fromkeys(names, tensor(np.array(3))), own=own).kind == "tables"
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "is_cloud"),
+    [("points", True, True), ("position", True, False), ("position", False, True)],
+)
+def test_points_in_space_or_three_series(name, own, is_cloud):
+    figure = Figure({name: tensor(np.linspace(0, 1, 150).reshape(50, 3))}, own=own)
+    assert ("49" not in figure.texts) == is_cloud  # the end of an axis of time
+
+
+def test_short_sentences_are_text():
+    pair = {"hypothesis": "有人在做碗", "premise": "陶工在窑边做碗", "explanation": "陶工是人"}
+    figure = Figure({name: (TEXT, [text]) for name, text in pair.items()})
+    assert figure.kind == "text"
+    assert figure.place(pair["premise"]).y < figure.place(pair["hypothesis"]).y
+
+
+def test_a_tag_for_each_word_makes_no_table():
+    tags = Field("label", "int64", (None,), class_names=("O", "X")), [np.array([0, 1])]
+    words = Field("text", "str", depth=1), [["Kilns", "fire"]]
+    assert Figure({"words": words, "pos": tags, "ner": tags}, own=True).kind == "text"
+
+
+def test_an_episode_shows_one_signal_on_each_topic_first():
+    signal = Field("tensor", "float32", (None,), meta={"episode": "steps"}), [np.arange(3.0)]
+    names = ["action/x", "action/y", "action/z", "discount", "observation/angle", "reward"]
+    figure = Figure({f"steps/{name}": signal for name in names})
+    shown = [text for text in figure.texts if text in names]
+    assert shown == ["reward", "action/x", "observation/angle", "action/y"]

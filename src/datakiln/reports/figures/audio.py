@@ -24,18 +24,17 @@ def suits(subject: Subject) -> bool:
 
 def draw(page: Page, subject: Subject) -> None:
     name = min(subject.fields("audio"), key=lambda name: subject.schema[name].depth)
-    field, captions = subject.schema[name], pictures.caption_fields(subject)
-    own_rate = subject.schema.get(f"{name}_rate")  # where clips differ in rate
-    rates = [f"{name}_rate"] if own_rate and own_rate.fixed and not own_rate.shape else []
-    records = subject.records(subject.varied_rows(9), [name, *captions, *rates])
+    field, about = subject.schema[name], pictures.caption_fields(subject)
+    own_rate = subject.schema.get(f"{name}_rate")  # a table adds it where clips differ in rate
+    rates = [f"{name}_rate"] if own_rate and own_rate.role == "derived" else []
+    records = subject.records(subject.varied_rows(9), [name, *about, *rates])
     page.heading("Examples", f"waveform and spectrogram of {name}, from {subject.split}")
-    top = len(captions) * SMALL.line + 6
-    cells = page.grid(len(records), 3, top + _WAVE + _SPECTRUM + TINY.line)
+    captions = pictures.captions_of(records, about, subject)
+    cells = pictures.captioned(page, captions, 3, _WAVE + _SPECTRUM + TINY.line, gap=20)
     for cell, record in zip(cells, records, strict=True):
-        pictures.caption(page, cell, record, captions, subject)
         clips = pictures.leaves(record[name], field.depth)
         rate = int(record[rates[0]]) if rates else field.meta.get("sample_rate")
-        _clip(page, cell.inset(top=top), clips[0] if clips else np.zeros(0), rate)
+        _clip(page, cell, clips[0] if clips else np.zeros(0), rate)
 
 
 def _clip(page: Page, box: Box, value: Any, rate: int | None) -> None:
@@ -50,7 +49,8 @@ def _clip(page: Page, box: Box, value: Any, rate: int | None) -> None:
     plot = charts.axis(page, box, "0", length)
     _waveform(page, plot._replace(height=_WAVE), samples)
     spectrum = plot.inset(top=_WAVE)
-    charts.heatmap(page, spectrum, spectrogram(samples, int(plot.width))[::-1], "magma")
+    decibels = spectrogram(samples, int(plot.width))[::-1]
+    page.image(spectrum, charts.shade(decibels, "magma"), stretch=True)
     if rate:
         page.text(spectrum.x + 4, spectrum.y + 2, f"{rate / 2000:.3g} kHz", TINY, WHITE)
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from datakiln.core.errors import plural
-from datakiln.core.schema import LABEL
 from datakiln.reports.figures import charts, lettering
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import INK, MUTED, SMALL, colour
@@ -19,8 +18,7 @@ _PITCH = 21
 def draw(page: Page, subject: Subject) -> None:
     _of_samples(page, subject)
     if subject.label_lists and subject.readable:
-        name = min(subject.label_lists, key=lambda name: not name.endswith(LABEL))
-        _of_lists(page, subject, name)
+        _of_lists(page, subject, subject.label_lists[0])
 
 
 def _of_samples(page: Page, subject: Subject) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.schema import IMAGE, LABEL, Array, Record
+from datakiln.core.schema import IMAGE, LABEL, Array, Field, Record
 from datakiln.reports.figures import lettering, pictures
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import PANEL, SMALL, TINY, WHITE, colour, colours_of
@@ -36,32 +36,33 @@ def suits(subject: Subject) -> bool:
 def draw(page: Page, subject: Subject) -> None:
     image, boxes, masks = _annotations(subject)
     assert image is not None
-    views = [None, *masks]
-    across = 3 if len(views) == 3 else 4
-    captions = _captions(subject, boxes)
-    records = subject.records(subject.varied_rows(max(3 * across // len(views), 3)))
+    views = 1 + len(masks)
+    across = 3 if views == 3 else 4
+    records = subject.records(subject.varied_rows(max(3 * across // views, 3)))
     page.heading("Examples", f"{image} with {', '.join(boxes + masks)}, from {subject.split}")
-    tall = pictures.caption_height(records, captions, subject, page.cell_width(across, gap=14))
-    height = _HEIGHT + max(tall, SMALL.line)
-    cells = iter(page.grid(len(records) * len(views), across, height, gap=14))
+    captions = []
+    for caption in pictures.captions_of(records, _caption_fields(subject, boxes), subject):
+        captions += [caption, *([mask] for mask in masks)]
+    frames = iter(pictures.captioned(page, captions, across, _HEIGHT))
     for record in records:
         photo = pictures.to_rgb(record[image], image, subject.schema[image], 1.5 * _HEIGHT)
-        for mask in views:
-            cell = next(cells)
-            frame, below = cell._replace(height=_HEIGHT), cell.inset(top=_HEIGHT)
+        frame = next(frames)
+        page.rect(frame, PANEL)
+        place = page.image(frame, photo)
+        for name in boxes:
+            _boxes(page, place, pictures.size_of(record[image]), record, name, subject)
+        for mask in masks:
+            field = subject.schema[mask]
+            numbers = _numbers(record[mask], field.depth, photo.shape[:2])
+            frame = next(frames)
             page.rect(frame, PANEL)
-            if mask:
-                numbers = _numbers(record[mask], subject.schema[mask].depth, photo.shape[:2])
-                page.image(frame, _overlay(photo, numbers))
-                _legend(page, below, mask, numbers, subject)
-                continue
-            place = page.image(frame, photo)
-            for name in boxes:
-                _boxes(page, place, pictures.size_of(record[image]), record, name, subject)
-            pictures.caption(page, below, record, captions, subject, pictures.CAPTION_LINES)
+            page.image(frame, _overlay(photo, numbers))
+            if not field.depth:
+                legend = frame.inset(left=lettering.width_of(mask, SMALL) + 8, top=_HEIGHT + 5)
+                _legend(page, legend, numbers, field)
 
 
-def _captions(subject: Subject, boxes: list[str]) -> list[str]:
+def _caption_fields(subject: Subject, boxes: list[str]) -> list[str]:
     """One field that speaks of the whole image. What belongs to the boxes is shown on them."""
     names = pictures.caption_fields(subject, len(subject.schema))
     if boxes:
@@ -87,17 +88,13 @@ def _overlay(photo: Array, numbers: Array) -> Array:
     return np.where(numbers[..., None] == 0, photo // 2, tinted)
 
 
-def _legend(page: Page, box: Box, name: str, numbers: Array, subject: Subject) -> None:
-    """The mask's name, then its largest classes in their colours."""
-    x = page.text(box.x, box.y + 3, name, SMALL, width=box.width).right + 8
-    field = subject.schema[name]
-    if field.depth:
-        return
+def _legend(page: Page, box: Box, numbers: Array, field: Field) -> None:
+    """The mask's largest classes in their colours."""
     present, areas = np.unique(numbers[numbers > 0], return_counts=True)
     for label in map(int, present[np.argsort(-areas, kind="stable")]):
-        if box.right - x > 40:
-            text = class_name(label, field)
-            x = page.text(x, box.y + 5, text, TINY, colour(label), box.right - x).right + 8
+        if box.width > 40:
+            name = page.text(box.x, box.y, class_name(label, field), TINY, colour(label), box.width)
+            box = box.inset(left=name.width + 8)
 
 
 def _boxes(
@@ -136,9 +133,9 @@ def corners_of(boxes: Array, form: str | None, size: tuple[int, int]) -> Array:
 def _tags(record: Record, name: str, subject: Subject, count: int) -> list[tuple[int, str]]:
     """The class of each box, from a label field in the same group."""
     group = name.rpartition("/")[0]
-    siblings = [other for other in subject.fields("label") if other.rpartition("/")[0] == group]
-    for other in sorted(siblings, key=lambda other: not other.endswith(LABEL)):
+    for other in subject.parts("label", LABEL) + subject.fields("label"):
         field = subject.schema[other]
-        if not field.depth and len(labels := np.ravel(record[other])) == count:
+        is_sibling = other.rpartition("/")[0] == group and not field.depth
+        if is_sibling and len(labels := np.ravel(record[other])) == count:
             return [(int(label), class_name(label, field)) for label in labels]
     return []

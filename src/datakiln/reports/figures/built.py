@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from datakiln.core.guessed_roles import GUESSED_SOURCES, guess_for_figures
 from datakiln.core.manifest import Manifest
 from datakiln.pipeline.job import Job
 from datakiln.reading.dataset import Dataset
@@ -14,10 +15,11 @@ def subject_of(folders: list[str]) -> Subject:
     dataset = Dataset(folders[:1])
     shown = dataset.manifests[0]
     manifests = [shown, *(Manifest.read(Path(folder)) for folder in folders[1:])]
+    guessed = shown.recipe["source"] in GUESSED_SOURCES
     return Subject(
         title=" / ".join(filter(None, (shown.place.dataset, shown.place.config))),
         split=shown.place.split,
-        schema=shown.schema,
+        schema=guess_for_figures(shown.schema) if guessed else shown.schema,
         sizes={manifest.place.split: manifest.samples for manifest in manifests},
         readable=shown.samples,
         read=lambda rows, fields: dataset.read(rows, fields, decode=False),

@@ -110,13 +110,6 @@ def _extremes(data: Array, buckets: int) -> Array:
     return np.unique([starts + blocks.argmin(axis=1), starts + blocks.argmax(axis=1)])
 
 
-def heatmap(
-    page: Page, box: Box, values: ArrayLike, colours: str = "viridis", stretch: bool = True
-) -> Box:
-    """A matrix with its first row on top, from its least value to its greatest."""
-    return page.image(box, shade(values, colours), stretch)
-
-
 def shade(values: ArrayLike, colours: str = "viridis") -> Array:
     """Numbers as uint8 RGB, by a matplotlib colour map. What is not finite is black."""
     data = as_floats(values)

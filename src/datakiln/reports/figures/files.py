@@ -17,8 +17,6 @@ OUTDATED = "outdated"
 """In place of a fingerprint, for a figure whose kind has another version now."""
 
 _KEYWORD = "datakiln"
-_END = b"\0\0\0\0IEND\xaeB`\x82"
-"""The last bytes of every PNG, which Pillow's `verify` does not check."""
 _TYPE_ARGUMENTS = {"s3": "ContentType", "gs": "content_type", "gcs": "content_type"}
 """With no content type, a browser downloads a figure and does not show it."""
 
@@ -61,7 +59,10 @@ def _local(path: str) -> str | None:
         data = Path(path).read_bytes()
     except OSError:
         return None
-    return _fingerprint(data, verify=True) if data.endswith(_END) else None
+    from datakiln.core.encodings.image import PNG_END
+
+    # Pillow's `verify` does not check the last bytes.
+    return _fingerprint(data, verify=True) if data.endswith(PNG_END) else None
 
 
 def _remote(bucket: Any, path: str, head: bytes | Exception) -> str | None:

@@ -20,23 +20,20 @@ def suits(subject: Subject) -> bool:
 
 def draw(page: Page, subject: Subject) -> None:
     names = pictures.image_fields(subject)[:_ACROSS]
-    captions = pictures.caption_fields(subject)
+    about = pictures.caption_fields(subject)
     nested = any(subject.schema[name].depth for name in names)
     abreast = 1 if nested else max(6 // len(names), 1)
-    records = subject.records(subject.varied_rows(_ROWS * abreast), [*names, *captions])
+    records = subject.records(subject.varied_rows(_ROWS * abreast), [*names, *about])
     tiles = [_tiles(record, names, subject) for record in records]
     each = max(*map(len, tiles), 5 if abreast == 1 else 1)
     side = (INNER - 24 * (abreast - 1)) / abreast / each - 6
     page.heading("Examples", f"from {subject.split}")
-    below = pictures.caption_height(records, captions, subject, page.cell_width(abreast, gap=24))
-    cells = page.grid(len(records), abreast, TINY.line + side + below, gap=24)
-    for cell, record, shown in zip(cells, records, tiles, strict=True):
+    captions = pictures.captions_of(records, about, subject)
+    cells = pictures.captioned(page, captions, abreast, TINY.line + side, gap=24)
+    for cell, shown in zip(cells, tiles, strict=True):
         for box, (title, name, value) in zip(cell.columns(each, 6), shown, strict=False):
             page.text(box.x, box.y, title, TINY, MUTED, box.width)
-            frame = box.inset(top=TINY.line)._replace(height=side)
-            pictures.show(page, frame, value, name, subject.schema[name])
-        under = cell.inset(top=TINY.line + side)
-        pictures.caption(page, under, record, captions, subject, pictures.CAPTION_LINES)
+            pictures.show(page, box.inset(top=TINY.line), value, name, subject.schema[name])
 
 
 def _tiles(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str, Any]]:

@@ -1,38 +1,33 @@
 """Graphs, from a list of edges or from an adjacency matrix."""
 
-import re
-
 import numpy as np
 
 from datakiln.core.errors import plural
-from datakiln.core.schema import Array, Record
+from datakiln.core.schema import Array
 from datakiln.reports.figures import pictures
 from datakiln.reports.figures.page import Box, Page
-from datakiln.reports.figures.style import MUTED, PANEL, SMALL, TINY, WHITE, colour
+from datakiln.reports.figures.style import MUTED, PANEL, TINY, WHITE, colour
 from datakiln.reports.figures.subject import Subject
 
 _MOST_NODES = 150
 _HEIGHT = 250
-# The names that PyTorch Geometric, Jraph and TFDS give to the parts of a graph.
-_EDGES = re.compile("edge_?(index|list)|edges$", re.I)
-_ADJACENCY = re.compile("adj|pair_mask", re.I)
-_NODES = re.compile("node_?feat|atoms$|nodes$", re.I)
+_ADJACENCY = ("adjacency", "adjacency_matrix", "adj")
+
+
+def _arrays(subject: Subject, axes: int, *parts: str) -> list[str]:
+    fields = {name: subject.schema[name] for name in subject.parts("tensor", *parts)}
+    return [name for name, field in fields.items() if len(field.shape) == axes and not field.depth]
 
 
 def _edge_fields(subject: Subject) -> list[str]:
     """The field of the edges, or the two of their ends; none if this is no graph."""
-    tensors = {n: f for n, f in subject.schema.items() if f.kind == "tensor" and not f.depth}
-    for name, field in tensors.items():
-        shape, whole = field.shape, np.dtype(field.dtype).kind in "iu"
-        if _EDGES.search(name) and whole and len(shape) == 2 and 2 in shape:
-            return [name]
-        if _ADJACENCY.search(name) and len(shape) == 2 and shape[0] == shape[1]:
-            return [name]
-        if "senders" in name and whole and len(shape) == 1:
-            ends = [n for n in tensors if "receivers" in n and tensors[n].shape == shape]
-            if ends:
-                return [name, ends[0]]
-    return []
+    schema = subject.schema
+    pairs = [name for name in _arrays(subject, 2, "edge_index") if 2 in schema[name].shape]
+    ends = _arrays(subject, 1, "senders")[:1] + _arrays(subject, 1, "receivers")[:1]
+    names = pairs[:1] or (ends if len(ends) == 2 else [])
+    if names and all(np.dtype(schema[name].dtype).kind in "iu" for name in names):
+        return names
+    return [n for n in _arrays(subject, 2, *_ADJACENCY) if len(set(schema[n].shape)) == 1][:1]
 
 
 def suits(subject: Subject) -> bool:
@@ -40,28 +35,26 @@ def suits(subject: Subject) -> bool:
 
 
 def draw(page: Page, subject: Subject) -> None:
-    names, captions = _edge_fields(subject), pictures.caption_fields(subject, 1)
-    features = [name for name in subject.fields("tensor") if _NODES.search(name)]
-    features = [name for name in features if len(subject.schema[name].shape) == 2][:1]
-    records = subject.records(subject.varied_rows(8), names + captions + features)
+    names, about = _edge_fields(subject), pictures.caption_fields(subject, 1)
+    features = _arrays(subject, 2, "node_feat")[:1]
+    is_matrix = names[0] in _arrays(subject, 2, *_ADJACENCY)
+    records = subject.records(subject.varied_rows(8), names + about + features)
     note = f"nodes coloured by {features[0]}, " if features else ""
     page.heading("Graphs", f"{note}from {subject.split}")
-    cells = page.grid(len(records), 4, _HEIGHT + len(captions) * SMALL.line, gap=14)
+    cells = pictures.captioned(page, pictures.captions_of(records, about, subject), 4, _HEIGHT)
     for cell, record in zip(cells, records, strict=True):
         kinds = _node_kinds(record[features[0]]) if features else np.zeros(0, np.int64)
-        _graph(page, cell._replace(height=_HEIGHT), edges_of(record, names), kinds)
-        pictures.caption(page, cell.inset(top=_HEIGHT), record, captions, subject)
+        _graph(page, cell, _edges([record[name] for name in names], is_matrix), kinds)
 
 
-def edges_of(record: Record, names: list[str]) -> Array:
+def _edges(values: list[Array], is_matrix: bool) -> Array:
     """Pairs of node numbers, each once, without loops or padding."""
-    value = np.asarray(record[names[0]])
-    if len(names) == 2:
-        pairs = np.array(list(zip(value, record[names[1]], strict=False))).reshape(-1, 2)
-    elif _ADJACENCY.search(names[0]):
-        pairs = np.argwhere(value)
+    if len(values) == 2:
+        pairs = np.array(list(zip(*values, strict=False))).reshape(-1, 2)
+    elif is_matrix:
+        pairs = np.argwhere(values[0])
     else:
-        pairs = value if value.shape[1] == 2 else value.T
+        pairs = values[0] if values[0].shape[1] == 2 else values[0].T
     pairs = np.sort(pairs.astype(np.int64), axis=1)
     return np.unique(pairs[(pairs[:, 0] >= 0) & (pairs[:, 0] != pairs[:, 1])], axis=0)
 
@@ -87,10 +80,8 @@ def _graph(page: Page, box: Box, edges: Array, kinds: Array) -> None:
         return
     nodes, ends = nodes[:_MOST_NODES], ends.reshape(-1, 2)
     ends = ends[ends.max(axis=1) < _MOST_NODES]
-    points = layout(len(nodes), ends)
-    area = box.inset(14, 28, 14, 14).fit(*np.maximum(np.ptp(points, axis=0), 0.1))
-    points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 0.1)
-    xs, ys = area.x + points[:, 0] * area.width, area.y + points[:, 1] * area.height
+    places = box.inset(14, 28, 14, 14).place(layout(len(nodes), ends) @ np.array([1, 1j]))
+    xs, ys = places.real, places.imag
     breaks = np.full((len(ends), 1), np.nan)
     across, down = (np.hstack([axis[ends], breaks]).ravel() for axis in (xs, ys))
     page.line(across, down, MUTED, 1.2)

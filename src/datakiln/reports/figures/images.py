@@ -61,13 +61,10 @@ def _by_class(
 
 
 def _grid(page: Page, subject: Subject, name: str, columns: int, rows: int) -> None:
-    captions = pictures.caption_fields(subject)
-    records = subject.records(range(rows * columns), [name, *captions])
+    about = pictures.caption_fields(subject)
+    records = subject.records(range(rows * columns), [name, *about])
     page.heading("Examples", subject.sample_note(len(records)))
-    side = INNER / columns - 12
-    below = pictures.caption_height(records, captions, subject, page.cell_width(columns, gap=14))
-    cells = page.grid(len(records), columns, side + below, gap=14)
+    captions = pictures.captions_of(records, about, subject)
+    cells = pictures.captioned(page, captions, columns, INNER / columns - 12)
     for cell, record in zip(cells, records, strict=True):
-        pictures.show(page, cell._replace(height=side), record[name], name, subject.schema[name])
-        under = cell.inset(top=side)
-        pictures.caption(page, under, record, captions, subject, pictures.CAPTION_LINES)
+        pictures.show(page, cell, record[name], name, subject.schema[name])

@@ -73,6 +73,13 @@ class Box(NamedTuple):
         x, y = self.x + (self.width - width) / 2, self.y + (self.height - height) / 2
         return Box(round(x), round(y), width, height)
 
+    def place(self, points: Array) -> Array:
+        """Points, as complex numbers, moved and scaled to fill the box and keep their shape."""
+        x, y = points.real, points.imag
+        scale = 1 / (max(np.ptp(x) / self.width, np.ptp(y) / self.height) or 1)
+        placed: Array = (points - complex(x.min() + x.max(), y.min() + y.max()) / 2) * scale
+        return placed + self.centre
+
 
 class Page:
     def __init__(self) -> None:
@@ -92,10 +99,6 @@ class Page:
         """Take rows of cells, in reading order."""
         rows = [self.row(height, gap) for _ in range(math.ceil(count / columns))]
         return [cell for row in rows for cell in row.columns(columns, gap)][:count]
-
-    def cell_width(self, columns: int, gap: float) -> float:
-        """Of the cells that `grid` would give."""
-        return Box(MARGIN, 0, INNER, 0).columns(columns, gap)[0].width
 
     def heading(self, title: str, note: str = "") -> None:
         """Start a section."""

@@ -9,7 +9,7 @@ from PIL import Image
 
 from datakiln.core.schema import IMAGE, Array, Field, Record
 from datakiln.reports.figures import charts, lettering
-from datakiln.reports.figures.page import Box, Page
+from datakiln.reports.figures.page import INNER, Box, Page
 from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, colours_of
 from datakiln.reports.figures.subject import Subject
 from datakiln.reports.figures.values import describe
@@ -17,7 +17,7 @@ from datakiln.reports.figures.values import describe
 _CROSS: Array = np.full((96, 96, 3), 235, np.uint8)
 """Stands for an image file that cannot be decoded."""
 _CROSS[range(96), range(96)] = _CROSS[range(96), range(95, -1, -1)] = (200, 30, 30)
-CAPTION_LINES = 4
+_CAPTION_LINES = 4
 """The most lines that one field takes under an image."""
 
 
@@ -158,29 +158,28 @@ def caption_fields(subject: Subject, limit: int = 2) -> list[str]:
     return sorted((n for n in names if subject.schema[n].role != "derived"), key=rank)[:limit]
 
 
-def caption_of(record: Record, name: str, subject: Subject) -> str:
-    field = subject.schema[name]
-    plain = name == subject.label or (field.kind == "text" and not field.depth)
-    return ("" if plain else f"{name}: ") + describe(record[name], field)
+def captions_of(records: list[Record], names: list[str], subject: Subject) -> list[list[str]]:
+    def text(record: Record, name: str) -> str:
+        field = subject.schema[name]
+        plain = name == subject.label or (field.kind == "text" and not field.depth)
+        return ("" if plain else f"{name}: ") + describe(record[name], field)
+
+    return [[text(record, name) for name in names] for record in records]
 
 
-def caption_height(
-    records: list[Record], names: list[str], subject: Subject, width: float
-) -> float:
-    """Of the tallest of these records' captions, where each field may take `CAPTION_LINES`."""
-
-    def lines(record: Record, name: str) -> int:
-        return len(lettering.wrap(caption_of(record, name, subject), SMALL, width, CAPTION_LINES))
-
-    totals = [sum(lines(record, name) for name in names) for record in records]
-    return SMALL.line * max(totals, default=0)
-
-
-def caption(
-    page: Page, box: Box, record: Record, names: list[str], subject: Subject, lines: int = 1
-) -> None:
-    """Up to `lines` for each of the fields, from the top of a box."""
-    rest = box.inset(top=3)
-    for index, name in enumerate(names):
-        text = caption_of(record, name, subject)
-        rest = rest.inset(top=page.paragraph(rest, text, SMALL, MUTED if index else INK, lines))
+def captioned(
+    page: Page, captions: list[list[str]], across: int, height: float, gap: float = 14
+) -> list[Box]:
+    """Take a grid of boxes of this height, and write a caption under each."""
+    width = (INNER - gap * (across - 1)) / across
+    lines = [
+        sum(len(lettering.wrap(text, SMALL, width, _CAPTION_LINES)) for text in caption)
+        for caption in captions
+    ]
+    cells = page.grid(len(captions), across, height + SMALL.line * max(lines), gap)
+    for cell, caption in zip(cells, captions, strict=True):
+        rest = cell.inset(top=height + 3)
+        for index, text in enumerate(caption):
+            ink = MUTED if index else INK
+            rest = rest.inset(top=page.paragraph(rest, text, SMALL, ink, _CAPTION_LINES))
+    return [cell._replace(height=height) for cell in cells]

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.colors import to_rgb
 
 from datakiln.core.schema import Array
 
@@ -45,8 +44,11 @@ def colour(index: int) -> str:
     return PALETTE[index % len(PALETTE)]
 
 
+def paint(ink: str) -> Array:
+    """A colour as uint8 RGB."""
+    return np.array(list(bytes.fromhex(ink.removeprefix("#"))), np.uint8)
+
+
 def colours_of(indices: Array) -> Array:
     """The palette's colour for each number, as uint8 RGB along a new last axis."""
-    table = (np.array([to_rgb(entry) for entry in PALETTE]) * 255).astype(np.uint8)
-    coloured: Array = table[indices.astype(np.int64) % len(table)]
-    return coloured
+    return np.take([paint(ink) for ink in PALETTE], indices.astype(np.int64) % len(PALETTE), axis=0)

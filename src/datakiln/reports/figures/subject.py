@@ -54,6 +54,14 @@ class Subject:
     def fields(self, *kinds: Kind) -> list[str]:
         return [name for name, field in self.schema.items() if field.kind in kinds]
 
+    def parts(self, kind: Kind, *names: str) -> list[str]:
+        """The fields that have one of these fixed names, in any group, or that stand for one."""
+        return [
+            name
+            for name in self.fields(kind)
+            if self.schema[name].meta.get("part", name.rpartition("/")[2]) in names
+        ]
+
     def records(self, rows: Iterable[int], fields: Iterable[str] | None = None) -> list[Record]:
         """Those of the rows that exist. Images may be left encoded, for `pictures` to shrink."""
         wanted = [row for row in rows if row < self.readable]
@@ -85,6 +93,11 @@ class Subject:
         which = "each class" if count == total else f"{count} of {total:,} classes"
         return f"{which}, from {self.split}"
 
+    @property
+    def supervised(self) -> list[str]:
+        """The input and the target, if the source names them."""
+        return list(self.about.get("supervised_keys") or [])
+
     @functools.cached_property
     def label(self) -> str | None:
         """The field that gives each sample one class."""
@@ -93,13 +106,14 @@ class Subject:
             for name in self.fields("label")
             if (field := self.schema[name]).class_names and not field.shape and not field.depth
         ]
-        target = (self.about.get("supervised_keys") or [None])[-1]
-        return next((name for name in (LABEL, target, *single) if name in single), None)
+        preferred = (LABEL, *self.supervised[-1:], *single)
+        return next((name for name in preferred if name in single), None)
 
-    @property
+    @functools.cached_property
     def label_lists(self) -> list[str]:
         """The fields that give each sample any number of classes, such as those of its boxes."""
-        fields = {name: self.schema[name] for name in self.fields("label")}
+        names = self.parts("label", LABEL) + self.fields("label")
+        fields = {name: self.schema[name] for name in names}
         return [n for n, f in fields.items() if f.class_names and len(f.shape) + f.depth == 1]
 
     @property

@@ -1,10 +1,8 @@
 """Text: examples of each class, pairs side by side, and how long the texts are."""
 
-import re
-
 import numpy as np
 
-from datakiln.core.schema import LABEL, Record
+from datakiln.core.schema import Kind, Record
 from datakiln.reports.figures import charts, lettering, pictures, tables
 from datakiln.reports.figures.page import INNER, MARGIN, Box, Page
 from datakiln.reports.figures.style import ALERT, BODY, MUTED, RULE, SMALL, STRONG, colour
@@ -17,34 +15,25 @@ _PROSE = 60
 """Characters in a value, on average, from which a column of a table is rather a text."""
 _CELL = 30
 """Characters, on average, up to which a text is rather a cell of a table."""
-_WORDS = re.compile(r"(\b|_)(text|sentence|body|documents?|question)(\b|_)", re.I)
 _GUTTER = 170
-_READING_ORDER = {
-    "title": 0,
-    "context|passage|premise|article|document|source|^text$|input": 1,
-    "question|query|hypothesis|prompt": 2,
-    "answer|target|summary|highlights|output": 4,
-}
-"""TFDS sorts its fields by name, which would put an answer before its question."""
-_OTHER = 3
-"""The place in that order of any other text."""
 
 
 def _mean_lengths(subject: Subject) -> dict[str, float]:
     """Of each field that holds words, and not an identifier or a binary file."""
     names = [name for name in subject.fields("text") if subject.schema[name].role != "identifier"]
-    records = subject.records(range(20), names)
+    records, main = subject.records(range(20), names), subject.parts("text", "text")
     texts = {name: [describe(r[name], subject.schema[name]) for r in records] for name in names}
     return {
         name: float(np.mean([len(text) for text in values]))
         for name, values in texts.items()
-        if _WORDS.search(name) or not all("\0" in text for text in values)
+        if name in main or not all("\0" in text for text in values)
     }
 
 
 def _is_table(subject: Subject, lengths: dict[str, float]) -> bool:
     """Whether there are many columns, or more of plain numbers than of sentences."""
-    fields = [subject.schema[column.name] for column in tables.columns_of(subject)]
+    names = [column.name for column in tables.columns_of(subject)]
+    fields = [subject.schema[name] for name in names if name not in subject.label_lists]
     numbers = [field for field in fields if field.kind != "text" and field.role != "derived"]
     if len(numbers) >= 4:
         return True
@@ -55,35 +44,34 @@ def _is_table(subject: Subject, lengths: dict[str, float]) -> bool:
 
 
 def suits(subject: Subject) -> bool:
-    """In a table, only a long text or a telling name makes the words the thing to show."""
+    """In a table, only a long text or the sample's `text` makes the words the thing to show."""
     lengths = _mean_lengths(subject)
     is_table = _is_table(subject, lengths)
-    inputs = (subject.about.get("supervised_keys") or [])[:1]
-    return any(
-        not is_table or length > _PROSE or name in inputs or _WORDS.search(name)
-        for name, length in lengths.items()
-    )
-
-
-def _place(name: str) -> int:
-    matches = [place for words, place in _READING_ORDER.items() if re.search(words, name, re.I)]
-    return max(matches, default=_OTHER)
+    main = subject.parts("text", "text") + subject.supervised[:1]
+    return any(not is_table or length > _PROSE or name in main for name, length in lengths.items())
 
 
 def _shown_fields(subject: Subject, lengths: dict[str, float]) -> list[str]:
-    """The longest texts and those that supervision names, in the order in which one reads them."""
-    names = list(lengths)
-    supervised = [name for name in subject.about.get("supervised_keys") or [] if name in names]
-    names.sort(key=lambda name: (name not in supervised, _place(name) == _OTHER, -lengths[name]))
-    shown = [name for name in subject.schema if name in names[:_MOST_FIELDS]]
-    return sorted(shown, key=lambda n: (n in supervised[1:], _place(n), n not in supervised))
+    """The texts that supervision names, the main ones and the longest, with the targets last."""
+    main, targets = subject.parts("text", "text"), _targets(subject, "text")
+    names = sorted(lengths, key=lambda n: (n not in subject.supervised, n not in main, -lengths[n]))
+    shown = [name for name in lengths if name in names[:_MOST_FIELDS]]
+    return sorted(shown, key=lambda name: name in targets)
+
+
+def _targets(subject: Subject, kind: Kind) -> list[str]:
+    names = subject.fields(kind)
+    return [n for n in names if subject.schema[n].role == "target" or n in subject.supervised[1:]]
 
 
 def draw(page: Page, subject: Subject) -> None:
     lengths = _mean_lengths(subject)
     names = _shown_fields(subject, lengths)
     classes = subject.classes(_MOST_CLASSES)
-    extras = [] if classes else _targets(subject)
+    extras = [] if classes else _ratings(subject)
+    metas = [subject.schema[name].meta for name in names]
+    languages = [meta["languages_in"] for meta in metas if "languages_in" in meta]
+    names = [name for name in names if name not in languages]
     count = {1: 8, 2: 6}.get(len(names) + min(len(extras), 2), 4)
     if classes:
         page.heading("Examples", subject.class_note(len(classes)))
@@ -94,7 +82,7 @@ def draw(page: Page, subject: Subject) -> None:
     lines = 2 if len(groups) > count else 3
     for index, (label, rows) in enumerate(groups.items()):
         top, left = page.y, _GUTTER if classes else 16
-        for record in subject.records(rows, names + extras):
+        for record in subject.records(rows, names + extras + languages):
             _example(page, left, _entries(record, names + extras, subject), lines)
         if classes:
             gutter = Box(MARGIN + 14, top, _GUTTER - 26, 0)
@@ -105,11 +93,9 @@ def draw(page: Page, subject: Subject) -> None:
     _lengths(page, subject, {name: lengths[name] for name in names})
 
 
-def _targets(subject: Subject) -> list[str]:
+def _ratings(subject: Subject) -> list[str]:
     """What stands in for a class: a rating, a tag for each word, or a flag for each class."""
-    wanted = [LABEL, "score", *(subject.about.get("supervised_keys") or [])[1:]]
-    scores = [n for n in subject.fields("tensor") if n in wanted][:1]
-    return scores + subject.fields("label")[:3] + _flags(subject)
+    return _targets(subject, "tensor")[:1] + subject.fields("label")[:3] + _flags(subject)
 
 
 def _flags(subject: Subject) -> list[str]:
@@ -118,12 +104,14 @@ def _flags(subject: Subject) -> list[str]:
 
 def _entries(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str]]:
     """Each field's name and text. Translations into several languages go by their language."""
-    by_last_part = {name.rpartition("/")[2]: record[name] for name in reversed(names)}
-    languages, texts = by_last_part.get("language"), by_last_part.get("translation")
-    if isinstance(languages, list) and isinstance(texts, list) and languages:
-        return list(zip(languages, texts, strict=False))[:_MOST_FIELDS]
-    flags = [name for name in _flags(subject) if name in names]
-    entries = [(n, describe(record[n], subject.schema[n])) for n in names if n not in flags]
+    flags, entries = [name for name in _flags(subject) if name in names], []
+    for name in names:
+        if languages := subject.schema[name].meta.get("languages_in"):
+            group = "".join(name.rpartition("/")[:2])
+            pairs = zip(record[languages][:_MOST_FIELDS], record[name], strict=False)
+            entries += [(group + language, text) for language, text in pairs]
+        elif name not in flags:
+            entries.append((name, describe(record[name], subject.schema[name])))
     raised = ", ".join(name for name in flags if record[name])
     return [*entries, ("flags", raised or "none")] if flags else entries
 
@@ -138,7 +126,7 @@ def _example(page: Page, left: float, entries: list[tuple[str, str]], lines: int
             _entry(page, half, *entry, _indent(entry[0]), lines + 1) for half, entry in halves
         )
     else:
-        indent = max(_indent(name) for name, _ in entries)
+        indent = max((_indent(name) for name, _ in entries), default=0)
         for name, text in entries:
             page.y += _entry(page, box._replace(y=page.y), name, text, indent, lines) + 2
     page.y += 10

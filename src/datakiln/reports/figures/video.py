@@ -14,15 +14,14 @@ _STRIPS = 5
 
 
 def _videos(subject: Subject) -> list[str]:
-    """Some datasets declare a video as a list of images, or as an array with four axes."""
+    """Some datasets declare a video as an array with four axes."""
 
-    def moves(name: str, field: Field) -> bool:
+    def moves(field: Field) -> bool:
         if field.kind == "tensor":
-            return field.dtype == "uint8" and len(field.shape) == 4 and field.shape[-1] in (1, 3)
-        named = field.kind == "image" and ("frames" in name or "video" in name)
-        return (field.kind == "video" or named) and field.depth > 0
+            return field.dtype == "uint8" and field.shape[3:] in ((1,), (3,))
+        return field.kind == "video" and field.depth > 0
 
-    names = [name for name, field in subject.schema.items() if moves(name, field)]
+    names = [name for name, field in subject.schema.items() if moves(field)]
     return sorted(names, key=lambda name: subject.schema[name].shape[-1] != 3)
 
 
@@ -31,12 +30,12 @@ def suits(subject: Subject) -> bool:
 
 
 def draw(page: Page, subject: Subject) -> None:
-    names, captions = _videos(subject)[:2], pictures.caption_fields(subject)
+    names, about = _videos(subject)[:2], pictures.caption_fields(subject)
     page.heading("Examples", f"frames from first to last, from {subject.split}")
-    for record in subject.records(subject.varied_rows(_STRIPS // len(names)), names + captions):
-        title = " · ".join(pictures.caption_of(record, name, subject) for name in captions)
-        if title:
-            page.paragraph(page.row(SMALL.line + 2), title, SMALL, lines=1)
+    records = subject.records(subject.varied_rows(_STRIPS // len(names)), names + about)
+    for record, caption in zip(records, pictures.captions_of(records, about, subject), strict=True):
+        if caption:
+            page.paragraph(page.row(SMALL.line + 2), " · ".join(caption), SMALL, lines=1)
         for name in names:
             field = subject.schema[name]
             depth = field.depth + 1 if len(field.shape) == 4 else field.depth
@@ -51,8 +50,8 @@ def strip(page: Page, frames: Sequence[Any], name: str, field: Field) -> None:
         return
     width, height = pictures.size_of(frames[0])
     tall = round((INNER / _FRAMES - 4) * min(max(height / max(width, 1), 0.3), 1))
-    cells = page.row(tall + TINY.line, gap=4).columns(_FRAMES, 4)
+    page.paragraph(page.row(TINY.line), name, TINY, MUTED, lines=1)
+    cells = page.row(tall + TINY.line, gap=8).columns(_FRAMES, 4)
     for cell, index in zip(cells, spread(len(frames), _FRAMES), strict=False):
         pictures.show(page, cell._replace(height=tall), frames[index], name, field)
-        title = str(index) if index else "/".join(name.split("/")[-2:]).removeprefix("observation/")
-        page.text(cell.x, cell.y + tall, title, TINY, MUTED, cell.width)
+        page.text(cell.x, cell.y + tall, str(index), TINY, MUTED)

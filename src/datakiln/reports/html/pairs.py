@@ -49,7 +49,7 @@ class Pairs:
     """Those pairs and all the lines, which report.js unpacks when they are wanted."""
 
 
-class Samples:
+class SplitSamples:
     """The samples of one built split, as the audit compared them."""
 
     def __init__(self, folder: str, fields: Sequence[str]) -> None:
@@ -95,7 +95,9 @@ def _shorten(text: str) -> str:
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
 
 
-def gather_pairs(finding: Json, splits: Mapping[str, Samples], shown: int, lines: int) -> Pairs:
+def gather_pairs(
+    finding: Json, splits: Mapping[str, SplitSamples], shown: int, lines: int
+) -> Pairs:
     """The first pairs' content takes the room of `shown` pictures. Up to `lines` are shown."""
     first, second = (splits[split] for split in finding["splits"])
     rows = np.asarray(finding["pairs"])

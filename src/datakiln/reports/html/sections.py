@@ -12,7 +12,7 @@ from datakiln.reports.audit.findings import CHECKS, failing
 from datakiln.reports.audit.run import copies_in
 from datakiln.reports.audit.signatures import Signer
 from datakiln.reports.credits import find_credits
-from datakiln.reports.html.pairs import Pairs, Samples, gather_pairs, share_out
+from datakiln.reports.html.pairs import Pairs, SplitSamples, gather_pairs, share_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Limits:
 
 
 @dataclasses.dataclass
-class Split:
+class BuiltSplit:
     """One split, in each of its formats."""
 
     name: str
@@ -36,26 +36,9 @@ class Split:
     def manifest(self) -> Manifest:
         return next(iter(self.manifests.values()))
 
-    @functools.cached_property
-    def class_counts(self) -> list[int]:
-        return self.manifest.class_counts
-
-    @functools.cached_property
-    def labelled(self) -> bool:
-        return any(self.class_counts)
-
     @property
     def quickest_folder(self) -> str:
         return self.folders[min(self.folders, key=lambda name: get_format(name).read_rank)]
-
-
-@dataclasses.dataclass(frozen=True)
-class Finding:
-    check: str
-    message: str
-    fails: bool
-    cure: str | None
-    pairs: Pairs
 
 
 class Section:
@@ -76,7 +59,7 @@ class Section:
     @property
     def checks(self) -> dict[str, bool]:
         """Each check that found something, and whether that fails the build."""
-        fails = {check: [f.fails for f in self.findings if f.check == check] for check in CHECKS}
+        fails = {c: [f["fails"] for f in self.findings if f["check"] == c] for c in CHECKS}
         return {check: any(each) for check, each in fails.items() if each}
 
     @property
@@ -91,14 +74,15 @@ class Section:
             "    ..."
         )
 
-    def _findings(self, entry: Json, limits: Limits, signer: Signer) -> list[Finding]:
+    def _findings(self, entry: Json, limits: Limits, signer: Signer) -> list[Json]:
+        """Those of audit.json, with their pairs ready to be shown."""
         audit = json.loads(Path(entry["audit"]).read_bytes())
         compared = {each["config"]: each for each in audit["compared"]}
 
         @functools.cache
-        def samples(config: str | None) -> dict[str, Samples]:
+        def samples(config: str | None) -> dict[str, SplitSamples]:
             splits, fields = self.configs[config], compared[config]["fields"]
-            return {split.name: Samples(split.quickest_folder, fields) for split in splits}
+            return {split.name: SplitSamples(split.quickest_folder, fields) for split in splits}
 
         @functools.cache
         def in_full(config: str | None) -> dict[tuple[str, ...], Json]:
@@ -116,8 +100,8 @@ class Section:
                 is_cut = len(found["pairs"]) < found["count"]
                 whole = in_full(config)[_key(found)] if is_cut else found
                 pairs = gather_pairs(whole, samples(config), shown, limits.rows)
-            fails, cure = bool(failing([found], entry["fail_on"])), found.get("cure")
-            findings.append(Finding(found["check"], found["message"], fails, cure, pairs))
+            fails = bool(failing([found], entry["fail_on"]))
+            findings.append({"cure": None} | found | {"fails": fails, "pairs": pairs})
         return findings
 
 
@@ -125,11 +109,12 @@ def _key(finding: Json) -> tuple[str, ...]:
     return finding["check"], finding["match"], *finding["splits"]
 
 
-def _read_splits(folders: list[str]) -> dict[str | None, list[Split]]:
-    configs: dict[str | None, dict[str, Split]] = {}
+def _read_splits(folders: list[str]) -> dict[str | None, list[BuiltSplit]]:
+    configs: dict[str | None, dict[str, BuiltSplit]] = {}
     for folder in folders:
         manifest = Manifest.read(Path(folder))
         place = manifest.place
-        split = configs.setdefault(place.config, {}).setdefault(place.split, Split(place.split))
+        splits = configs.setdefault(place.config, {})
+        split = splits.setdefault(place.split, BuiltSplit(place.split))
         split.folders[manifest.format], split.manifests[manifest.format] = folder, manifest
     return {config: list(splits.values()) for config, splits in configs.items()}

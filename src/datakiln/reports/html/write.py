@@ -12,12 +12,13 @@ from urllib.parse import quote
 import jinja2
 
 from datakiln.core.errors import human_size
-from datakiln.core.schema import Field, Json
+from datakiln.core.schema import Json
 from datakiln.core.system import store
 from datakiln.pipeline.job import Job
 from datakiln.reports.audit.findings import read_findings
 from datakiln.reports.audit.run import cache_of
 from datakiln.reports.audit.signatures import Signer
+from datakiln.reports.figures.values import type_text
 from datakiln.reports.html.freshness import current_fingerprint
 from datakiln.reports.html.pictures import Picture, figure_pictures
 from datakiln.reports.html.sections import Limits, Section
@@ -81,7 +82,7 @@ def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limit
     environment.filters |= {
         "size": human_size,
         "number": "{:,}".format,
-        "shape": _shape,
+        "type": type_text,
         "json": _short_json,
     }
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
@@ -98,8 +99,3 @@ def _short_json(value: Json) -> str:
     """A recipe may list every class."""
     text = json.dumps(value, indent=2, ensure_ascii=False)
     return text if len(text) <= _MOST_JSON else f"{text[:_MOST_JSON]}\n… The manifest has the rest."
-
-
-def _shape(field: Field) -> str:
-    sizes = " × ".join("any" if size is None else str(size) for size in field.shape)
-    return "list of " * field.depth + (sizes or ("values" if field.depth else ""))

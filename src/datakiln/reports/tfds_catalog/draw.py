@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from datakiln.core.guessed_roles import guess_for_figures
 from datakiln.formats.tfds.dataset import PreparedDataset
 from datakiln.pipeline.job import Job
 from datakiln.reports.figures.draw import write
@@ -17,9 +18,8 @@ def subject_of(title: str, folder: Path) -> Subject:
     sizes = dataset.splits
     split = min(sizes, key=lambda name: (not sizes[name], name != "train"))
     batch = dataset.head(split, _MOST_RECORDS, _MOST_BYTES)
-    return Subject.of_batch(
-        title, dataset.schema, batch, split=split, sizes=sizes, about=dataset.about
-    )
+    schema = guess_for_figures(dataset.schema)
+    return Subject.of_batch(title, schema, batch, split=split, sizes=sizes, about=dataset.about)
 
 
 def draw_catalog(job: Job, title: str, folder: str, path: str, fingerprint: str) -> None:

@@ -6,9 +6,9 @@ from datakiln.clrs.specs import Spec
 from datakiln.core.schema import Array
 from datakiln.reports.figures import lettering
 from datakiln.reports.figures.clrs.state import ACTIVE, CHOSEN, State, write_centred
-from datakiln.reports.figures.clrs.tables import paint, table
+from datakiln.reports.figures.clrs.tables import table
 from datakiln.reports.figures.page import Box, Page
-from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, TINY, WHITE
+from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, TINY, WHITE, paint
 
 _MOST = {"graph": 4, "node": 10, "edge": 2}
 _ROW = 26

@@ -18,11 +18,7 @@ from datakiln.reports.figures.style import INK, PANEL, SMALL
 def _places(page: Page, box: Box, state: State) -> Array:
     """The input's points on a panel, at one scale along both axes, and with y upwards."""
     page.rect(box, PANEL)
-    x, y, plot = state.input("x"), -state.input("y"), box.inset(40, 44, 40, 28)
-    scale = min(plot.width / (np.ptp(x) or 1), plot.height / (np.ptp(y) or 1))
-    centred = x - (x.min() + x.max()) / 2 + 1j * (y - (y.min() + y.max()) / 2)
-    places: Array = plot.centre + scale * centred
-    return places
+    return box.inset(40, 44, 40, 28).place(state.input("x") - 1j * state.input("y"))
 
 
 def _points(page: Page, state: State, places: Array, chosen: Array, meaning: str) -> None:

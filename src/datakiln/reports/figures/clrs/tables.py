@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
-from matplotlib.colors import to_rgb
 
 from datakiln.core.schema import Array
 from datakiln.reports.figures.clrs.rows import LETTERS, bars
 from datakiln.reports.figures.clrs.state import ACTIVE, CHOSEN, PLAIN, State, write_centred
 from datakiln.reports.figures.page import Box, Page
-from datakiln.reports.figures.style import INK, MUTED, PANEL, RULE, SMALL, TINY, WHITE, Font
+from datakiln.reports.figures.style import INK, MUTED, PANEL, RULE, SMALL, TINY, WHITE, Font, paint
 
 # The hint that holds the costs, what they are, and what the output's numbers are.
 _COSTS = {
@@ -21,11 +20,6 @@ _UNREACHABLE = "#f8dfb8"
 _WAY = "#b8e0c2"
 _MOVES = {"↖": (1, 1), "↑": (1, 0), "←": (0, 1)}
 _ARROWS = np.array(list(_MOVES))
-
-
-def paint(ink: str) -> Array:
-    """A colour as uint8 RGB."""
-    return np.array([round(255 * share) for share in to_rgb(ink)], np.uint8)
 
 
 def table(
