@@ -55,11 +55,6 @@ class Cache:
                 "cache_dir, or a smaller cache_size."
             ) from None
 
-    def prefetch(self, split: BucketPath, shard: Shard) -> None:
-        """A failure is left for the read that needs the shard to meet."""
-        with contextlib.suppress(KilnError):
-            os.close(self.open(split, shard))
-
     def _fetch(self, split: BucketPath, shard: Shard, path: Path) -> int:
         for abandoned in self.folder.glob(f"{path.name}.*.part"):
             abandoned.unlink(missing_ok=True)

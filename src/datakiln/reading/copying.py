@@ -9,9 +9,9 @@ from datakiln.core.errors import KilnError, human_size, some
 from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import restore, write_file
-from datakiln.formats import get_format
 from datakiln.reading.buckets import BucketPath, Location, locate
 from datakiln.reading.fetching import mismatch
+from datakiln.reading.integrity import index_files
 from datakiln.reading.search import (
     Found,
     built_at,
@@ -95,14 +95,15 @@ def _present(to: Location, coming: Found) -> Found:
     present, damage = survey(to)
     if damage:
         raise KilnError(f"{damage[0]} Or delete that split's folder, and copy again.")
-    for folder, manifest in without_backups(present, to).items():
+    present = without_backups(present, to)
+    for folder, manifest in present.items():
         new = coming.get(folder)
         if new is None or (new.place, new.format) != (manifest.place, manifest.format):
             raise KilnError(
                 f"{folder} holds {manifest.place} as {manifest.format}, which this copy does not "
                 "have there. Delete it, or copy to another folder."
             )
-    return without_backups(present, to)
+    return present
 
 
 def _original(folder: Location, manifest: Manifest) -> Original:
@@ -125,8 +126,7 @@ def _indexes(found: Found, origin: Location) -> dict[str, bytes]:
         if below != usual[len(usual) - len(below) :]:
             continue
         above = "".join(f"{part}/" for part in usual[: len(usual) - len(below)])
-        manifests.sort(key=lambda each: (each.place.split != "train", each.place.split))
-        for name, content in get_format(format).index(manifests).items():
+        for name, content in index_files(format, manifests).items():
             if (path := f"{usual[0]}/{format}/{name}").startswith(above):
                 files[path.removeprefix(above)] = content
     return files

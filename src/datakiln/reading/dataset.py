@@ -9,7 +9,7 @@ from datakiln.reading.arguments import check_count
 from datakiln.reading.buckets import BucketPath, locate
 from datakiln.reading.cache import DEFAULT_SIZE, Cache
 from datakiln.reading.feed import Feed
-from datakiln.reading.files import BucketSplit, LocalSplit, Split
+from datakiln.reading.files import BucketSplit, LocalSplit
 from datakiln.reading.loaders import Loader
 from datakiln.reading.records import Records, Transform
 from datakiln.reading.sampling import Division, Sampler
@@ -44,7 +44,7 @@ def open(
         raise ValueError("split is an empty list: name at least one split")
     check_count("cache_size", cache_size)
     slices = [each for text in splits or () for each in parse_slices(text)]
-    opened: list[Split] = [
+    opened = [
         BucketSplit(folder, manifest, Cache.at(cache_dir, cache_size))
         if isinstance(folder, BucketPath)
         else LocalSplit(folder)

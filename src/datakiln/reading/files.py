@@ -1,28 +1,18 @@
 """The files of an opened split, as they were when it was opened."""
 
+import contextlib
 import io
 import os
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 from datakiln.core.errors import KilnError
 from datakiln.core.manifest import MANIFEST, Manifest, Shard
-from datakiln.reading.buckets import BucketPath, Location
+from datakiln.reading.buckets import BucketPath
 from datakiln.reading.cache import Cache
 from datakiln.reading.integrity import read_or_none
 
 _Identity = tuple[int, int, int]
-
-
-class Split(Protocol):
-    @property
-    def folder(self) -> Location: ...
-
-    @property
-    def manifest(self) -> Manifest: ...
-
-    def open(self, shard: Shard) -> int:
-        """A descriptor of this very shard, never of one that took its place."""
 
 
 class LocalSplit:
@@ -76,6 +66,15 @@ class BucketSplit:
 
     def open(self, shard: Shard) -> int:
         return self.cache.open(self.folder, shard)
+
+    def prefetch(self, shard: Shard) -> None:
+        """A failure is left for the read that needs the shard to meet."""
+        with contextlib.suppress(KilnError):
+            os.close(self.open(shard))
+
+
+OpenedSplit: TypeAlias = LocalSplit | BucketSplit
+"""Its `open` gives a descriptor of that very shard, never of one that took its place."""
 
 
 class ShardFile(io.RawIOBase):

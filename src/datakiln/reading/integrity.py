@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from datakiln.core.errors import KilnError
@@ -114,13 +114,18 @@ def has_index(format_name: str) -> bool:
     return type(get_format(format_name)).index is not Format.index
 
 
+def index_files(format_name: str, manifests: Iterable[Manifest]) -> Mapping[str, bytes]:
+    """The format's files that span one config's splits."""
+    ordered = sorted(manifests, key=lambda each: (each.place.split != "train", each.place.split))
+    return get_format(format_name).index(ordered)
+
+
 def outdated_index(root: Path, folders: Iterable[Path]) -> dict[Path, bytes]:
-    """The format's files that span one config's splits, where they are not what they should be."""
+    """Those of them that are not what they should be."""
     if not has_index(root.name):
         return {}
     manifests = [manifest for folder in folders if (manifest := read_or_none(folder))]
-    manifests.sort(key=lambda manifest: (manifest.place.split != "train", manifest.place.split))
-    wanted = get_format(root.name).index(manifests) if manifests else {}
+    wanted = index_files(root.name, manifests) if manifests else {}
     files = {root / name: content for name, content in wanted.items()}
     return {
         path: data

@@ -18,7 +18,7 @@ from datakiln.core.manifest import Shard
 from datakiln.core.schema import Array, Batch, schema_to_json
 from datakiln.formats import get_format
 from datakiln.formats.base import ShardReader
-from datakiln.reading.files import BucketSplit, ShardFile, Split
+from datakiln.reading.files import BucketSplit, OpenedSplit, ShardFile
 
 _MOST_OPEN = 64
 _MOST_FROM_A_BUCKET = 8
@@ -32,7 +32,7 @@ _WHOLE_BYTES = 128 << 20
 
 @dataclasses.dataclass(frozen=True)
 class _Entry:
-    split: Split
+    split: OpenedSplit
     shard: Shard
     rows: range
     """Those of the shard that are in the dataset."""
@@ -42,7 +42,7 @@ class _Entry:
 
 
 class ShardSet:
-    def __init__(self, parts: Sequence[tuple[Split, range]]) -> None:
+    def __init__(self, parts: Sequence[tuple[OpenedSplit, range]]) -> None:
         """Each part is a split, and which of its rows to take."""
         self.manifests = [split.manifest for split, _ in parts]
         self._entries = [entry for split, rows in parts for entry in _entries(split, rows)]
@@ -114,7 +114,7 @@ class ShardSet:
                 due = int(np.searchsorted(firsts, start, "right")) + self.at_once
                 for entry in coming[asked:due]:
                     assert isinstance(entry.split, BucketSplit)
-                    pool.submit(self._cache.prefetch, entry.split.folder, entry.shard)
+                    pool.submit(entry.split.prefetch, entry.shard)
                 asked = due
                 yield rows[start : start + size]
         except BaseException:
@@ -138,7 +138,7 @@ class ShardSet:
             ) from error
 
 
-def _entries(split: Split, rows: range) -> Iterator[_Entry]:
+def _entries(split: OpenedSplit, rows: range) -> Iterator[_Entry]:
     first = 0
     for shard in split.manifest.shards:
         if within := range(max(rows.start - first, 0), min(rows.stop - first, shard.samples)):

@@ -4,12 +4,10 @@
 get, and `tidy` removes what only the old version needed.
 """
 
-import contextlib
 import dataclasses
 import json
 import os
 import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -32,17 +30,16 @@ class Original:
     manifest: Manifest
     manifest_bytes: bytes
 
-    @contextlib.contextmanager
-    def checked(self, name: str, sha256: str, scratch: Path) -> Iterator[Path]:
-        """One of its files on this machine. A download lies in `scratch` meanwhile."""
-        if isinstance(self.folder, Path):
-            if not _has(self.folder / name, sha256):
-                raise mismatch(self.folder / name)
-            yield self.folder / name
-            return
-        download_checked(self.folder, name, sha256, scratch)
-        yield scratch
-        scratch.unlink()
+    def checked(self, name: str, sha256: str, download_to: Path) -> Path:
+        """One of its files on this machine."""
+        if isinstance(self.folder, BucketPath):
+            if not _has(download_to, sha256):
+                download_to.unlink(missing_ok=True)
+                download_checked(self.folder, name, sha256, download_to)
+            return download_to
+        if not _has(self.folder / name, sha256):
+            raise mismatch(self.folder / name)
+        return self.folder / name
 
 
 def _has(path: Path, sha256: str) -> bool:
@@ -80,7 +77,9 @@ class ToFolder:
         for name, file in files.items():
             sha256 = file["sha256"]
             if not (sha256 in held and _has(held[sha256], sha256)):
-                held[sha256] = self._bring(name, sha256)
+                # A download waits under its hash, where a copy that starts again finds it.
+                waiting = self._work / f"{int(sha256, 16):064x}"
+                held[sha256] = self._original.checked(name, sha256, waiting)
                 sizes.append(file["size"])
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             link_or_copy(held[sha256], new / name)
@@ -90,19 +89,6 @@ class ToFolder:
         write_file(new / MANIFEST, self._original.manifest_bytes)
         keep_foreign_files(self._folder, new, self._ours)
         return sizes
-
-    def _bring(self, name: str, sha256: str) -> Path:
-        """A download waits under its hash, where a copy that starts again finds it."""
-        folder = self._original.folder
-        if isinstance(folder, Path):
-            if not _has(folder / name, sha256):
-                raise mismatch(folder / name)
-            return folder / name
-        waiting = self._work / f"{int(sha256, 16):064x}"
-        if not _has(waiting, sha256):
-            waiting.unlink(missing_ok=True)
-            download_checked(folder, name, sha256, waiting)
-        return waiting
 
     def publish(self) -> None:
         swap_in(self._work / "new", self._folder, self._root)
@@ -130,10 +116,9 @@ class ToBucket:
 
     def prepare(self, progress: Progress) -> list[int]:
         for name in self._due:
-            if name in self._sizes and name not in self._old and name not in self._touched:
-                with tempfile.TemporaryDirectory() as scratch:
-                    if not self._is_right(name, Path(scratch, "file")):
-                        raise in_the_way(self._folder / name)
+            foreign = name in self._sizes and name not in self._old and name not in self._touched
+            if foreign and not self._is_right(name):
+                raise in_the_way(self._folder / name)
         progress.advance(len(self._new) - len(self._due))
         held = {sha256: self._folder / name for name, sha256 in self._sound.items()}
         for name in self._due:
@@ -157,22 +142,21 @@ class ToBucket:
 
     def _send(self, name: str, held: dict[str, BucketPath]) -> list[int]:
         sha256, target = self._new[name], self._folder / name
-        with tempfile.TemporaryDirectory() as folder:
-            scratch = Path(folder, "file")
-            if sha256 in held:  # only its name changed
-                target.copy_from(held[sha256])
-            may_be_there = sha256 in held or (name in self._sizes and name not in self._sound)
-            if may_be_there and self._is_right(name, scratch):
-                return []
-            with self._original.checked(name, sha256, scratch) as file:
-                target.upload(file)
-            if not self._is_right(name, scratch):
-                raise KilnError(f"{target} did not arrive as it was sent. Copy again.")
-            return [scratch.stat().st_size]
+        if sha256 in held:  # only its name changed
+            target.copy_from(held[sha256])
+        may_be_there = sha256 in held or (name in self._sizes and name not in self._sound)
+        if may_be_there and self._is_right(name):
+            return []
+        with tempfile.TemporaryDirectory() as scratch:
+            target.upload(self._original.checked(name, sha256, Path(scratch, "file")))
+        if not self._is_right(name):
+            raise KilnError(f"{target} did not arrive as it was sent. Copy again.")
+        return [self._original.manifest.files[name]["size"]]
 
-    def _is_right(self, name: str, scratch: Path) -> bool:
-        (self._folder / name).download(scratch)
-        return _has(scratch, self._new[name])
+    def _is_right(self, name: str) -> bool:
+        with tempfile.TemporaryDirectory() as scratch:
+            (self._folder / name).download(file := Path(scratch, "file"))
+            return _has(file, self._new[name])
 
     def publish(self) -> None:
         (self._folder / MANIFEST).write_bytes(self._original.manifest_bytes)
