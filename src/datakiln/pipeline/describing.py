@@ -9,7 +9,7 @@ from pathlib import Path
 
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json, schema_to_json
-from datakiln.core.system.store import write_file
+from datakiln.core.system.store import read_json, write_file
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
 
@@ -44,11 +44,8 @@ def description_files(dataset: Path, other_than: Collection[Path] = ()) -> list[
 
 
 def _describes(path: Path, dataset: str) -> bool:
-    try:
-        content = json.loads(path.read_bytes())
-        return content["dataset"] == dataset and "fingerprint" in content
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
+    content = read_json(path)
+    return content.get("dataset") == dataset and "fingerprint" in content
 
 
 def _facts(manifest: Manifest) -> Json:

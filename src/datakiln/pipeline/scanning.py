@@ -14,7 +14,7 @@ from datakiln.core.errors import KilnError, some
 from datakiln.core.schema import LABEL, UNLABELLED, Array, Batch, Json, Schema, schema_to_json
 from datakiln.core.system.decoding import decode
 from datakiln.core.system.progress import Progress
-from datakiln.core.system.store import remove_tree, write_file
+from datakiln.core.system.store import read_json, remove_tree, write_file
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import ScanRecipe
@@ -26,11 +26,7 @@ _RESULT = "scan.json"
 
 
 def read_scan(recipe: ScanRecipe) -> Json | None:
-    try:
-        found: Json = json.loads((recipe.folder / _RESULT).read_bytes())
-    except (OSError, ValueError):
-        return None
-    return found
+    return read_json(recipe.folder / _RESULT) or None
 
 
 def scan_source(job: Job, config: str | None, origins: list[str]) -> None:

@@ -6,14 +6,21 @@ from datakiln.config import Config
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.manifest import Manifest
 from datakiln.core.system import locks
-from datakiln.core.system.store import WORK, remove_empty, remove_tree, restore, subfolders
+from datakiln.core.system.store import (
+    WORK,
+    read_json,
+    remove_empty,
+    remove_tree,
+    restore,
+    subfolders,
+)
 from datakiln.pipeline.describing import description_files
 from datakiln.pipeline.job import STATE, Cache
 from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
 from datakiln.workflow import ownership
-from datakiln.workflow.derived import CheckAudit, figure_name, holds_a_fingerprint, is_kubeflow_of
+from datakiln.workflow.derived import CheckAudit, figure_name, is_fingerprint, is_kubeflow_of
 
 
 def clean(config: Config, name: str) -> str:
@@ -50,9 +57,10 @@ def _made_from(splits: list[Path], folder: Path, config: Config) -> list[Path]:
     """Figures in a bucket stay."""
     configs = {Manifest.read(split).place.config for split in splits}
     names = [f"{figure_name(folder.name, each)}.png" for each in configs]
+    audit, croissant = folder / "audit.json", folder / "croissant.json"
     known = {
-        folder / "audit.json": holds_a_fingerprint(folder / "audit.json", "fingerprint"),
-        folder / "croissant.json": holds_a_fingerprint(folder / "croissant.json", "identifier"),
+        audit: is_fingerprint(read_json(audit).get("fingerprint")),
+        croissant: is_fingerprint(read_json(croissant).get("identifier")),
         folder / kubeflow.FILE_NAME: is_kubeflow_of(folder / kubeflow.FILE_NAME, folder),
         folder / CheckAudit.FILE_NAME: True,
     }

@@ -1,7 +1,6 @@
 """The files that are made from a dataset's built splits."""
 
 import functools
-import json
 import os
 import re
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import Any
 from datakiln.core.fingerprint import digest
 from datakiln.core.options import Folders
 from datakiln.core.schema import Json
+from datakiln.core.system.store import read_json
 from datakiln.formats import get_format
 from datakiln.pipeline.describing import config_file
 from datakiln.pipeline.job import STATE
@@ -27,16 +27,8 @@ _DECODED_A_SECOND = 30e6
 _SKETCHED_A_SECOND = 2e6
 
 
-def fingerprint_in(path: str | Path, key: str) -> str | None:
-    """What a JSON output holds; None if the file is absent or damaged."""
-    try:
-        return str(json.loads(Path(path).read_bytes())[key])
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-
-
-def holds_a_fingerprint(path: str | Path, key: str) -> bool:
-    return bool(re.fullmatch("[0-9a-f]{64}", fingerprint_in(path, key) or ""))
+def is_fingerprint(value: object) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", str(value)))
 
 
 def figure_name(dataset: str, config: str | None) -> str:
@@ -65,10 +57,10 @@ class Derived(Output):
 
     @functools.cached_property
     def stored(self) -> str | None:
-        return fingerprint_in(self.file, self.json_key)
+        return read_json(self.file).get(self.json_key)
 
     def looks_like_ours(self) -> bool:
-        return holds_a_fingerprint(self.file, self.json_key)
+        return is_fingerprint(self.stored)
 
     def why_stale(self) -> str | None:
         if self.stored is None:
@@ -260,4 +252,4 @@ class WriteKubeflowElsewhere(WriteKubeflow):
 
 
 def is_kubeflow_of(file: Path, dataset: Path) -> bool:
-    return f'dataset_download_path": "{dataset}/' in (fingerprint_in(file, "outputs") or "")
+    return f'dataset_download_path": "{dataset}/' in str(read_json(file).get("outputs"))

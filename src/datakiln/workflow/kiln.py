@@ -239,7 +239,7 @@ class Kiln:
             refusals = [each for each in candidates if isinstance(each, RefuseDataset)]
             if not meant:
                 files = [each.output.file for each in self._plan.add(refusals)]
-                return {"inputs": {"recipe": [self._files.changed(), *(files or [_NOT_OURS])]}}
+                return {"inputs": {"recipe": [self._files.changed, *(files or [_NOT_OURS])]}}
             (verdict,) = self._plan.add(meant)
         if verdict not in self._recipes:
             self._recipes[verdict] = self._write_recipe(verdict)
@@ -256,7 +256,7 @@ class Kiln:
             except KilnError as error:
                 self._plan.refuse(verdict, "", str(error))
         if verdict.refusal:
-            inputs = [self._files.changed(), verdict.refusal.output.file]
+            inputs = [self._files.changed, verdict.refusal.output.file]
             return {"inputs": {"recipe": inputs}, "title": verdict.title}
         named = {
             name: [self.paths.declared(other.output.file) for other in others]
@@ -276,7 +276,7 @@ class Kiln:
             self._files.is_fresh(path)
         if not verdict.reason:
             return recipe | {"inputs": named | {"recipe": [self._ancient(path)]}}
-        trigger = path if self._executes else self._files.changed()
+        trigger = path if self._executes else self._files.changed
         return recipe | {"inputs": named | {"recipe": [trigger]}}
 
     def _for_this_run(self, verdict: Verdict, file: str, recipe: Json) -> Json:

@@ -6,6 +6,7 @@ its output if that is stale, and `ancient` if not.
 """
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
+from datakiln.core.system.store import read_json
 from datakiln.workflow.script import FRESH
 
 _NEVER_REACHED = 2**32 - 1
@@ -23,7 +25,6 @@ _NEVER_REACHED = 2**32 - 1
 class RecipeFiles:
     def __init__(self, folder: Path, run: str, created: Callable[[str], None]) -> None:
         self._folder, self._run, self._created = folder, run, created
-        self._changed: str | None = None
 
     def path(self, rule: str, wildcards: Mapping[str, str]) -> str:
         values = [wildcards[name] for name in sorted(wildcards)]
@@ -32,11 +33,8 @@ class RecipeFiles:
 
     def read(self, path: str) -> Json:
         """Empty for a job that has nothing to do."""
-        with contextlib.suppress(OSError, ValueError):
-            if (data := Path(path).read_bytes()) != FRESH:
-                recipe: Json = json.loads(data)
-                return recipe
-        return {}
+        recipe = read_json(path)
+        return {} if recipe == json.loads(FRESH) else recipe
 
     def is_fresh(self, path: str) -> bool:
         try:
@@ -48,13 +46,13 @@ class RecipeFiles:
     def write(self, path: str, recipe: Json | None) -> None:
         self._write(path, json.dumps(recipe, indent=1).encode() if recipe else FRESH)
 
+    @functools.cached_property
     def changed(self) -> str:
         """Stands in for the recipe of a stale job that will not start, as in a dry run."""
-        if self._changed is None:
-            self._changed = str(self._folder / "changed")
-            self._write(self._changed, self._run.encode())  # Snakemake skips content that it knows
-            os.utime(self._changed, (_NEVER_REACHED, _NEVER_REACHED))
-        return self._changed
+        path = str(self._folder / "changed")
+        self._write(path, self._run.encode())  # Snakemake skips content that it knows
+        os.utime(path, (_NEVER_REACHED, _NEVER_REACHED))
+        return path
 
     def _write(self, path: str, data: bytes) -> None:
         """In one step, since a job of a killed run may be reading it."""

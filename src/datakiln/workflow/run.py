@@ -1,7 +1,6 @@
 """One run of the workflow: its lock, its folder of logs, and its summary."""
 
 import contextlib
-import json
 import os
 import secrets
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 from datakiln.core.errors import KilnError, without_controls
 from datakiln.core.schema import Json
 from datakiln.core.system import locks
-from datakiln.core.system.store import WORK, remove_empty, remove_tree, restore
+from datakiln.core.system.store import WORK, read_json, remove_empty, remove_tree, restore
 from datakiln.pipeline.job import STATE
 
 RUNS = STATE / "runs"
@@ -65,11 +64,8 @@ class Run:
 
     def outcomes(self) -> list[Json]:
         """What each job that started has said. See `script.main`."""
-        found = []
-        for path in sorted(self.folder.glob("*/*.outcome")):
-            with contextlib.suppress(OSError, ValueError):
-                found.append(json.loads(path.read_bytes()) | {"log": path.with_suffix(".log")})
-        return found
+        said = {path: read_json(path) for path in sorted(self.folder.glob("*/*.outcome"))}
+        return [each | {"log": path.with_suffix(".log")} for path, each in said.items() if each]
 
 
 def _remove_work(dataset: Path) -> None:

@@ -14,7 +14,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.schema import Json
 from datakiln.core.system.parallel import process_map
 from datakiln.core.system.progress import Progress
-from datakiln.core.system.store import write_file
+from datakiln.core.system.store import read_json, write_file
 from datakiln.core.system.walk import printable
 
 
@@ -52,7 +52,7 @@ class InputFiles:
 
     def __init__(self, paths: Mapping[str, str], cache: Path, threads: int = 1) -> None:
         self._paths, self._cache, self._threads = paths, cache, threads
-        self._stamps: dict[str, str] = {}
+        self._statuses: dict[str, str] = {}
         """For each ordinary file, its status and its name. The cache has its digest under this."""
         self._unsettled: set[str] = set()
         self.size, now = 0, time.time_ns()
@@ -63,7 +63,7 @@ class InputFiles:
                 continue
             if stat.S_ISREG(found.st_mode):
                 size, written_at, changed_at = found.st_size, found.st_mtime_ns, found.st_ctime_ns
-                self._stamps[name] = f"{size} {written_at} {changed_at} {found.st_ino} {name}"
+                self._statuses[name] = f"{size} {written_at} {changed_at} {found.st_ino} {name}"
                 self.size += size
                 # A file written within a tick of the clock could change again with the same status.
                 tick = 2_000_000_000 if changed_at % 1_000_000_000 == 0 else 20_000_000
@@ -76,11 +76,8 @@ class InputFiles:
     @functools.cached_property
     def _known(self) -> dict[str, str]:
         """The digests in the cache, and "" for each file whose status is not what it was then."""
-        try:
-            cache = json.loads(self._cache.read_bytes())
-            return {name: cache.get(stamp, "") for name, stamp in self._stamps.items()}
-        except (OSError, ValueError, AttributeError):
-            return dict.fromkeys(self._stamps, "")
+        cache = read_json(self._cache)
+        return {name: cache.get(status, "") for name, status in self._statuses.items()}
 
     @functools.cached_property
     def changed(self) -> list[str]:
@@ -96,8 +93,8 @@ class InputFiles:
             digests[name] = digest
             progress.advance()
         if self.changed:
-            stamps = self._stamps.items()
-            cache = {stamp: digests[name] for name, stamp in stamps if name not in self._unsettled}
+            settled = (name for name in self._statuses if name not in self._unsettled)
+            cache = {self._statuses[name]: digests[name] for name in settled}
             with contextlib.suppress(OSError):  # without the cache, the next run is only slower
                 write_file(self._cache, json.dumps(cache).encode())
         return digests

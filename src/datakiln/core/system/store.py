@@ -3,12 +3,14 @@
 import contextlib
 import ctypes
 import errno
+import json
 import os
 import shutil
 import sys
 from pathlib import Path
 
 from datakiln.core.manifest import META
+from datakiln.core.schema import Json
 
 WORK = ".work"
 """In a dataset's folder: all that is unfinished. It goes once the dataset's jobs have succeeded."""
@@ -28,6 +30,15 @@ def write_file(path: Path, data: bytes) -> None:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def read_json(path: str | Path) -> Json:
+    """An object that a build wrote. It is empty if the file is absent or damaged."""
+    try:
+        found = json.loads(Path(path).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return found if isinstance(found, dict) else {}
 
 
 def link_or_copy(source: Path, target: Path) -> None:

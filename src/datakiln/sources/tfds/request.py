@@ -12,7 +12,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
 from datakiln.core.options import Folders
 from datakiln.core.system.inputs import InputFiles
-from datakiln.core.system.store import write_file
+from datakiln.core.system.store import read_json, write_file
 from datakiln.core.system.walk import walk
 from datakiln.formats.tfds.listing import INFO, Prepared, current, find_prepared
 
@@ -92,20 +92,16 @@ class TfdsRequest:
 
     def fetched(self) -> bool:
         """Whether preparing would need no network."""
-        try:
-            return all(map(os.path.exists, json.loads(self._record.read_bytes())["files"]))
-        except (OSError, ValueError, KeyError):
-            return False
+        files = read_json(self._record).get("files")
+        return files is not None and all(map(os.path.exists, files))
 
     @property
     def _record(self) -> Path:
         return self.records / f"{self.slug}.json"
 
     def _recorded(self) -> list[Prepared] | None:
-        try:
-            return [self.target(*each) for each in json.loads(self._record.read_bytes())["targets"]]
-        except (OSError, ValueError, KeyError):
-            return None
+        names = read_json(self._record).get("targets")
+        return None if names is None else [self.target(*each) for each in names]
 
 
 def is_prepared(target: Prepared) -> bool:

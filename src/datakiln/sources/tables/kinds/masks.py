@@ -31,9 +31,8 @@ class Masks(NamedFiles):
     def __init__(
         self, name: str, roots: Mapping[str, Root], options: FieldOptions, scan: Scan
     ) -> None:
-        super().__init__(
-            name, roots, options.suffix, scan, functools.partial(_survey, options.max_pixels)
-        )
+        survey = functools.partial(_survey, options.max_pixels)
+        super().__init__(name, roots, options.suffix, scan, survey)
         self._channels = 1
         self._lossy: list[str] = []
 
