@@ -1,6 +1,5 @@
 """Carves the held-out splits out of train."""
 
-import dataclasses
 import datetime
 import math
 import re
@@ -9,26 +8,14 @@ import numpy as np
 
 from datakiln.config import DatasetSpec
 from datakiln.core.errors import KilnError, some, suggest
-from datakiln.core.schema import UNLABELLED, Array, Schema, class_names_of
+from datakiln.core.schema import UNLABELLED, Array, class_names_of
 from datakiln.pipeline import sampling, stable
-from datakiln.pipeline.rows import names_of
-from datakiln.pipeline.spool import Spool
+from datakiln.pipeline.rows import Origin, names_of
 
 
-@dataclasses.dataclass(frozen=True)
-class Candidates:
-    spool: Spool
-    schema: Schema
-    rows: Array
-    labels: Array
-    clusters: Array | None
-    """For each row, the place of the first of its copies, if those must stay together."""
-
-
-def hold_out(
-    spec: DatasetSpec, train: Candidates, contents: Array, warnings: list[str]
-) -> sampling.Splits:
-    holdout, rows = spec.holdout, train.rows
+def hold_out(spec: DatasetSpec, train: Origin, clusters: Array | None) -> sampling.Splits:
+    """`clusters` has each row's first copy, by position, if copies must stay together."""
+    holdout, rows, labels, contents = spec.holdout, train.rows, train.labels(), train.contents
     assert holdout is not None
     sizes, seed, class_names = holdout.sizes, holdout.seed, class_names_of(train.schema)
     if sum(size if size >= 1 else size * len(rows) for size in sizes.values()) >= len(rows):
@@ -38,8 +25,8 @@ def hold_out(
         )
     by_hash = holdout.method == "hash" or spec.stable
     groups = _groups(holdout.group_by, train) if holdout.group_by else None
-    if train.clusters is not None:
-        groups = _joined(groups or stable.as_bytes(contents[rows]), train.clusters)
+    if clusters is not None:
+        groups = _joined(groups or stable.as_bytes(contents[rows]), clusters)
     if holdout.by:
         chosen = sampling.split_latest(_times(holdout.by, train), sizes, seed)
     elif by_hash:
@@ -48,11 +35,11 @@ def hold_out(
         numbers = {group: number for number, group in enumerate(sorted(set(groups)))}
         numbered = np.array([numbers[group] for group in groups])
         fractions = {name: size if size < 1 else size / len(rows) for name, size in sizes.items()}
-        chosen = sampling.split_groups(numbered, train.labels, fractions, seed)
-    elif class_names and (train.labels != UNLABELLED).any():
-        chosen, too_small = sampling.split_randomly(train.labels, sizes, seed)
+        chosen = sampling.split_groups(numbered, labels, fractions, seed)
+    elif class_names and (labels != UNLABELLED).any():
+        chosen, too_small = sampling.split_randomly(labels, sizes, seed)
         if names := [repr(class_names[label]) for label in too_small if label != UNLABELLED]:
-            warnings.append(
+            train.warnings.append(
                 f"too few samples to stratify, so kept whole in train: {some(names, 50)}"
             )
     else:
@@ -80,7 +67,7 @@ def _joined(groups: list[bytes], clusters: Array) -> list[bytes]:
     return [names[number] for number in lowest[components[own]].tolist()]
 
 
-def _times(column: str, train: Candidates) -> Array:
+def _times(column: str, train: Origin) -> Array:
     if column not in train.spool.names:
         fields = [name for name in train.spool.names if not name.startswith("_")]
         raise KilnError(
@@ -111,7 +98,7 @@ def _time(value: object) -> float:
     return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
 
 
-def _groups(group_by: str, train: Candidates) -> list[bytes]:
+def _groups(group_by: str, train: Origin) -> list[bytes]:
     spool, rows = train.spool, train.rows
     for name in ("_group", group_by):
         if name in spool.names:

@@ -66,8 +66,8 @@ class ScanRecipe:
     def folder(self) -> Path:
         """Where the scanned rows wait. Other options or versions give another folder."""
         parts = {origin: [self.reading(origin), self.splitting(origin)] for origin in self.origins}
-        key = digest([parts, self.spec.images_as, self.versions])
-        return self.folders.output / self.spec.name / WORK / "scans" / key[:20]
+        fingerprint = digest([parts, self.spec.images_as, self.versions])
+        return self.folders.output / self.spec.name / WORK / "scans" / fingerprint[:20]
 
     def order(self, split: str) -> Array:
         """Of a finished scan: the scanned rows of one of the dataset's splits."""

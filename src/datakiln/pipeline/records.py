@@ -188,8 +188,7 @@ class RecordMaker:
         steps = list(self._spec.transforms.values())
         drops_later = any(step.learns_schema for step in steps[:-1])
         self._earlier = [each.under(classes, drops_later) for each in self._earlier]
-        key = digest([self.recipe, classes])
-        folder = self._recipe.scan.folder / f"first-rows-{key[:20]}"
+        folder = self._recipe.scan.folder / f"first-rows-{digest([self.recipe, classes])[:20]}"
         with self._job.locks.hold(f"the first rows of {self._recipe.scan.lock}", quiet=True):
             if not (folder / "learnt.json").exists():
                 remove_tree(folder)

@@ -1,13 +1,15 @@
 """What can be told of scanned rows without loading them."""
 
+import dataclasses
+import functools
 import hashlib
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from datakiln.core.content import content_fields
-from datakiln.core.schema import LABEL, Array, Schema, class_names_of
+from datakiln.core.schema import LABEL, UNLABELLED, Array, Json, Schema, class_names_of
 from datakiln.pipeline.spool import Spool
 
 _BATCH_BYTES = 16 << 20
@@ -108,3 +110,34 @@ def names_of(spool: Spool, split: str, rows: Array) -> list[str]:
         if name in spool.names:
             return [str(value) for value in spool.column(name, rows)]
     return [f"sample {row} of the source's {split}" for row in rows.tolist()]
+
+
+@dataclasses.dataclass
+class Origin:
+    """One of the source's splits, and what becomes of it."""
+
+    name: str
+    spool: Spool
+    schema: Schema
+    splits: dict[str, Array] = dataclasses.field(default_factory=dict)
+    removed: list[Json] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    @functools.cached_property
+    def contents(self) -> Array:
+        return content_digests(self.spool, self.schema)
+
+    @property
+    def rows(self) -> Array:
+        return self.splits[self.name]
+
+    def labels(self) -> Array:
+        if class_names_of(self.schema) and LABEL in self.spool.names:
+            return np.asarray(self.spool.column(LABEL, self.rows))
+        return np.full(len(self.rows), UNLABELLED)
+
+    def remove(self, reasons: Mapping[int, str]) -> None:
+        rows = np.array(sorted(reasons), np.int64)
+        for row, name in zip(rows.tolist(), names_of(self.spool, self.name, rows), strict=True):
+            self.removed.append({"input": name, "reason": reasons[row]})
+        self.splits[self.name] = self.rows[~np.isin(self.rows, rows)]

@@ -18,7 +18,8 @@ from datakiln.core.system.store import read_json, remove_tree, write_file
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import ScanRecipe
-from datakiln.pipeline.splitting import Origin, divide
+from datakiln.pipeline.rows import Origin
+from datakiln.pipeline.splitting import divide
 from datakiln.pipeline.spool import Spool, SpoolWriter
 
 _RESULT = "scan.json"
@@ -66,9 +67,8 @@ class _Scan:
         self._warnings: list[str] = []
         self._about: Json = {}
         self._memories = 0
-        self._progress = Progress(
-            f"scanning {'/'.join(filter(None, (self._spec.name, self.config)))}"
-        )
+        name = "/".join(filter(None, (self._spec.name, self.config)))
+        self._progress = Progress(f"scanning {name}")
 
     def _spool_folder(self, split: str) -> Path:
         return self._recipe.folder / str(self.splits.index(split))
@@ -105,7 +105,7 @@ class _Scan:
             stored_recipe, stored = json.loads(path.read_bytes())
             known = stored if stored_recipe == recipe else {}
         wanted = {key: known.get(key) for key in keys}
-        if new := [key for key, value in wanted.items() if value is None and key not in known]:
+        if new := [key for key in wanted if key not in known]:
             wanted.update(zip(new, compute(new), strict=True))
             with contextlib.suppress(OSError):
                 write_file(path, json.dumps([recipe, wanted], check_circular=False).encode())

@@ -1,55 +1,16 @@
 """Decides which scanned rows go into which split, and in what order."""
 
-import dataclasses
-import functools
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError
-from datakiln.core.schema import LABEL, UNLABELLED, Array, Json, Schema, class_names_of
+from datakiln.core.schema import Array
 from datakiln.pipeline import sampling, stable
-from datakiln.pipeline.holdout import Candidates, hold_out
+from datakiln.pipeline.holdout import hold_out
 from datakiln.pipeline.recipes import ScanRecipe
-from datakiln.pipeline.rows import (
-    content_digests,
-    holds_values,
-    names_of,
-    row_digests,
-)
-from datakiln.pipeline.spool import Spool
-
-
-@dataclasses.dataclass
-class Origin:
-    """One of the source's splits, and what becomes of it."""
-
-    name: str
-    spool: Spool
-    schema: Schema
-    splits: sampling.Splits = dataclasses.field(default_factory=dict)
-    removed: list[Json] = dataclasses.field(default_factory=list)
-    warnings: list[str] = dataclasses.field(default_factory=list)
-
-    @functools.cached_property
-    def contents(self) -> Array:
-        return content_digests(self.spool, self.schema)
-
-    @property
-    def rows(self) -> Array:
-        return self.splits[self.name]
-
-    def labels(self) -> Array:
-        if class_names_of(self.schema) and LABEL in self.spool.names:
-            return np.asarray(self.spool.column(LABEL, self.rows))
-        return np.full(len(self.rows), UNLABELLED)
-
-    def remove(self, reasons: Mapping[int, str]) -> None:
-        rows = np.array(sorted(reasons), np.int64)
-        for row, name in zip(rows.tolist(), names_of(self.spool, self.name, rows), strict=True):
-            self.removed.append({"input": name, "reason": reasons[row]})
-        self.splits[self.name] = self.rows[~np.isin(self.rows, rows)]
+from datakiln.pipeline.rows import Origin, holds_values, names_of, row_digests
 
 
 def divide(
@@ -72,8 +33,7 @@ def divide(
     if "train" in origins and spec.holdout:
         train = origins["train"]
         together = _clusters(recipe, train, threads) if spec.holdout.copies == "together" else None
-        candidates = Candidates(train.spool, train.schema, train.rows, train.labels(), together)
-        train.splits = hold_out(spec, candidates, train.contents, train.warnings)
+        train.splits = hold_out(spec, train, together)
     for origin in origins.values():
         for name, rows in origin.splits.items():
             if spec.stable:

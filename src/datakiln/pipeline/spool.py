@@ -136,7 +136,7 @@ class Spool:
                 self._bounds[name] = np.arange(self.rows + 1) * size
             else:
                 sizes = np.fromfile(self._folder / f"{layout['file']}.sizes", "<i8")
-                self._bounds[name] = np.concatenate([[0], np.cumsum(sizes)])
+                self._bounds[name] = columns.offsets(sizes)
         return self._bounds[name]
 
 

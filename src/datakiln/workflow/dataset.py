@@ -74,7 +74,7 @@ class DatasetPlan:
         found: list[FetchInput] = []
         for step, provider in spec.providers.items():
             needs = provider.needs(folders)
-            fetched = [FetchInput(spec, folders, step, need) for need in needs if need.download]
+            fetched = [FetchInput(spec, folders, step, n, ()) for n in needs if n.download]
             others = [need for need in needs if not need.download]
             found += [*fetched, *(PrepareInput(spec, folders, step, n, fetched) for n in others)]
         return found
@@ -109,7 +109,6 @@ class DatasetPlan:
         if (config, origins) not in self._scans:
             recipe = ScanRecipe(self.spec, self.folders, config, origins)
             upstream = [each for each in self._upstream_splits if each.place.config == config]
-            self._scans[config, origins] = ScanSource(
-                recipe, name, self.needs, upstream, self._rewritten
-            )
+            scan = ScanSource(recipe, name, self.needs, upstream, self._rewritten)
+            self._scans[config, origins] = scan
         return self._scans[config, origins]

@@ -138,31 +138,24 @@ class Audit(Derived):
         super().__init__(dataset.name, f"{dataset.name}/audit", file, splits, options)
 
     def cost(self) -> Cost:
-        sizes = [self._size(split) for split in self.splits]
-        samples, decoding = sum(s for s, _ in sizes), sum(d for _, d in sizes)
-        seconds = 0.1 + samples / 7000 + decoding + sum(map(self._sketching, self.splits))
+        samples, decoding, sketching = map(sum, zip(*map(_audit_work, self.splits), strict=True))
+        seconds = 0.1 + samples / 7000 + decoding + sketching
         return Cost(seconds, 300 + samples * _BYTES_A_SAMPLE // 10**6, 1 + int(decoding / 5))
 
-    @staticmethod
-    def _size(split: BuildSplit) -> tuple[int, float]:
-        """About how many samples a split has, and the seconds that decoding them takes."""
-        if split.why_data_is_stale or split.manifest is None:
-            estimate = split.scan.estimates[split.recipe.origin]
-            return estimate.samples, estimate.load_seconds / 2
-        has_images = any(field.kind == "image" for field in split.manifest.schema.values())
-        return split.manifest.samples, split.manifest.size / _DECODED_A_SECOND if has_images else 0
 
-    @staticmethod
-    def _sketching(split: BuildSplit) -> float:
-        """The seconds that a split of texts takes on top, by their length."""
-        if split.why_data_is_stale or split.manifest is None:
-            kinds = split.scan.recipe.spec.source.holds or frozenset()
-            size = split.scan.estimates[split.recipe.origin].stored_bytes
-        else:
-            fields = split.manifest.schema.values()
-            kinds = frozenset(field.kind for field in fields if field.role == "content")
-            size = split.manifest.size
-        return size / _SKETCHED_A_SECOND if "text" in kinds and "image" not in kinds else 0
+def _audit_work(split: BuildSplit) -> tuple[int, float, float]:
+    """About how many samples a split has, and the seconds to decode them and to sketch texts."""
+    if split.why_data_is_stale or split.manifest is None:
+        estimate = split.scan.estimates[split.recipe.origin]
+        samples, size, decoding = estimate.samples, estimate.stored_bytes, estimate.load_seconds / 2
+        kinds = split.scan.recipe.spec.source.holds or frozenset()
+    else:
+        fields = split.manifest.schema.values()
+        samples, size = split.manifest.samples, split.manifest.size
+        decoding = size / _DECODED_A_SECOND if any(f.kind == "image" for f in fields) else 0
+        kinds = frozenset(field.kind for field in fields if field.role == "content")
+    is_text = "text" in kinds and "image" not in kinds
+    return samples, decoding, size / _SKETCHED_A_SECOND if is_text else 0
 
 
 class CheckAudit(Output):

@@ -11,7 +11,7 @@ from datakiln.core.system import progress
 class Host:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
-        self._known: dict[str, list[str]] = {}
+        self.makes = functools.cache(self._makes)
 
     @functools.cached_property
     def _outputs(self) -> list[tuple[str, Any]]:
@@ -20,13 +20,10 @@ class Host:
         theirs = (rule for rule in rules if not rule.snakefile.startswith(f"{WORKFLOW}/rules/"))
         return [(rule.name, pattern) for rule in theirs for pattern in rule.output]
 
-    def makes(self, path: str) -> list[str]:
+    def _makes(self, path: str) -> list[str]:
         """The outputs that are this path, lie in it or hold it, as their rules spell them."""
-        if path not in self._known:
-            self._known[path] = self._find(path) if self._outputs and "{" not in path else []
-        return self._known[path]
-
-    def _find(self, path: str) -> list[str]:
+        if not self._outputs or "{" in path:
+            return []
         whole = os.path.abspath(path)
         folder = os.path.dirname(whole.split("*")[0]) if "*" in path else whole
         spellings = () if "*" in path else (os.path.normpath(path), os.path.relpath(path), whole)

@@ -21,8 +21,10 @@ class FetchInput(Output):
     is_temporary = True
     is_download = True
 
-    def __init__(self, spec: DatasetSpec, folders: Folders, step: str, need: Need) -> None:
-        self.name, self.dataset, self.step = need.name, spec.name, step
+    def __init__(
+        self, spec: DatasetSpec, folders: Folders, step: str, need: Need, after: Sequence[Output]
+    ) -> None:
+        self.name, self.dataset, self.step, self._after = need.name, spec.name, step, after
         self.wildcards = {"dataset": spec.name, "need": re.sub(r"[^\w.@-]", "-", need.name)}
         self.file = work_file(folders.output / spec.name, self.rule, self.wildcards["need"])
         self.environment = spec.providers[step].environment
@@ -41,12 +43,6 @@ class PrepareInput(FetchInput):
     rule = "prepare_input"
     is_download = False
     sized_by_user = True
-
-    def __init__(
-        self, spec: DatasetSpec, folders: Folders, step: str, need: Need, after: Sequence[Output]
-    ) -> None:
-        super().__init__(spec, folders, step, need)
-        self._after = after
 
     def why_stale(self) -> str:
         return NOT_PREPARED

@@ -118,9 +118,8 @@ class BuildSplit(Output):
     @functools.cached_property
     def _scans_itself(self) -> bool:
         """A quick scan is not worth a job. The first split that needs it makes it for all."""
-        if self.scan.environment != self.environment or self.machine.is_worth_a_job(
-            self.scan.cost()
-        ):
+        scan = self.scan
+        if scan.environment != self.environment or self.machine.is_worth_a_job(scan.cost()):
             return False
         return not any(each.ranges for each in self._together)
 

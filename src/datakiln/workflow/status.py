@@ -25,7 +25,9 @@ def status_rows(config: Config, asked: list[str]) -> Iterator[Row]:
         if row := _row(output, config):
             yield row
     results = config.folders.output
-    for folder in sorted(results.iterdir()) if results.is_dir() and not asked else ():
+    if asked or not results.is_dir():
+        return
+    for folder in sorted(results.iterdir()):
         if folder.name not in config.datasets and find_split_folders(folder):
             reason = f"not in the config; datakiln clean {folder.name} removes it"
             yield "unused", str(folder), reason

@@ -65,11 +65,11 @@ class HuggingFace(Source):
         selection = self._on_hub(folders)
         return selection.folder if selection else Path(self.path)
 
-    def _key(self, folders: Folders) -> str:
+    def _digest(self, folders: Folders) -> str:
         return digest([os.path.abspath(self._folder(folders)), self.name])[:12]
 
     def _splits_file(self, folders: Folders) -> Path:
-        return _home(folders) / ".splits" / f"{self._key(folders)}.json"
+        return _home(folders) / ".splits" / f"{self._digest(folders)}.json"
 
     def _own_splits(self, folders: Folders) -> list[str] | None:
         """The splits to build, by their names in `datasets`; None if only that can tell."""
@@ -102,7 +102,7 @@ class HuggingFace(Source):
         return splits
 
     def needs(self, folders: Folders) -> list[Need]:
-        selection, name = self._on_hub(folders), f"huggingface-{self._key(folders)}"
+        selection, name = self._on_hub(folders), f"huggingface-{self._digest(folders)}"
         needs = []
         if selection and not selection.folder.is_dir():
             needs.append(Need(f"{selection.repository.name}-{selection.folder.name}"))
