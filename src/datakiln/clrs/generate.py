@@ -11,6 +11,7 @@ from datakiln.clrs.algorithms import named
 from datakiln.clrs.kinds import Kind
 from datakiln.clrs.task import Task, is_packed
 from datakiln.clrs.trace import Trace
+from datakiln.core.columns import batched
 from datakiln.core.encodings import steps
 from datakiln.core.schema import Batch, Column, Field
 
@@ -49,16 +50,10 @@ def run(
 
 def batches(task: Task, samples: int, seed: int) -> Iterator[list[Run]]:
     """A split's runs, a bounded number at a time."""
-    rng = np.random.RandomState(seed)
-    runs, size, decoded_bytes = [], 0, functools.cache(task.decoded_bytes)
-    for length in itertools.islice(itertools.cycle(task.lengths), samples):
-        runs.append(run(task, rng, length))
-        size += decoded_bytes(length, runs[-1].steps)
-        if len(runs) == BATCH_SAMPLES or size >= BATCH_BYTES:
-            yield runs
-            runs, size = [], 0
-    if runs:
-        yield runs
+    rng, size = np.random.RandomState(seed), functools.cache(task.decoded_bytes)
+    lengths = itertools.islice(itertools.cycle(task.lengths), samples)
+    runs = (run(task, rng, length) for length in lengths)
+    return batched(runs, lambda one: size(one.length, one.steps), BATCH_SAMPLES, BATCH_BYTES)
 
 
 def pack(task: Task, runs: Sequence[Run]) -> Batch:

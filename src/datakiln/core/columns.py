@@ -1,12 +1,14 @@
 """Operations on column batches."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from datakiln.core.schema import Array, Batch, Column, Field
+
+T = TypeVar("T")
 
 
 def count(batch: Batch) -> int:
@@ -22,6 +24,10 @@ def take(batch: Batch, rows: Sequence[int] | Array) -> Batch:
         name: column[index] if isinstance(column, np.ndarray) else [column[row] for row in listed]
         for name, column in batch.items()
     }
+
+
+def without(batch: Batch, rows: Collection[int]) -> Batch:
+    return take(batch, [row for row in range(count(batch)) if row not in rows]) if rows else batch
 
 
 def part(batch: Batch, start: int, stop: int) -> Batch:
@@ -78,3 +84,18 @@ def map_leaves(function: Callable[[Any], Any], column: Column, depth: int) -> li
     """Apply a function to each value beneath `depth` levels of lists."""
     leaves, lengths = flatten(column, depth)
     return unflatten([function(leaf) for leaf in leaves], lengths)
+
+
+def batched(
+    items: Iterable[T], size_of: Callable[[T], int], most_items: int, most_size: float
+) -> Iterator[list[T]]:
+    """Lists of the items, each of which ends as soon as it reaches either limit."""
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) == most_items or size >= most_size:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

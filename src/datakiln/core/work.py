@@ -58,12 +58,10 @@ class Work:
         return [{"input": row.name, "reason": row.reason} for row in self.dropped if row.is_error]
 
     def _without(self, batch: Batch, reasons: Mapping[int, str], is_error: bool) -> Batch:
-        if not reasons:
-            return batch
         for row in sorted(reasons):
             scanned = int(batch[ROW][row]) if ROW in batch else row
             self.dropped.append(Dropped(scanned, name_of(batch, row), reasons[row], is_error))
-        return columns.take(batch, [k for k in range(columns.count(batch)) if k not in reasons])
+        return columns.without(batch, reasons)
 
 
 def name_of(batch: Batch, row: int) -> str:

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+from datakiln.core import columns
 from datakiln.core.options import Estimate, Folders, Provider
 from datakiln.core.schema import Array, Batch, Json, Kind, Schema
 from datakiln.core.work import ImageForm, Work
@@ -128,3 +129,14 @@ class Source(Provider, abc.ABC):
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         """Turn scanned rows into records of the declared schema."""
         return rows
+
+
+def add_good_rows(
+    scan: Scan, split: str, rows: Batch, names: Sequence[str], faults: Mapping[int, str]
+) -> Batch:
+    """Reject the rows that have a fault, by position. Add the others, and give them."""
+    for row in sorted(faults):
+        scan.reject(split, names[row], faults[row])
+    good = columns.without(rows, faults)
+    scan.add(split, good)
+    return good

@@ -11,6 +11,7 @@ import pydantic
 
 from datakiln.clrs.specs import PROBLEMS
 from datakiln.clrs.task import Task
+from datakiln.core.columns import batched
 from datakiln.core.options import Estimate, Folders, Name, Options, Seed
 from datakiln.core.schema import Batch, Field, Json, Kind, text_field
 from datakiln.sources._clrs import URL, Algorithms, Lengths, SamplerOptions, Samples
@@ -102,23 +103,17 @@ class ClrsText(Algorithms):
 
         prompts = Prompts(dataclasses.replace(task, decimals=self.decimals))
         for length in split.length:
-            pairs, size = [], 0
-            for pair in itertools.islice(prompts.sample(length, split.seed), split.samples):
-                pairs.append(pair)
-                size += len(pair[0]) + len(pair[1])
-                if len(pairs) == _BATCH_SAMPLES or size >= _BATCH_CHARACTERS:
-                    yield _rows(pairs, length)
-                    pairs, size = [], 0
-            if pairs:
-                yield _rows(pairs, length)
+            drawn = itertools.islice(prompts.sample(length, split.seed), split.samples)
+            for pairs in batched(drawn, _characters, _BATCH_SAMPLES, _BATCH_CHARACTERS):
+                yield {
+                    "question": [question for question, _ in pairs],
+                    "answer": [answer for _, answer in pairs],
+                    "length": np.full(len(pairs), length, np.int32),
+                }
 
 
-def _rows(pairs: list[tuple[str, str]], length: int) -> Batch:
-    return {
-        "question": [question for question, _ in pairs],
-        "answer": [answer for _, answer in pairs],
-        "length": np.full(len(pairs), length, np.int32),
-    }
+def _characters(pair: tuple[str, str]) -> int:
+    return len(pair[0]) + len(pair[1])
 
 
 SOURCE = ClrsText

@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from datakiln.core.columns import batched
 from datakiln.core.errors import KilnError
 from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Batch, Json, Schema
@@ -90,12 +91,8 @@ class PreparedDataset:
     def _first(self, split: str, n: int, max_bytes: float) -> list[bytes]:
         files = (self.folder / name for name in self.parts[split].files)
         records = (record for file in files for record in shards.records(file, self.container))
-        payloads = []
-        for _, payload in itertools.islice(records, n):
-            payloads.append(payload)
-            if (max_bytes := max_bytes - len(payload)) < 0:
-                break
-        return payloads
+        payloads = (payload for _, payload in itertools.islice(records, n))
+        return next(batched(payloads, len, n, max_bytes + 1), [])
 
     def _json(self, name: str) -> Json:
         path = self.folder / name

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from datakiln.core import columns
 from datakiln.core.errors import KilnError, some, suggest
 from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import UNLABELLED, Array, Batch, Column, Schema
-from datakiln.sources.base import Scan
+from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.huggingface import media
 from datakiln.sources.huggingface.leaves import Leaf, leaves_of
 
@@ -101,10 +100,7 @@ class Scanner:
                         f"its {name} is {labels[k]}, and there are {classes} classes"
                     )
             rows[name] = leaf.nest(values, lengths)
-        for row, reason in sorted(faults.items()):
-            self._scan.reject(split, where[row], reason)
-        if kept := [row for row in range(len(table)) if row not in faults]:
-            self._scan.add(split, columns.take(rows, kept) if faults else rows)
+        add_good_rows(self._scan, split, rows, where, faults)
 
     def _files(
         self, name: str, values: Column, owners: list[int], weights: Array, faults: dict[int, str]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core import columns
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.schema import LABEL, Batch, Json, Record, Schema
 from datakiln.core.user_code import USER_ERRORS, UserFunction, explain
@@ -13,7 +12,7 @@ from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.learning import learn_field
 from datakiln.core.user_code.storing import store
 from datakiln.core.user_code.values import BadField, Picture, plain_record
-from datakiln.sources.base import Scan
+from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.python.classes import NAMES, Classes
 
 _BATCH_ROWS = 1000
@@ -139,11 +138,8 @@ class Collector:
         if files := [rows[n] for n, f in self._schema.items() if f.encoding and not f.depth]:
             sizes = [sum(len(file or b"") for file in row) for row in zip(*files, strict=True)]
             rows["_file_bytes"] = np.array(sizes, np.int64)
-        for row, reason in sorted(bad.items()):
-            self._scan.reject(split, names[row], reason)
-        good = [row for row in range(len(records)) if row not in bad]
-        self._scan.add(split, columns.take(rows, good) if bad else rows)
-        self._samples += len(good)
+        add_good_rows(self._scan, split, rows, names, bad)
+        self._samples += len(records) - len(bad)
 
     def _learn(self, records: list[Record]) -> None:
         found = dict.fromkeys(name for record in records for name in record)

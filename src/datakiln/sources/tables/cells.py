@@ -12,6 +12,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
+from datakiln.core.columns import batched
 from datakiln.core.errors import KilnError, some
 from datakiln.core.system.decoding import UNDECODED
 
@@ -89,13 +90,7 @@ class Empty(Unreadable):
 
 def first_lines(lines: Iterable[str]) -> list[str]:
     """The lines in which the header is looked for. Fewer of them, if they are huge."""
-    head, size = [], 0
-    for line in lines:
-        head.append(line)
-        size += len(line)
-        if len(head) == HEAD_ROWS or size > LONGEST_CELL // 4:
-            break
-    return head
+    return next(batched(lines, len, HEAD_ROWS, LONGEST_CELL // 4), [])
 
 
 def fold(name: str) -> str:

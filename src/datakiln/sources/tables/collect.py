@@ -5,12 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from datakiln.core import columns
 from datakiln.core.errors import some
 from datakiln.core.schema import UNLABELLED, Batch, Schema, label_field, text_field
 from datakiln.core.system.decoding import IF_MISREAD
 from datakiln.core.system.walk import Listing, class_of
-from datakiln.sources.base import Scan
+from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.tables import folder
 from datakiln.sources.tables.cells import GROUP, Request
 from datakiln.sources.tables.labels import Labels
@@ -94,13 +93,9 @@ class Collector:
             found = dict(zip(options, map(list, zip(*cells, strict=True)), strict=True))
             faults: dict[int, str] = {}
             batch = self._convert(found, where, faults)
-            for row in sorted(faults):
-                self._scan.reject(split, where[row], faults[row])
-            if faults:
-                batch = columns.take(batch, [k for k in range(len(where)) if k not in faults])
+            batch = add_good_rows(self._scan, split, batch, where, faults)
             if self._labels:
                 self._labels.count(split, np.asarray(batch["label"]).tolist())
-            self._scan.add(split, batch)
 
     def _convert(
         self, found: dict[str, list[str]], where: list[str], faults: dict[int, str]

@@ -10,10 +10,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from datakiln.core import columns
 from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.schema import Batch, Schema, text_field
-from datakiln.sources.base import Scan
+from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.tables.cells import GROUP, Request, Table, fold
 from datakiln.sources.tables.fields import FieldOptions
 from datakiln.sources.tables.kinds.base import Part
@@ -152,19 +151,15 @@ class Tabulator:
             batch.setdefault("path", batch[FILE + next(iter(self._files))])
             batch |= {"_split": [part.split] * count, "_bytes": weights}
             batch["_digest"] = self._digests(batch)
-        for row in sorted(part.faults):
-            self._scan.reject(part.split, part.where[row], part.faults[row])
-        if part.faults:
-            batch = columns.take(batch, [row for row in range(count) if row not in part.faults])
-        self._scan.add(part.split, batch)
+        add_good_rows(self._scan, part.split, batch, part.where, part.faults)
 
     def _match_masks(self, learned: dict[str, Any], part: Part) -> None:
         """A mask lies over the first image, pixel by pixel."""
         kinds = {name: self._fields[name].kind for name in self._files}
         image = next((name for name, kind in kinds.items() if kind == "image"), None)
+        if image is None:
+            return
         for mask in (name for name, kind in kinds.items() if kind == "mask"):
-            if image is None:
-                return
             surveys = (self._files[n].surveys(learned[n], part.split) for n in (mask, image))
             for row, (over, under) in enumerate(zip(*surveys, strict=True)):
                 if row not in part.faults and over["size"] != under["size"]:

@@ -3,11 +3,11 @@
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from datakiln.core import columns
+from datakiln.core.columns import batched
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Schema, class_names_of
@@ -16,7 +16,7 @@ from datakiln.formats.base import EXTENSION
 from datakiln.formats.tfds import shards, wire
 from datakiln.formats.tfds.dataset import PreparedDataset
 from datakiln.formats.tfds.example import decode_column, read_lists, stored_keys, values_key
-from datakiln.sources.base import Scan
+from datakiln.sources.base import Scan, add_good_rows
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 4096
@@ -81,26 +81,16 @@ class Scanner:
 
     def _scan_file(self, split: str, file: str, expected: int | None) -> None:
         path, count = self._dataset.folder / file, 0
+        found = enumerate(shards.records(path, self._dataset.container))
+        parsed = (_Record(n, position, data, wire.parse(data)) for n, (position, data) in found)
         try:
-            for records in self._batches(file):
+            for records in batched(parsed, lambda r: len(r.payload), _BATCH_ROWS, _BATCH_BYTES):
                 count += len(records)
                 self._add(split, file, records)
         except (ValueError, IndexError) as error:
             raise shards.damaged(path, error) from None
         if expected not in (None, count):
             raise shards.damaged(path, f"it has {count:,} records, and should have {expected:,}")
-
-    def _batches(self, file: str) -> Iterator[list[_Record]]:
-        found = shards.records(self._dataset.folder / file, self._dataset.container)
-        batch, size = [], 0
-        for number, (position, payload) in enumerate(found):
-            batch.append(_Record(number, position, payload, wire.parse(payload)))
-            size += len(payload)
-            if size > _BATCH_BYTES or len(batch) == _BATCH_ROWS:
-                yield batch
-                batch, size = [], 0
-        if batch:
-            yield batch
 
     def _add(self, split: str, file: str, records: list[_Record]) -> None:
         rows: Batch = {
@@ -125,10 +115,7 @@ class Scanner:
             rows["path"] = self._column(records, self._names["path"])
         if self._group:
             rows["_group"] = [str(value) for value in self._column(records, self._group)]
-        for row, reason in sorted(faults.items()):
-            self._scan.reject(split, rows["_where"][row], reason)
-        if kept := [row for row in range(len(records)) if row not in faults]:
-            self._scan.add(split, columns.take(rows, kept) if faults else rows)
+        add_good_rows(self._scan, split, rows, list(rows["_where"]), faults)
 
     def _column(self, records: list[_Record], own: str) -> Column:
         examples = [each.example for each in records]
