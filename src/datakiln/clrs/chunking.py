@@ -1,12 +1,14 @@
 """Lays samples end to end in time, and cuts them into chunks of one length."""
 
 import collections
+import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from datakiln.clrs.feedback import DataPoint, FeaturesChunked, Feedback
+from datakiln.core.schema import Array
 from datakiln.reading.arguments import check_count
 
 Sample = tuple[Feedback, int]
@@ -84,16 +86,11 @@ def _timeless(batch: Feedback) -> Iterator[DataPoint]:
 
 
 def _empty_chunk(like: Feedback, steps: int, lanes: int) -> Feedback:
+    def room(data: Array, skip: int) -> Array:
+        return np.empty((steps, lanes, *data.shape[skip:]), data.dtype)
+
     def empty(points: Iterable[DataPoint], skip: int) -> tuple[DataPoint, ...]:
-        return tuple(
-            DataPoint(
-                point.name,
-                point.location,
-                point.type_,
-                np.empty((steps, lanes, *point.data.shape[skip:]), point.data.dtype),
-            )
-            for point in points
-        )
+        return tuple(dataclasses.replace(point, data=room(point.data, skip)) for point in points)
 
     is_first, is_last = np.zeros((2, steps, lanes), int)
     inputs, hints = empty(like.features.inputs, 1), empty(like.features.hints, 2)

@@ -4,6 +4,7 @@ import math
 import types
 from collections.abc import Mapping
 
+from datakiln.clrs import samplers
 from datakiln.clrs.kinds import (
     EDGE_MASK,
     EDGE_POINTERS,
@@ -19,28 +20,6 @@ from datakiln.clrs.kinds import (
     Problem,
     each,
 )
-from datakiln.clrs.samplers import (
-    ALPHABET,
-    Activities,
-    Acyclic,
-    Communities,
-    Directed,
-    KeyFrequencies,
-    Keys,
-    Points,
-    Rooted,
-    RootedAcyclic,
-    RootedWeighted,
-    Segments,
-    SignedKeys,
-    SortedKeys,
-    Sparse,
-    SparseWeighted,
-    StringPair,
-    Tasks,
-    TextAndPattern,
-    Weighted,
-)
 
 
 def _phase(count: int) -> dict[str, Kind]:
@@ -49,7 +28,7 @@ def _phase(count: int) -> dict[str, Kind]:
 
 _KEYS = each(SCALARS, "pos key")
 _POINTS = each(SCALARS, "pos x y")
-_STRINGS = {"string": MASK, "pos": SCALARS, "key": Kind("node", "categorical", ALPHABET)}
+_STRINGS = {"string": MASK, "pos": SCALARS, "key": Kind("node", "categorical", samplers.ALPHABET)}
 _WEIGHTED = {"pos": SCALARS, "A": EDGE_SCALARS, "adj": EDGE_MASK}
 _UNWEIGHTED = _WEIGHTED | {"A": EDGE_SCALARS.int64}
 _SOURCE = {"pos": SCALARS, "s": NODE}
@@ -67,31 +46,31 @@ _QUEUE = each(MASK, "mark in_queue") | {"u": NODE}
 
 PROBLEMS = {
     "insertion_sort": Problem(
-        Keys, _KEYS, _SORTED, hints=_ORDER | each(NODE, "i j"), steps=lambda n, _: n
+        samplers.Keys, _KEYS, _SORTED, hints=_ORDER | each(NODE, "i j"), steps=lambda n, _: n
     ),
     "bubble_sort": Problem(
-        Keys,
+        samplers.Keys,
         _KEYS,
         _SORTED,
         hints=_ORDER | each(NODE, "i j"),
         steps=lambda n, _: n * (n - 1) / 2 + 1,
     ),
     "heapsort": Problem(
-        Keys,
+        samplers.Keys,
         _KEYS,
         _SORTED,
         hints=_ORDER | {"parent": POINTERS} | each(NODE, "i j largest heap_size") | _phase(3),
         steps=lambda n, _: n * (math.log2(n) + 1.5),
     ),
     "quicksort": Problem(
-        Keys,
+        samplers.Keys,
         _KEYS,
         _SORTED,
         hints=_ORDER | each(NODE, "p r i j"),
         steps=lambda n, _: 1.6 * n * math.log2(n),
     ),
     "quickselect": Problem(
-        Keys,
+        samplers.Keys,
         _KEYS,
         outputs={"median": NODE},
         hints=_ORDER | each(NODE, "p r i j") | each(SCALAR, "i_rank target") | {"pivot": NODE},
@@ -99,7 +78,7 @@ PROBLEMS = {
         multiplier=64,
     ),
     "minimum": Problem(
-        Keys,
+        samplers.Keys,
         _KEYS,
         outputs={"min": NODE},
         hints=_ORDER | each(NODE, "min_h i"),
@@ -107,7 +86,7 @@ PROBLEMS = {
         multiplier=64,
     ),
     "binary_search": Problem(
-        SortedKeys,
+        samplers.SortedKeys,
         _KEYS | {"target": SCALAR},
         outputs={"return": NODE},
         hints=_ORDER | each(NODE, "low high mid"),
@@ -115,7 +94,7 @@ PROBLEMS = {
         multiplier=64,
     ),
     "find_maximum_subarray_kadane": Problem(
-        SignedKeys,
+        samplers.SignedKeys,
         _KEYS,
         outputs=each(NODE, "start end"),
         hints=_ORDER
@@ -125,7 +104,7 @@ PROBLEMS = {
         multiplier=32,
     ),
     "matrix_chain_order": Problem(
-        Keys,
+        samplers.Keys,
         each(SCALARS, "pos p"),
         outputs={"s": EDGE_POINTERS},
         hints=_ORDER | {"m": EDGE_SCALARS, "s_h": EDGE_POINTERS, "msk": EDGE_MASK},
@@ -133,49 +112,49 @@ PROBLEMS = {
         scratch_bytes=lambda n: 16 * n**3,
     ),
     "lcs_length": Problem(
-        StringPair,
+        samplers.StringPair,
         _STRINGS,
         outputs={"b": _ARROWS},
         hints=_ORDER | {"b_h": _ARROWS, "c": EDGE_SCALARS},
         steps=lambda n, _: 0.75 * n,
     ),
     "optimal_bst": Problem(
-        KeyFrequencies,
+        samplers.KeyFrequencies,
         each(SCALARS, "pos p q"),
         outputs={"root": EDGE_POINTERS},
         hints=_ORDER | {"root_h": EDGE_POINTERS} | each(EDGE_SCALARS, "e w") | {"msk": EDGE_MASK},
         steps=lambda n, _: n,
     ),
     "activity_selector": Problem(
-        Activities,
+        samplers.Activities,
         each(SCALARS, "pos s f"),
         outputs={"selected": MASK},
         hints=_ORDER | {"selected_h": MASK} | each(NODE, "m k"),
         steps=lambda n, _: n + 1,
     ),
     "task_scheduling": Problem(
-        Tasks,
+        samplers.Tasks,
         {"pos": SCALARS, "d": SCALARS.int64, "w": SCALARS},
         outputs={"selected": MASK},
         hints=_ORDER | {"selected_h": MASK, "i": NODE, "t": SCALAR},
         steps=lambda n, _: n + 1,
     ),
     "dfs": Problem(
-        Directed,
+        samplers.Directed,
         _UNWEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS} | _TIMES | _STACK | {"time": SCALAR},
         steps=lambda n, _: 3 * n,
     ),
     "topological_sort": Problem(
-        Acyclic,
+        samplers.Acyclic,
         _UNWEIGHTED,
         outputs={"topo": POINTERS.int64, "topo_head": NODE},
         hints=_TOPOLOGICAL | _STACK,
         steps=lambda n, _: 2.5 * n,
     ),
     "strongly_connected_components": Problem(
-        Communities,
+        samplers.Communities,
         _WEIGHTED,
         outputs={"scc_id": POINTERS.int64},
         hints={"scc_id_h": POINTERS, "A_t": EDGE_MASK}
@@ -185,7 +164,7 @@ PROBLEMS = {
         steps=lambda n, _: 5.5 * n,
     ),
     "articulation_points": Problem(
-        Sparse,
+        samplers.Sparse,
         _UNWEIGHTED,
         outputs={"is_cut": MASK},
         hints={"is_cut_h": MASK, "pi_h": POINTERS}
@@ -196,7 +175,7 @@ PROBLEMS = {
         steps=lambda n, edges: 3 * n + 1.4 * edges,
     ),
     "bridges": Problem(
-        Sparse,
+        samplers.Sparse,
         _UNWEIGHTED,
         outputs={"is_bridge": EDGE_MASK},
         hints={"is_bridge_h": EDGE_MASK, "pi_h": POINTERS}
@@ -207,14 +186,14 @@ PROBLEMS = {
         steps=lambda n, edges: 3 * n + 1.4 * edges,
     ),
     "bfs": Problem(
-        Rooted,
+        samplers.Rooted,
         _SOURCE | _UNWEIGHTED,
         _TREE,
         hints={"reach_h": MASK, "pi_h": POINTERS},
         steps=lambda n, _: math.log2(n) + 1,
     ),
     "mst_kruskal": Problem(
-        SparseWeighted,
+        samplers.SparseWeighted,
         _WEIGHTED,
         outputs={"in_mst": EDGE_MASK},
         hints={"in_mst_h": EDGE_MASK, "pi": POINTERS}
@@ -224,21 +203,21 @@ PROBLEMS = {
         steps=lambda n, edges: n + 2 * edges,
     ),
     "mst_prim": Problem(
-        RootedWeighted,
+        samplers.RootedWeighted,
         _SOURCE | _WEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS, "key": SCALARS} | _QUEUE,
         steps=lambda n, _: n + 1,
     ),
     "bellman_ford": Problem(
-        RootedWeighted,
+        samplers.RootedWeighted,
         _SOURCE | _WEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS, "d": SCALARS, "msk": MASK},
         steps=lambda n, _: 2 * math.log2(n),
     ),
     "dag_shortest_paths": Problem(
-        RootedAcyclic,
+        samplers.RootedAcyclic,
         _SOURCE | _WEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS, "d": SCALARS, "mark": MASK}
@@ -249,21 +228,21 @@ PROBLEMS = {
         steps=lambda n, _: 3 * n,
     ),
     "dijkstra": Problem(
-        RootedWeighted,
+        samplers.RootedWeighted,
         _SOURCE | _WEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS, "d": SCALARS} | _QUEUE,
         steps=lambda n, _: n + 1,
     ),
     "floyd_warshall": Problem(
-        Weighted,
+        samplers.Weighted,
         _WEIGHTED,
         outputs={"Pi": EDGE_POINTERS},
         hints={"Pi_h": EDGE_POINTERS, "D": EDGE_SCALARS, "msk": EDGE_MASK, "k": NODE},
         steps=lambda n, _: n,
     ),
     "naive_string_matcher": Problem(
-        TextAndPattern,
+        samplers.TextAndPattern,
         _STRINGS,
         outputs={"match": NODE},
         hints=_ORDER | each(NODE, "s i j"),
@@ -271,7 +250,7 @@ PROBLEMS = {
         multiplier=64,
     ),
     "kmp_matcher": Problem(
-        TextAndPattern,
+        samplers.TextAndPattern,
         _STRINGS,
         outputs={"match": NODE},
         hints=_ORDER
@@ -281,7 +260,7 @@ PROBLEMS = {
         multiplier=64,
     ),
     "segments_intersect": Problem(
-        Segments,
+        samplers.Segments,
         _POINTS,
         outputs={"intersect": FLAG.int64},
         hints=each(NODE, "i j k") | {"dir": SCALARS, "on_seg": MASK},
@@ -289,7 +268,7 @@ PROBLEMS = {
         multiplier=64,
     ),
     "graham_scan": Problem(
-        Points,
+        samplers.Points,
         _POINTS,
         outputs={"in_hull": MASK},
         hints={"best": NODE, "atans": SCALARS, "in_hull_h": MASK, "stack_prev": POINTERS}
@@ -299,7 +278,7 @@ PROBLEMS = {
         scratch_bytes=lambda n: 24 * n**2,
     ),
     "jarvis_march": Problem(
-        Points,
+        samplers.Points,
         _POINTS,
         outputs={"in_hull": MASK},
         hints=_ORDER | {"in_hull_h": MASK} | each(NODE, "best last_point endpoint i") | _phase(2),

@@ -213,7 +213,9 @@ class DatasetOptions(Options):
 
     @property
     def shuffle_seed(self) -> int | None:
-        return None if self.shuffle is False else 0 if self.shuffle is True else self.shuffle
+        if isinstance(self.shuffle, bool):
+            return 0 if self.shuffle else None
+        return self.shuffle
 
     @property
     def compared_fields(self) -> list[str] | None:

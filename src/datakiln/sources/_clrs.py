@@ -140,10 +140,8 @@ class Algorithms(Source):
             yield from make(self._task(algorithm, split))
             return
         code = user_code.UserFunction(self._own()[algorithm])
-        options, lengths = (
-            self._options(algorithm, split),
-            self._settings(algorithm, split)["length"],
-        )
+        options = self._options(algorithm, split)
+        lengths = self._settings(algorithm, split)["length"]
         try:
             with code.running() as function:
                 yield from make(own_task(algorithm, function, options, lengths, self.hints))

@@ -1,10 +1,8 @@
 """Keeps the samples that a user's function accepts."""
 
-from collections.abc import Mapping
-
 from datakiln.core import columns
 from datakiln.core.errors import KilnError
-from datakiln.core.options import Estimate, Folders
+from datakiln.core.options import Estimate
 from datakiln.core.schema import Batch, Schema
 from datakiln.core.user_code import USER_ERRORS, explain
 from datakiln.core.user_code.options import CallsUser
@@ -17,9 +15,6 @@ class Filter(CallsUser, Transform):
 
     version = 1
     main_option = "function"
-
-    def inputs(self, folders: Folders) -> Mapping[str, str]:
-        return self.files(folders)
 
     def estimate(self, before: Estimate) -> Estimate:
         return self.with_cost(before)

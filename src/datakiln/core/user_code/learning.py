@@ -54,7 +54,8 @@ def learn_field(
     elif kind in ("label", "labels"):
         several = kind == "labels" or is_list or any(isinstance(v, np.ndarray) for v in leaves)
         names = _class_names(leaves, before)
-        field = Field("label", "int64", (None,) * several, class_names=names, role="target")
+        shape: Shape = (None,) if several else ()
+        field = Field("label", "int64", shape, class_names=names, role="target")
     elif kind == "boxes":
         field = Field("boxes", "float32", (None, 4), meta={"format": "REL_YXYX"}, role="target")
         if leaves and all(np.shape(leaf) == (4,) for leaf in leaves) and not is_list:

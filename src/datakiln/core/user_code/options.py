@@ -47,7 +47,7 @@ class CallsUser(Provider):
                 raise ValueError("give texts, finite numbers, lists and mappings only")
         return args
 
-    def files(self, folders: Folders) -> dict[str, str]:
+    def inputs(self, folders: Folders, config: str | None = None) -> dict[str, str]:
         """The user's code and all of `inputs`, by names that survive a move."""
         found = code_files(self.function)
         for number, path in enumerate(self.input_paths):

@@ -1,7 +1,5 @@
 """Records that a user's own function yields."""
 
-from collections.abc import Mapping
-
 import pydantic
 
 from datakiln.core.options import Folders, Name
@@ -33,9 +31,6 @@ class Python(CallsUser, Source):
 
     def layout(self, folders: Folders) -> Layout:
         return {None: tuple(self.splits)}
-
-    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
-        return self.files(folders)
 
     def scan(self, scan: Scan) -> None:
         from datakiln.sources.python.collecting import Collector

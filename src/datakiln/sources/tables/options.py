@@ -1,7 +1,7 @@
 """The options that `text` and `table` share."""
 
-import abc
 import codecs
+import functools
 import os
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +11,7 @@ from pydantic import Field
 
 from datakiln.core.errors import suggest
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
+from datakiln.core.system.walk import Listing
 from datakiln.sources.base import Layout, Source
 from datakiln.sources.tables import paths
 from datakiln.sources.tables.cells import Request, as_text
@@ -54,7 +55,7 @@ def column_of(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
 
 
-class TableSource(Source, abc.ABC):
+class TableSource(Source):
     path: LocalPath | list[LocalPath] | dict[Name, LocalPath | list[LocalPath]] = Field(
         description="A file, a glob, a folder, a zip or tar archive, or a list of those; or a "
         "mapping of splits to any of these."
@@ -140,7 +141,8 @@ class TableSource(Source, abc.ABC):
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         size, seconds = 0, 1.0
-        for path in filter(os.path.isfile, self.files_to_read(split, folders).values()):
+        inputs = self.inputs_of({split: paths.find(split, self.split_paths[split], folders)})
+        for path in filter(os.path.isfile, inputs.values()):
             packed = path.lower().endswith((*PACKED, ".xlsx", ".parquet", ".zip", ".tgz"))
             unpacked = max(os.path.getsize(path) * (3 if packed else 1), 150)
             size += unpacked
@@ -148,6 +150,16 @@ class TableSource(Source, abc.ABC):
         samples = size // 150
         return Estimate(samples, seconds, samples / 5e5, 300 + samples // 5000, size, size)
 
-    @abc.abstractmethod
-    def files_to_read(self, split: str, folders: Folders) -> dict[str, str]:
-        """The part of `inputs` that a split's `path` names."""
+    def files_to_read(self, split: str, listing: Listing) -> list[str]:
+        """Of a folder that a split's `path` names."""
+        return paths.tables_in(listing)
+
+    def inputs_of(self, entries: Mapping[str, list[paths.Entry]]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for split, each in entries.items():
+            for entry in each:
+                found |= entry.inputs(functools.partial(self.files_to_read, split))
+        return found
+
+    def inputs(self, folders: Folders, config: str | None) -> dict[str, str]:
+        return self.inputs_of(self.entries(folders))

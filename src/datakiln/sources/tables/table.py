@@ -132,11 +132,8 @@ class Table(TableSource):
                 roots.setdefault(name, {})[split] = root
         return roots
 
-    def files_to_read(self, split: str, folders: Folders) -> dict[str, str]:
-        return _inputs_of({split: paths.find(split, self.split_paths[split], folders)})
-
-    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
-        found, roots = _inputs_of(self.entries(folders)), self._roots(folders)
+    def inputs(self, folders: Folders, config: str | None) -> dict[str, str]:
+        found, roots = super().inputs(folders, config), self._roots(folders)
         for root in _distinct(roots):
             found |= root.inputs()
         for name, each in roots.items():
@@ -164,7 +161,7 @@ class Table(TableSource):
         entries, roots = self.entries(scan.folders), self._roots(scan.folders)
         readers = Readers(scan, roots, self.keep, self.decimal, self.compose)
         digests = {n: d for n, d in scan.digests.items() if n.partition("/")[0] in entries}
-        with paths.unchanged(_inputs_of(entries), digests):
+        with paths.unchanged(self.inputs_of(entries), digests):
             for split, each in entries.items():
                 account_for_others(scan, split, [] if roots else each)
             requests = {split: self._request(split) for split in entries}
@@ -172,7 +169,8 @@ class Table(TableSource):
         note_unnamed(scan, _distinct(roots))
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
-        batch, bad = dict(rows), dict[int, str]()
+        batch = dict(rows)
+        bad: dict[int, str] = {}
         for name, options in self.columns.items():
             if options.kind == "labels":
                 batch[name] = classes.unpack(rows[name])
@@ -198,11 +196,6 @@ class Table(TableSource):
         if options.kind == "mask":
             return masks.load(files, schema[name], work)
         return photos.load(files, options, work)
-
-
-def _inputs_of(entries: Mapping[str, list[paths.Entry]]) -> dict[str, str]:
-    each = (entry.inputs(paths.tables_in) for found in entries.values() for entry in found)
-    return {name: path for inputs in each for name, path in inputs.items()}
 
 
 def _distinct(roots: Mapping[str, Mapping[str, Root]]) -> list[Root]:

@@ -120,7 +120,7 @@ class Tabulator:
     def _settle(self) -> None:
         for name, reader in self._readers.items():
             field = reader.settle()
-            role = self._make.role_of(name) or field.role
+            role = self._make.roles.get(name) or field.role
             self._schema[name] = dataclasses.replace(field, role=role)
             further = reader.further_fields()
             if taken := further.keys() & self._readers.keys():

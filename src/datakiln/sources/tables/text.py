@@ -7,7 +7,6 @@ import pydantic
 from pydantic import Field
 
 from datakiln.core.errors import KilnError, some
-from datakiln.core.options import Folders
 from datakiln.core.schema import Kind
 from datakiln.core.system.walk import Listing
 from datakiln.sources._class_folders import Tree, check_class_folders
@@ -84,26 +83,14 @@ class Text(TableSource):
         columns |= zip(self._kept, self.keep, strict=True)
         return self.request(columns, optional=self._kept)
 
-    def _inputs_of(self, split: str, entries: list[paths.Entry]) -> dict[str, str]:
-        def is_read(listing: Listing) -> list[str]:
-            return texts_in(listing, self._labelled(split)) or paths.tables_in(listing)
-
-        return {name: path for entry in entries for name, path in entry.inputs(is_read).items()}
-
-    def _inputs(self, entries: Mapping[str, list[paths.Entry]]) -> dict[str, str]:
-        return {k: v for s, each in entries.items() for k, v in self._inputs_of(s, each).items()}
-
-    def files_to_read(self, split: str, folders: Folders) -> dict[str, str]:
-        return self._inputs_of(split, paths.find(split, self.split_paths[split], folders))
-
-    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
-        return self._inputs(self.entries(folders))
+    def files_to_read(self, split: str, listing: Listing) -> list[str]:
+        return texts_in(listing, self._labelled(split)) or paths.tables_in(listing)
 
     def scan(self, scan: Scan) -> None:
         entries = self.entries(scan.folders)
         labels = Labels(self.class_names, self.label_map) if self.label is not None else None
         collector = Collector(scan, self._fields, self._kept, labels, self.compose)
-        with paths.unchanged(self._inputs(entries), scan.digests):
+        with paths.unchanged(self.inputs_of(entries), scan.digests):
             kinds = {self._holds_texts(s, entry) for s, each in entries.items() for entry in each}
             if len(kinds) > 1:
                 raise KilnError(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pydantic
 
 from datakiln.core import columns
-from datakiln.core.options import Estimate, Folders
+from datakiln.core.options import Estimate
 from datakiln.core.schema import Batch, Json, Schema
 from datakiln.core.user_code.fields import Fields, options_of
 from datakiln.core.user_code.options import CallsUser
@@ -29,9 +29,6 @@ class Map(CallsUser, Transform):
     fields: Fields = pydantic.Field(
         {}, description="What the first results do not show, as in `{outline: mask}`."
     )
-
-    def inputs(self, folders: Folders) -> Mapping[str, str]:
-        return self.files(folders)
 
     def estimate(self, before: Estimate) -> Estimate:
         return self.with_cost(before)

@@ -28,14 +28,11 @@ class Readers:
         self._scan, self._roots, self._keep = scan, roots, keep
         self._marks = numbers.Marks(decimal)
         self.texts = Texts(compose)
-        self._roles: dict[str, Role | None] = {}
-
-    def role_of(self, name: str) -> Role | None:
-        """The role that the config gives a field."""
-        return self._roles.get(name)
+        self.roles: dict[str, Role | None] = {}
+        """Those that the config gives."""
 
     def declared(self, name: str, options: FieldOptions) -> Reader:
-        self._roles[name] = options.role
+        self.roles[name] = options.role
         if options.kind in FILES:
             return self._of_files(name, options)
         if options.kind in NUMBERS:
@@ -71,9 +68,9 @@ class Readers:
             if name is None:
                 advice = suggest(field_name(column), names)
                 raise KilnError(f"`keep`: {file} has no column {column!r}: {advice}")
-            self._roles[name] = "identifier"
+            self.roles[name] = "identifier"
         texts = {name: plain.Text(name, self.texts) for name in names}
         return {
-            name: text if name in self._roles else numbers.NumberOrText(name, self._marks, text)
+            name: text if name in self.roles else numbers.NumberOrText(name, self._marks, text)
             for name, text in texts.items()
         }

@@ -37,7 +37,9 @@ class Date(Reader):
         """A cell for each thing that `_order` says."""
 
     def learn(self, cells: list[str], part: Part) -> list[str]:
-        for cell, where in () if self._format else zip(cells, part.where, strict=True):
+        if self._format:
+            return cells
+        for cell, where in zip(cells, part.where, strict=True):
             order = _order(cell) if len(cell) < _LONGEST else None
             if order and order not in self._examples:
                 self._examples[order] = f"{cell!r} in {where}"
