@@ -49,12 +49,9 @@ class Changes:
             for was, now in pairs:
                 sample, names = (now, after) if now else (was, before)
                 assert sample is not None
-                labels = (
-                    f" ({was.label} to {now.label})"
-                    if was and now and was.label != now.label
-                    else ""
-                )
-                lines.append(f"{kind}: {names[sample.split][sample.position]}{labels}")
+                lines.append(f"{kind}: {names[sample.split][sample.position]}")
+                if was and now and was.label != now.label:
+                    lines[-1] += f" ({was.label} to {now.label})"
         return lines
 
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pydantic
 
+from datakiln.core import columns
+from datakiln.core.encodings import decode_column
 from datakiln.core.errors import KilnError, some
 from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.options import Estimate, Folders, Name
@@ -101,9 +103,6 @@ def _joined(one: Field, other: Field) -> Field:
 
 
 def _converted(batch: Batch, own: Schema, merged: Schema) -> Batch:
-    from datakiln.core import columns
-    from datakiln.core.encodings import decode_column
-
     result = {}
     for name, field in merged.items():
         column = batch[name] if field.encoding else decode_column(batch[name], own[name])

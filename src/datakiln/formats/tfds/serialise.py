@@ -31,9 +31,10 @@ def _encode(name: str, column: Column, feature: Feature) -> Iterator[_Pieces]:
     bounds = np.arange(len(column) + 1)
     parts = ("value", "shape") if feature.stores_shape else ("value",)
     for level, sizes in enumerate(lengths):
-        for part in parts if level else ():
-            key = lengths_keys(name, feature, part)[level - 1]
-            yield from _entries(key, wire.INTEGERS, sizes, bounds)
+        if level:  # the outermost lengths are not stored
+            for part in parts:
+                key = lengths_keys(name, feature, part)[level - 1]
+                yield from _entries(key, wire.INTEGERS, sizes, bounds)
         bounds = columns.offsets(sizes)[bounds]
     if feature.stores_shape:
         shapes = np.array([np.shape(leaf) for leaf in leaves], np.int64).ravel()

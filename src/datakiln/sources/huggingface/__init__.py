@@ -13,14 +13,13 @@ from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
 from datakiln.core.schema import Batch, Schema
+from datakiln.core.system.hub import HUB_NAME
 from datakiln.core.system.store import write_file
 from datakiln.core.work import Work
 from datakiln.sources._chosen import AsImage, AsLabel, AsText, AsTextPair
 from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.huggingface import folder as local
 from datakiln.sources.huggingface.hub import Selection
-
-_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
 class HuggingFace(Source):
@@ -50,13 +49,13 @@ class HuggingFace(Source):
 
     @pydantic.model_validator(mode="after")
     def _revision_is_the_hubs(self) -> Self:
-        if self.revision != "main" and not _HUB_NAME.fullmatch(self.path):
+        if self.revision != "main" and not HUB_NAME.fullmatch(self.path):
             raise ValueError("`revision` is for a name on the Hub, not for a folder. Remove it")
         return self
 
     def _on_hub(self, folders: Folders) -> Selection | None:
         is_here = os.path.exists(self.path) and self.revision == "main"
-        if is_here or not _HUB_NAME.fullmatch(self.path):
+        if is_here or not HUB_NAME.fullmatch(self.path):
             return None
         splits = tuple(sorted(set(self.splits or ())))
         return Selection(_home(folders), str(self.path), self.revision, self.name, splits)

@@ -3,21 +3,19 @@
 import dataclasses
 import fnmatch
 import json
-import os
 import posixpath
 from pathlib import Path
 
 from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
+from datakiln.core.system.hub import endpoint, why_failed
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import link_or_copy, remove_tree, write_file
 from datakiln.sources.huggingface import folder as local
 
 _AT_ONCE = 8
-_ABSENT = (401, 403, 404)
-"""The Hub answers for a dataset that does not exist as for a private one."""
 _DESCRIPTIONS = (local.CARD, local.SETTINGS, "dataset_infos.json")
 
 
@@ -54,24 +52,19 @@ class Selection:
         return {"url": f"https://huggingface.co/datasets/{self.name}", "revision": commit}
 
     def fetch(self) -> None:
-        # Xet would keep a cache in the home folder.
-        os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
-        from huggingface_hub import constants
-
+        hub = endpoint()
         with Locks(self.home).hold(self.repository.name):
             try:
                 self._fetch()
             except KilnError:
                 raise
-            except Exception as error:  # their types differ between versions of the client
-                cause = error if hasattr(error, "response") else error.__cause__ or error
-                reason = str(cause).strip().partition("\n")[0]
-                if getattr(getattr(cause, "response", None), "status_code", None) in _ABSENT:
+            except Exception as error:
+                if (reason := why_failed(error)) is None:
                     reason = "it is not there, or it is private or gated and needs HF_TOKEN"
                 raise KilnError(
-                    f"Could not fetch the dataset {self.name} at {self.revision} from "
-                    f"{constants.ENDPOINT}: {reason}\nThere is no folder {self.name} either. "
-                    "Check `path` and `revision`, or set `path` to a local copy."
+                    f"Could not fetch the dataset {self.name} at {self.revision} from {hub}: "
+                    f"{reason}\nThere is no folder {self.name} either. Check `path` and "
+                    "`revision`, or set `path` to a local copy."
                 ) from None
 
     def _fetch(self) -> None:

@@ -59,7 +59,7 @@ class Classes:
             value = str(number)
         elif not isinstance(value, str):
             raise Mismatch("a value is neither one text nor one whole number")
-        if self._are_numbers == (not is_number):
+        if self._are_numbers not in (None, is_number):
             raise Mismatch(f"{value[:60]!r} mixes texts and numbers ({some(list(self._seen), 3)})")
         self._are_numbers = is_number
         if value not in self._seen:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -12,11 +11,11 @@ import pydantic
 from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
 from datakiln.core.schema import Batch, Field, Json, Kind, Schema
+from datakiln.core.system.hub import HUB_NAME
 from datakiln.core.work import COUNT, Work
 from datakiln.transforms.base import Transform
 from datakiln.transforms.tokenize import files
 
-_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _MUCH_TRUNCATION = 0.1
 
 
@@ -44,11 +43,8 @@ class Tokenize(Transform):
     @property
     def _local(self) -> bool:
         name = self.tokenizer
-        return (
-            name.endswith((".json", ".txt"))
-            or not _HUB_NAME.fullmatch(name)
-            or os.path.exists(name)
-        )
+        is_file = name.endswith((".json", ".txt"))
+        return is_file or not HUB_NAME.fullmatch(name) or os.path.exists(name)
 
     def _path(self, folders: Folders) -> Path:
         if self._local:

@@ -1,24 +1,17 @@
 """Fetches a tokenizer from the Hugging Face Hub, with the user's token and endpoint."""
 
-import os
 from pathlib import Path
 
 from datakiln.core.errors import KilnError
+from datakiln.core.system.hub import endpoint, why_failed
 from datakiln.core.system.store import remove_tree, write_file
 from datakiln.transforms.tokenize import files
 from datakiln.transforms.tokenize.encoder import Encoder
 
-_ABSENT = (401, 403, 404)
-"""The Hub answers for a model that does not exist as for a private one."""
-
 
 def fetch(name: str, revision: str, folder: Path) -> None:
     """See that `folder` holds a model's tokenizer."""
-    # Xet would keep a cache in the home folder.
-    os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
-    from huggingface_hub import constants
-
-    cache = folder.with_name(f".{folder.name}.part")
+    hub, cache = endpoint(), folder.with_name(f".{folder.name}.part")
     try:
         found = _download(name, revision, cache)
         Encoder(found)
@@ -27,7 +20,7 @@ def fetch(name: str, revision: str, folder: Path) -> None:
             write_file(folder / file, Path(path).read_bytes())
     except KilnError as error:
         raise KilnError(
-            f"Could not fetch the tokenizer {name} from {constants.ENDPOINT}/{name}: {error}\n"
+            f"Could not fetch the tokenizer {name} from {hub}/{name}: {error}\n"
             f"Put its tokenizer.json and tokenizer_config.json in {folder} by hand, or set "
             "`tokenize.tokenizer` to a local copy."
         ) from None
@@ -62,9 +55,7 @@ def _download_file(name: str, revision: str, file: str, cache: Path) -> str | No
         address = hub.hf_hub_url(name, file, revision=revision)
         hub.get_hf_file_metadata(address, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
         return str(hub.hf_hub_download(name, file, revision=revision, cache_dir=cache))
-    except Exception as error:  # the errors' types differ between versions, as does the HTTP client
-        cause = error if hasattr(error, "response") else error.__cause__ or error
-        if getattr(getattr(cause, "response", None), "status_code", None) in _ABSENT:
+    except Exception as error:
+        if (reason := why_failed(error)) is None:
             return None
-        reason = str(cause).strip().partition("\n")[0]
         raise KilnError(f"{file}: {reason}") from None
