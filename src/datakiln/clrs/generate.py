@@ -21,7 +21,7 @@ BATCH_SAMPLES = 512
 BATCH_BYTES = 16_000_000
 
 
-class Run(NamedTuple):
+class ClrsRun(NamedTuple):
     length: int
     steps: int
     values: dict[str, Any]
@@ -30,7 +30,7 @@ class Run(NamedTuple):
 
 def run(
     task: Task, rng: np.random.RandomState, length: int, hints: Collection[str] | None = None
-) -> Run:
+) -> ClrsRun:
     """Draw one input, and run the algorithm on it. `hints` names those to keep, if not all."""
     problem, sampler = task.problem, task.sampler
     if task.decimals:
@@ -45,10 +45,10 @@ def run(
     values = {f"input_{name}": value for name, value in inputs}
     values |= {f"output_{name}": outputs[name] for name in problem.outputs}
     values |= {f"hint_{name}": trace.history(name) for name in hints}
-    return Run(length, trace.length, values)
+    return ClrsRun(length, trace.length, values)
 
 
-def batches(task: Task, samples: int, seed: int) -> Iterator[list[Run]]:
+def batches(task: Task, samples: int, seed: int) -> Iterator[list[ClrsRun]]:
     """A split's runs, a bounded number at a time."""
     rng, size = np.random.RandomState(seed), functools.cache(task.decoded_bytes)
     lengths = itertools.islice(itertools.cycle(task.lengths), samples)
@@ -56,7 +56,7 @@ def batches(task: Task, samples: int, seed: int) -> Iterator[list[Run]]:
     return batched(runs, lambda one: size(one.length, one.steps), BATCH_SAMPLES, BATCH_BYTES)
 
 
-def pack(task: Task, runs: Sequence[Run]) -> Batch:
+def pack(task: Task, runs: Sequence[ClrsRun]) -> Batch:
     """Runs as columns of the task's schema."""
     schema = task.schema(steps=1)
     nodes = [task.sampler.nodes(one.length) for one in runs]

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from datakiln.clrs.samplers import Sampler
+from datakiln.clrs.samplers import InputSampler
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,10 +52,10 @@ def each(kind: Kind, names: str) -> dict[str, Kind]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Problem:
+class ClrsProblem:
     """The spec of one algorithm."""
 
-    sampler: type[Sampler]
+    sampler: type[InputSampler]
     inputs: Mapping[str, Kind]
     outputs: Mapping[str, Kind]
     hints: Mapping[str, Kind]

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.random import RandomState
 
-from datakiln.clrs.kinds import SCALARS, Kind, Problem
-from datakiln.clrs.samplers import Arguments, Sampler, positions
+from datakiln.clrs.kinds import SCALARS, ClrsProblem, Kind
+from datakiln.clrs.samplers import Arguments, InputSampler, positions
 from datakiln.clrs.task import Task
 from datakiln.clrs.trace import Outputs, Trace
 from datakiln.core.errors import some, suggest
@@ -45,7 +45,7 @@ def algorithm(spec: Mapping[str, Sequence[Any]], sampler: Draw) -> Callable[[Fun
         raise ValueError("spec: give at least one input and one output")
 
     def mark(function: Function) -> Function:
-        problem = Problem(
+        problem = ClrsProblem(
             _Sampler,
             {"pos": SCALARS} | inputs,
             outputs,
@@ -88,7 +88,7 @@ def _read_entry(name: str, entry: Sequence[Any]) -> tuple[str, Kind]:
     return stage, Kind(location, type_, *classes)
 
 
-class _Sampler(Sampler):
+class _Sampler(InputSampler):
     """Its arguments are the length, and then the inputs."""
 
     own: Draw

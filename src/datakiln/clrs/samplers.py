@@ -57,7 +57,7 @@ def truncate(value: Any, decimals: int) -> Any:
     return cut if isinstance(value, np.ndarray) else cut.tolist()
 
 
-class Sampler(Options, abc.ABC):
+class InputSampler(Options, abc.ABC):
     """Draws the arguments of an algorithm."""
 
     @abc.abstractmethod
@@ -82,7 +82,7 @@ class Sampler(Options, abc.ABC):
         return 0
 
 
-class Uniform(Sampler):
+class Uniform(InputSampler):
     """Draws reals between `low` and `high`."""
 
     low: Bound = 0.0
@@ -133,7 +133,7 @@ class Tasks(Uniform):
         return deadlines.tolist(), self.reals(rng, length).tolist()
 
 
-class KeyFrequencies(Sampler):
+class KeyFrequencies(InputSampler):
     """The probabilities of searching for each key, and for each gap between keys."""
 
     def draw(self, rng: RandomState, length: int) -> Arguments:
@@ -149,7 +149,7 @@ class KeyFrequencies(Sampler):
         return length + 1
 
 
-class Strings(Sampler):
+class Strings(InputSampler):
     """Two strings, whose letters together are the nodes."""
 
     chars: Letters = ALPHABET
@@ -203,7 +203,7 @@ class TextAndPattern(Strings):
         return 2 * abs(self.length_needle or 1) + 1
 
 
-class Graph(Sampler):
+class Graph(InputSampler):
     """An undirected Erdős-Rényi graph. Each sample picks one of the probabilities `p`."""
 
     p: Probabilities = [0.5]  # noqa: RUF012 (pydantic copies defaults)
@@ -323,7 +323,7 @@ def _cross_each_other(x: list[float], y: list[float]) -> bool:
     return left(0, 2, 3) != left(1, 2, 3) and left(0, 1, 2) != left(0, 1, 3)
 
 
-class Points(Sampler):
+class Points(InputSampler):
     """Points in a disc, no three of them in a line."""
 
     origin_x: Bound = 0.0

@@ -16,8 +16,8 @@ from datakiln.clrs.kinds import (
     POINTERS,
     SCALAR,
     SCALARS,
+    ClrsProblem,
     Kind,
-    Problem,
     each,
 )
 
@@ -45,31 +45,31 @@ _TOPOLOGICAL = {"topo_h": POINTERS, "topo_head_h": NODE} | _COLOR
 _QUEUE = each(MASK, "mark in_queue") | {"u": NODE}
 
 PROBLEMS = {
-    "insertion_sort": Problem(
+    "insertion_sort": ClrsProblem(
         samplers.Keys, _KEYS, _SORTED, hints=_ORDER | each(NODE, "i j"), steps=lambda n, _: n
     ),
-    "bubble_sort": Problem(
+    "bubble_sort": ClrsProblem(
         samplers.Keys,
         _KEYS,
         _SORTED,
         hints=_ORDER | each(NODE, "i j"),
         steps=lambda n, _: n * (n - 1) / 2 + 1,
     ),
-    "heapsort": Problem(
+    "heapsort": ClrsProblem(
         samplers.Keys,
         _KEYS,
         _SORTED,
         hints=_ORDER | {"parent": POINTERS} | each(NODE, "i j largest heap_size") | _phase(3),
         steps=lambda n, _: n * (math.log2(n) + 1.5),
     ),
-    "quicksort": Problem(
+    "quicksort": ClrsProblem(
         samplers.Keys,
         _KEYS,
         _SORTED,
         hints=_ORDER | each(NODE, "p r i j"),
         steps=lambda n, _: 1.6 * n * math.log2(n),
     ),
-    "quickselect": Problem(
+    "quickselect": ClrsProblem(
         samplers.Keys,
         _KEYS,
         outputs={"median": NODE},
@@ -77,7 +77,7 @@ PROBLEMS = {
         steps=lambda n, _: 7.5 * n,
         multiplier=64,
     ),
-    "minimum": Problem(
+    "minimum": ClrsProblem(
         samplers.Keys,
         _KEYS,
         outputs={"min": NODE},
@@ -85,7 +85,7 @@ PROBLEMS = {
         steps=lambda n, _: n,
         multiplier=64,
     ),
-    "binary_search": Problem(
+    "binary_search": ClrsProblem(
         samplers.SortedKeys,
         _KEYS | {"target": SCALAR},
         outputs={"return": NODE},
@@ -93,7 +93,7 @@ PROBLEMS = {
         steps=lambda n, _: math.log2(n) + 1,
         multiplier=64,
     ),
-    "find_maximum_subarray_kadane": Problem(
+    "find_maximum_subarray_kadane": ClrsProblem(
         samplers.SignedKeys,
         _KEYS,
         outputs=each(NODE, "start end"),
@@ -103,7 +103,7 @@ PROBLEMS = {
         steps=lambda n, _: n,
         multiplier=32,
     ),
-    "matrix_chain_order": Problem(
+    "matrix_chain_order": ClrsProblem(
         samplers.Keys,
         each(SCALARS, "pos p"),
         outputs={"s": EDGE_POINTERS},
@@ -111,49 +111,49 @@ PROBLEMS = {
         steps=lambda n, _: n,
         scratch_bytes=lambda n: 16 * n**3,
     ),
-    "lcs_length": Problem(
+    "lcs_length": ClrsProblem(
         samplers.StringPair,
         _STRINGS,
         outputs={"b": _ARROWS},
         hints=_ORDER | {"b_h": _ARROWS, "c": EDGE_SCALARS},
         steps=lambda n, _: 0.75 * n,
     ),
-    "optimal_bst": Problem(
+    "optimal_bst": ClrsProblem(
         samplers.KeyFrequencies,
         each(SCALARS, "pos p q"),
         outputs={"root": EDGE_POINTERS},
         hints=_ORDER | {"root_h": EDGE_POINTERS} | each(EDGE_SCALARS, "e w") | {"msk": EDGE_MASK},
         steps=lambda n, _: n,
     ),
-    "activity_selector": Problem(
+    "activity_selector": ClrsProblem(
         samplers.Activities,
         each(SCALARS, "pos s f"),
         outputs={"selected": MASK},
         hints=_ORDER | {"selected_h": MASK} | each(NODE, "m k"),
         steps=lambda n, _: n + 1,
     ),
-    "task_scheduling": Problem(
+    "task_scheduling": ClrsProblem(
         samplers.Tasks,
         {"pos": SCALARS, "d": SCALARS.int64, "w": SCALARS},
         outputs={"selected": MASK},
         hints=_ORDER | {"selected_h": MASK, "i": NODE, "t": SCALAR},
         steps=lambda n, _: n + 1,
     ),
-    "dfs": Problem(
+    "dfs": ClrsProblem(
         samplers.Directed,
         _UNWEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS} | _TIMES | _STACK | {"time": SCALAR},
         steps=lambda n, _: 3 * n,
     ),
-    "topological_sort": Problem(
+    "topological_sort": ClrsProblem(
         samplers.Acyclic,
         _UNWEIGHTED,
         outputs={"topo": POINTERS.int64, "topo_head": NODE},
         hints=_TOPOLOGICAL | _STACK,
         steps=lambda n, _: 2.5 * n,
     ),
-    "strongly_connected_components": Problem(
+    "strongly_connected_components": ClrsProblem(
         samplers.Communities,
         _WEIGHTED,
         outputs={"scc_id": POINTERS.int64},
@@ -163,7 +163,7 @@ PROBLEMS = {
         | {"time": SCALAR, "phase": FLAG},
         steps=lambda n, _: 5.5 * n,
     ),
-    "articulation_points": Problem(
+    "articulation_points": ClrsProblem(
         samplers.Sparse,
         _UNWEIGHTED,
         outputs={"is_cut": MASK},
@@ -174,7 +174,7 @@ PROBLEMS = {
         | {"time": SCALAR},
         steps=lambda n, edges: 3 * n + 1.4 * edges,
     ),
-    "bridges": Problem(
+    "bridges": ClrsProblem(
         samplers.Sparse,
         _UNWEIGHTED,
         outputs={"is_bridge": EDGE_MASK},
@@ -185,14 +185,14 @@ PROBLEMS = {
         | {"time": SCALAR},
         steps=lambda n, edges: 3 * n + 1.4 * edges,
     ),
-    "bfs": Problem(
+    "bfs": ClrsProblem(
         samplers.Rooted,
         _SOURCE | _UNWEIGHTED,
         _TREE,
         hints={"reach_h": MASK, "pi_h": POINTERS},
         steps=lambda n, _: math.log2(n) + 1,
     ),
-    "mst_kruskal": Problem(
+    "mst_kruskal": ClrsProblem(
         samplers.SparseWeighted,
         _WEIGHTED,
         outputs={"in_mst": EDGE_MASK},
@@ -202,21 +202,21 @@ PROBLEMS = {
         | _phase(3),
         steps=lambda n, edges: n + 2 * edges,
     ),
-    "mst_prim": Problem(
+    "mst_prim": ClrsProblem(
         samplers.RootedWeighted,
         _SOURCE | _WEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS, "key": SCALARS} | _QUEUE,
         steps=lambda n, _: n + 1,
     ),
-    "bellman_ford": Problem(
+    "bellman_ford": ClrsProblem(
         samplers.RootedWeighted,
         _SOURCE | _WEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS, "d": SCALARS, "msk": MASK},
         steps=lambda n, _: 2 * math.log2(n),
     ),
-    "dag_shortest_paths": Problem(
+    "dag_shortest_paths": ClrsProblem(
         samplers.RootedAcyclic,
         _SOURCE | _WEIGHTED,
         _TREE,
@@ -227,21 +227,21 @@ PROBLEMS = {
         | {"phase": FLAG},
         steps=lambda n, _: 3 * n,
     ),
-    "dijkstra": Problem(
+    "dijkstra": ClrsProblem(
         samplers.RootedWeighted,
         _SOURCE | _WEIGHTED,
         _TREE,
         hints={"pi_h": POINTERS, "d": SCALARS} | _QUEUE,
         steps=lambda n, _: n + 1,
     ),
-    "floyd_warshall": Problem(
+    "floyd_warshall": ClrsProblem(
         samplers.Weighted,
         _WEIGHTED,
         outputs={"Pi": EDGE_POINTERS},
         hints={"Pi_h": EDGE_POINTERS, "D": EDGE_SCALARS, "msk": EDGE_MASK, "k": NODE},
         steps=lambda n, _: n,
     ),
-    "naive_string_matcher": Problem(
+    "naive_string_matcher": ClrsProblem(
         samplers.TextAndPattern,
         _STRINGS,
         outputs={"match": NODE},
@@ -249,7 +249,7 @@ PROBLEMS = {
         steps=lambda n, _: 1.25 * n,
         multiplier=64,
     ),
-    "kmp_matcher": Problem(
+    "kmp_matcher": ClrsProblem(
         samplers.TextAndPattern,
         _STRINGS,
         outputs={"match": NODE},
@@ -259,7 +259,7 @@ PROBLEMS = {
         steps=lambda n, _: 1.3 * n,
         multiplier=64,
     ),
-    "segments_intersect": Problem(
+    "segments_intersect": ClrsProblem(
         samplers.Segments,
         _POINTS,
         outputs={"intersect": FLAG.int64},
@@ -267,7 +267,7 @@ PROBLEMS = {
         steps=lambda n, _: 5,
         multiplier=64,
     ),
-    "graham_scan": Problem(
+    "graham_scan": ClrsProblem(
         samplers.Points,
         _POINTS,
         outputs={"in_hull": MASK},
@@ -277,7 +277,7 @@ PROBLEMS = {
         steps=lambda n, _: 2 * n,
         scratch_bytes=lambda n: 24 * n**2,
     ),
-    "jarvis_march": Problem(
+    "jarvis_march": ClrsProblem(
         samplers.Points,
         _POINTS,
         outputs={"in_hull": MASK},

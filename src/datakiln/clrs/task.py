@@ -7,8 +7,8 @@ from typing import Any
 
 import pydantic
 
-from datakiln.clrs.kinds import Kind, Problem
-from datakiln.clrs.samplers import Sampler
+from datakiln.clrs.kinds import ClrsProblem, Kind
+from datakiln.clrs.samplers import InputSampler
 from datakiln.clrs.specs import PROBLEMS, SPECS, Spec
 from datakiln.core.errors import suggest
 from datakiln.core.schema import Field, Role, Schema
@@ -24,13 +24,13 @@ def spec_of(algorithm: str | None, schema: Schema) -> Spec:
     return {name.partition("_")[2]: tuple(entry) for name, entry in marked.items()}
 
 
-def problem_of(algorithm: str) -> Problem:
+def problem_of(algorithm: str) -> ClrsProblem:
     if algorithm not in PROBLEMS:
         raise ValueError(f"there is no algorithm {algorithm!r}: {suggest(algorithm, PROBLEMS)}")
     return PROBLEMS[algorithm]
 
 
-def make_sampler(algorithm: str, options: Mapping[str, Any]) -> Sampler:
+def make_sampler(algorithm: str, options: Mapping[str, Any]) -> InputSampler:
     """Raises ValueError, with the cure, for an option that the algorithm cannot take."""
     sampler = problem_of(algorithm).sampler
     for name in options:
@@ -55,13 +55,13 @@ def is_packed(stage: str, kind: Kind) -> bool:
 @dataclasses.dataclass(frozen=True)
 class Task:
     algorithm: str
-    sampler: Sampler
+    sampler: InputSampler
     lengths: Sequence[int]
     """Samples take these in turn."""
     hints: bool
     decimals: int | None = None
     """If given, the reals of the input are cut off after so many."""
-    own: Problem | None = None
+    own: ClrsProblem | None = None
     """Given for a user's algorithm."""
 
     def __post_init__(self) -> None:
@@ -72,7 +72,7 @@ class Task:
             )
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> ClrsProblem:
         return self.own or PROBLEMS[self.algorithm]
 
     def schema(self, steps: int) -> Schema:

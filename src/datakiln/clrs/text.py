@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from datakiln.clrs import generate
-from datakiln.clrs.generate import Run
+from datakiln.clrs.generate import ClrsRun
 from datakiln.clrs.kinds import Kind
 from datakiln.clrs.task import Task
 
@@ -69,7 +69,7 @@ class Prompts:
         while True:
             yield self._write(generate.run(self._task, rng, length, self._traced))
 
-    def _write(self, run: Run) -> tuple[str, str]:
+    def _write(self, run: ClrsRun) -> tuple[str, str]:
         given = [
             f"{name}: {_texts(run, kind, [run.values[f'input_{name}']])[0]}"
             for name, kind in self._inputs.items()
@@ -86,12 +86,12 @@ class Prompts:
             answer = self._outputs(run)
         return f"{self._task.algorithm}:\n{', '.join(given)}\n{asked}:\n", f"{answer}\n\n"
 
-    def _outputs(self, run: Run) -> str:
+    def _outputs(self, run: ClrsRun) -> str:
         outputs = self._task.problem.outputs.items()
         return ", ".join(_texts(run, k, [run.values[f"output_{n}"]])[0] for n, k in outputs)
 
 
-def _texts(run: Run, kind: Kind, values: Any) -> list[str]:
+def _texts(run: ClrsRun, kind: Kind, values: Any) -> list[str]:
     """Each of several values of one feature, such as a hint's at all steps."""
     numbers = np.asarray(values)
     if kind.written_out:

@@ -45,7 +45,7 @@ class Npz(Format):
     ) -> None:
         folder = None if scratch is None else str(scratch)
         with contextlib.ExitStack() as stack:
-            members: dict[str, _Member] = {}
+            members: dict[str, _Spilled] = {}
             for batch in batches:
                 for name, field in schema.items():
                     for part, array, is_sizes in _arrays(batch[name], field):
@@ -53,14 +53,14 @@ class Npz(Format):
                             spill = stack.enter_context(
                                 tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=folder)
                             )
-                            members[name + part] = _Member(spill, array.dtype, array.shape[1:])
+                            members[name + part] = _Spilled(spill, array.dtype, array.shape[1:])
                         members[name + part].append(array, is_sizes)
             with zipfile.ZipFile(file, "w") as archive:
                 for name, member in members.items():
                     member.copy_to(archive, f"{name}.npy")
 
-    def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_Reader":
-        return _Reader(file, schema)
+    def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_NpzReader":
+        return _NpzReader(file, schema)
 
 
 def _is_bytes(field: Field) -> bool:
@@ -88,7 +88,7 @@ def _arrays(column: Column, field: Field) -> Iterator[tuple[str, Array, bool]]:
 
 
 @dataclasses.dataclass
-class _Member:
+class _Spilled:
     """One array of the archive, gathered aside because a zip file takes one member at a time."""
 
     spill: IO[bytes]
@@ -117,7 +117,7 @@ class _Member:
             shutil.copyfileobj(self.spill, target, 1 << 20)
 
 
-class _Reader:
+class _NpzReader:
     def __init__(self, file: BinaryIO, schema: Schema) -> None:
         self._file, self._schema = file, schema
         with zipfile.ZipFile(file) as archive:

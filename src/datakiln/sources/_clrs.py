@@ -19,7 +19,7 @@ from datakiln.sources.base import Layout, Source
 
 URL = "https://github.com/google-deepmind/clrs"
 
-Samples = Annotated[int, pydantic.Field(ge=1, le=10**15)]
+SampleCount = Annotated[int, pydantic.Field(ge=1, le=10**15)]
 Lengths = Annotated[
     list[Annotated[int, pydantic.Field(ge=1, le=10**9)]],
     pydantic.Field(min_length=1),

@@ -12,7 +12,7 @@ from datakiln.clrs.task import Task
 from datakiln.core.errors import some
 from datakiln.core.options import Estimate, Folders, Name, Options, Seed
 from datakiln.core.schema import Batch, Json, Kind, Schema
-from datakiln.sources._clrs import URL, Algorithms, Lengths, SamplerOptions, Samples
+from datakiln.sources._clrs import URL, Algorithms, Lengths, SampleCount, SamplerOptions
 from datakiln.sources.base import Scan
 
 CLRS_30 = {
@@ -28,7 +28,7 @@ CITATION = (
 
 
 class SplitOptions(Options):
-    samples: Samples | None = pydantic.Field(
+    samples: SampleCount | None = pydantic.Field(
         default=None, description="How many samples each algorithm gets."
     )
     length: Lengths | None = pydantic.Field(

@@ -14,7 +14,7 @@ from datakiln.clrs.task import Task
 from datakiln.core.columns import batched
 from datakiln.core.options import Estimate, Folders, Name, Options, Seed
 from datakiln.core.schema import Batch, Field, Json, Kind, text_field
-from datakiln.sources._clrs import URL, Algorithms, Lengths, SamplerOptions, Samples
+from datakiln.sources._clrs import URL, Algorithms, Lengths, SampleCount, SamplerOptions
 from datakiln.sources.base import Scan
 
 CITATION = (
@@ -32,7 +32,7 @@ _BATCH_CHARACTERS = 8_000_000
 
 
 class TextSplit(Options):
-    samples: Samples = pydantic.Field(description="For each algorithm and each length.")
+    samples: SampleCount = pydantic.Field(description="For each algorithm and each length.")
     length: Lengths = pydantic.Field(description="The problem's size, or a list of sizes.")
     seed: Seed = pydantic.Field(description="Starts the random state anew at each length.")
     sampler: SamplerOptions = pydantic.Field(

@@ -9,11 +9,11 @@ from datakiln.workflow.derived import DescribeConfig
 from datakiln.workflow.output import MISSING, NOT_PREPARED, Output
 from datakiln.workflow.targets import Targets
 
-Row = tuple[str, str, str]
+StatusRow = tuple[str, str, str]
 """A state, an output and a reason."""
 
 
-def status_rows(config: Config, asked: list[str]) -> Iterator[Row]:
+def status_rows(config: Config, asked: list[str]) -> Iterator[StatusRow]:
     targets = Targets(config)
     outputs: dict[str, Output] = {}
     for target in asked or [*config.datasets, "all"]:
@@ -33,7 +33,7 @@ def status_rows(config: Config, asked: list[str]) -> Iterator[Row]:
             yield "unused", str(folder), reason
 
 
-def _row(output: Output, config: Config) -> Row | None:
+def _row(output: Output, config: Config) -> StatusRow | None:
     try:
         reason = output.why_stale()
     except KilnError as error:

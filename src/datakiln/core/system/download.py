@@ -13,7 +13,7 @@ import pydantic
 
 from datakiln.core.errors import KilnError, human_size
 from datakiln.core.system.locks import Locks
-from datakiln.core.system.transfer import AddressFailed, Part, Transfer
+from datakiln.core.system.transfer import AddressFailed, PartialFile, Transfer
 
 _BUCKETS = "https://storage.googleapis.com"
 _PAGE = re.compile(rb"\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)*<(!doctype html|html|head|body)", re.S)
@@ -98,7 +98,7 @@ def _download(remote: Remote, path: Path, mirror: str | None, stop: threading.Ev
         # The name that the file has here is its own even where the published one is not.
         addresses = {_mirrored(mirror, name): name for name in (path.name, remote.name)}
     failures = []
-    with Part(path, stop) as part:
+    with PartialFile(path, stop) as part:
         for address, mirror_name in addresses.items():
             try:
                 served_name = _obtain(remote, address, part)
@@ -141,7 +141,7 @@ def _is_page(file: BinaryIO) -> bool:
     return bool(_PAGE.match(file.read(2048).removeprefix(b"\xef\xbb\xbf").lower()))
 
 
-def _obtain(remote: Remote, address: str, part: Part) -> str | None:
+def _obtain(remote: Remote, address: str, part: PartialFile) -> str | None:
     """Complete the file, and give the server's name for it."""
     resumed = bool(remote.checksum and part.size)
     if resumed and remote.size in (None, part.size) and not remote.fault(part.file):

@@ -39,7 +39,7 @@ class _Dropped(AddressFailed):
         self.pause = pause
 
 
-class Part:
+class PartialFile:
     """The hidden file in which a download grows. It outlives a failure, unless it is empty."""
 
     def __init__(self, target: Path, stop: threading.Event) -> None:
@@ -47,7 +47,7 @@ class Part:
         self.stop = stop
         self._tag_file = target.with_name(f".{target.name}.tag")
 
-    def __enter__(self) -> "Part":
+    def __enter__(self) -> "PartialFile":
         self.file = open(self.path, "a+b")
         return self
 
@@ -84,7 +84,7 @@ class Part:
 class Transfer:
     """If `checked`, a checksum will judge the result, so any earlier bytes are worth a try."""
 
-    def __init__(self, address: str, part: Part, name: str, size: int | None, checked: bool):
+    def __init__(self, address: str, part: PartialFile, name: str, size: int | None, checked: bool):
         self._address, self._part, self._name, self._size = address, part, name, size
         self._checked = checked
         self._answered = False

@@ -14,7 +14,7 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import LABEL, Field, Role
 from datakiln.core.user_code import pictures
 from datakiln.core.user_code.fields import FieldOptions
-from datakiln.core.user_code.values import NUMBERS, BadField, Picture, leaves_of
+from datakiln.core.user_code.values import NUMBERS, BadField, PilImage, leaves_of
 
 Shape = tuple[int | None, ...]
 
@@ -98,7 +98,7 @@ def _kind_shown(name: str, leaves: list[Any], before: Field | None) -> str | Non
     dtype = np.asarray(first).dtype if isinstance(first, (*NUMBERS, np.ndarray)) else None
     is_pixels = isinstance(first, np.ndarray) and first.ndim in (2, 3) and first.size > 0
     was = before.kind if before else None
-    if isinstance(first, Picture) or (was == "image" and (is_pixels or dtype is None)):
+    if isinstance(first, PilImage) or (was == "image" and (is_pixels or dtype is None)):
         return "mask" if before and before.role == "mask" else "image"
     may_be_photo = isinstance(first, bytes | Path) or (is_pixels and dtype == np.uint8)
     if name == "image" and may_be_photo and not before:

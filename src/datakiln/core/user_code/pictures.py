@@ -12,7 +12,7 @@ from datakiln.core.encodings.image import encode_png, fits_png
 from datakiln.core.images import photo
 from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import Array, Field
-from datakiln.core.user_code.values import Picture
+from datakiln.core.user_code.values import PilImage
 
 FILES = (bytes, str, Path)
 _WHITE = (255, 255, 255)
@@ -24,8 +24,8 @@ def pixels_of(value: Any, is_mask: bool) -> Array:
         if not is_mask:
             return photo.decode(_read(value), _WHITE)
         with photo.opened(io.BytesIO(_read(value))) as image:
-            value = Picture(image.copy())
-    if isinstance(value, Picture):
+            value = PilImage(image.copy())
+    if isinstance(value, PilImage):
         value = _of_picture(value.image, is_mask)
     if not isinstance(value, np.ndarray) or value.ndim not in (2, 3) or not value.size:
         raise Mismatch("a value is not an image of the shape (height, width, channels)")

@@ -13,7 +13,7 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import LABEL, Field
 from datakiln.core.user_code import pictures
 from datakiln.core.user_code.fields import FieldOptions
-from datakiln.core.user_code.values import NUMBERS, Picture
+from datakiln.core.user_code.values import NUMBERS, PilImage
 
 
 def sketch(name: str, value: Any, given: FieldOptions | None, before: Field | None) -> Any:
@@ -30,7 +30,7 @@ def _sketch(value: Any, may_be_class: bool, is_mask: bool) -> Any:
     if isinstance(value, (*NUMBERS, np.ndarray)):
         array = np.asarray(value)
         return {"dtype": array.dtype.str, "shape": list(array.shape)}
-    if is_mask or isinstance(value, Picture):
+    if is_mask or isinstance(value, PilImage):
         with contextlib.suppress(Mismatch, BadImage):
             return {"mode": Image.fromarray(_one_pixel(value, is_mask)).mode}
     if isinstance(value, str):
@@ -52,5 +52,5 @@ def stand_in(sketched: Any) -> Any:
     if "dtype" in sketched:
         return np.broadcast_to(np.zeros((), sketched["dtype"]), sketched["shape"])[()]
     if "mode" in sketched:
-        return Picture(Image.new(sketched["mode"], (1, 1)))
+        return PilImage(Image.new(sketched["mode"], (1, 1)))
     return b"" if sketched["type"] == "bytes" else Path()

@@ -16,7 +16,7 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import UNLABELLED, Array, Column, Field
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.core.user_code import pictures
-from datakiln.core.user_code.values import NUMBERS, BadField, Picture, Rounded, check_exact
+from datakiln.core.user_code.values import NUMBERS, BadField, PilImage, Rounded, check_exact
 
 
 class Stored(bytes):
@@ -149,7 +149,7 @@ def _check_boxes(boxes: Array) -> None:
 
 
 def _described(value: Any) -> str:
-    if isinstance(value, Picture):
+    if isinstance(value, PilImage):
         return "an image"
     if isinstance(value, list):
         return "a list of unlike items"

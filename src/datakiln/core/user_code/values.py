@@ -1,6 +1,6 @@
 """Takes in what a user's function gives, as a few plain types that it can no longer change.
 
-A plain value is None, text, bytes, a path, a number, an array, a `Picture`, or a list of those.
+A plain value is None, text, bytes, a path, a number, an array, a `PilImage`, or a list of those.
 """
 
 import os
@@ -19,7 +19,7 @@ _AS_THEY_ARE = frozenset({str, bytes, int, float, bool, type(None), np.int64, np
 _MOST_LEVELS = 32
 
 
-class Picture(NamedTuple):
+class PilImage(NamedTuple):
     """A copy of a PIL image."""
 
     image: Image.Image
@@ -75,7 +75,7 @@ def plain(value: Any, level: int = 0) -> Any:
     if isinstance(value, os.PathLike):
         return Path(value)
     if isinstance(value, Image.Image):
-        return Picture(value.copy())
+        return PilImage(value.copy())
     if isinstance(value, np.ma.MaskedArray):
         raise Mismatch("is a masked array, whose mask would be lost: call its `filled`")
     if hasattr(value, "__array__"):

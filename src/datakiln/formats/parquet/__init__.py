@@ -38,9 +38,9 @@ class Parquet(Format):
         write_shard(file, schema, batches)
 
     def open(self, file: BinaryIO, schema: Schema, samples: int) -> ShardReader:
-        from datakiln.formats.parquet.reader import Reader
+        from datakiln.formats.parquet.reader import ParquetReader
 
-        return Reader(file, schema, samples)
+        return ParquetReader(file, schema, samples)
 
     def index(self, manifests: Sequence[Manifest]) -> dict[str, bytes]:
         return list_splits(manifests)

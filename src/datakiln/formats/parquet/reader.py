@@ -18,7 +18,7 @@ _FOOTER_GROWTH = 8
 """How much more memory a parsed footer takes than a stored one."""
 
 
-class Reader:
+class ParquetReader:
     def __init__(self, file: BinaryIO, schema: Schema, samples: int) -> None:
         self._schema = schema
         self._file = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)

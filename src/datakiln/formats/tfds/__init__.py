@@ -28,7 +28,7 @@ _CHUNK_BYTES = 4 << 20
 """Decoded at a time: little enough to stay in the processor's cache while it is packed."""
 
 
-class Tfds(Format):
+class TfdsFormat(Format):
     """A TFDS data_dir.
 
     TFDS keeps a config's splits in one folder. Here each has a folder of its own within that one,
@@ -69,8 +69,8 @@ class Tfds(Format):
                 for payload in encode_examples(chunk, features):
                     file.write(tfrecord.frame(payload))
 
-    def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_Reader":
-        return _Reader(file, schema, samples)
+    def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_TfdsReader":
+        return _TfdsReader(file, schema, samples)
 
     def extras(self, manifest: Manifest) -> dict[str, bytes]:
         return _metadata([manifest], TEMPLATE) if manifest.place.independent else {}
@@ -84,7 +84,7 @@ class Tfds(Format):
         return {f"{_home(alike[0].place)}/{name}": data for name, data in files.items()}
 
 
-class _Reader:
+class _TfdsReader:
     def __init__(self, file: BinaryIO, schema: Schema, samples: int) -> None:
         self._file, self._schema = file, schema
         self._features = declare.stored_features(schema)
@@ -208,4 +208,4 @@ def _json(data: Json) -> bytes:
     return (json.dumps(data, indent=2, sort_keys=True) + "\n").encode()
 
 
-FORMAT = Tfds()
+FORMAT = TfdsFormat()

@@ -53,8 +53,8 @@ class WebDataset(Format):
             first += columns.count(batch)
         file.write(tar.trailer(written))
 
-    def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_Reader":
-        return _Reader(file, schema, samples)
+    def open(self, file: BinaryIO, schema: Schema, samples: int) -> "_TarReader":
+        return _TarReader(file, schema, samples)
 
     def extras(self, manifest: Manifest) -> dict[str, bytes]:
         shards = [
@@ -75,7 +75,7 @@ def _keys(batch: Batch, schema: Schema, first: int) -> list[bytes]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Member:
+class _FieldFile:
     """How one field is kept. Its extension tells webdataset's decoders what it is."""
 
     field: str
@@ -88,7 +88,7 @@ _USUAL = {"label": ("cls",), "image": ("ppm", "png"), "text": ("txt",)}
 """These fields are named by their extension alone, as WebDataset's users expect."""
 
 
-def _members(schema: Schema, scratch: Path | None = None) -> list[_Member]:
+def _members(schema: Schema, scratch: Path | None = None) -> list[_FieldFile]:
     """In the order in which they lie in a sample, which the kind of image file does not change."""
     members, taken = [], set()
     for number, (name, field) in enumerate(schema.items()):
@@ -101,7 +101,7 @@ def _members(schema: Schema, scratch: Path | None = None) -> list[_Member]:
         shown = (
             ending.removesuffix("png") + _file_extension(field) if extension == "png" else ending
         )
-        members.append((ending, _Member(name, shown.encode(), encode, decode)))
+        members.append((ending, _FieldFile(name, shown.encode(), encode, decode)))
     return [member for _, member in sorted(members, key=lambda pair: pair[0])]
 
 
@@ -196,7 +196,7 @@ def _from_npz(data: bytes, field: Field) -> Any:
     return reader.read(np.array([0]), ["value"])["value"][0]
 
 
-class _Reader:
+class _TarReader:
     def __init__(self, file: BinaryIO, schema: Schema, samples: int) -> None:
         self._file = file
         members = _members(schema)
@@ -231,7 +231,7 @@ def _joined(field: Field, values: list[bytes]) -> Column:
     return np.ndarray(shape, field.dtype, bytearray().join(values))
 
 
-def _decoded(field: Field, member: _Member, files: list[bytes]) -> Column:
+def _decoded(field: Field, member: _FieldFile, files: list[bytes]) -> Column:
     values = list(map(member.decode, files))
     return values if field.kind == "image" and field.encoding else columns.to_column(values, field)
 

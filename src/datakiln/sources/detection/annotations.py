@@ -22,7 +22,7 @@ Frame = Literal["stored", "upright"]
 GROUP = "objects/"
 
 
-class Entry(NamedTuple):
+class AnnotatedImage(NamedTuple):
     """An image that the annotations speak of."""
 
     name: str
@@ -37,7 +37,7 @@ class Annotations:
     flag_names: tuple[str, ...] = ()
     in_pixels: bool = True
     """Otherwise corners run from 0 to 1."""
-    images: list[Entry] = dataclasses.field(default_factory=list)
+    images: list[AnnotatedImage] = dataclasses.field(default_factory=list)
     bad: dict[int, str] = dataclasses.field(default_factory=dict)
     """Why an image, by its position, cannot be used."""
     orphans: dict[str, str] = dataclasses.field(default_factory=dict)

@@ -11,7 +11,12 @@ from typing import Any
 from datakiln.core.errors import KilnError, some
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.base import Scan
-from datakiln.sources.detection.annotations import Annotations, Entry, class_name, read_hashed
+from datakiln.sources.detection.annotations import (
+    AnnotatedImage,
+    Annotations,
+    class_name,
+    read_hashed,
+)
 
 _MOST_BYTES = 8 * 10**9
 _CROWD = {None: 0, 0: 0, 1: 1, "0": 0, "1": 1}
@@ -151,7 +156,7 @@ def _add_images(
                 found.bad[at] += ". `path` is the folder at which each file_name starts"
         if uses[image["id"]] > 1:
             found.bad[at] = f"another image has its id, {_shown(image['id'])}: change one"
-        found.images.append(Entry(name, *files.get(name, ("", "")), size))
+        found.images.append(AnnotatedImage(name, *files.get(name, ("", "")), size))
 
 
 def _is_id(value: Any) -> bool:

@@ -10,7 +10,12 @@ import numpy as np
 
 from datakiln.core.errors import some
 from datakiln.sources.base import Scan
-from datakiln.sources.detection.annotations import Annotations, Entry, class_name, read_hashed
+from datakiln.sources.detection.annotations import (
+    AnnotatedImage,
+    Annotations,
+    class_name,
+    read_hashed,
+)
 from datakiln.sources.detection.voc_files import VocFolder
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -42,7 +47,7 @@ class VocReader:
             except ValueError as error:
                 found.bad[at] = f"{xml}: {error}"
             digest = self._digests[folder.input_name(name)]
-            found.images.append(Entry(name, folder.paths[name], digest, size))
+            found.images.append(AnnotatedImage(name, folder.paths[name], digest, size))
         return found
 
     def _parse(self, folder: VocFolder, name: str) -> ElementTree.Element:

@@ -12,7 +12,7 @@ from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.core.system.archives import archive_of
 from datakiln.core.system.walk import printable
 from datakiln.sources.base import Layout, Scan
-from datakiln.sources.detection.annotations import Annotations, Entry, note, read_hashed
+from datakiln.sources.detection.annotations import AnnotatedImage, Annotations, note, read_hashed
 from datakiln.sources.detection.base import Detection, extent_of
 from datakiln.sources.detection.packed import digests_of, member_of, packed_extent, unplanned
 from datakiln.sources.detection.yolo_files import DataFile, SplitFiles
@@ -91,7 +91,7 @@ class Yolo(Detection):
         outlined = []
         for at, (image, labels) in enumerate(listed.images.items()):
             name, file = printable(image), os.path.join(data.root, image)
-            found.images.append(Entry(name, file, digests[f"/{name}"]))
+            found.images.append(AnnotatedImage(name, file, digests[f"/{name}"]))
             if not os.path.exists(file):
                 found.bad[at] = "its list names it, but there is no such file"
             elif labels:

@@ -20,7 +20,7 @@ _SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", 
 _NOTHING: tuple[object, ...] = ("", "~", "null", "Null", "NULL", [])
 
 
-class _Loader(yaml.BaseLoader):
+class _TextLoader(yaml.BaseLoader):
     """Keeps every value as text, since a class may be called `no` or `007`."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
@@ -166,8 +166,8 @@ def _parse(file: str, path: str) -> dict[str, Any]:
         raise KilnError(f"`path` takes the data.yaml, as in {os.path.join(path, 'data.yaml')}.")
     text = read_text(file, MOST_BYTES)
     try:
-        check_limits(path, yaml.parse(text, _Loader))
-        content = yaml.load(text, _Loader)
+        check_limits(path, yaml.parse(text, _TextLoader))
+        content = yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise KilnError(f"{path}{line}: {error.problem}. Correct it.") from None

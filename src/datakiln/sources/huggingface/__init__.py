@@ -133,7 +133,7 @@ class HuggingFace(Source):
 
     def scan(self, scan: Scan) -> None:
         from datakiln.sources.huggingface.opening import opened
-        from datakiln.sources.huggingface.rows import Scanner
+        from datakiln.sources.huggingface.rows import ArrowScanner
 
         folder, own = self._folder(scan.folders), self._splits(scan.folders)
         if selection := self._on_hub(scan.folders):
@@ -144,7 +144,7 @@ class HuggingFace(Source):
             local.check_splits(list(own.values()), list(data.splits))
             scan.describe(**data.about)
             splits = {split: data.splits[own[split]] for split in scan.splits}
-            Scanner(splits, data.read_file, chosen, scan).run()
+            ArrowScanner(splits, data.read_file, chosen, scan).run()
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         from datakiln.sources.huggingface import media

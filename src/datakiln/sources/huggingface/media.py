@@ -36,7 +36,7 @@ def reason(error: Exception) -> str:
     return str(getattr(error, "error_string", None) or getattr(error, "strerror", None) or error)
 
 
-class Images:
+class ImageSurvey:
     """Learns from their headers which form the images of a field share."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class Images:
         return field, note if channels == 3 and self._losing else None
 
 
-class Sounds:
+class SoundSurvey:
     """Learns from their headers which rate and channels the sounds of a field share."""
 
     def __init__(self, feature: Any) -> None:

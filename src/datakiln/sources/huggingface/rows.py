@@ -20,7 +20,7 @@ _BATCH_ROWS, _BATCH_ROWS_WITH_FILES = 8192, 64
 _POSITIONS = re.compile("box|point|polygon|landmark|segmentation|[xy]_?(min|max)", re.I)
 
 
-class Scanner:
+class ArrowScanner:
     """`chosen` gives the fields that become `image`, `text`, `text_pair` and `label`."""
 
     def __init__(
@@ -32,7 +32,7 @@ class Scanner:
     ) -> None:
         self._splits, self._read_file, self._chosen, self._scan = splits, read_file, chosen, scan
         self._leaves = _named(leaves_of(_shared_features(splits)), chosen)
-        self._surveys: dict[str, media.Images | media.Sounds] = {}
+        self._surveys: dict[str, media.ImageSurvey | media.SoundSurvey] = {}
 
     def run(self) -> None:
         for split in self._splits:
@@ -73,9 +73,9 @@ class Scanner:
                 )
         for name, field in schema.items():
             if field.kind == "image":
-                self._surveys[name] = media.Images()
+                self._surveys[name] = media.ImageSurvey()
             elif field.kind == "audio":
-                self._surveys[name] = media.Sounds(self._leaves[name].feature)
+                self._surveys[name] = media.SoundSurvey(self._leaves[name].feature)
         return schema
 
     def _add(self, split: str, start: int, table: pa.Table, schema: Schema) -> None:

@@ -33,9 +33,9 @@ class Python(CallsUser, Source):
         return {None: tuple(self.splits)}
 
     def scan(self, scan: Scan) -> None:
-        from datakiln.sources.python.collecting import Collector
+        from datakiln.sources.python.collecting import RecordCollector
 
-        collector = Collector(scan, self.loaded, options_of(self.fields))
+        collector = RecordCollector(scan, self.loaded, options_of(self.fields))
         for split in scan.splits:
             collector.read(split, self.args)
         collector.finish()

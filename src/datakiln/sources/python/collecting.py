@@ -11,7 +11,7 @@ from datakiln.core.user_code import USER_ERRORS, UserFunction, explain
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.learning import learn_field
 from datakiln.core.user_code.storing import store
-from datakiln.core.user_code.values import BadField, Picture, plain_record
+from datakiln.core.user_code.values import BadField, PilImage, plain_record
 from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.python.classes import NAMES, Classes
 
@@ -21,7 +21,7 @@ _FILE_BYTES = 1 << 19
 """A guess for a value that may be the path of a photo."""
 
 
-class Collector:
+class RecordCollector:
     def __init__(
         self, scan: Scan, function: UserFunction, given: Mapping[str, FieldOptions]
     ) -> None:
@@ -184,7 +184,7 @@ def _size(value: Any, is_image: bool) -> int:
     """Roughly the memory that a plain value takes, or will take."""
     if isinstance(value, np.ndarray):
         return value.nbytes
-    if isinstance(value, Picture):
+    if isinstance(value, PilImage):
         return 4 * value.image.width * value.image.height
     if isinstance(value, list):
         return sum(_size(item, is_image) for item in value)

@@ -66,7 +66,7 @@ class Request:
 
 
 @dataclasses.dataclass
-class Table:
+class OpenTable:
     rows: Iterator[Row]
     """The requested cells of each row, in the request's order. Empty rows are left out."""
     names: list[str]

@@ -20,7 +20,7 @@ _REQUIRED = {"text": "text", "text_pair": "text_pair", GROUP: "_group"}
 """The scanned column of each option whose cells must not be empty."""
 
 
-class Collector:
+class TextCollector:
     def __init__(
         self,
         scan: Scan,

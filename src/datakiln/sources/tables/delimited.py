@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from datakiln.sources.tables.cells import (
+    OpenTable,
     Request,
     Row,
-    Table,
     find_header,
     first_lines,
     names_at,
@@ -19,7 +19,7 @@ from datakiln.sources.tables.records import ONE_COLUMN, grid_of, join_at_inner_c
 from datakiln.sources.tables.sniff import FAST_TEXT, sniff, uses_quotes
 
 
-def read(file: TextIO, suffix: str, request: Request) -> Table:
+def read(file: TextIO, suffix: str, request: Request) -> OpenTable:
     head = first_lines(file)
     if hint := re.match(r'"?sep=(.)"?\s*$', head[0] if head else ""):
         head[0] = "\n"
@@ -51,7 +51,7 @@ def read(file: TextIO, suffix: str, request: Request) -> Table:
     if dialect.last is not None:
         rows = _with_one_label(rows)
     rows = _select(rows, names, width, positions, notes)
-    return Table(rows, names_at(names, positions), "line", notes, delimiter=dialect.delimiter)
+    return OpenTable(rows, names_at(names, positions), "line", notes, delimiter=dialect.delimiter)
 
 
 def _rows_end_in_cr(head: list[str], header: int) -> bool:

@@ -10,7 +10,7 @@ from pydantic import Field
 from datakiln.core.images.form import Range
 from datakiln.core.options import LocalPath, Name, Options
 from datakiln.sources.images.files import named_as_image
-from datakiln.sources.tables.options import CLASS_NAMES, LABEL_MAP, ClassNames, Column, Word
+from datakiln.sources.tables.options import CLASS_NAMES, LABEL_MAP, ClassNames, ColumnName, Word
 
 NumberKind = Literal["float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"]
 FileKind = Literal["image", "mask", "audio"]
@@ -31,10 +31,10 @@ _KINDS_OF_OPTION = {
 _AUDIO = re.compile(r".*\.(wave?|flac|og[ga]|opus|mp3|aif[fc]?|au|caf|w64|sph|m4a|aac)", re.I)
 
 
-class FieldOptions(Options):
+class ColumnOptions(Options):
     """One field of a table's records."""
 
-    column: Column | None = Field(
+    column: ColumnName | None = Field(
         None,
         alias="from",
         description="The column, by name or by number from 0. Default: the field's own name.",
@@ -109,6 +109,6 @@ def _from_kind(value: Any) -> Any:
 
 
 FieldEntry = Annotated[
-    FieldOptions,
-    pydantic.BeforeValidator(_from_kind, json_schema_input_type=FieldOptions | ColumnKind),
+    ColumnOptions,
+    pydantic.BeforeValidator(_from_kind, json_schema_input_type=ColumnOptions | ColumnKind),
 ]

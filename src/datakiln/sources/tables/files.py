@@ -15,8 +15,8 @@ from datakiln.sources.tables.cells import (
     LONGEST_CELL,
     LONGEST_ROW,
     Empty,
+    OpenTable,
     Request,
-    Table,
     Unreadable,
 )
 from datakiln.sources.tables.unpack import has_long_run, open_unpacked, plain_name
@@ -30,7 +30,7 @@ class EmptyFile(KilnError):
 
 
 @contextlib.contextmanager
-def open_table(path: str, request: Request, name: str | None = None) -> Iterator[Table]:
+def open_table(path: str, request: Request, name: str | None = None) -> Iterator[OpenTable]:
     """The requested columns of a file, which errors call `name`."""
     suffix = PurePath(plain_name(path)).suffix
     before = csv.field_size_limit(LONGEST_CELL)  # it is one for the whole process
@@ -58,7 +58,7 @@ def explained(path: str) -> Iterator[None]:
         raise KilnError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
-def _read(file: IO[bytes], suffix: str, request: Request) -> Table:
+def _read(file: IO[bytes], suffix: str, request: Request) -> OpenTable:
     magic = file.read(4)
     file.seek(0)
     if magic == b"PAR1" or (magic and suffix == ".parquet"):

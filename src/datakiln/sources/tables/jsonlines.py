@@ -11,9 +11,9 @@ from datakiln.sources.tables.cells import (
     HEAD_ROWS,
     LONGEST_CELL,
     Empty,
+    OpenTable,
     Request,
     Row,
-    Table,
     Unreadable,
     first_lines,
     fold,
@@ -35,7 +35,7 @@ def is_array(start: str) -> bool:
     return start.lstrip().startswith("[")
 
 
-def read(file: TextIO, request: Request) -> Table:
+def read(file: TextIO, request: Request) -> OpenTable:
     whole = is_array(file.read(4096))
     file.seek(0)
     values: Iterable[tuple[int, Any]]
@@ -52,7 +52,7 @@ def read(file: TextIO, request: Request) -> Table:
         raise problem('holds no JSON objects. Give one a line, as in {"text": "Fine."}.')
     names = _column_names(objects, request)
     wanted = [names[at] for at in locate(names, request)]
-    return Table(_select(values, wanted, request), wanted, "item" if whole else "line")
+    return OpenTable(_select(values, wanted, request), wanted, "item" if whole else "line")
 
 
 def _column_names(objects: list[dict[str, Any]], request: Request) -> list[str]:

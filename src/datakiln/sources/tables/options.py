@@ -34,7 +34,7 @@ def _check_class_names(names: list[str]) -> list[str]:
     return names
 
 
-Column = Annotated[str | int, pydantic.BeforeValidator(_check_column)]
+ColumnName = Annotated[str | int, pydantic.BeforeValidator(_check_column)]
 Word = Annotated[str, pydantic.BeforeValidator(_scalar_as_text)]
 ClassNames = Annotated[list[Word], pydantic.AfterValidator(_check_class_names)]
 
@@ -60,7 +60,7 @@ class TableSource(Source):
         description="A file, a glob, a folder, a zip or tar archive, or a list of those; or a "
         "mapping of splits to any of these."
     )
-    keep: list[Column] = Field([], description="Further columns to carry along, as text.")
+    keep: list[ColumnName] = Field([], description="Further columns to carry along, as text.")
     unlabelled: list[Name] = Field([], description="Splits that have no labels, such as `[test]`.")
     header: bool | None = Field(
         None, description="Whether a table has a header, where no column is given by name."

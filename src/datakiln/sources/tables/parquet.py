@@ -9,12 +9,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datakiln.core.errors import some
-from datakiln.sources.tables.cells import LONGEST_ROW, Request, Row, Table, Unreadable, locate, pick
+from datakiln.sources.tables.cells import (
+    LONGEST_ROW,
+    OpenTable,
+    Request,
+    Row,
+    Unreadable,
+    locate,
+    pick,
+)
 
 _BATCH_ROWS, _BATCH_BYTES = 1024, 16 << 20
 
 
-def read(file: IO[bytes], request: Request) -> Table:
+def read(file: IO[bytes], request: Request) -> OpenTable:
     with _as_damage():
         parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
     names = parquet.schema_arrow.names
@@ -30,7 +38,7 @@ def read(file: IO[bytes], request: Request) -> Table:
             f"names the classes in {some(list(stored))}. To keep the names, give the kind `label` "
             "in `columns`."
         )
-    return Table(_rows(parquet, wanted, request), wanted, "row", notes, class_names)
+    return OpenTable(_rows(parquet, wanted, request), wanted, "row", notes, class_names)
 
 
 def _rows(parquet: pq.ParquetFile, wanted: list[str], request: Request) -> Iterator[Row]:

@@ -13,7 +13,7 @@ ONE_COLUMN = "\udbff"
 _INNER_CR = "\udbfe"
 """Stands for a CR within a text, which the csv module would take for the end of a line."""
 
-Record = tuple[int, list[str] | str, list[str]]
+RawRow = tuple[int, list[str] | str, list[str]]
 """The number of a record's first line, its cells or its fault, and its lines as they are."""
 
 
@@ -29,7 +29,7 @@ class Dialect:
     """The column that takes all the rest of a line, where spaces divide the others."""
 
 
-def records(lines: Iterable[str], dialect: Dialect) -> Iterator[Record]:
+def records(lines: Iterable[str], dialect: Dialect) -> Iterator[RawRow]:
     found = _parse(lines, dialect) if dialect.last is None else _split(lines, dialect.last)
     for number, cells, raw in found:
         if isinstance(cells, list) and (len(raw) > 1 or _INNER_CR in raw[0]):
@@ -65,12 +65,12 @@ def _joined(pieces: list[str], delimiter: str, width: int) -> list[str]:
     return [line.replace(inner, inner.replace("\r", _INNER_CR), 1)]
 
 
-def _split(lines: Iterable[str], last: int) -> Iterator[Record]:
+def _split(lines: Iterable[str], last: int) -> Iterator[RawRow]:
     for number, line in enumerate(lines, 1):
         yield number, line.rstrip("\r\n").split(maxsplit=last), [line]
 
 
-def _parse(source: Iterable[str], dialect: Dialect) -> Iterator[Record]:
+def _parse(source: Iterable[str], dialect: Dialect) -> Iterator[RawRow]:
     """A stray quote costs its own line only: the lines that it swallowed are read again."""
     lines = iter(source)
     again: collections.deque[str] = collections.deque()

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from datakiln.core.errors import KilnError, some
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.base import Scan
-from datakiln.sources.tables.cells import Request, Row, Table
+from datakiln.sources.tables.cells import OpenTable, Request, Row
 from datakiln.sources.tables.files import EmptyFile, explained, open_table
 from datakiln.sources.tables.paths import Entry, TableFile, tables_in
 
@@ -22,7 +22,7 @@ _BATCH_CELLS = 500_000
 
 def read_tables(
     scan: Scan, files: Sequence[TableFile], request: Request
-) -> Iterator[tuple[TableFile, Table, Iterator[NamedRow]]]:
+) -> Iterator[tuple[TableFile, OpenTable, Iterator[NamedRow]]]:
     """Each of a split's files that has rows. Read them before asking for the next file."""
     empty: list[str] = []
     notes: list[str] = []
@@ -48,7 +48,7 @@ def read_tables(
         scan.warn(f"The files have {len(notes) - 10:,} more notes, of which the last: {notes[-1]}")
 
 
-def _named(file: TableFile, table: Table, first: Row) -> Iterator[NamedRow]:
+def _named(file: TableFile, table: OpenTable, first: Row) -> Iterator[NamedRow]:
     prefix = f"{file.shown} {table.unit} "
     with explained(file.given):
         for number, cells in itertools.chain([first], table.rows):

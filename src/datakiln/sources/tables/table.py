@@ -18,7 +18,7 @@ from datakiln.sources.base import Scan
 from datakiln.sources.images.files import mean_size
 from datakiln.sources.tables import paths
 from datakiln.sources.tables.cells import Request
-from datakiln.sources.tables.fields import FILES, LABELS, FieldEntry, FieldOptions
+from datakiln.sources.tables.fields import FILES, LABELS, ColumnOptions, FieldEntry
 from datakiln.sources.tables.kinds import classes
 from datakiln.sources.tables.kinds.choose import Readers
 from datakiln.sources.tables.kinds.named_files import FILE, Root
@@ -77,10 +77,10 @@ class Table(TableSource):
                 )
 
     @functools.cached_property
-    def _fields(self) -> dict[str, FieldOptions]:
+    def _fields(self) -> dict[str, ColumnOptions]:
         """Empty where the file has to tell."""
         kept = {
-            field_name(column): FieldOptions.model_validate(
+            field_name(column): ColumnOptions.model_validate(
                 {"from": column, "kind": "text", "role": "identifier"}
             )
             for column in self.keep
@@ -88,7 +88,7 @@ class Table(TableSource):
         return self.columns | kept if self.columns else {}
 
     @property
-    def _file_fields(self) -> dict[str, FieldOptions]:
+    def _file_fields(self) -> dict[str, ColumnOptions]:
         return {name: each for name, each in self.columns.items() if each.kind in FILES}
 
     @property
@@ -115,7 +115,7 @@ class Table(TableSource):
         lists = [option for option, (_, kind) in fields.items() if kind == "labels"]
         return self.request(columns, optional=columns, lists=lists)
 
-    def _root_path(self, options: FieldOptions, split: str) -> str:
+    def _root_path(self, options: ColumnOptions, split: str) -> str:
         if isinstance(options.root, dict):
             return options.root[split]
         return options.root or paths.folder_around(self.split_paths[split])

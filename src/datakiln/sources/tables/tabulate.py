@@ -13,8 +13,8 @@ import numpy as np
 from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.schema import Batch, Schema, text_field
 from datakiln.sources.base import Scan, add_good_rows
-from datakiln.sources.tables.cells import GROUP, Request, Table, fold
-from datakiln.sources.tables.fields import FieldOptions
+from datakiln.sources.tables.cells import GROUP, OpenTable, Request, fold
+from datakiln.sources.tables.fields import ColumnOptions
 from datakiln.sources.tables.kinds.base import Part
 from datakiln.sources.tables.kinds.choose import Readers
 from datakiln.sources.tables.kinds.classes import Label
@@ -33,7 +33,7 @@ def option_of(name: str) -> str:
 
 
 class Tabulator:
-    def __init__(self, scan: Scan, fields: Mapping[str, FieldOptions], readers: Readers) -> None:
+    def __init__(self, scan: Scan, fields: Mapping[str, ColumnOptions], readers: Readers) -> None:
         """With no `fields`, every column of the first file becomes one."""
         self._scan, self._fields, self._make = scan, fields, readers
         self._readers = {name: readers.declared(name, each) for name, each in fields.items()}
@@ -81,7 +81,7 @@ class Tabulator:
                     learned["_group"] = [cell.strip() for cell in found[group]]
                 yield part, learned
 
-    def _names(self, file: TableFile, table: Table, request: Request) -> list[str]:
+    def _names(self, file: TableFile, table: OpenTable, request: Request) -> list[str]:
         """The field of each of a file's cells. Its readers are made ready for them."""
         if self._fields:
             for name, reader in self._readers.items():

@@ -13,14 +13,14 @@ from datakiln.sources._class_folders import Tree, check_class_folders
 from datakiln.sources.base import Scan
 from datakiln.sources.tables import paths
 from datakiln.sources.tables.cells import GROUP, Request
-from datakiln.sources.tables.collect import Collector
+from datakiln.sources.tables.collect import TextCollector
 from datakiln.sources.tables.folder import texts_in
 from datakiln.sources.tables.labels import Labels
 from datakiln.sources.tables.options import (
     CLASS_NAMES,
     LABEL_MAP,
     ClassNames,
-    Column,
+    ColumnName,
     TableSource,
     Word,
     column_of,
@@ -34,9 +34,11 @@ _TABLE_OPTIONS = ("text", "text_pair", "keep", "header", "delimiter", "quotes", 
 class Text(TableSource):
     """Text from CSV, TSV, JSON Lines, Parquet or xlsx, or from class folders of .txt files."""
 
-    text: Column = Field("text", description="The text's column: a name, or a number from 0.")
-    text_pair: Column | None = Field(None, description="The column of a pair's second sentence.")
-    label: Column | None = Field(
+    text: ColumnName = Field("text", description="The text's column: a name, or a number from 0.")
+    text_pair: ColumnName | None = Field(
+        None, description="The column of a pair's second sentence."
+    )
+    label: ColumnName | None = Field(
         "label",
         description="The label's column; `none` for text without labels; or `folders`, to take "
         "the top folders for the classes whatever they look like.",
@@ -89,7 +91,7 @@ class Text(TableSource):
     def scan(self, scan: Scan) -> None:
         entries = self.entries(scan.folders)
         labels = Labels(self.class_names, self.label_map) if self.label is not None else None
-        collector = Collector(scan, self._fields, self._kept, labels, self.compose)
+        collector = TextCollector(scan, self._fields, self._kept, labels, self.compose)
         with paths.unchanged(self.inputs_of(entries), scan.digests):
             kinds = {self._holds_texts(s, entry) for s, each in entries.items() for entry in each}
             if len(kinds) > 1:
@@ -115,7 +117,7 @@ class Text(TableSource):
         return bool(texts)
 
     def _read_folders(
-        self, scan: Scan, entries: Mapping[str, list[paths.Entry]], collector: Collector
+        self, scan: Scan, entries: Mapping[str, list[paths.Entry]], collector: TextCollector
     ) -> None:
         if options := [option for option in _TABLE_OPTIONS if option in self.recipe_options()]:
             given = entries[scan.splits[0]][0].given

@@ -16,9 +16,9 @@ from datakiln.sources.tables.cells import (
     HEAD_ROWS,
     LONGEST_CELL,
     Grid,
+    OpenTable,
     Request,
     Row,
-    Table,
     Unreadable,
     as_text,
     find_header,
@@ -36,7 +36,7 @@ class _Error(str):
     """A formula's error, such as #N/A."""
 
 
-def read(file: IO[bytes], request: Request) -> Table:
+def read(file: IO[bytes], request: Request) -> OpenTable:
     _refuse_huge(file)
     with _as_damage(), warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
@@ -52,7 +52,7 @@ def read(file: IO[bytes], request: Request) -> Table:
     line, names, positions = find_header(grids[title], request, "row")
     rows = ((number, cells) for number, cells in _cells(sheets[title]) if number > line)
     notes = notes_on_title(grids[title], line, request, "row")
-    return Table(_select(rows, names, positions), names_at(names, positions), "row", notes)
+    return OpenTable(_select(rows, names, positions), names_at(names, positions), "row", notes)
 
 
 def _refuse_huge(file: IO[bytes]) -> None:

@@ -226,7 +226,7 @@ class Tfds(Source):
         for name in self._chosen(prepared, dataset.schema):
             role: Role = "target" if name == "label" else "content"
             schema[name] = dataclasses.replace(schema[name], role=role)
-        records.Scanner(dataset, names, schema, scan).run()
+        records.TfdsScanner(dataset, names, schema, scan).run()
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         if (key := (work.folders, work.config)) not in self._loading:

@@ -30,7 +30,7 @@ class _Record:
     example: wire.Lists
 
 
-class Scanner:
+class TfdsScanner:
     """Scans one config. `names` gives the dataset's own name for each field of the output."""
 
     def __init__(

@@ -6,7 +6,7 @@ from datakiln.core.errors import KilnError, require, suggest
 from datakiln.core.schema import Role
 from datakiln.sources.base import Scan
 from datakiln.sources.tables.cells import fold
-from datakiln.sources.tables.fields import FILES, LABELS, NUMBERS, FieldOptions
+from datakiln.sources.tables.fields import FILES, LABELS, NUMBERS, ColumnOptions
 from datakiln.sources.tables.kinds import classes, dates, numbers, plain
 from datakiln.sources.tables.kinds.base import Reader
 from datakiln.sources.tables.kinds.named_files import Root
@@ -31,7 +31,7 @@ class Readers:
         self.roles: dict[str, Role | None] = {}
         """Those that the config gives."""
 
-    def declared(self, name: str, options: FieldOptions) -> Reader:
+    def declared(self, name: str, options: ColumnOptions) -> Reader:
         self.roles[name] = options.role
         if options.kind in FILES:
             return self._of_files(name, options)
@@ -44,9 +44,9 @@ class Readers:
             return classes.LabelList(name, labels, options.separator)
         if options.kind == "date":
             return dates.Date(name, options.format)
-        return plain.Bool(name) if options.kind == "bool" else plain.Text(name, self.texts)
+        return plain.Bool(name) if options.kind == "bool" else plain.PlainText(name, self.texts)
 
-    def _of_files(self, name: str, options: FieldOptions) -> Reader:
+    def _of_files(self, name: str, options: ColumnOptions) -> Reader:
         roots = self._roots[name]
         if options.kind == "audio":
             require("soundfile", "audio", "a column of audio")
@@ -69,7 +69,7 @@ class Readers:
                 advice = suggest(field_name(column), names)
                 raise KilnError(f"`keep`: {file} has no column {column!r}: {advice}")
             self.roles[name] = "identifier"
-        texts = {name: plain.Text(name, self.texts) for name in names}
+        texts = {name: plain.PlainText(name, self.texts) for name in names}
         return {
             name: text if name in self.roles else numbers.NumberOrText(name, self._marks, text)
             for name, text in texts.items()

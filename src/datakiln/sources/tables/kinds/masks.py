@@ -18,7 +18,7 @@ from datakiln.core.schema import Field, Json
 from datakiln.core.system.inputs import read_as_hashed
 from datakiln.core.work import Work
 from datakiln.sources.base import Scan
-from datakiln.sources.tables.fields import FieldOptions
+from datakiln.sources.tables.fields import ColumnOptions
 from datakiln.sources.tables.kinds.named_files import NamedFiles, Root
 from datakiln.sources.tables.kinds.photos import upright_size
 
@@ -29,7 +29,7 @@ _PNG_BITS = 24
 
 class Masks(NamedFiles):
     def __init__(
-        self, name: str, roots: Mapping[str, Root], options: FieldOptions, scan: Scan
+        self, name: str, roots: Mapping[str, Root], options: ColumnOptions, scan: Scan
     ) -> None:
         survey = functools.partial(_survey, options.max_pixels)
         super().__init__(name, roots, options.suffix, scan, survey)

@@ -14,7 +14,7 @@ from datakiln.core.schema import Field, Json
 from datakiln.core.work import Work
 from datakiln.sources.base import Scan
 from datakiln.sources.images.survey import survey
-from datakiln.sources.tables.fields import FieldOptions
+from datakiln.sources.tables.fields import ColumnOptions
 from datakiln.sources.tables.kinds.named_files import NamedFiles, Root
 
 _WHITE = (255, 255, 255)
@@ -26,7 +26,7 @@ _DIM = 1 << 14
 
 class Photos(NamedFiles):
     def __init__(
-        self, name: str, roots: Mapping[str, Root], options: FieldOptions, scan: Scan, sized: bool
+        self, name: str, roots: Mapping[str, Root], options: ColumnOptions, scan: Scan, sized: bool
     ) -> None:
         """With `sized`, each survey has the upright `size`, which masks must match."""
         self._form = _form(options)
@@ -57,7 +57,7 @@ class Photos(NamedFiles):
         return self._notes
 
 
-def _form(options: FieldOptions) -> Form:
+def _form(options: ColumnOptions) -> Form:
     span = (options.range[0], options.range[1]) if options.range else None
     return Form(options.dtype, options.channels, span)
 
@@ -80,7 +80,7 @@ def upright_size(image: Image.Image) -> list[int]:
 
 
 def load(
-    files: Sequence[tuple[str, str]], options: FieldOptions, work: Work
+    files: Sequence[tuple[str, str]], options: ColumnOptions, work: Work
 ) -> tuple[list[Any], dict[int, str]]:
     """The value of each file, given by path and digest, and by position why any is bad."""
     photos = [StoredPhoto(path, digest, _WHITE, _form(options)) for path, digest in files]

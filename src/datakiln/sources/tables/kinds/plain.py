@@ -10,7 +10,7 @@ _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 _TRUTH |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 
 
-class Text(Reader):
+class PlainText(Reader):
     def __init__(self, name: str, texts: Texts) -> None:
         super().__init__(name)
         self._texts = texts
