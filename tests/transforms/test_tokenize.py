@@ -57,7 +57,7 @@ def fetched(tmp_path_factory):
     def fetched(name):
         step = Tokenize(tokenizer=name)
         for need in step.needs(folders):
-            step.provide(need, folders)
+            step.meet(need, folders)
         assert step.needs(folders) == []
         return folders.downloads / "tokenizers" / name.replace("/", "--")
 

@@ -12,7 +12,7 @@ from datakiln.config.audit import AuditOptions
 from datakiln.config.catalog import CatalogOptions
 from datakiln.core import discovery
 from datakiln.core.errors import closest, suggest
-from datakiln.core.options import Folders, LocalPath, Name, Options, Provider, Seed
+from datakiln.core.options import Component, Folders, LocalPath, Name, Options, Seed
 from datakiln.core.schema import Json
 from datakiln.core.work import ImageForm
 from datakiln.sources.base import Source
@@ -242,7 +242,7 @@ class DatasetSpec(DatasetOptions):
     """All steps in their order, by name. A repeated one has a number, as in `resize 2`."""
 
     @property
-    def providers(self) -> dict[str, Provider]:
+    def components(self) -> dict[str, Component]:
         return {"source": self.source, **self.transforms}
 
     @functools.cached_property

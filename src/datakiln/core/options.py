@@ -122,8 +122,8 @@ class Need:
     """A download runs on the login node. Any other need is met after the dataset's downloads."""
 
 
-class Provider(Options):
-    """A step whose output depends on files, which it may have to fetch."""
+class Component(Options):
+    """A source or a step. Either may need files that it has to fetch or prepare."""
 
     environment: ClassVar[str] = "base"
     """The file in envs/ for jobs that scan, or meet a need."""
@@ -132,6 +132,6 @@ class Provider(Options):
         """What is still absent. Planning calls this, so it is quick and opens no connection."""
         return []
 
-    def provide(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Need, folders: Folders) -> None:
         """Meet a need, so that `needs` no longer lists it. A kill must leave nothing half-made."""
         raise NotImplementedError

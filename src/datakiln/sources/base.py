@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from datakiln.core import columns
-from datakiln.core.options import Estimate, Folders, Provider
+from datakiln.core.options import Component, Estimate, Folders
 from datakiln.core.schema import Array, Batch, Json, Kind, Schema
 from datakiln.core.work import ImageForm, Work
 
@@ -62,7 +62,7 @@ class Scan(Protocol):
         """A JSON value for each key. `compute` gets the keys that the last scan did not have."""
 
 
-class Source(Provider, abc.ABC):
+class Source(Component, abc.ABC):
     """A source's options, with the code that reads it.
 
     Reading has two steps. `scan` runs once for a config and lists its rows. After the rows are

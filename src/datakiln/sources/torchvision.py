@@ -168,7 +168,7 @@ class Torchvision(Source):
     def needs(self, folders: Folders) -> list[Need]:
         return list(self._absent(folders))
 
-    def provide(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Need, folders: Folders) -> None:
         if archive := self._absent(folders).get(need):
             root = self._root(folders)
             path = root / archive.path

@@ -4,7 +4,7 @@ import abc
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
-from datakiln.core.options import Estimate, Folders, Provider
+from datakiln.core.options import Component, Estimate, Folders
 from datakiln.core.schema import Batch, Json, Kind, Schema
 from datakiln.core.work import ImageForm, Work
 
@@ -17,7 +17,7 @@ class ImageSize(NamedTuple):
     """As long as it is kept as a file."""
 
 
-class Transform(Provider, abc.ABC):
+class Transform(Component, abc.ABC):
     """One kind of step: its options, with the code that applies it."""
 
     version: ClassVar[int]

@@ -72,8 +72,8 @@ class DatasetPlan:
     def needs(self) -> list[FetchInput]:
         spec, folders = self.spec, self.folders
         found: list[FetchInput] = []
-        for step, provider in spec.providers.items():
-            needs = provider.needs(folders)
+        for step, component in spec.components.items():
+            needs = component.needs(folders)
             fetched = [FetchInput(spec, folders, step, n, ()) for n in needs if n.download]
             others = [need for need in needs if not need.download]
             found += [*fetched, *(PrepareInput(spec, folders, step, n, fetched) for n in others)]

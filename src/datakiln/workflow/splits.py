@@ -82,7 +82,7 @@ class BuildSplit(Output):
     @functools.cached_property
     def _input_changed(self) -> bool:
         inputs = self.manifest.recipe["inputs"] if self.manifest else {}
-        steps = self.scan.recipe.spec.providers
+        steps = self.scan.recipe.spec.components
         same = (step in steps and self._same_input(step, files) for step, files in inputs.items())
         return self.scan.upstream_is_stale or not all(same)
 
@@ -221,7 +221,7 @@ class BuildSplit(Output):
         """What the fingerprint will be, if an earlier run got far enough to tell."""
         if self.scan.needs or self.scan.rewritten or self.scan.why_stale():
             return None
-        inputs = {step: self.scan.files(step).summary for step in self.scan.recipe.spec.providers}
+        inputs = {step: self.scan.files(step).summary for step in self.scan.recipe.spec.components}
         return digest(self.recipe.complete(inputs))
 
 

@@ -10,13 +10,13 @@ from typing import Any
 import pydantic
 
 from datakiln.core.errors import KilnError
-from datakiln.core.options import Estimate, Folders, LocalPath, Provider
+from datakiln.core.options import Component, Estimate, Folders, LocalPath
 from datakiln.core.system.walk import walk
 from datakiln.core.user_code.finding import Reference, code_files
 from datakiln.core.user_code.running import UserFunction
 
 
-class CallsUser(Provider):
+class CallsUser(Component):
     not_in_recipe = frozenset({"input_paths"})
 
     function: Reference = pydantic.Field(

@@ -109,7 +109,7 @@ class HuggingFace(Source):
             needs.append(Need(f"{name}-splits", download=False))
         return needs
 
-    def provide(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Need, folders: Folders) -> None:
         if need.download and (selection := self._on_hub(folders)):
             return selection.fetch()
         from datakiln.sources.huggingface.opening import list_splits

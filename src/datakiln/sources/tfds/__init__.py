@@ -147,11 +147,11 @@ class Tfds(Source):
         fetch = [] if request.fetched() else [Need(f"tfds-{request.slug}")]
         return [*fetch, Need(f"tfds-{request.slug}-prepared", download=False)]
 
-    def provide(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Need, folders: Folders) -> None:
         from datakiln.sources.tfds import builder
 
-        meet = builder.fetch if need.download else builder.prepare
-        meet(self._request(folders))
+        step = builder.fetch if need.download else builder.prepare
+        step(self._request(folders))
 
     def _configs(self, folders: Folders) -> dict[str | None, Prepared]:
         """The prepared folders, by the config's name where there are several."""

@@ -59,7 +59,7 @@ class Tokenize(Transform):
         path = self._path(folders)
         return [] if self._local or files.find(path) else [Need(f"tokenizer {path.name}")]
 
-    def provide(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Need, folders: Folders) -> None:
         from datakiln.transforms.tokenize.hub import fetch
 
         fetch(self.tokenizer, self.revision, self._path(folders))

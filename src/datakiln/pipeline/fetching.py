@@ -7,11 +7,11 @@ from datakiln.pipeline.job import Job
 
 def meet_need(job: Job, step: str, need: str) -> None:
     """Download or prepare one thing for a dataset's source, or for one of its transforms."""
-    provider, folders = job.dataset.providers[step], job.folders
+    component, folders = job.dataset.components[step], job.folders
     # Projects with other output folders may share this downloads folder.
     with Locks(folders.downloads).hold(need):
-        for pending in provider.needs(folders):
+        for pending in component.needs(folders):
             if pending.name == need:
-                provider.provide(pending, folders)
-        if any(pending.name == need for pending in provider.needs(folders)):
+                component.meet(pending, folders)
+        if any(pending.name == need for pending in component.needs(folders)):
             raise KilnError("it is still absent after its job. The job's log may say why.")
