@@ -12,7 +12,7 @@ STATE = Path(".snakemake/datakiln")
 """Logs and caches. Deleting it costs time, and rebuilds nothing."""
 
 
-class Cache(enum.StrEnum):
+class CacheFolder(enum.StrEnum):
     """The folders in `STATE` that have one for each dataset. `datakiln clean` removes those."""
 
     AUDIT = "audit"

@@ -15,7 +15,7 @@ from datakiln.core.schema import Array, Json
 from datakiln.core.system.inputs import InputFiles, hash_file
 from datakiln.core.system.store import WORK
 from datakiln.formats import get_format
-from datakiln.pipeline.job import STATE, Cache
+from datakiln.pipeline.job import STATE, CacheFolder
 
 VERSION = 1
 """Raise it when splitting or sharding would give other shards. That rebuilds every dataset."""
@@ -92,7 +92,7 @@ class ScanRecipe:
         return f"the scan {self.folder.name} of {self.spec.name}"
 
     def cache(self, purpose: str) -> Path:
-        return STATE / Cache.SCANS / self.spec.name / digest([self.config, purpose])[:20]
+        return STATE / CacheFolder.SCANS / self.spec.name / digest([self.config, purpose])[:20]
 
     def input_files(self, step: str = "source", threads: int = 1) -> InputFiles:
         """What the source, or the step of this name, reads."""

@@ -15,7 +15,7 @@ from datakiln.core.system.store import (
     subfolders,
 )
 from datakiln.pipeline.describing import description_files
-from datakiln.pipeline.job import STATE, Cache
+from datakiln.pipeline.job import STATE, CacheFolder
 from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
@@ -44,7 +44,7 @@ def clean(config: Config, name: str) -> str:
         for name_in_folder in (WORK, ownership.WRITTEN):
             remove_tree(folder / name_in_folder)
         remove_empty(folder, output)
-        for cache in Cache:
+        for cache in CacheFolder:
             remove_tree(STATE / cache / name)
     finally:
         held.release(name)

@@ -11,7 +11,7 @@ from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json, Schema
 from datakiln.core.system import store
 from datakiln.pipeline.copies.signatures import signature_type
-from datakiln.pipeline.job import Cache, Job
+from datakiln.pipeline.job import CacheFolder, Job
 from datakiln.pipeline.matching import checked_photos
 from datakiln.reading.dataset import Dataset
 from datakiln.reports.audit.classes import check_classes
@@ -42,7 +42,7 @@ def audit_dataset(job: Job, path: str, folders: list[str], fingerprint: str) -> 
 
 
 def cache_of(job: Job, dataset: str) -> Path:
-    return job.state / Cache.AUDIT / dataset
+    return job.state / CacheFolder.AUDIT / dataset
 
 
 def audit(folders: Sequence[str], signer: Signer, fields: Sequence[str] | None = None) -> Json:
