@@ -1,4 +1,4 @@
-"""`resize` on the records of any source. test_tensorflow.py checks the pixels themselves."""
+"""`resize` on the records of any source. test_resize_tensorflow.py checks the pixels."""
 
 from pathlib import Path
 
