@@ -66,6 +66,12 @@ def offsets(lengths: Sequence[int] | Array) -> Array:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
+def within(starts: Array, stops: Array) -> Array:
+    """All numbers of several ranges."""
+    sizes = stops - starts
+    return np.asarray(np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
+
+
 def split(values: Any, lengths: Sequence[int] | Array) -> list[Any]:
     """A list, array or string in runs of these lengths."""
     bounds = itertools.pairwise(offsets(lengths).tolist())
@@ -78,6 +84,13 @@ def unflatten(leaves: Sequence[Any], lengths: Sequence[Sequence[int] | Array]) -
     for level in reversed(lengths):
         values = split(values, level)
     return values
+
+
+def group(values: Any, lengths: Array, size: int | None) -> Any:
+    """An array's rows in runs of these lengths. Runs of a fixed `size` become an axis."""
+    if size is None:
+        return split(values, lengths)
+    return values.reshape(len(lengths), size, *values.shape[1:])
 
 
 def map_leaves(function: Callable[[Any], Any], column: Column, depth: int) -> list[Any]:

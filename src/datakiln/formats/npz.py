@@ -138,10 +138,10 @@ class _NpzReader:
         lengths = []
         for level in range(field.depth):
             offsets = self._index(f"{name}.lists{level}")
-            within = _within(starts, stops)
+            within = columns.within(starts, stops)
             lengths.append(offsets[within + 1] - offsets[within])
             starts, stops = offsets[starts], offsets[stops]
-        offsets, within = self._index(f"{name}.offsets"), _within(starts, stops)
+        offsets, within = self._index(f"{name}.offsets"), columns.within(starts, stops)
         data = self._spans(f"{name}.data", offsets[starts], offsets[stops])
         joined = data.tobytes() if _is_bytes(field) else data
         leaves = columns.split(joined, offsets[within + 1] - offsets[within])
@@ -203,12 +203,6 @@ def _runs(rows: Array) -> tuple[Array, Array]:
     breaks = np.flatnonzero(rows[1:] - rows[:-1] != 1)
     starts = np.concatenate([rows[:1], rows[breaks + 1]])
     return starts, np.concatenate([rows[breaks], rows[-1:]]) + 1
-
-
-def _within(starts: Array, stops: Array) -> Array:
-    """All numbers of several ranges."""
-    sizes = stops - starts
-    return np.asarray(np.repeat(stops - np.cumsum(sizes), sizes) + np.arange(sizes.sum()))
 
 
 FORMAT = Npz()

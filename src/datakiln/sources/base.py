@@ -2,10 +2,11 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from datakiln.core import columns
+from datakiln.core.errors import KilnError, suggest
 from datakiln.core.options import Component, Estimate, Folders
 from datakiln.core.schema import Array, Batch, Json, Kind, Schema
 from datakiln.core.work import ImageForm, Work
@@ -140,3 +141,9 @@ def add_good_rows(
     good = columns.without(rows, faults)
     scan.add(split, good)
     return good
+
+
+def check_splits(wanted: Iterable[str], known: Collection[str]) -> None:
+    for split in wanted:
+        if split not in known:
+            raise KilnError(f"splits: there is no split {split!r}; {suggest(split, known)}")

@@ -113,13 +113,13 @@ class _SourceLoader(SourceFileLoader):
 
 def explain(error: BaseException) -> str:
     """An exception in one line, and below it the user's own frames, innermost last."""
-    frames = [
+    own = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith("<")
         and not Path(frame.filename).is_relative_to(_OWN_FOLDER)
+        and not is_installed(frame.filename)
     ]
-    own = [frame for frame in frames if not is_installed(frame.filename)]
     places = [(frame.filename, frame.lineno, f", in {frame.name}", frame.line) for frame in own]
     message = str(error)
     if isinstance(error, SyntaxError) and error.filename:

@@ -87,10 +87,9 @@ class _Chunk:
         """The values of some rows, sharing no memory with the chunk."""
         field, lengths = self._field, []
         for level in self._levels[: field.depth]:
-            starts = _descend(level, rows)
-            counts = _descend(level, rows + 1) - starts
-            rows = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-            lengths.append(counts.tolist())
+            starts, stops = _descend(level, rows), _descend(level, rows + 1)
+            rows = columns.within(starts, stops)
+            lengths.append((stops - starts).tolist())
         if layout.is_numeric(field):
             leaves = self._arrays(rows)
         else:

@@ -170,12 +170,7 @@ def _nest(leaves: Column, lengths: list[Array], feature: Feature) -> Column:
     """Group leaves into the field's arrays, and those into its lists."""
     while len(lengths) > feature.field.depth:
         level = lengths.pop()
-        size = feature.levels[len(lengths)]
-        assert isinstance(leaves, np.ndarray)
-        if size is None:
-            leaves = columns.split(leaves, level)
-        else:
-            leaves = leaves.reshape(len(level), size, *leaves.shape[1:])
+        leaves = columns.group(leaves, level, feature.levels[len(lengths)])
     if lengths or (isinstance(leaves, np.ndarray) and not feature.field.fixed):
         return columns.unflatten(list(leaves), lengths)
     if isinstance(leaves, list) and feature.field.fixed and None in feature.shape:

@@ -17,7 +17,7 @@ from datakiln.core.system.hub import HUB_NAME
 from datakiln.core.system.store import write_file
 from datakiln.core.work import Work
 from datakiln.sources._chosen import AsImage, AsLabel, AsText, AsTextPair
-from datakiln.sources.base import Layout, Scan, Source
+from datakiln.sources.base import Layout, Scan, Source, check_splits
 from datakiln.sources.huggingface import folder as local
 from datakiln.sources.huggingface.hub import Selection
 
@@ -81,7 +81,7 @@ class HuggingFace(Source):
                 "the Hub."
             )
         if (saved := local.saved_splits(folder)) is not None:
-            local.check_splits(self.splits or [], saved)
+            check_splits(self.splits or [], saved)
         if known := self.splits or saved:
             return known
         try:
@@ -141,7 +141,7 @@ class HuggingFace(Source):
         options = {key: getattr(self, key) for key in ("image", "text", "text_pair", "label")}
         chosen = {option: field for option, field in options.items() if field}
         with opened(folder, self.name, _home(scan.folders), bool(selection)) as data:
-            local.check_splits(list(own.values()), list(data.splits))
+            check_splits(list(own.values()), list(data.splits))
             scan.describe(**data.about)
             splits = {split: data.splits[own[split]] for split in scan.splits}
             ArrowScanner(splits, data.read_file, chosen, scan).run()

@@ -1,7 +1,6 @@
 """What a dataset's folder shows without `datasets`, which takes seconds to import."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 from datakiln.core.errors import KilnError, suggest
@@ -44,12 +43,6 @@ def saved_splits(folder: Path) -> list[str] | None:
         return [split if split.isidentifier() else "train"]
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise KilnError(f"{path} cannot be read ({error!r}). Save the dataset again.") from None
-
-
-def check_splits(wanted: Sequence[str], known: Sequence[str]) -> None:
-    for split in wanted:
-        if split not in known:
-            raise KilnError(f"splits: there is no split {split!r}; {suggest(split, known)}")
 
 
 def read_card(folder: Path) -> Json:

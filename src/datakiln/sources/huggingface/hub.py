@@ -13,6 +13,7 @@ from datakiln.core.system.hub import endpoint, why_failed
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import link_or_copy, remove_tree, write_file
+from datakiln.sources.base import check_splits
 from datakiln.sources.huggingface import folder as local
 
 _AT_ONCE = 8
@@ -76,7 +77,7 @@ class Selection:
         card = local.read_card(self._files)
         config = local.choose_config(card, self.config)
         if self.splits and (by_split := local.patterns_by_split(config)):
-            local.check_splits(self.splits, list(by_split))
+            check_splits(self.splits, list(by_split))
             config["data_files"] = [{"split": s, "path": by_split[s]} for s in self.splits]
         # fnmatch's * crosses folders, so this may take more than `datasets` reads, but never less.
         patterns = [posixpath.normpath(p).replace("**/", "*") for p in local.all_patterns(config)]

@@ -102,10 +102,7 @@ class Leaf:
         """The column of what `read` gave."""
         depth = self.field().depth
         for level in reversed(range(depth, len(lengths))):
-            if (size := self.sizes[level]) is None:
-                values = columns.split(values, lengths[level])
-            else:
-                values = values.reshape(len(lengths[level]), size, *values.shape[1:])
+            values = columns.group(values, lengths[level], self.sizes[level])
         column: Column = columns.unflatten(values, lengths[:depth]) if depth else values
         return column
 

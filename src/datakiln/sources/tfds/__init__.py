@@ -16,7 +16,7 @@ from datakiln.core.work import Work
 from datakiln.formats.tfds.dataset import FEATURES, PreparedDataset
 from datakiln.formats.tfds.listing import INFO, Prepared
 from datakiln.sources._chosen import AsImage, AsLabel, AsText, AsTextPair
-from datakiln.sources.base import Layout, Scan, Source
+from datakiln.sources.base import Layout, Scan, Source, check_splits
 from datakiln.sources.tfds import rows as records
 from datakiln.sources.tfds.request import (
     NAME,
@@ -170,9 +170,7 @@ class Tfds(Source):
             return {None: tuple(dict.fromkeys(self.splits))} if single and self.splits else None
         datasets = {config: PreparedDataset(each.folder) for config, each in configs.items()}
         known = {split for dataset in datasets.values() for split in dataset.splits}
-        for split in self.splits or ():
-            if split not in known:
-                raise KilnError(f"splits: there is no split {split!r}; {suggest(split, known)}")
+        check_splits(self.splits or (), known)
         layout = {config: self._splits(dataset) for config, dataset in datasets.items()}
         if not any(layout.values()):
             raise KilnError(f"{self._request(folders)} was prepared with no samples.")

@@ -18,8 +18,6 @@ from datakiln.sources.tables.fields import ColumnOptions
 from datakiln.sources.tables.kinds.named_files import NamedFiles, Root
 
 _WHITE = (255, 255, 255)
-_HEAVIEST = 3 << 20
-"""A batch has to hold several photos, however large."""
 _DIM = 1 << 14
 """A 16-bit file whose values are all lower probably has 14 bits or fewer."""
 
@@ -64,8 +62,7 @@ def _form(options: ColumnOptions) -> Form:
 
 def _survey(form: Form, max_pixels: int, sized: bool, path: str) -> Json:
     found = survey(path, max_pixels, form)
-    weight = min(found.size if found.plain else found.pixels * 3 // 2, _HEAVIEST)
-    facts: Json = {"bytes": weight, "frames": found.frames, "span": found.span}
+    facts: Json = {"bytes": found.weight, "frames": found.frames, "span": found.span}
     if sized:
         with open(path, "rb") as file, photo.opened(file) as image:
             facts["size"] = upright_size(image)
