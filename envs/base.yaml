@@ -6,6 +6,7 @@ dependencies:
   - python=3.11
   - numpy>=2.0
   - pydantic>=2.10
+  - python-dateutil>=2.8
   - pyyaml>=6
   - pillow>=11.3
   - charset-normalizer>=3.4
