@@ -91,6 +91,13 @@ def test_which_texts_are_near_copies(first, second, same):
     assert (clusters(of_texts([first, second]), near=True)[1] == 0) == same
 
 
+@pytest.mark.parametrize("form", ["key: [0.{} 0.5]", "word{}"])
+def test_texts_of_numbers_or_of_one_word_match_only_if_written_alike(form):
+    texts = [form.format(number) for number in range(300)]
+    signatures = of_texts([*texts, texts[7].upper()])
+    assert originals(signatures, near=True).tolist() == [*range(300), 7]
+
+
 def test_a_shared_template_or_passage_makes_no_copies():
     (shared,), own = sentences(1, 40, seed=1), sentences(300)
     for signatures in (

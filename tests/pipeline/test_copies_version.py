@@ -1,4 +1,4 @@
-"""What counts as a copy decides what `dedupe` and `holdout` keep, so it has their version."""
+"""What counts as a copy decides what `dedupe` and `holdout` keep, so it has a version."""
 
 from importlib import resources
 
@@ -9,21 +9,21 @@ from PIL import Image
 from datakiln.core.schema import Field
 from datakiln.pipeline.copies import clusters, originals, sign
 from datakiln.pipeline.copies.matching import first_equal, near_pairs
-from datakiln.pipeline.recipes import VERSION
+from datakiln.pipeline.recipes import COPIES_VERSION
 from tests.pipeline.test_copies import of_images, of_texts, sentences
 from tests.tools.golden import check_golden
 from tests.tools.planted import encoded
 
 GOLDEN = {
-    "images": (1, "c6719747b2a2ff88"),
-    "image_files": (1, "27f2c991277c8d6b"),
-    "texts": (1, "6b7bfa587d704393"),
-    "several_fields": (1, "2efd0cfceb786879"),
+    "images": (2, "c6719747b2a2ff88"),
+    "image_files": (2, "27f2c991277c8d6b"),
+    "texts": (2, "7dce988e20fe372a"),
+    "several_fields": (2, "2efd0cfceb786879"),
 }
 WHICH_VERSION = (
     "`dedupe: near` and `copies: together` depend on the signatures and the matching, so the "
-    "version to raise is VERSION in pipeline/recipes.py. The audit does too: raise AUDIT in "
-    "reports/versions.py with it."
+    "version to raise is COPIES_VERSION in pipeline/recipes.py. The audit does too: raise AUDIT "
+    "in reports/versions.py with it."
 )
 
 
@@ -74,7 +74,7 @@ def test_signatures_and_matches_change_only_with_the_version(samples):
     output = [{name: signatures[name] for name in signatures.dtype.names}, pairs.tolist()]
     output += [find(signatures, near=True).tolist() for find in (clusters, originals)]
     try:
-        check_golden(GOLDEN, samples.__name__, VERSION, output)
+        check_golden(GOLDEN, samples.__name__, COPIES_VERSION, output)
     except pytest.fail.Exception as failure:
         failure.add_note(WHICH_VERSION)
         raise

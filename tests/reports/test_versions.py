@@ -30,7 +30,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 GOLDEN = {
     "arrays figure": ("3.1", "d6c4b63758225b8c"),
     "audio figure": ("3.1", "7def624bdb1c5e6d"),
-    "audit": (1, "e97e109c02e5e622"),
+    "audit": (2, "e97e109c02e5e622"),
     "boxes figure": ("3.1", "b07274a15f3a4243"),
     "card figure": ("3.1", "b314e73ff17a1fd6"),
     "clrs figure": ("3.1", "5f972a2c7aee07e5"),

@@ -82,7 +82,7 @@ def test_the_manuals_config_gives_its_example_and_the_audit_finds_the_repeats(pr
     assert "Markeeva" in train.manifests[0].about["citation"]
     seen = {record["question"] for record in train}
     findings = json.loads((project.results / "prompts/audit.json").read_text())["findings"]
-    leaks = [f for f in findings if f["check"] == "leakage" and f["match"] == "exact"]
+    leaks = [f for f in findings if f["check"] == "leakage"]
     assert [(f["config"], f["count"]) for f in leaks] == [
         ("bfs", sum(record["question"] in seen for record in test))
     ]

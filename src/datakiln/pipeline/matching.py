@@ -15,7 +15,7 @@ from datakiln.core.system.store import write_file
 from datakiln.core.work import ROW, Work
 from datakiln.pipeline import copies, loading
 from datakiln.pipeline.job import STATE, CacheFolder
-from datakiln.pipeline.recipes import VERSION, ScanRecipe
+from datakiln.pipeline.recipes import COPIES_VERSION, ScanRecipe
 from datakiln.pipeline.rows import listed_fields, loaded_sizes, row_fingerprints, runs
 from datakiln.pipeline.samples import to_npz
 from datakiln.pipeline.spool import Spool
@@ -23,7 +23,7 @@ from datakiln.pipeline.spool import Spool
 
 def checked_photos(spec: DatasetSpec, recall: bool = True) -> CheckedPhotos | None:
     """What the scan, the shards' jobs and the audit of a dataset share."""
-    folder = STATE / CacheFolder.THUMBNAILS / spec.name / f"{VERSION}.{spec.source.version}"
+    folder = STATE / CacheFolder.THUMBNAILS / spec.name / f"{COPIES_VERSION}.{spec.source.version}"
     return CheckedPhotos(folder, recall) if spec.audit or spec.looks_for_copies else None
 
 

@@ -19,6 +19,8 @@ from datakiln.pipeline.job import STATE, CacheFolder
 
 VERSION = 1
 """Raise it when splitting or sharding would give other shards. That rebuilds every dataset."""
+COPIES_VERSION = 2
+"""Raise it when other samples would be near copies. That rebuilds the datasets that seek those."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +62,11 @@ class ScanRecipe:
 
     @property
     def versions(self) -> dict[str, int]:
-        return {"pipeline": VERSION, f"source {self.spec.source_name}": self.spec.source.version}
+        spec = self.spec
+        versions = {"pipeline": VERSION, f"source {spec.source_name}": spec.source.version}
+        if spec.dedupe == "near" or (spec.holdout and spec.holdout.copies):
+            versions["copies"] = COPIES_VERSION
+        return versions
 
     @functools.cached_property
     def folder(self) -> Path:

@@ -53,6 +53,7 @@ def _division(recipe: Json) -> list[object]:
     return [
         recipe["inputs"]["source"],
         versions.get("pipeline"),
+        versions.get("copies"),
         versions.get(f"source {recipe['source']}"),
         *(recipe.get(key) for key in _DIVIDING),
     ]

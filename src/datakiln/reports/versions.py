@@ -1,6 +1,6 @@
 """Raise a version when the same data would give another output. Only that output is rebuilt."""
 
-AUDIT = 1
+AUDIT = 2
 CROISSANT = 1
 HTML = 3
 

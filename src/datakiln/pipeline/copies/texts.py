@@ -1,5 +1,6 @@
 """Finds texts that are written alike, or that share most of their words."""
 
+import hashlib
 import itertools
 import re
 import unicodedata
@@ -12,7 +13,7 @@ from datakiln.core.schema import Array
 from datakiln.pipeline.copies.digests import mix, utf8
 
 SKETCH = 128
-"""Bytes in a text's sketch: the lowest byte of each of as many MinHash values."""
+"""Bytes in a text's sketch: one from each of as many MinHash values."""
 _CHUNK = 1 << 14
 _PARTNERS = 8
 
@@ -67,10 +68,14 @@ def sketches(texts: Sequence[str]) -> Array:
     minhash = MinHash(SKETCH, seed=1, hashfunc=zlib.crc32, scheme="affine32")
     made = np.empty((len(texts), SKETCH), np.uint8)
     for row, terms in enumerate(map(_terms, texts)):
+        if len(terms) == 1:  # 32 bits would be too few to keep 100,000 such texts apart
+            made[row] = np.frombuffer(hashlib.shake_128(terms[0]).digest(SKETCH), np.uint8)
+            continue
         minhash.clear()
         for start in range(0, len(terms), _CHUNK):
             minhash.update_batch(terms[start : start + _CHUNK])
-        made[row] = minhash.hashvalues.astype(np.uint8)
+        # Not the lowest bytes, which all follow from the lowest byte of each term's hash.
+        made[row] = (minhash.hashvalues.astype(np.uint32) * np.uint32(0x9E3779B1)) >> 24
     return made
 
 
