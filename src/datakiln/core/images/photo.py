@@ -51,7 +51,7 @@ def decode(data: bytes, background: Colour, form: Form = RGB) -> Array:
         if (form.dtype, form.channels) != ("uint8", 3):
             pixels = colours.convert(Image.fromarray(pixels), background, form)
         return _turn(pixels, jpeg_orientation(data))
-    data = png.without_huge_notes(data)
+    data = png.without_huge_metadata(data)
     with _loaded(data) as image:
         return _upright(image, data, background, form)
 
@@ -105,7 +105,7 @@ def pack(
             return encode_png(decode(data, background, form))
         if form.trusted or verify(data, found):
             return data if turn else jpeg.without_exif(data)
-    data = png.without_huge_notes(data)
+    data = png.without_huge_metadata(data)
     if form.trusted and data.startswith(png.START) and not png.may_have_exif(data):
         with opened(io.BytesIO(data)) as image:
             if is_plain(image, data, form):
@@ -211,7 +211,7 @@ def _loaded(data: bytes) -> Iterator[Image.Image]:
 
 def deep_values(data: bytes, form: Form) -> Array:
     """The values of a file with more than 8 bits, as they are stored and less any alpha."""
-    data = png.without_huge_notes(data)
+    data = png.without_huge_metadata(data)
     with _loaded(data) as image:
         return deep.read(image, data, form)[0]
 

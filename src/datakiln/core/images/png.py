@@ -1,16 +1,16 @@
-"""The notes that a PNG file holds beside its pixels."""
+"""The metadata of a PNG file, where Pillow would refuse the file or decode all of it."""
 
 import zlib
 from collections.abc import Iterator
 
 START = b"\x89PNG\r\n\x1a\n"
 
-_LARGEST_NOTE = 1 << 20
-"""Pillow, and so most readers, refuse a file with a note that inflates to more."""
+_LARGEST = 1 << 20
+"""Pillow, and so most readers, refuse a file with a chunk that inflates to more."""
 _COMPRESSED = (b"iCCP", b"zTXt", b"iTXt")
 
 
-def without_huge_notes(data: bytes) -> bytes:
+def without_huge_metadata(data: bytes) -> bytes:
     """The file less any huge colour profile or text. Other kinds of file pass through."""
     kept, start = [], 0
     for kind, at, end in _chunks(data):
@@ -40,6 +40,6 @@ def _is_huge(kind: bytes, content: bytes) -> bool:
     rest = content.partition(b"\0")[2]
     stream = rest[2:].split(b"\0", 2)[-1] if kind == b"iTXt" else rest[1:]
     try:
-        return len(zlib.decompressobj().decompress(stream, _LARGEST_NOTE)) == _LARGEST_NOTE
+        return len(zlib.decompressobj().decompress(stream, _LARGEST)) == _LARGEST
     except zlib.error:
         return False

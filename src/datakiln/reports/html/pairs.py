@@ -38,7 +38,7 @@ Pair = tuple[Sample, Sample]
 
 
 @dataclasses.dataclass(frozen=True)
-class Pairs:
+class ShownPairs:
     shown: list[Pair] = dataclasses.field(default_factory=list)
     exclude: list[str] = dataclasses.field(default_factory=list)
     """The lines, if they are few enough to be shown."""
@@ -97,7 +97,7 @@ def _shorten(text: str) -> str:
 
 def gather_pairs(
     finding: Json, splits: Mapping[str, SplitSamples], shown: int, lines: int
-) -> Pairs:
+) -> ShownPairs:
     """The first pairs' content takes the room of `shown` pictures. Up to `lines` are shown."""
     first, second = (splits[split] for split in finding["splits"])
     rows = np.asarray(finding["pairs"])
@@ -113,7 +113,7 @@ def gather_pairs(
     packed = ""
     if len(rest) or not few:
         packed = _pack(finding["splits"], rest, names[full.size :], exclude)
-    return Pairs(pairs, exclude if few else [], len(exclude), len(rest), packed)
+    return ShownPairs(pairs, exclude if few else [], len(exclude), len(rest), packed)
 
 
 def _pack(splits: list[str], rows: Array, names: list[str], exclude: list[str]) -> str:

@@ -12,7 +12,7 @@ from datakiln.reports.audit.findings import CHECKS, failing
 from datakiln.reports.audit.run import copies_in
 from datakiln.reports.audit.signatures import Signer
 from datakiln.reports.credits import find_credits
-from datakiln.reports.html.pairs import Pairs, SplitSamples, gather_pairs, share_out
+from datakiln.reports.html.pairs import ShownPairs, SplitSamples, gather_pairs, share_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Section:
         for found, shown in zip(
             audit["findings"], share_out(limits.shown_pairs, wanted), strict=True
         ):
-            pairs, config = Pairs(), found["config"]
+            pairs, config = ShownPairs(), found["config"]
             if "pairs" in found:
                 is_cut = len(found["pairs"]) < found["count"]
                 whole = in_full(config)[_key(found)] if is_cut else found

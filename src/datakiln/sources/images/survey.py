@@ -65,7 +65,7 @@ def survey(path: str, max_pixels: int, form: Form = RGB) -> Survey:
             if not start.startswith(png.START):
                 raise
             file.seek(0)
-            if len(data := png.without_huge_notes(file.read())) == size:
+            if len(data := png.without_huge_metadata(file.read())) == size:
                 raise
             return _survey_any(io.BytesIO(data), len(data), start, end, max_pixels, form)
 

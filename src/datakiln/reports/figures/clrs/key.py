@@ -18,23 +18,25 @@ _SWATCH = 26
 _SCALE = 120
 
 
-class _Entry(NamedTuple):
+class _Meaning(NamedTuple):
     width: float
     draw: Callable[[Page, Box], object]
 
 
 class Key:
     def __init__(self) -> None:
-        self._entries: dict[str, dict[str, _Entry]] = {}
+        self._entries: dict[str, dict[str, _Meaning]] = {}
         """By meaning, then by look."""
 
-    def _add(self, meaning: str, look: str, entry: _Entry) -> None:
+    def _add(self, meaning: str, look: str, entry: _Meaning) -> None:
         self._entries.setdefault(meaning, {}).setdefault(look, entry)
 
     def mark(self, shape: Shape, ink: str, meaning: str) -> str:
         """Enter a mark in a colour, and give that colour."""
         width = _SWATCH if shape in ("line", "arrow") else 16
-        self._add(meaning, f"{shape} {ink}", _Entry(width, functools.partial(_swatch, shape, ink)))
+        self._add(
+            meaning, f"{shape} {ink}", _Meaning(width, functools.partial(_swatch, shape, ink))
+        )
         return ink
 
     def text(self, sample: str, font: Font, ink: str, meaning: str) -> None:
@@ -43,7 +45,7 @@ class Key:
         def draw(page: Page, box: Box) -> None:
             page.text(box.x, box.y + (box.height - font.line) / 2, sample, font, ink)
 
-        self._add(meaning, "text", _Entry(lettering.width_of(sample, font), draw))
+        self._add(meaning, "text", _Meaning(lettering.width_of(sample, font), draw))
 
     def shades(
         self,
@@ -65,7 +67,7 @@ class Key:
             page.text(box.x, box.y + 2, ends[0], TINY, MUTED)
             page.text(bar.right + 5, box.y + 2, ends[1], TINY, MUTED)
 
-        self._add(meaning, colours, _Entry(left + _SCALE + right, draw))
+        self._add(meaning, colours, _Meaning(left + _SCALE + right, draw))
         return _shaded((values - low) / (high - low or 1), colours)
 
     def draw(self, page: Page) -> None:
