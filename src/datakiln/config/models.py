@@ -223,7 +223,11 @@ class DatasetOptions(Options):
 
     @property
     def looks_for_copies(self) -> bool:
-        return bool(self.dedupe or (self.holdout and self.holdout.copies))
+        return bool(self.dedupe) or self.looks_for_near_copies
+
+    @property
+    def looks_for_near_copies(self) -> bool:
+        return self.dedupe == "near" or bool(self.holdout and self.holdout.copies)
 
 
 class DatasetSpec(DatasetOptions):

@@ -55,7 +55,9 @@ def signatures(
         batch = loading.load(spec, spool, rows[run], schema, work)
         if len(batch[ROW]):
             found.append(np.asarray(batch[ROW]))
-            signed.append(copies.sign(batch, schema, fields, threads, checked))
+            signed.append(
+                copies.sign(batch, schema, fields, threads, checked, spec.looks_for_near_copies)
+            )
         progress.advance(len(rows[run]))
     if not found:
         return np.arange(0), np.arange(0)

@@ -64,7 +64,7 @@ class ScanRecipe:
     def versions(self) -> dict[str, int]:
         spec = self.spec
         versions = {"pipeline": VERSION, f"source {spec.source_name}": spec.source.version}
-        if spec.dedupe == "near" or (spec.holdout and spec.holdout.copies):
+        if spec.looks_for_near_copies:
             versions["copies"] = COPIES_VERSION
         return versions
 

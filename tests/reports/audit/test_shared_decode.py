@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import simplejpeg
-from PIL import Image, JpegImagePlugin
+from PIL import ExifTags, Image, JpegImagePlugin
 
 from datakiln.config import load_config
 from datakiln.core.errors import KilnError
@@ -96,6 +96,30 @@ def test_clean_removes_the_thumbnails(project, files):
 def test_a_photo_and_the_jpeg_made_of_it_are_each_decoded_once(project, files, decodes):
     photos(project, files, resize={"shorter_side": 100}, encode={"format": "jpeg"}).build(AUDIT)
     assert set(decodes.values()) == {1} and len(decodes) == 2 * len(files)
+
+
+def test_dedupe_before_a_resize_decodes_large_jpegs_small_and_upright(project, monkeypatch):
+    first, second = (photo.resize((800, 600)) for photo in photo_crops(2))
+    blank, sideways = Image.new("RGB", (200, 150), "grey"), Image.Exif()
+    sideways[ExifTags.Base.Orientation] = 6
+    files = [encoded(image, "JPEG") for image in (first, second, blank)]
+    files += [
+        encoded(first, "JPEG", comment="the same pixels"),
+        encoded(first.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=sideways),
+        encoded(second, "PNG"),
+        encoded(blank, "JPEG", comment="the same pixels"),
+    ]
+    sides, decode = [], simplejpeg.decode_jpeg
+
+    def measuring(*args, **options):
+        pixels = decode(*args, **options)
+        sides.append(max(pixels.shape))
+        return pixels
+
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", measuring)
+    photos(project, files, dedupe="near", resize={"shorter_side": 32}).build("d_train")
+    assert [record["path"] for record in project.open("d")] == ["00.jpg", "01.jpg", "02.jpg"]
+    assert max(sides) == 200  # the blank ones, which only equal pixels make copies
 
 
 @pytest.mark.parametrize("loss", ["deleted", "damaged"])

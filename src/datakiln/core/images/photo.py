@@ -50,7 +50,7 @@ def decode(data: bytes, background: Colour, form: Form = RGB) -> Array:
     elif found and (pixels := jpeg.decode(data, form.trusted)) is not None:
         if (form.dtype, form.channels) != ("uint8", 3):
             pixels = colours.convert(Image.fromarray(pixels), background, form)
-        return _turn(pixels, jpeg_orientation(data))
+        return turn(pixels, jpeg_orientation(data))
     data = png.without_huge_metadata(data)
     with _loaded(data) as image:
         return _upright(image, data, background, form)
@@ -68,10 +68,10 @@ def decode_scaled(
     found = jpeg.header(data)
     if not found or found.inks:
         return None
-    turn = jpeg_orientation(data) if upright else 1
+    exif = jpeg_orientation(data) if upright else 1
 
     def turned(shape: Shape) -> Shape:
-        return shape[::-1] if turn in _TURNS and _TURNS[turn][0] else shape
+        return shape[::-1] if exif in _TURNS and _TURNS[exif][0] else shape
 
     stored = found.height, found.width
     target = turned(wanted(turned(stored)))
@@ -79,7 +79,7 @@ def decode_scaled(
     if (pixels := jpeg.decode(data, trusted, divisor)) is None:
         return None
     extent = found.height / divisor, found.width / divisor
-    return _turn(scaling.smooth(pixels, target, extent), turn), turned(stored)
+    return turn(scaling.smooth(pixels, target, extent), exif), turned(stored)
 
 
 def decode_as_stored(data: bytes, field: Field) -> Array:
@@ -100,11 +100,11 @@ def pack(
 ) -> bytes:
     """A file that every reader shows upright: the same image data if it will do, else a PNG."""
     if found := jpeg.header(data):
-        turn = _jpeg_orientation(data)
-        if not fits(found, form) or turn not in (1, None):
+        exif = _jpeg_orientation(data)
+        if not fits(found, form) or exif not in (1, None):
             return encode_png(decode(data, background, form))
         if form.trusted or verify(data, found):
-            return data if turn else jpeg.without_exif(data)
+            return data if exif else jpeg.without_exif(data)
     data = png.without_huge_metadata(data)
     if form.trusted and data.startswith(png.START) and not png.may_have_exif(data):
         with opened(io.BytesIO(data)) as image:
@@ -221,9 +221,9 @@ def _upright(image: Image.Image, data: bytes, background: Colour, form: Form) ->
         pixels = colours.convert_deep(*deep.read(image, data, form), background, form)
     else:
         pixels = colours.convert(image, background, form)
-    return _turn(pixels, orientation(image))
+    return turn(pixels, orientation(image))
 
 
-def _turn(pixels: Array, orientation: int) -> Array:
+def turn(pixels: Array, orientation: int) -> Array:
     swap, down, across = _TURNS.get(orientation, (False, 1, 1))
     return (pixels.swapaxes(0, 1) if swap else pixels)[::down, ::across]

@@ -1,5 +1,6 @@
 """An image file that the scan has vouched for."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -30,6 +31,18 @@ class StoredPhoto(NamedTuple):
     def read(self) -> bytes:
         return read_as_hashed(self.path, self.digest)
 
+    @property
+    def short_digest(self) -> int:
+        return int.from_bytes(bytes.fromhex(self.digest)[:8], "little")
+
+    def thumbnail(self) -> Array | None:
+        """Of a usual JPEG, upright, from a decode at a small scale. None for any other file."""
+        data = self.read()
+        with contextlib.suppress(BadImage):  # `pixels` decides what counts as damage
+            if self.form.dtype == "uint8" and (grey := thumbnails.decode_jpeg(data)) is not None:
+                return thumbnails.of_greys([photo.turn(grey, photo.jpeg_orientation(data))])
+        return None
+
 
 def pack_each(
     photos: Sequence[StoredPhoto], threads: int, checked: CheckedPhotos | None
@@ -41,7 +54,7 @@ def pack_each(
     greys: dict[int, Array] = {}
 
     def pack(stored: StoredPhoto) -> bytes:
-        digest = int.from_bytes(bytes.fromhex(stored.digest)[:8], "little")
+        digest = stored.short_digest
 
         def verify(data: bytes, found: jpeg.Header) -> bool:
             if checked and checked.thumbnail(digest) is not None:

@@ -10,6 +10,7 @@ from datakiln.core import columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.images.errors import BadImage
+from datakiln.core.images.stored import StoredPhoto
 from datakiln.core.images.thumbnails import SIDE, thumbnails
 from datakiln.core.schema import (
     LABEL,
@@ -23,6 +24,7 @@ from datakiln.core.schema import (
 )
 from datakiln.pipeline.copies import texts
 from datakiln.pipeline.copies.digests import digest_column, mix
+from datakiln.pipeline.copies.images import outline
 
 _MOST_SKETCHED = 4
 
@@ -47,11 +49,13 @@ def sign(
     fields: Sequence[str],
     threads: int = 1,
     checked: CheckedPhotos | None = None,
+    near: bool = False,
 ) -> Array:
     """The signatures of a batch that holds `fields`, and perhaps `label`.
 
     An image may be a file's bytes, an array, or a function that gives one. A row whose function
-    raises BadImage matches nothing.
+    raises BadImage matches nothing. If `near` copies will be sought, they include the photos
+    whose pixels alone are equal, so a JPEG need not be decoded at its full size.
     """
     signatures = np.zeros(columns.count(batch), signature_type(schema, fields))
     if not len(signatures):
@@ -61,7 +65,9 @@ def sign(
     for name in fields:
         field, column = schema[name], batch[name]
         if field.kind == "image" and not field.depth and any(map(callable, column)):
-            exact, small, unreadable = _look_at_each(column, field, threads)
+            exact, small, unreadable = _look_at_each(
+                column, field, threads, quick=near and name == picture
+            )
             signatures["unreadable"] |= unreadable
         else:
             exact = digest_column(column)
@@ -99,10 +105,13 @@ def _thumbnails(images: Column, field: Field, threads: int) -> Array:
     return thumbnails(pixels, field, threads)
 
 
-def _look_at_each(images: Column, field: Field, threads: int) -> list[Any]:
+def _look_at_each(images: Column, field: Field, threads: int, quick: bool) -> list[Any]:
     """Digests, thumbnails, and which cannot be read. Each thread holds one image at a time."""
 
     def look(image: Any) -> tuple[Array, Array, list[bool]]:
+        small = image.thumbnail() if quick and isinstance(image, StoredPhoto) else None
+        if small is not None and not outline(small, np.arange(1))["flat"][0]:
+            return np.array([image.short_digest], np.uint64), small, [False]
         try:
             loaded = [image() if callable(image) else image]
         except BadImage:
