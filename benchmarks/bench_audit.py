@@ -1,14 +1,14 @@
 """Times are the CPU of the audit's own process, start-up included, on splits that are already
-built, with an empty cache unless the row says otherwise. Copies are planted among 5,000 Fashion-
-MNIST images, 600 random crops of scikit-learn's two photographs, and the sentences of the CSV that
-`DATAKILN_TEXT_CSV` names, if it is set. Images are resized to 0.75, 1.5 or 2 times, made JPEGs of
-quality 50 or 75, or mirrored. A sentence gets a prefix or a suffix, or a word added, dropped or
-misspelt. The holdout is a half; for `dedupe` the copies are the test split, so each one missed is a
-leak. But for the whole build, "ten times" is the CPU of signing, clustering and finding originals,
-the least of two runs. What remains is searched again whenever a search has found copies, up to
-eight times. An untouched tenth may have no copies, and then takes a search less; the other rows
-have the same share of copies at both sizes. The large report repeats one built dataset, with its
-findings and figure, under many names.
+built, with an empty cache unless the row says otherwise. Copies are planted among 5,000
+Fashion-MNIST images, 600 random crops of scikit-learn's two photographs, and the sentences of the
+CSV that `DATAKILN_TEXT_CSV` names, if it is set. Images are resized to 0.75, 1.5 or 2 times, made
+JPEGs of quality 50 or 75, or mirrored. A sentence gets a prefix or a suffix, or a word added,
+dropped or misspelt. The holdout is a half; for `dedupe` the copies are the test split, so each one
+missed is a leak. But for the whole build, growth is the CPU of signing, clustering and finding
+originals, the least of two runs. What remains is searched again whenever a search has found copies,
+up to eight times. An untouched tenth may have no copies, and then takes a search less; the other
+rows have the same share of copies at both sizes. The large report repeats one built dataset, with
+its findings and figure, under many names.
 """
 
 import csv
@@ -137,8 +137,9 @@ def _growth(
             min(_match(column[:count], field) for _ in range(2))
             for count in (len(column) // 10, len(column))
         )
-        measured = f"{many / few:.1f} times as long: {many:.1f} s for {len(column):,}"
-        yield Result(f"ten times the {what}, {case}", measured, "about 10 times", many / few < 13)
+        measured = f"{many / few:.1f} times as long: {many:.1f} s"
+        row = f"{len(column):,} {what} against a tenth, {case}"
+        yield Result(row, measured, "about 10 times", many / few < 13)
 
 
 def _whole_builds(folder: Path, images: np.ndarray) -> Result:

@@ -5,7 +5,8 @@ two workers. litdata writes its own chunks, since it cannot write WebDataset; it
 inside a file that it only packs, and resizes with Pillow's bilinear filter. img2dataset resizes
 with its default, OpenCV's area filter. All write JPEG of quality 90. Each output's samples are
 counted. PSNR is against Pillow's bilinear result before it is encoded. The sizes are 20,000 small
-photos as they are, and 6,000 small and 480 large ones resized.
+photos as they are, and 6,000 small and 480 large ones resized. The large ones take the least
+time, so each tool gets the best of three turns at them.
 """
 
 import io
@@ -73,8 +74,8 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     python, share = _install_peers(scratch / "peers"), 10 if quick else 1
     small = photos.crops(500, 375)
     yield _as_they_are(python, scratch, small, 20_000 // share)
-    yield from _resized(python, scratch, small, 6000 // share, "0.2", 1.3)
-    yield from _resized(python, scratch, photos.originals(), 480 // share, "1 to 5", 2.5)
+    yield from _resized(python, scratch, small, 6000 // share, "0.2", 1.3, turns=1)
+    yield from _resized(python, scratch, photos.originals(), 480 // share, "1 to 5", 2.5, turns=3)
 
 
 def _as_they_are(python: Path, scratch: Path, jpegs: list[bytes], count: int) -> Result:
@@ -88,20 +89,27 @@ def _as_they_are(python: Path, scratch: Path, jpegs: list[bytes], count: int) ->
 
 
 def _resized(
-    python: Path, scratch: Path, jpegs: list[bytes], count: int, megapixels: str, target: float
+    python: Path,
+    scratch: Path,
+    jpegs: list[bytes],
+    count: int,
+    megapixels: str,
+    target: float,
+    turns: int,
 ) -> Iterator[Result]:
     images, work = photos.fill(scratch / "in", jpegs, count), scratch / "work"
     steps = {"resize": {"shorter_side": _SIZE}, "encode": {"format": "jpeg", "quality": 90}}
-    ours = _datakiln(work, images, **steps)
-    built = datakiln.open(work / "results/photos")
-    quality = _quality(built, images)
-    _check_and_clear(work, len(built), count)
-    peers = {
-        name: _peer(python, script, work, images, _SIZE, count)
-        for name, script in (("litdata", _LITDATA), ("img2dataset", _IMG2DATASET))
-    }
+    runs: dict[str, list[Usage]] = {"datakiln": [], "litdata": [], "img2dataset": []}
+    for _ in range(turns):
+        runs["datakiln"].append(_datakiln(work, images, **steps))
+        built = datakiln.open(work / "results/photos")
+        quality = _quality(built, images)
+        _check_and_clear(work, len(built), count)
+        for name, script in (("litdata", _LITDATA), ("img2dataset", _IMG2DATASET)):
+            runs[name].append(_peer(python, script, work, images, _SIZE, count))
     shutil.rmtree(images)
-    gain, text = _compare(ours, peers)
+    best = {name: min(each, key=lambda usage: usage.cpu) for name, each in runs.items()}
+    gain, text = _compare(best.pop("datakiln"), best)
     what = f"{count:,} photos of {megapixels} megapixels to a shorter side of {_SIZE}, as JPEG"
     yield Result(what, text, f"{target}x", gain >= target)
     yield quality

@@ -34,7 +34,7 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     text = f"{peak:.0f} MB ({small.peak_mb:.0f} MB for {few:,})"
     yield Result(f"memory of a job, {many:,} images", text, "under 500 MB", peak < 500)
     gain = alone.wall / full.wall
-    text = f"{gain:.2f}x as fast ({full.wall:.1f} s, {alone.wall:.1f} s)"
+    text = f"{gain:.3f}x as fast ({full.wall:.1f} s, {alone.wall:.1f} s)"
     yield Result("two cores against one", text, "at least 1.7x", gain >= 1.7)
 
     (images / "class7/7.jpg").write_bytes(jpegs[-1])
