@@ -10,7 +10,6 @@ from datakiln.core import columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.images.errors import BadImage
-from datakiln.core.images.stored import StoredPhoto
 from datakiln.core.images.thumbnails import SIDE, thumbnails
 from datakiln.core.schema import (
     LABEL,
@@ -107,6 +106,7 @@ def _thumbnails(images: Column, field: Field, threads: int) -> Array:
 
 def _look_at_each(images: Column, field: Field, threads: int, quick: bool) -> list[Any]:
     """Digests, thumbnails, and which cannot be read. Each thread holds one image at a time."""
+    from datakiln.core.images.stored import StoredPhoto
 
     def look(image: Any) -> tuple[Array, Array, list[bool]]:
         small = image.thumbnail() if quick and isinstance(image, StoredPhoto) else None
