@@ -98,6 +98,12 @@ def test_texts_of_numbers_or_of_one_word_match_only_if_written_alike(form):
     assert originals(signatures, near=True).tolist() == [*range(300), 7]
 
 
+def test_spacing_and_punctuation_count_in_numbers():
+    sums = ["22 - 8", "2 - 28", "22 / 8", "22 * 8", "-22 - 8", "22.8", "2.28", "228", "22 8"]
+    signatures = of_texts([*(f"What is {each}?" for each in sums), "what is 22-8"])
+    assert originals(signatures, near=True).tolist() == [*range(len(sums)), 0]
+
+
 def test_a_shared_template_or_passage_makes_no_copies():
     (shared,), own = sentences(1, 40, seed=1), sentences(300)
     for signatures in (

@@ -17,7 +17,7 @@ from tests.tools.planted import encoded
 GOLDEN = {
     "images": (2, "c6719747b2a2ff88"),
     "image_files": (2, "27f2c991277c8d6b"),
-    "texts": (2, "7dce988e20fe372a"),
+    "texts": (2, "7b45573f0664c9e3"),
     "several_fields": (2, "2efd0cfceb786879"),
 }
 WHICH_VERSION = (

@@ -26,6 +26,8 @@ _ALL_BUT_EQUAL = 0.85
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Scripts with no spaces between words. Each of their characters counts as a word."""
 _WORD = re.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
+_NUMBERS = re.compile(r"\d+(?:[.,:]\d+)*|[-*/%](?=\s*\d)")
+"""Numbers, and the punctuation that is a sign or an operator before one."""
 
 
 class _Spaces(dict[int, int]):
@@ -50,8 +52,12 @@ def _words(text: str) -> list[bytes]:
 
 
 def plain_text(text: str) -> bytes:
-    """A text less its case, spacing and punctuation. One that has nothing else is left whole."""
-    return b"".join(_words(text)) or utf8(text)
+    """A text less its case, spacing and punctuation. One that has nothing else is left whole.
+
+    Its numbers follow as they are written, since "22 - 8" is neither "2 - 28" nor "22 / 8".
+    """
+    numbers = _NUMBERS.findall(unicodedata.normalize("NFKC", text))
+    return b" ".join([b"".join(_words(text)) or utf8(text), *map(utf8, numbers)])
 
 
 def _terms(text: str) -> list[bytes]:
