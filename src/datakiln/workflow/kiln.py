@@ -84,8 +84,10 @@ class Kiln:
         original, working_directory = self._workflow.tear_down, os.getcwd()
 
         def tear_down() -> None:
-            original()
-            self._finish(working_directory)
+            try:
+                original()  # fails if a second Ctrl-C left Snakemake's event loop running
+            finally:
+                self._finish(working_directory)
 
         self._workflow.tear_down = tear_down
 
