@@ -15,6 +15,7 @@ from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Array, Batch, Field, Record, Schema, class_names_of
+from datakiln.core.system.machine import keep_freed_memory
 from datakiln.formats.base import EXTENSION
 from datakiln.reading.arguments import check_count
 from datakiln.reading.files import LocalSplit
@@ -183,22 +184,11 @@ class Records:
 
     def transformed(self, rows: Sequence[int], transform: Transform) -> list[Any]:
         """Decodes a few rows at a time, since a transform often leaves little of a large image."""
-        _keep_freed_memory()
+        keep_freed_memory()
         stored, size = self.read(rows, decode=False), self.rows_at_once()
         starts = range(0, columns.count(stored), size)
         parts = (decode_batch(columns.part(stored, at, at + size), self.schema) for at in starts)
         return [transform(record) for part in parts for record in _records(part)]
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Frees one large block, which is never touched.
-
-    glibc keeps free memory of up to twice the largest block, below 32 MB, that it has seen freed.
-    Short of that, it may give each batch's images back to the kernel, and getting the pages again
-    takes a fifth of a worker's time.
-    """
-    bytes(31 << 20)
 
 
 def _as_opened(schema: Schema) -> Schema:

@@ -18,6 +18,7 @@ from datakiln.core.manifest import Manifest
 from datakiln.core.options import Folders
 from datakiln.core.schema import Json
 from datakiln.core.system import progress
+from datakiln.core.system.machine import keep_freed_memory
 from datakiln.core.system.store import link_or_copy
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
@@ -43,9 +44,7 @@ def main(function: Callable[..., None]) -> None:
         return
     recipe = json.loads(arguments.recipe.read_bytes())
     gc.set_threshold(100_000)  # big imports make many objects and little garbage
-    # glibc keeps free memory up to twice the largest block that it has had back (see mallopt).
-    # Without this, it returns each decoded photo's pages to the kernel and asks for them again.
-    bytes(16 << 20)
+    keep_freed_memory()
     os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
     kept = Path(recipe["run"], recipe["rule"], arguments.recipe.name)
     if arguments.log:

@@ -22,6 +22,17 @@ def memory() -> int:
     return min([installed, *_numbers("memory.max"), *_numbers("memory/memory.limit_in_bytes")])
 
 
+@functools.cache
+def keep_freed_memory() -> None:
+    """Allocate and free one large block, which is never touched.
+
+    glibc keeps free memory of up to twice the largest block, below 32 MB, that it has seen freed.
+    Short of that, it gives the pages of decoded images back to the kernel and asks for them again,
+    which takes up to a fifth of the time.
+    """
+    bytes(31 << 20)
+
+
 def _numbers(*names: str) -> list[int]:
     """A limit of cgroups v2 or v1. Nothing if it is absent, or is `max` or -1, which mean none."""
     try:

@@ -44,7 +44,7 @@ def fetch(request: TfdsRequest) -> None:
             if is_prepared(targets[-1]):
                 files.append(targets[-1].folder)
             else:
-                # Two jobs whose threads wait for each other's files would count as a deadlock.
+                # Two requests for one builder share its staging folder.
                 with Locks(request.downloads).hold(builder.name):
                     files += _run_builder(builder, request, from_mirror, only_downloads=True)
         request.record(targets, files)
