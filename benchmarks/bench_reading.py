@@ -1,8 +1,10 @@
 """Shuffled reading through `DataLoader(ds, 256)` with no workers, in samples for each CPU second:
 Fashion-MNIST's 60,000 images, and 10,000 JPEG crops of real photos, about 340x290, with a random
 crop to 224. Each reader gets the best of three turns of up to 1.5 s, and litdata shuffles in its
-own way. `ds[i]` is on 3,000 of the Fashion-MNIST images. The epoch from S3 is by the wall clock,
-from `open` on, with two workers and an empty cache. The server, moto, shares the machine's cores.
+own way. `ds[i]` is on 3,000 of the Fashion-MNIST images. An epoch from S3 is by the wall clock,
+from `open` on, with two workers and an empty cache, and is the best of three. The server, moto,
+shares the machine's cores. Importing s3fs and making its client take the same time for any dataset,
+so there is a short epoch and a longer one.
 """
 
 import itertools
@@ -27,6 +29,7 @@ TITLE = "Reading for training, against litdata, Hugging Face and torchvision"
 
 _FORMATS = ["npz", "webdataset", "tfds", "parquet"]
 _BATCH = 256
+_PEER = [sys.executable, "-m", "benchmarks.peer_reading"]
 
 
 def run(scratch: Path, quick: bool) -> Iterator[Result]:
@@ -41,20 +44,23 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
         "formats": _FORMATS,
         "audit": False,
     }
-    images = photos.fill(scratch / "in", photos.crops(340, 290), 1000 if quick else 10_000)
+    jpegs, count = photos.crops(340, 290), 1000 if quick else 10_000
+    images = photos.fill(scratch / "in", jpegs, count)
+    more = photos.fill(scratch / "more", jpegs, 5 * count)
+    packed = {"source": "images", "formats": ["webdataset"], "audit": False, "shard_size": 500}
     datasets = {
         "fashion": source,
         "few": source | {"limit": 3000, "shards": 10},
         "many": source | {"limit": 3000, "shards": 100 if quick else 1000},
-        "photos": {"source": "images", "path": str(images), "formats": ["webdataset"]}
-        | {"audit": False, "shard_size": 500},
+        "photos": packed | {"path": str(images)},
+        "more_photos": packed | {"path": str(more)},
     }
     project = Project(scratch / "project").configure(datasets=datasets)
     project.build(*(f"{name}_train" for name in datasets))
     yield from _small_images(project, scratch)
     yield _photos(project, images, scratch)
     yield from _many_shards(project)
-    yield _from_s3(project.results / "photos", scratch)
+    yield from _from_s3([project.results / "photos", project.results / "more_photos"], scratch)
 
 
 def _rates(loaders: dict[str, Iterable[Any]]) -> dict[str, float]:
@@ -156,26 +162,31 @@ def _many_shards(project: Project) -> Iterator[Result]:
         yield Result(what, text, "under 2x", bool(many < 2 * few))
 
 
-def _from_s3(folder: Path, scratch: Path) -> Result:
+def _from_s3(folders: list[Path], scratch: Path) -> Iterator[Result]:
     import fsspec
 
     from datakiln.reading.copying import copy
     from tests.reading.s3_server import settings_for
 
-    command = [sys.executable, "-m", "benchmarks.peer_reading"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "serve"], cwd=ROOT, **pipes) as server:
+    with subprocess.Popen([*_PEER, "serve"], cwd=ROOT, **pipes) as server:
         for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
             del os.environ[name]
         os.environ.update(settings_for(server.stdout.readline().strip(), scratch / "none"))
         fsspec.filesystem("s3").mkdir("lab")
-        copy(str(folder), "s3://lab/photos")
+        for folder in folders:
+            copy(str(folder), f"s3://lab/{folder.name}")
         print(0.02, file=server.stdin, flush=True)
-        seconds = {str(folder): [], "s3://lab/photos": []}
-        for _, url in itertools.product(range(2), seconds):
-            shutil.rmtree(scratch / "cache", ignore_errors=True)
-            output = measure([*command, "epoch", url, scratch / "cache"], ROOT).output
-            seconds[url].append(float(output.split()[-1]))
+        for folder in folders:
+            yield _epochs(folder, scratch / "cache")
+
+
+def _epochs(folder: Path, cache: Path) -> Result:
+    seconds = {str(folder): [], f"s3://lab/{folder.name}": []}
+    for _, url in itertools.product(range(3), seconds):
+        shutil.rmtree(cache, ignore_errors=True)
+        output = measure([*_PEER, "epoch", url, cache], ROOT).output
+        seconds[url].append(float(output.split()[-1]))
     local, remote = map(min, seconds.values())
     what = f"an epoch of {len(datakiln.open(folder)):,} JPEGs from S3, with 20 ms for each request"
     text = f"{remote / local:.2f}x the local epoch ({remote:.1f} against {local:.1f} s)"
