@@ -36,7 +36,8 @@ def signatures(
     unseen = [name for name in listed_fields(spool, schema) if name not in fields]
     fingerprints = row_fingerprints(spool, rows, unseen)
     bare = loading.without_classes_and_sizes(schema)
-    shared = digest([recipe.reading(origin), recipe.versions, fields, bare])
+    near = spec.looks_for_near_copies and spec.dedupe is not True  # which needs equal pixels
+    shared = digest([recipe.reading(origin), recipe.versions, fields, bare, near])
     cache = recipe.cache(f"signatures of {origin}")
     found, signed = [], []
     with (
@@ -55,9 +56,7 @@ def signatures(
         batch = loading.load(spec, spool, rows[run], schema, work)
         if len(batch[ROW]):
             found.append(np.asarray(batch[ROW]))
-            signed.append(
-                copies.sign(batch, schema, fields, threads, checked, spec.looks_for_near_copies)
-            )
+            signed.append(copies.sign(batch, schema, fields, threads, checked, near))
         progress.advance(len(rows[run]))
     if not found:
         return np.arange(0), np.arange(0)

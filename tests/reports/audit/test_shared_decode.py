@@ -122,6 +122,14 @@ def test_dedupe_before_a_resize_decodes_large_jpegs_small_and_upright(project, m
     assert max(sides) == 200  # the blank ones, which only equal pixels make copies
 
 
+def test_an_exact_dedupe_compares_pixels_beside_a_search_for_near_copies(project, files):
+    twin = files[0][:2] + b"\xff\xfe\x00\x03!" + files[0][2:]  # with a comment
+    options = {"audit": {"fields": ["image"]}, "holdout": {"val": 0.3, "copies": "together"}}
+    photos(project, [*files[:8], twin], dedupe=True, resize={"size": 8}, **options).build("d_train")
+    (removed,) = project.open("d").manifests[0].rejected
+    assert removed == {"input": "08.jpg", "reason": "an exact copy of 00.jpg"}
+
+
 @pytest.mark.parametrize("loss", ["deleted", "damaged"])
 def test_the_audit_is_the_same_without_the_shared_thumbnails(project, files, decodes, loss):
     photos(project, files).build(AUDIT)
