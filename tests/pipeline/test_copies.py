@@ -100,6 +100,8 @@ def test_texts_of_numbers_or_of_one_word_match_only_if_written_alike(form):
 
 def test_spacing_and_punctuation_count_in_numbers():
     sums = ["22 - 8", "2 - 28", "22 / 8", "22 * 8", "-22 - 8", "22.8", "2.28", "228", "22 8"]
+    sums += ["5 * -3", "5 / -3", "5 - -3", "2*(3+4)", "2/(3+4)", "(2+3)*4", "2+3*4"]
+    sums += ["2**3", "2*3", ".5", "5", "5%"]
     signatures = of_texts([*(f"What is {each}?" for each in sums), "what is 22-8"])
     assert originals(signatures, near=True).tolist() == [*range(len(sums)), 0]
 

@@ -26,8 +26,8 @@ _ALL_BUT_EQUAL = 0.85
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Scripts with no spaces between words. Each of their characters counts as a word."""
 _WORD = re.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
-_NUMBERS = re.compile(r"\d+(?:[.,:]\d+)*|[-*/%](?=\s*\d)")
-"""Numbers, and the punctuation that is a sign or an operator before one."""
+_NUMBERS = re.compile(r"\.?\d+(?:[.,:]\d+)*|[-*/%()](?=[-+*/()\s]{0,8}\.?\d)|(?<=\d)[)%]")
+"""Numbers, and the punctuation beside them that is a sign, an operator or a bracket."""
 
 
 class _Spaces(dict[int, int]):
@@ -63,7 +63,7 @@ def plain_text(text: str) -> bytes:
 def _terms(text: str) -> list[bytes]:
     """The words, and each two in a row. A text that is much of it numbers is a single term."""
     words = _words(text)
-    if 3 * sum(map(bytes.isdigit, words)) >= len(words):
+    if 3 * sum(word[:1].isdigit() for word in words) >= len(words):  # "3+4" is one word
         return [plain_text(text)]
     return [*{*words, *map(b" ".join, itertools.pairwise(words))}]
 
