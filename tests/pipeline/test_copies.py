@@ -106,6 +106,19 @@ def test_spacing_and_punctuation_count_in_numbers():
     assert originals(signatures, near=True).tolist() == [*range(len(sums)), 0]
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Symphony No.5", "Symphony No. 5"),
+        ("Great film...10/10", "Great film... 10/10"),
+        ("50% off", "50 % off"),
+        ("Toy Story (1995)", "toy story ( 1995 )"),
+    ],
+)
+def test_a_space_beside_a_number_makes_no_other_text(pair):
+    assert originals(of_texts(list(pair)), near=True).tolist() == [0, 0]
+
+
 def test_a_shared_template_or_passage_makes_no_copies():
     (shared,), own = sentences(1, 40, seed=1), sentences(300)
     for signatures in (

@@ -26,7 +26,14 @@ _ALL_BUT_EQUAL = 0.85
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Scripts with no spaces between words. Each of their characters counts as a word."""
 _WORD = re.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
-_NUMBERS = re.compile(r"\.?\d+(?:[.,:]\d+)*|[-*/%()](?=[-+*/()\s]{0,8}\.?\d)|(?<=\d)[)%]")
+_NUMBERS = re.compile(
+    r"""
+    (?:(?<![\w.])\.)? \d+ (?:[.,:]\d+)*     # with the point of ".5", but not that of "No.5"
+    | [-*/%()] (?=[-+*/()\s]{0,8}\.?\d)     # before a number
+    | (?:(?<=\d)|(?<=\d\s)) [)%]            # after one
+    """,
+    re.VERBOSE,
+)
 """Numbers, and the punctuation beside them that is a sign, an operator or a bracket."""
 
 
