@@ -36,7 +36,8 @@ def signatures(
     unseen = [name for name in listed_fields(spool, schema) if name not in fields]
     fingerprints = row_fingerprints(spool, rows, unseen)
     bare = loading.without_classes_and_sizes(schema)
-    near = spec.looks_for_near_copies and spec.dedupe is not True  # which needs equal pixels
+    needs_pixels = spec.dedupe is True and spec.compared_fields is not None
+    near = spec.looks_for_near_copies and not needs_pixels
     shared = digest([recipe.reading(origin), recipe.versions, fields, bare, near])
     cache = recipe.cache(f"signatures of {origin}")
     found, signed = [], []

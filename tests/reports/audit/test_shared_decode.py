@@ -98,7 +98,21 @@ def test_a_photo_and_the_jpeg_made_of_it_are_each_decoded_once(project, files, d
     assert set(decodes.values()) == {1} and len(decodes) == 2 * len(files)
 
 
-def test_dedupe_before_a_resize_decodes_large_jpegs_small_and_upright(project, monkeypatch):
+@pytest.fixture
+def sides(monkeypatch):
+    """The longer side of each JPEG, as it was decoded."""
+    sides, decode = [], simplejpeg.decode_jpeg
+
+    def measuring(*args, **options):
+        pixels = decode(*args, **options)
+        sides.append(max(pixels.shape))
+        return pixels
+
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", measuring)
+    return sides
+
+
+def test_dedupe_before_a_resize_decodes_large_jpegs_small_and_upright(project, sides):
     first, second = (photo.resize((800, 600)) for photo in photo_crops(2))
     blank, sideways = Image.new("RGB", (200, 150), "grey"), Image.Exif()
     sideways[ExifTags.Base.Orientation] = 6
@@ -109,17 +123,16 @@ def test_dedupe_before_a_resize_decodes_large_jpegs_small_and_upright(project, m
         encoded(second, "PNG"),
         encoded(blank, "JPEG", comment="the same pixels"),
     ]
-    sides, decode = [], simplejpeg.decode_jpeg
-
-    def measuring(*args, **options):
-        pixels = decode(*args, **options)
-        sides.append(max(pixels.shape))
-        return pixels
-
-    monkeypatch.setattr(simplejpeg, "decode_jpeg", measuring)
     photos(project, files, dedupe="near", resize={"shorter_side": 32}).build("d_train")
     assert [record["path"] for record in project.open("d")] == ["00.jpg", "01.jpg", "02.jpg"]
     assert max(sides) == 200  # the blank ones, which only equal pixels make copies
+
+
+def test_a_dedupe_of_files_leaves_the_search_for_near_copies_its_small_decode(project, sides):
+    files = [encoded(photo.resize((800, 600)), "JPEG") for photo in photo_crops(6)]
+    options = {"resize": {"shorter_side": 32}, "holdout": {"val": 0.3, "copies": "together"}}
+    photos(project, files, dedupe=True, **options).build("d_train")
+    assert max(sides) < 800
 
 
 def test_an_exact_dedupe_compares_pixels_beside_a_search_for_near_copies(project, files):
