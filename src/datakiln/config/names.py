@@ -16,6 +16,7 @@ from datakiln.sources.base import Layout
 
 GENERAL_TARGETS = ("all", "all_figures", "fetch", "report", "verify")
 RULES = (
+    "assign_splits",
     "audit_dataset",
     "await_splits",
     "build_split",
@@ -24,11 +25,15 @@ RULES = (
     "draw_catalog",
     "draw_figure",
     "fetch_input",
+    "filter_rows",
+    "merge_parts",
     "path_target",
     "prepare_input",
     "prune_dataset",
     "refuse_dataset",
+    "scan_part",
     "scan_source",
+    "sign_shards",
     "verify_dataset",
     "write_croissant",
     "write_kubeflow",
