@@ -3,13 +3,16 @@
 import abc
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.options import Component, Estimate, Folders
 from datakiln.core.schema import Array, Batch, Json, Kind, Schema
 from datakiln.core.work import ImageForm, Work
+
+if TYPE_CHECKING:
+    from datakiln.core.parts import Part, PartWriter
 
 Layout = dict[str | None, tuple[str, ...]]
 """Each config's splits. A source with one unnamed config has the single key None."""
@@ -41,6 +44,28 @@ class Scan(Protocol):
 
     def add(self, split: str, rows: Batch) -> None:
         """Append a batch of at most a few tens of megabytes to a split."""
+
+    def parse(self, name: str, settings: Any, read: Callable[["PartWriter"], Any]) -> "Part":
+        """The rows of one of `Source.inputs`, kept for as long as its content is the same.
+
+        `settings` is JSON of all else that shapes them, beyond the source's options. `read` adds
+        the rows, and gives the part's `facts` as JSON. Its columns are named as the fields, and
+        `_line` has each row's place in the file.
+        """
+
+    def add_part(
+        self,
+        split: str,
+        part: "Part",
+        where: str,
+        columns: Mapping[str, Array] | None = None,
+        keep: Array | None = None,
+    ) -> None:
+        """Append a part's rows to a split, or those where `keep` is true. Nothing is copied.
+
+        A row's name is `where` and its `_line`. `columns` add to the part's own or replace them.
+        Values take their declared type as they are read; a null becomes NaN, "" or an empty list.
+        """
 
     def declare(self, split: str, schema: Schema) -> None:
         """Give the schema of the split's loaded records, before or after adding its rows."""
@@ -78,6 +103,9 @@ class Source(Component, abc.ABC):
     - `_bytes`: the memory that a loaded row takes, where the schema cannot tell.
     - `_file_bytes`: the size of the file that a record will hold, which caps the shards.
     - `_where`: the row's name in messages, where it has no `path`, as in `reviews.csv line 7`.
+    - `_file/<field>`: the digest of the file that a field will hold. Rows that share one stay in
+      one split, and these columns serve for `_digest`.
+    - `_classes`: an array of each row's classes, if it has several, by which holdouts stratify.
     - `_group`: see `Scan.group_by`.
     """
 
@@ -122,6 +150,13 @@ class Source(Component, abc.ABC):
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         """Guess a split's cost, quickly. Only called for what has to be built."""
         return Estimate()
+
+    def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:  # noqa: B027
+        """Do what `scan` will ask of `Scan.parse` or `Scan.remember` for some of `inputs`.
+
+        The files of a large source are divided among jobs that call this. `scan.digests` has only
+        these files, and no rows can be added.
+        """
 
     @abc.abstractmethod
     def scan(self, scan: Scan) -> None:
