@@ -212,7 +212,6 @@ def test_boxes_over_images_of_two_sizes_reject_the_row():
             {},
             "f is a tensor",
         ),
-        ({"image": ANY, "masks": Field("tensor", "bool", (None, None))}, {}, "masks is a tensor"),
         (
             {"image": Field("image", "uint8", (4, 4, 3), 1), "b": Field("boxes", "float32", (4,))},
             {},

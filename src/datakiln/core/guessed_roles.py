@@ -1,4 +1,5 @@
-"""Roles for fields that come without any: those of TFDS, Hugging Face and format version 1.
+"""What the names of fields tell: roles for those of TFDS, Hugging Face and format version 1,
+and which fields of any source may lie on an image.
 
 No other module reads a meaning into a name that the manual does not define.
 """
@@ -14,8 +15,25 @@ GUESSED_SOURCES = ("tfds", "huggingface")
 
 _IDENTIFIER = re.compile(r"(?P<of>.*[_/])?(id|idx|index|uid|uuid|guid|path|file_?name)", re.I)
 _TARGET = re.compile(r"labels?|targets?", re.I)
-_MASKS = {"mask", "segmentation"}
+_MASKS = {"mask", "segmentation", "seg", "segmap", "labelmap"}
 _MASK_IMAGES = _MASKS | {"annotation", "instance", "label", "panoptic", "semantic", "trimap"}
+_MAYBE_MASK_IMAGES = _MASK_IMAGES | {"target", "gt", "truth", "id", "clas", "classe", "y"}
+_PLACES = re.compile(r"(b|bnd|bounding|gt)?boxe?|o?bb|keypoint|kpt?|polygon|rle|xyxy|xywh")
+"""Words that speak of positions, whatever the field's type."""
+_MANY_PLACES = re.compile(
+    r"landmark|joint|point|pt|poly|contour|outline|corner|quad|rect|roi|coord(inate)?|cent(er|re)"
+    r"|centroid|vertice|position|location|pose|skeleton|pixel|segmentation|region|xy|yx"
+)
+"""Words that do so for an array or a text. One number of that name is a count or a score."""
+_ACROSS = re.compile(r"c?x(min|max|c|cent(er|re))?|(min|max)x|left|col")
+_DOWN = re.compile(r"c?y(min|max|c|cent(er|re))?|(min|max)y|top|row")
+_FAR_SIDES = {"right", "bottom"}
+_NO_PLACES = re.compile(
+    r"id|num|count|score|conf(idence)?|prob|logit|label|clas|classe|category|name|type|area"
+    r"|visib(le|ility)|vi|size|shape|scale|offset|embedding|feature|colou?r|attribute|tag|hot"
+    r"|action|state|caption|crowd|iscrowd|difficult|truncated|occluded|attention"
+)
+"""As the last word of a name, these say that it holds something else, as `box_score` does."""
 _TOKENS = ("input_ids", "attention_mask", "token_type_ids")
 _QUESTION = re.compile("question|query|hypothesis|prompt", re.I)
 
@@ -66,7 +84,7 @@ def guess_roles(schema: Schema) -> Schema:
 
 
 def _role(name: str, field: Field, schema: Schema, has_media: bool, is_table: bool) -> Role:
-    if _is_mask(name, field):
+    if is_named_as_mask(name, field):
         return "mask"
     if _is_identifier(name, field, is_table):
         return "identifier"
@@ -94,15 +112,64 @@ def _is_clrs(schema: Schema) -> bool:
     return "lengths" in schema and bool(inputs) and bool(outputs)
 
 
-def _is_mask(name: str, field: Field) -> bool:
-    words = {word.removesuffix("s") for word in re.findall("[a-z]+", name.lower())}
+def _words(name: str) -> list[str]:
+    """In lower case, without a plural's `s`."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    return [word.lower().removesuffix("s") or "s" for word in words]
+
+
+def is_named_as_mask(name: str, field: Field) -> bool:
+    words = set(_words(name))
     if field.kind == "tensor":
-        return len(field.shape) >= 2 and bool(words & _MASKS)
+        return len(field.shape) >= 2 and bool(words & _MASKS) and "attention" not in words
     if field.kind != "image":
         return False
     if field.meta.get("mask") or field.class_names:
         return True
     return np.dtype(field.dtype).kind in "iub" and bool(words & _MASK_IMAGES)
+
+
+def picture_is_mask(name: str, has_one_channel: bool) -> bool:
+    """For a user's picture. One in colours that is called `label` may be what a model restores."""
+    return bool(set(_words(name)) & (_MASK_IMAGES if has_one_channel else _MASKS))
+
+
+def may_hold_positions(schema: Schema) -> list[str]:
+    """The fields whose names or shapes are those of boxes, points or masks."""
+    numbers = [n for n, f in schema.items() if f.kind == "tensor" and f.dtype != "bool"]
+    across, down = (
+        [name for name in numbers if any(map(axis.fullmatch, _words(name)))]
+        for axis in (_ACROSS, _DOWN)
+    )
+    # Alone, `y` is a target.
+    far = [name for name in numbers if _FAR_SIDES & set(_words(name))]
+    coordinates = {*across, *down, *far} if across and down else set()
+    return [n for n, field in schema.items() if n in coordinates or _may_lie_on_image(n, field)]
+
+
+def _may_lie_on_image(name: str, field: Field) -> bool:
+    words = _words(name)
+    if field.kind == "image":
+        names = _MAYBE_MASK_IMAGES if field.shape[2:] in ((), (1,)) else _MASKS
+        return np.dtype(field.dtype).kind in "iub" and bool(names & set(words))
+    if field.kind not in ("tensor", "text", "bytes") or field.dtype == "bool":
+        return False
+    if field.role == "identifier" or (words and _NO_PLACES.fullmatch(words[-1])):
+        return False
+    is_array = field.kind == "tensor" and bool(field.shape or field.depth)
+    # A text or a number under `landmark` names one, and under `landmarks` it places them.
+    is_plural = bool(re.search(r"s[^a-z]*$|segmentation", name, re.I)) and field.kind != "tensor"
+    if any(
+        _PLACES.fullmatch(w) or (_MANY_PLACES.fullmatch(w) and (is_array or is_plural))
+        for w in words
+    ):
+        return True
+    has_rows = len(field.shape) + field.depth > 1
+    if has_rows and _MASKS & set(words):
+        return True
+    widths = (2, 3, 4) if has_rows else (2, 4)
+    is_narrow = bool(field.shape) and field.shape[-1] in widths and len(field.shape) < 4
+    return field.kind == "tensor" and is_narrow and not field.meta.get("episode")
 
 
 def guess_for_figures(schema: Schema) -> Schema:

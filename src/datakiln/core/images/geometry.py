@@ -8,8 +8,6 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 import pydantic
 
-from datakiln.core.schema import Array
-
 Mode: TypeAlias = Literal["letterbox", "stretch", "center_crop"]
 
 LONGEST_SIDE = 16_384
@@ -56,11 +54,6 @@ class Axis:
         """Original pixels for each scaled one."""
         return self.original / self.scaled
 
-    def move(self, positions: Array) -> Array:
-        """Where positions in the original, in pixels, lie in the frame."""
-        moved = positions / self.step - self.start
-        return np.clip(moved, 0, self.frame) if self.scaled > self.frame else moved
-
 
 @dataclasses.dataclass(frozen=True)
 class Fit:
@@ -68,6 +61,10 @@ class Fit:
     columns: Axis
     scale: float | tuple[float, float]
     """Takes a length in the frame back to the original: (y, x) where the two may differ."""
+
+    @property
+    def original(self) -> tuple[int, int]:
+        return self.rows.original, self.columns.original
 
     @property
     def offset(self) -> tuple[float, float]:

@@ -10,7 +10,9 @@ import numpy as np
 
 from datakiln.core.conform import Mismatch
 from datakiln.core.encodings.image import fits_png
+from datakiln.core.guessed_roles import picture_is_mask
 from datakiln.core.images.errors import BadImage
+from datakiln.core.overlays.fields import rows_axis
 from datakiln.core.schema import LABEL, Field, Role
 from datakiln.core.user_code import pictures
 from datakiln.core.user_code.fields import FieldOptions
@@ -36,6 +38,8 @@ def learn_field(
     given = given or _UNDECLARED
     if given.kind in ("image", "mask") or (before and before.kind == "image" and before.depth):
         values = [list(value) if getattr(value, "ndim", 0) == 4 else value for value in values]
+    if given.kind == "mask" and given.shape is None and any(map(_is_stack, values)):
+        values = [list(value) if getattr(value, "ndim", 0) == 3 else value for value in values]
     nested = [leaves_of(value) for value in values]
     leaves = [leaf for found, _ in nested for leaf in found]
     depth = max((depth for found, depth in nested if found), default=0)
@@ -92,6 +96,17 @@ def _check_name(name: str) -> None:
         raise BadField(repr(name), "needs another name: a plain one that does not start with _")
 
 
+def is_mask_picture(name: str, picture: PilImage) -> bool:
+    return picture_is_mask(name, picture.image.mode.partition(";")[0] in ("1", "L", "P", "I"))
+
+
+def _is_stack(value: Any) -> bool:
+    """Whether it is masks as (count, height, width), and not one mask with channels."""
+    if not isinstance(value, np.ndarray) or value.ndim != 3:
+        return False
+    return not len(value) or rows_axis(Field("tensor", "uint8", value.shape)) == 1
+
+
 def _kind_shown(name: str, leaves: list[Any], before: Field | None) -> str | None:
     """None for plain numbers."""
     first = leaves[0] if leaves else None
@@ -99,7 +114,9 @@ def _kind_shown(name: str, leaves: list[Any], before: Field | None) -> str | Non
     is_pixels = isinstance(first, np.ndarray) and first.ndim in (2, 3) and first.size > 0
     was = before.kind if before else None
     if isinstance(first, PilImage) or (was == "image" and (is_pixels or dtype is None)):
-        return "mask" if before and before.role == "mask" else "image"
+        if before:
+            return "mask" if before.role == "mask" else "image"
+        return "mask" if isinstance(first, PilImage) and is_mask_picture(name, first) else "image"
     may_be_photo = isinstance(first, bytes | Path) or (is_pixels and dtype == np.uint8)
     if name == "image" and may_be_photo and not before:
         return "image"

@@ -1,6 +1,5 @@
 """A user's images, which may be arrays, PIL images, or files as bytes or paths."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from datakiln.core.conform import Mismatch, conform_column
 from datakiln.core.encodings.image import encode_png, fits_png
 from datakiln.core.images import photo
 from datakiln.core.images.errors import BadImage
+from datakiln.core.overlays import masks
 from datakiln.core.schema import Array, Field
 from datakiln.core.user_code.values import PilImage
 
@@ -18,28 +18,26 @@ FILES = (bytes, str, Path)
 _WHITE = (255, 255, 255)
 
 
-def pixels_of(value: Any, is_mask: bool) -> Array:
+def pixels_of(value: Any, is_mask: bool, field: Field | None = None) -> Array:
     """As (height, width, channels). Raises Mismatch, or BadImage for a file."""
     if isinstance(value, FILES):
-        if not is_mask:
-            return photo.decode(_read(value), _WHITE)
-        with photo.opened(io.BytesIO(_read(value))) as image:
-            value = PilImage(image.copy())
+        data = _read(value)
+        return masks.read(data, field) if is_mask else photo.decode(data, _WHITE)
     if isinstance(value, PilImage):
-        value = _of_picture(value.image, is_mask)
+        return masks.values_of(value.image, field) if is_mask else _of_picture(value.image)
     if not isinstance(value, np.ndarray) or value.ndim not in (2, 3) or not value.size:
         raise Mismatch("a value is not an image of the shape (height, width, channels)")
     pixels: Array = value.astype(np.uint8) if value.dtype == bool else value
     return pixels[..., None] if pixels.ndim == 2 else pixels
 
 
-def _of_picture(image: Image.Image, is_mask: bool) -> Array:
-    if image.mode.startswith(("I", "F")) or (is_mask and image.mode in ("1", "L", "P")):
-        pixels = np.asarray(image)
+def _of_picture(image: Image.Image) -> Array:
+    if image.mode.startswith(("I", "F")):
+        pixels = np.atleast_3d(np.asarray(image))
         return pixels.astype(pixels.dtype.name)  # a TIFF may be big-endian
     if image.has_transparency_data:
         return np.asarray(image.convert("RGBA"))
-    return np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB"))
+    return np.atleast_3d(np.asarray(image.convert("L" if image.mode in ("1", "L") else "RGB")))
 
 
 def stored(value: Any, field: Field) -> Any:
@@ -48,7 +46,7 @@ def stored(value: Any, field: Field) -> Any:
     holds_photos = field.encoding == "image" and field.shape == (None, None, 3)
     if isinstance(value, FILES) and holds_photos and field.dtype == "uint8" and not is_mask:
         return photo.pack(_read(value), _WHITE)
-    pixels = pixels_of(value, is_mask)
+    pixels = pixels_of(value, is_mask, field)
     if len(field.shape) == 2 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     elif field.dtype == pixels.dtype == "uint8" and not is_mask:

@@ -13,11 +13,14 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import LABEL, Field
 from datakiln.core.user_code import pictures
 from datakiln.core.user_code.fields import FieldOptions
-from datakiln.core.user_code.values import NUMBERS, PilImage
+from datakiln.core.user_code.learning import is_mask_picture
+from datakiln.core.user_code.values import NUMBERS, PilImage, leaves_of
 
 
 def sketch(name: str, value: Any, given: FieldOptions | None, before: Field | None) -> Any:
     kind = (given and given.kind) or (before and ("mask" if before.role == "mask" else before.kind))
+    if not kind and (shown := [v for v in leaves_of(value)[0] if isinstance(v, PilImage)]):
+        kind = "mask" if is_mask_picture(name, shown[0]) else None
     return _sketch(value, name == LABEL or kind in ("label", "labels"), kind == "mask")
 
 

@@ -7,13 +7,14 @@ from datakiln.core.schema import Batch, Schema
 from datakiln.core.user_code.fields import Fields, options_of
 from datakiln.core.user_code.options import CallsUser
 from datakiln.core.work import Work
-from datakiln.sources.base import Layout, Scan, Source
+from datakiln.sources._overlays import Overlaid
+from datakiln.sources.base import Layout, Scan
 
 
-class Python(CallsUser, Source):
+class Python(CallsUser, Overlaid):
     """The dicts that `function(split, **args)` yields."""
 
-    version = 1
+    version = 2
 
     splits: list[Name] = pydantic.Field(
         ["train"], min_length=1, description="The splits. The function is called once for each."
@@ -35,7 +36,7 @@ class Python(CallsUser, Source):
     def scan(self, scan: Scan) -> None:
         from datakiln.sources.python.collecting import RecordCollector
 
-        collector = RecordCollector(scan, self.loaded, options_of(self.fields))
+        collector = RecordCollector(scan, self.loaded, options_of(self.fields), self.overlays())
         for split in scan.splits:
             collector.read(split, self.args)
         collector.finish()
@@ -43,7 +44,7 @@ class Python(CallsUser, Source):
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         from datakiln.sources.python.classes import with_numbers
 
-        return with_numbers(rows, schema)
+        return self.upright(with_numbers(rows, schema), schema, work)
 
 
 SOURCE = Python

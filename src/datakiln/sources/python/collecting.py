@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from datakiln.core.errors import KilnError, suggest
+from datakiln.core.overlays.frames import Overlays
 from datakiln.core.schema import LABEL, Batch, Json, Record, Schema
 from datakiln.core.user_code import USER_ERRORS, UserFunction, explain
 from datakiln.core.user_code.fields import FieldOptions
@@ -23,9 +24,14 @@ _FILE_BYTES = 1 << 19
 
 class RecordCollector:
     def __init__(
-        self, scan: Scan, function: UserFunction, given: Mapping[str, FieldOptions]
+        self,
+        scan: Scan,
+        function: UserFunction,
+        given: Mapping[str, FieldOptions],
+        overlays: Overlays,
     ) -> None:
         self._scan, self._function, self._given = scan, function, given
+        self._overlays = overlays
         self._schema: Schema = {}
         self._classes: dict[str, Classes] = {}
         self._samples = 0
@@ -54,6 +60,7 @@ class RecordCollector:
 
     def finish(self) -> None:
         schema = self._schema | {name: each.field() for name, each in self._classes.items()}
+        schema = self._overlays.settle(schema) if schema else schema
         for split in self._scan.splits:
             self._scan.declare(split, schema)
             if LABEL in self._classes and self._classes[LABEL].are_scanned_as_numbers:
@@ -119,6 +126,7 @@ class RecordCollector:
         try:
             if not self._schema:
                 self._learn(records)
+                self._schema = self._overlays.with_masks(self._schema)
             self._check_names(records)
             for name, field in self._schema.items():
                 values = [record.get(name) for record in records]
@@ -132,6 +140,9 @@ class RecordCollector:
                     rows[NAMES + name] = self._classes[name].names_of(values)
         except BadField as error:
             raise self._refusal(names[error.row], error) from None
+        arrays = [name for name, field in self._schema.items() if field.shape]
+        given = {name: [record.get(name) for record in records] for name in arrays}
+        rows |= self._overlays.see(self._schema, names, given, bad)
         rows["_where"] = names
         if (group := f"{NAMES}{self._scan.group_by}") in rows:
             rows["_group"] = [str(value) for value in rows[group]]

@@ -1,7 +1,6 @@
-"""Resizes every image of a record, and its masks and boxes with it."""
+"""Resizes every image of a record, and its masks, boxes and points with it."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +12,7 @@ from datakiln.core.errors import KilnError, some
 from datakiln.core.images.geometry import LONGEST_SIDE, Fit, Mode, Size, fit, fit_shorter_side
 from datakiln.core.images.values import row_of
 from datakiln.core.options import Estimate, Options
+from datakiln.core.overlays import fields
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
 from datakiln.core.work import Work
 from datakiln.transforms.base import ImageSize, Transform
@@ -47,7 +47,7 @@ class Normalize(Options):
 class Resize(Transform):
     """Gives all images one size or one shorter side, and adds the `scale` that leads back."""
 
-    version = 1
+    version = 2
     acts_on = "image"
     images_as = "pixels"
     key_order = 10
@@ -78,6 +78,7 @@ class Resize(Transform):
     antialias: bool = pydantic.Field(
         False, description="Average all the pixels that shrink into one. Slower, and smoother."
     )
+    positions: fields.Positions = pydantic.Field({})
 
     @pydantic.model_validator(mode="after")
     def _normalized_values_are_floats(self) -> Self:
@@ -121,17 +122,19 @@ class Resize(Transform):
         return before._replace(pixels=height * width)
 
     def output_schema(self, schema: Schema) -> Schema:
+        schema = fields.declare(schema, self.positions)
         images = _images(schema)
         if not images:
             raise KilnError(f"`resize` finds no image among {some(list(schema))}. Remove it.")
-        annotations.refuse_pixel_tensors(schema)
-        annotations.image_under_boxes(schema)
+        photos = annotations.photos_under(schema)
         if self._dtype and all(white_of(schema[name]) is None for name in images):
             raise KilnError(
                 f"`dtype` and `normalize` are for 8-bit pictures, which {some(images)} is not. "
                 "Remove them from `resize`."
             )
         resized = {name: self._resized_field(name, schema[name]) for name in images}
+        for name in annotations.mask_stacks(schema):
+            resized[name] = annotations.resized_stack(schema[name], resized[photos[0]].shape[:2])
         added = {}
         for name in images:
             for key, shape in self._mapping_shapes(name, schema).items():
@@ -189,12 +192,15 @@ class Resize(Transform):
 
     def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
         after, result = self.output_schema(schema), dict(batch)
+        schema = fields.declare(schema, self.positions)
         fits: dict[str, list[Fit]] = {}
         bad: dict[int, str] = {}
         for name in _images(schema):
             depth = schema[name].depth
             leaves, lengths = columns.flatten(batch[name], depth) if depth else (batch[name], [])
             images, found, faults = self._resize(leaves, schema[name], after[name], work.threads)
+            if not depth:
+                annotations.refuse_covering(batch, schema, found)
             # A bad image's row is dropped below. Until then any fit will do.
             fits[name] = [each or fit((1, 1), (1, 1), self.mode) for each in found]
             result[name] = _nested(images, lengths)
@@ -204,14 +210,29 @@ class Resize(Transform):
                 result[_name_of(key, name, schema)] = _nested(values.astype(np.float32), lengths)
             for leaf, reason in sorted(faults.items()):
                 bad.setdefault(row_of(leaf, lengths), reason)
-        if photos := annotations.image_under_boxes(schema):
-            result |= _moved_boxes(batch, schema, fits[photos[0]])
-            bad = _of_unlike_size({name: fits[name] for name in photos}) | bad
+        if self.mode != "stretch":
+            bad = _of_unlike_aspect(fits, schema) | bad
+        if photos := annotations.photos_under(schema):
+            under = fits[photos[0]]
+            result, faults = fields.change(
+                result, schema, lambda layout, values, row: layout.moved(values, under[row])
+            )
+            bad = faults | _of_unlike_size({name: fits[name] for name in photos}) | bad
+            for name in annotations.mask_stacks(schema):
+                result[name], faults = annotations.resize_stacks(
+                    name, batch[name], schema[name], under, work.threads
+                )
+                bad = faults | bad
+            result = work.reject(result, bad)
+            stacks = annotations.mask_stacks(schema)
+            dense = [name for name in stacks if after[name].dense]
+            return result | {name: np.array(result[name], after[name].dtype) for name in dense}
         return work.reject(result, bad)
 
 
 def _images(schema: Schema) -> list[str]:
-    return [name for name, field in schema.items() if field.kind == "image"]
+    stacks = annotations.mask_stacks(schema)
+    return [name for name, field in schema.items() if field.kind == "image" and name not in stacks]
 
 
 def _name_of(key: str, image: str, schema: Schema) -> str:
@@ -246,21 +267,22 @@ def _nested(values: Any, lengths: list[list[int]]) -> Column:
     return columns.unflatten(values, lengths) if lengths else values
 
 
-def _moved_boxes(batch: Batch, schema: Schema, fits: list[Fit]) -> Batch:
-    moved: Batch = {}
-    for name, field in schema.items():
-        if field.kind == "boxes":
-            rows = []
-            for value, where in zip(batch[name], fits, strict=True):
-                move = functools.partial(annotations.move_boxes, field=field, fit=where)
-                rows += columns.map_leaves(move, [value], field.depth)
-            moved[name] = columns.to_column(rows, field)
-    return moved
+def _of_unlike_aspect(fits: dict[str, list[Fit]], schema: Schema) -> dict[int, str]:
+    """The rows whose mask would be padded or cropped otherwise than any of their photos."""
+    single = [name for name in fits if not schema[name].depth]
+    photos = [name for name in single if schema[name].role != "mask"]
+    bad = {}
+    for name in [name for name in single if photos and name not in photos]:
+        for row, mask in enumerate(fits[name]):
+            sizes = [fits[photo][row].original for photo in photos]
+            if not any(fields.has_aspect(mask.original, size) for size in sizes):
+                bad[row] = annotations.misfit(name, mask.original, sizes[0])
+    return bad
 
 
 def _of_unlike_size(fits: dict[str, list[Fit]]) -> dict[int, str]:
-    """The rows whose boxes would move differently with each of their images."""
-    reason = f"its {some(list(fits))} differ in size, and its boxes can follow only one"
+    """The rows whose boxes or points would move differently with each of their images."""
+    reason = f"its {some(list(fits))} differ in size, and what lies on them can follow only one"
     rows = enumerate(zip(*fits.values(), strict=True))
     return {row: reason for row, each in rows if len(set(each)) > 1}
 

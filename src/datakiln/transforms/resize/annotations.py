@@ -1,57 +1,122 @@
-"""What else in a record is tied to an image's pixels: masks and boxes."""
+"""What else in a record is tied to an image's pixels: boxes, points and masks."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from datakiln.core import columns
 from datakiln.core.errors import KilnError, some
+from datakiln.core.images.attempts import attempt_each
+from datakiln.core.images.errors import BadImage
 from datakiln.core.images.geometry import Fit
-from datakiln.core.schema import Array, Field, Schema
+from datakiln.core.images.values import pixels_of
+from datakiln.core.overlays import fields
+from datakiln.core.schema import Array, Batch, Column, Field, Schema
+from datakiln.transforms.resize import sampling
 
-_BOX_FORMATS = ("REL_YXYX", "REL_XYXY", "YXYX", "XYXY", "XYWH")
+
+def mask_stacks(schema: Schema) -> list[str]:
+    """The masks that are not resized as images are: arrays, and lists of files over one photo."""
+    has_one = any(not schema[name].depth for name in fields.photos_of(schema))
+    return [
+        name
+        for name in fields.masks_of(schema)
+        if schema[name].kind == "tensor"
+        or (has_one and schema[name].depth and _is_png(schema[name]))
+    ]
 
 
-def image_under_boxes(schema: Schema) -> list[str]:
-    """The images that a record's boxes may refer to. Raises KilnError if boxes cannot follow."""
-    boxes = [name for name, field in schema.items() if field.kind == "boxes"]
-    if not boxes:
+def _is_png(field: Field) -> bool:
+    return field.encoding == "image" and field.dtype == "uint8" and field.shape[2:] == (1,)
+
+
+def photos_under(schema: Schema) -> list[str]:
+    """The images on which positions and stacks may lie. Raises KilnError if those cannot follow."""
+    for name in fields.undeclared(schema):
+        if schema[name].meta.get("flow"):
+            raise _refusal(f"{name} is a tensor, and would no longer line up with its image")
+    if names := fields.doubtful(schema):
+        raise question(names, schema)
+    names = [name for group in fields.groups_of(schema) for name in group.names]
+    if not (names := names + mask_stacks(schema)):
         return []
-    for name in boxes:
-        if _format(schema[name]) not in _BOX_FORMATS or np.dtype(schema[name].dtype).kind != "f":
-            raise _refusal(f"the boxes in {name} are not floats in one of {some(_BOX_FORMATS)}")
-    images = {name: field for name, field in schema.items() if field.kind == "image"}
     if any(field.kind == "video" for field in schema.values()):
-        raise _refusal(f"the boxes in {some(boxes)} may belong to a video, which is not resized")
-    photos = [name for name, field in images.items() if field.role != "mask"] or list(images)
-    if any(images[name].depth for name in photos):
-        raise _refusal(
-            f"it cannot tell to which image of a sequence the boxes in {some(boxes)} belong"
-        )
+        raise _refusal(f"{some(names)} may belong to a video, which is not resized")
+    photos = fields.photos_of(schema) or [n for n, f in schema.items() if f.kind == "image"]
+    if any(schema[name].depth for name in photos):
+        raise _refusal(f"it cannot tell to which image of a sequence {some(names)} belongs")
     return photos
 
 
-def refuse_pixel_tensors(schema: Schema) -> None:
-    """Refuse what lies over an image pixel by pixel, but is not itself declared as an image."""
-    for name, field in schema.items():
-        if field.kind == "tensor" and (field.meta.get("flow") or field.role == "mask"):
-            raise _refusal(f"{name} is a tensor, and would no longer line up with its image")
+def question(names: Sequence[str], schema: Schema) -> KilnError:
+    return KilnError(
+        f"{some(names)} may lie on the image, and would have to move with it. Give `resize` "
+        f"{fields.ask_for_kinds(names, schema)}."
+    )
 
 
-def move_boxes(boxes: Array, field: Field, fit: Fit) -> Array:
-    """Boxes over the resized image, in their own format. One that is cut off wholly is empty."""
-    form = _format(field)
-    corners = np.array(boxes, np.float64)
-    if form == "XYWH":
-        corners[..., 2:] += corners[..., :2]
-    axes = (fit.rows, fit.columns) if "YXYX" in form else (fit.columns, fit.rows)
-    for first, axis in enumerate(axes):
-        before, after = (axis.original, axis.frame) if form.startswith("REL") else (1, 1)
-        corners[..., first::2] = axis.move(corners[..., first::2] * before) / after
-    if form == "XYWH":
-        corners[..., 2:] -= corners[..., :2]
-    return corners.astype(field.dtype)
+def refuse_covering(batch: Batch, schema: Schema, fits: Sequence[Fit | None]) -> None:
+    """An array of its image's very size lies over it, whatever it is called."""
+    for name in fields.grids(schema):
+        for value, fit in zip(batch[name], fits, strict=True):
+            if fit and fields.covers(value, fit.original):
+                raise question([name], schema)
 
 
-def _format(field: Field) -> str:
-    return str(field.meta.get("format", "REL_YXYX"))
+def misfit(name: str, mask: tuple[int, ...], photo: tuple[int, ...]) -> str:
+    return (
+        f"its {name} is {mask[1]}x{mask[0]}, and cannot lie on an image of {photo[1]}x{photo[0]}. "
+        f"If it is no mask, give `resize` `positions: {{{name}: none}}`"
+    )
+
+
+def resized_stack(field: Field, sides: Sequence[int | None]) -> Field:
+    axis = fields.rows_axis(field)
+    shape = (*field.shape[:axis], *sides, *field.shape[axis + 2 :])
+    encoding = field.encoding if field.kind == "image" else None
+    return dataclasses.replace(field, shape=shape, role="mask", encoding=encoding)
+
+
+def resize_stacks(
+    name: str,
+    column: Column,
+    field: Field,
+    fits: Sequence[Fit],
+    threads: int,
+) -> tuple[list[Any], dict[int, str]]:
+    """Each row's masks in the frame of its photo, and by position why any is bad."""
+    from datakiln.core.encodings import decode_column
+    from datakiln.core.encodings.image import encode_png
+
+    def resize(value: Any, fit: Fit) -> Any:
+        if field.kind == "tensor":
+            return _sampled(name, np.asarray(value), fields.rows_axis(field), fit)
+        # One at a time and back into a file, since a photo may have hundreds.
+        return encode_png(_sampled(name, np.atleast_3d(pixels_of(value, field)), 0, fit))
+
+    def each(row: int) -> Any:
+        values = [column[row]] if field.kind == "image" else decode_column([column[row]], field)
+        return columns.map_leaves(lambda value: resize(value, fits[row]), values, field.depth)[0]
+
+    return attempt_each(each, range(len(fits)), threads)
+
+
+def _sampled(name: str, masks: Array, axis: int, fit: Fit) -> Array:
+    before, size, after = masks.shape[:axis], masks.shape[axis : axis + 2], masks.shape[axis + 2 :]
+    result = np.zeros((*before, fit.rows.frame, fit.columns.frame, *after), masks.dtype)
+    if not result.size:
+        return result
+    if not masks.size or not fields.has_aspect(size, fit.original):
+        raise BadImage(misfit(name, size, fit.original))
+    rows = dataclasses.replace(fit.rows, original=size[0])
+    own = Fit(rows, dataclasses.replace(fit.columns, original=size[1]), fit.scale)
+    count = int(np.prod(before))
+    frames = result.reshape(count, fit.rows.frame, fit.columns.frame, -1)
+    kept = frames[:, : fit.rows.kept, : fit.columns.kept]
+    sampling.nearest(masks.reshape(count, *size, -1), own, kept)
+    return result
 
 
 def _refusal(reason: str) -> KilnError:

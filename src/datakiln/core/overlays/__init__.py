@@ -1,0 +1,1 @@
+"""What lies on an image and has to move with it: boxes, points and masks."""
