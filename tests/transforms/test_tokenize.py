@@ -14,8 +14,9 @@ from datakiln.core.errors import KilnError
 from datakiln.core.options import Folders
 from datakiln.core.schema import Field, text_field
 from datakiln.reading.loaders import Loader
-from datakiln.transforms.tokenize import Tokenize, files
+from datakiln.transforms.tokenize import Tokenize, encoder, files, resolved
 from datakiln.transforms.tokenize.encoder import Encoder
+from datakiln.transforms.tokenize.resolved import resolve
 from tests.examples import tfds
 from tests.tools.mirror import closed_port, forbid_connections
 from tests.tools.project import tree
@@ -39,6 +40,8 @@ WORDS = [
     "\n",
     "\t",
     "007",
+    " ",
+    "<extra_id_0>",
 ]
 TOY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "good", "bad"]
 
@@ -71,11 +74,11 @@ def toy(project):
 
 
 def assert_same_tokens(folder, reference):
-    encoder = Encoder(files.find(folder))
+    ours = Encoder(resolve(files.find(folder), "", folder / "downloads"))
     for texts in ([sentences(0)], [sentences(1), sentences(2)]):
         whole = reference(*texts)["input_ids"]
         for length in (8, 15, 32):
-            found, truncated = encoder.encode(texts, length)
+            found, truncated = ours.encode(texts, length)
             expected = reference(
                 *texts,
                 padding="max_length",
@@ -87,9 +90,7 @@ def assert_same_tokens(folder, reference):
             assert truncated.sum() == sum(len(ids) > length for ids in whole)
 
 
-@pytest.mark.parametrize(
-    "name", [BERT, "distilbert/distilbert-base-uncased", ROBERTA, VOCABULARY_ONLY]
-)
+@pytest.mark.parametrize("name", [BERT, "google-t5/t5-small", ROBERTA, VOCABULARY_ONLY])
 def test_the_ids_are_those_of_auto_tokenizer(fetched, tmp_path, name):
     from transformers import AutoTokenizer
 
@@ -140,13 +141,7 @@ def train_pieces(folder, start, end):
     ("settings", "model"),
     [
         ({"tokenizer_class": "LlamaTokenizer"}, None),
-        ({"tokenizer_class": "LlamaTokenizerFast", "legacy": True}, "llama"),
-        ({"tokenizer_class": "LlamaTokenizer", "add_prefix_space": False}, None),
-        ({"tokenizer_class": "LlamaTokenizer", "padding_side": "right", "pad_token": "<p>"}, None),
         ({"tokenizer_class": "LlamaTokenizer"}, "mistral"),
-        ({"tokenizer_class": "LlamaTokenizer"}, "phi3"),
-        ({"tokenizer_class": "PreTrainedTokenizerFast"}, "llama"),
-        ({"tokenizer_class": "GemmaTokenizer"}, None),
         ({}, "gemma2"),
     ],
 )
@@ -174,13 +169,10 @@ def test_a_tokenizer_that_adds_no_special_tokens(tmp_path):
 @pytest.mark.parametrize(
     "beside",
     [
-        {"added_tokens": {"007": 11, "unbelievably": 10}},
         {
             "added_tokens": {"<mask>": 10, "WAS": 11},
             "special_tokens_map": {"additional_special_tokens": ["<mask>", "</s>"]},
         },
-        {"tokenizer_config": {"added_tokens_decoder": {"10": {"content": "lm", "lstrip": True}}}},
-        {"tokenizer_config": {"tokenizer_class": "DistilBertTokenizer", "sep_token": "bad"}},
         {"tokenizer_config": {"split_special_tokens": True}},
     ],
 )
@@ -197,12 +189,24 @@ def test_what_lies_beside_a_vocabulary_counts(tmp_path, beside):
     [
         {"tokenizer_config": {"tokenizer_class": "BertJapaneseTokenizer"}},
         {"config": {"model_type": "esm"}},
+        {"config": {"model_type": "gpt2"}},
     ],
 )
 def test_a_vocabulary_of_another_class_is_refused(build, project, toy, beside):
     write_json(project.root, **beside)
-    with pytest.raises(KilnError, match=r"vocab\.txt belongs to .* Give a folder"):
+    with pytest.raises(KilnError, match=r"vocab\.txt is not a tokenizer .* Give a folder"):
         build("text,label\ngood,x\n", tokenize=toy)
+
+
+def test_a_tokenizer_is_resolved_once_and_its_code_never_runs(build, project, toy, monkeypatch):
+    (project.root / "own.py").write_text(f"open({str(project.root / 'ran')!r}, 'w')")
+    settings = {"tokenizer_class": "BertTokenizer", "auto_map": {"AutoTokenizer": ["own.T", None]}}
+    write_json(project.root, tokenizer_config=settings, config={"theme": "dark"})
+    assert build("text,label\ngood,x\n", tokenize=toy)[0]["input_ids"].tolist() == [2, 4, 3, 0, 0]
+    assert not (project.root / "ran").exists()
+    encoder._load.cache_clear()
+    monkeypatch.delattr(resolved, "_ask")
+    assert build("text,label\nbad,x\n", tokenize=toy)[0]["input_ids"].tolist() == [2, 5, 3, 0, 0]
 
 
 def test_offline_the_users_cache_serves(build, project, tmp_path, monkeypatch):

@@ -2,13 +2,19 @@
 
 import os
 import re
+from pathlib import Path
 
 HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
-def endpoint() -> str:
-    """A job calls this before it uses the client, whose Xet would keep a cache in the home."""
-    os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
+def endpoint(downloads: Path) -> str:
+    """A job calls this before it uses the client.
+
+    Files of over 50 GB come only through Xet, which would keep its logs in the user's home, and
+    report each transfer to the Hub.
+    """
+    os.environ.setdefault("HF_XET_CACHE", str(downloads.absolute() / ".xet"))
+    os.environ.setdefault("HF_XET_TELEMETRY_ENABLED", "0")
     from huggingface_hub import constants
 
     return str(constants.ENDPOINT)

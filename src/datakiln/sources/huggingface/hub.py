@@ -53,7 +53,7 @@ class Selection:
         return {"url": f"https://huggingface.co/datasets/{self.name}", "revision": commit}
 
     def fetch(self) -> None:
-        hub = endpoint()
+        hub = endpoint(self.home.parent)
         with Locks(self.home).hold(self.repository.name):
             try:
                 self._fetch()

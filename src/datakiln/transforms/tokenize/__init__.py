@@ -35,7 +35,7 @@ class Tokenize(Transform):
         "main", pattern=r"^\w[\w./-]*$", description="The model's branch, tag or commit."
     )
 
-    version = 1
+    version = 2
     acts_on: ClassVar[Kind] = "text"
     key_order = 30
     not_in_recipe = frozenset({"tokenizer"})
@@ -62,7 +62,7 @@ class Tokenize(Transform):
     def meet(self, need: Need, folders: Folders) -> None:
         from datakiln.transforms.tokenize.hub import fetch
 
-        fetch(self.tokenizer, self.revision, self._path(folders))
+        fetch(self.tokenizer, self.revision, self._path(folders), folders.downloads)
 
     def inputs(self, folders: Folders) -> Mapping[str, str]:
         path = self._path(folders)
@@ -102,8 +102,9 @@ class Tokenize(Transform):
         from datakiln.transforms.tokenize.encoder import load, use_threads
 
         use_threads(work.threads)
-        texts = [list(batch[name]) for name in _text_fields(schema)]
-        encoder = load(self.inputs(work.folders))
+        name = "" if self._local else str(self.tokenizer)
+        texts = [list(batch[field]) for field in _text_fields(schema)]
+        encoder = load(self.inputs(work.folders), name, work.folders.downloads)
         tokens, truncated = encoder.encode(texts, self.max_length, self.padding)
         return batch | tokens | {f"{COUNT}truncated": truncated}
 

@@ -1,9 +1,10 @@
-"""Turns texts into the ids that `transformers.AutoTokenizer` gives, without importing it."""
+"""Turns texts into the ids that `transformers.AutoTokenizer` gives."""
 
 import functools
 import itertools
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 import tokenizers
@@ -11,7 +12,7 @@ import tokenizers
 from datakiln.core.columns import split
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array, Batch, Column
-from datakiln.transforms.tokenize.loading import read_tokenizer
+from datakiln.transforms.tokenize.resolved import Resolved, resolve
 
 _CHUNK_CHARACTERS = 1 << 18
 """Encodings take about a hundred times the memory of their texts, so few are held at once."""
@@ -23,21 +24,23 @@ def use_threads(threads: int) -> None:
     os.environ["TOKENIZERS_PARALLELISM"] = str(threads > 1).lower()
 
 
-def load(paths: Mapping[str, str]) -> "Encoder":
-    """The encoder of these files, which are parsed again only if they have changed."""
-    return _load(
-        tuple((name, os.path.abspath(p), os.stat(p).st_ctime_ns) for name, p in paths.items())
+def load(paths: Mapping[str, str], name: str, downloads: Path) -> "Encoder":
+    """The encoder of these files, which are read again only if they have changed."""
+    found = tuple(
+        (file, os.path.abspath(p), p, os.stat(p).st_ctime_ns) for file, p in paths.items()
     )
+    return _load(found, name, downloads)
 
 
 @functools.lru_cache(1)
-def _load(found: tuple[tuple[str, str, int], ...]) -> "Encoder":
-    return Encoder({name: path for name, path, _ in found})
+def _load(found: tuple[tuple[str, str, str, int], ...], name: str, downloads: Path) -> "Encoder":
+    return Encoder(resolve({file: path for file, _, path, _ in found}, name, downloads))
 
 
 class Encoder:
-    def __init__(self, paths: Mapping[str, str]) -> None:
-        self._tokenizer, self._style = read_tokenizer(paths)
+    def __init__(self, resolved: Resolved) -> None:
+        self._tokenizer, self._style = tokenizers.Tokenizer.from_str(resolved.definition), resolved
+        self._tokenizer.encode_special_tokens = resolved.split_special_tokens
         self._tokenizer.no_padding()
         # The library's truncation keeps every pairing of the pieces that it cuts off, which for
         # two texts of 10,000 words takes 2 GB.

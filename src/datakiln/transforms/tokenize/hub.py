@@ -6,15 +6,15 @@ from datakiln.core.errors import KilnError
 from datakiln.core.system.hub import endpoint, why_failed
 from datakiln.core.system.store import remove_tree, write_file
 from datakiln.transforms.tokenize import files
-from datakiln.transforms.tokenize.encoder import Encoder
+from datakiln.transforms.tokenize.resolved import resolve
 
 
-def fetch(name: str, revision: str, folder: Path) -> None:
+def fetch(name: str, revision: str, folder: Path, downloads: Path) -> None:
     """See that `folder` holds a model's tokenizer."""
-    hub, cache = endpoint(), folder.with_name(f".{folder.name}.part")
+    hub, cache = endpoint(downloads), folder.with_name(f".{folder.name}.part")
     try:
         found = _download(name, revision, cache)
-        Encoder(found)
+        resolve(found, name, downloads)
         # The vocabulary goes last, as it marks the tokenizer as complete.
         for file, path in reversed(found.items()):
             write_file(folder / file, Path(path).read_bytes())
