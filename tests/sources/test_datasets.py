@@ -44,6 +44,7 @@ def test_photos_of_other_sizes_stay_their_files_and_take_steps(project):
     ("names", "message"),
     [
         ({"x": "y", "y": "x"}, "is made from itself: . from . from ."),
+        ({"x": ["notes", "notes"]}, "names notes twice"),
         ({"x": "notse"}, "did you mean notes"),
         ({"x": ["notes", "noise"]}, "only one has image, label, text"),
     ],
@@ -54,3 +55,33 @@ def test_what_cannot_be_merged_is_refused(project, names, message):
     datasets |= {name: {"source": "datasets", "from": others} for name, others in names.items()}
     with pytest.raises(KilnError, match=message):
         project.configure(datasets=datasets).build("x")
+
+
+def test_classes_merge_by_name_in_every_label_field(project):
+    tags = {"spring": [["rain", "Wind"], ["sun"], []], "winter": [["snow", "wind"], ["ice"]]}
+    code = "def records(split, rows):\n    return [{'text': str(r), 'tags': r} for r in rows]\n"
+    (project.root / "prep.py").write_text(code)
+    shared = {"source": "python", "function": "prep.py:records", "fields": {"tags": "labels"}}
+    datasets = {name: shared | {"args": {"rows": rows}} for name, rows in tags.items()}
+    datasets["year"] = {"source": "datasets", "from": list(tags)}
+    project.configure(datasets=datasets).build("year_train")
+    year = project.open("year")
+    names = year.schema["tags"].class_names
+    found = [[names[tag] for tag in record["tags"]] for record in year]
+    assert found == [*tags["spring"], ["snow", "Wind"], ["ice"]]
+
+
+def test_two_tokenizers_never_share_a_field_even_through_a_third_dataset(project):
+    (project.root / "a.csv").write_text("text,label\ngood,up\nbad,down\n")
+    datasets = {}
+    for name, words in {"old": "good bad", "same": "good bad", "new": "bad good"}.items():
+        vocabulary = f"[PAD] [UNK] [CLS] [SEP] {words}".replace(" ", "\n")
+        (project.root / f"{name}.txt").write_text(vocabulary)
+        datasets[name] = notes(path="a.csv", tokenize={"tokenizer": f"{name}.txt", "max_length": 3})
+    datasets["both"] = {"source": "datasets", "from": ["old", "same"]}
+    datasets["more"] = {"source": "datasets", "from": ["both", "old"]}
+    datasets["mixed"] = {"source": "datasets", "from": ["both", "new"]}
+    project.configure(datasets=datasets).build("more_train")
+    assert [record["input_ids"][1] for record in project.open("more")] == [4, 5] * 3
+    with pytest.raises(KilnError, match=r"both and new cannot be merged.*same tokenizer"):
+        project.build("mixed_train")

@@ -1,7 +1,9 @@
 """Other datasets of the same config, merged split by split."""
 
+import collections
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +13,23 @@ import pydantic
 from datakiln.core import columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.errors import KilnError, some
+from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.options import Estimate, Folders, Name
-from datakiln.core.schema import UNLABELLED, Batch, Field, Schema
+from datakiln.core.schema import Array, Batch, Field, Schema
+from datakiln.sources._spellings import Lookup, is_short
 from datakiln.sources.base import Layout, Scan, Source, UpstreamSplit
+
+_CLASSES = "classes"
+"""A key of a label field's `meta`, which holds a digest of its class names."""
+_TOKENIZER = "tokenizer"
+"""A key of a manifest's `about`, which passes on the tokenizer of the datasets that were read."""
 
 
 class Datasets(Source):
     """The built records of other datasets of this config. Classes merge by name."""
 
-    version = 1
+    version = 2
 
     names: list[Name] = pydantic.Field(
         alias="from", min_length=1, description="The datasets, in the order of their samples."
@@ -31,8 +40,18 @@ class Datasets(Source):
     def _one_or_several(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
 
+    @pydantic.field_validator("names")
+    @classmethod
+    def _each_once(cls, names: list[str]) -> list[str]:
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise ValueError(
+                f"it names {some(twice)} twice, which would put copies in every split. Name each "
+                "dataset once, and weigh its samples in training"
+            )
+        return names
+
     def datasets(self) -> list[str]:
-        return list(dict.fromkeys(self.names))
+        return list(self.names)
 
     def layout(self, folders: Folders) -> Layout | None:
         layout: Layout = {}
@@ -60,13 +79,16 @@ class Datasets(Source):
         from datakiln.reading.dataset import Dataset
 
         opened = {each: Dataset([each.folder]) for each in self._of(scan.config)}
-        schema = _merged([(each.dataset, data.schema) for each, data in opened.items()])
+        schema, numbers = _merged({each: data.schema for each, data in opened.items()})
+        _check_tokens(scan, schema, {e.dataset: data.manifests[0] for e, data in opened.items()})
         for each, data in opened.items():
             (manifest,) = data.manifests
             step = max(1, min(4096, (16 << 20) * len(data) // manifest.size))
             for start in range(0, len(data), step):
                 rows = range(start, min(start + step, len(data)))
-                batch = _converted(data.read(rows, decode=False), data.schema, schema)
+                batch = _converted(
+                    data.read(rows, decode=False), data.schema, schema, numbers[each]
+                )
                 names = (
                     batch["path"] if "path" in batch else [f"{each.split} {row}" for row in rows]
                 )
@@ -75,44 +97,106 @@ class Datasets(Source):
             scan.declare(split, schema)
 
 
-def _merged(schemas: list[tuple[str, Schema]]) -> Schema:
-    first, merged = schemas[0][0], dict(schemas[0][1])
-    for dataset, schema in schemas:
+def _check_tokens(scan: Scan, schema: Schema, manifests: Mapping[str, Manifest]) -> None:
+    """An id means something only to the tokenizer that gave it."""
+    if not any(name == "input_ids" or "max_length" in f.meta for name, f in schema.items()):
+        return
+    (first, tokenizer), *others = ((name, _tokenizer_of(m)) for name, m in manifests.items())
+    if differing := [name for name, other in others if other != tokenizer]:
+        raise KilnError(
+            f"{first} and {differing[0]} cannot be merged, since their input_ids are not from the "
+            "same tokenizer files. Give both one `tokenizer`, or move `tokenize` to the dataset "
+            "that merges them."
+        )
+    if tokenizer:
+        scan.describe(**{_TOKENIZER: tokenizer})
+    elif others:
+        scan.warn(
+            f"The input_ids of {some(list(manifests))} were not made by `tokenize`, so nothing "
+            "shows whether they are from one tokenizer."
+        )
+
+
+def _tokenizer_of(manifest: Manifest) -> str | None:
+    inputs = manifest.recipe.get("inputs", {})
+    own = [files["sha256"] for step, files in inputs.items() if step.startswith("tokenize")]
+    return str(own[-1]) if own else manifest.about.get(_TOKENIZER)
+
+
+def _merged(
+    schemas: Mapping[UpstreamSplit, Schema],
+) -> tuple[Schema, dict[UpstreamSplit, dict[str, Array]]]:
+    """The schema of all, and the new number of each class in each split's fields."""
+    first, merged = next((each.dataset, dict(schema)) for each, schema in schemas.items())
+    numbers: dict[UpstreamSplit, dict[str, Array]] = {each: {} for each in schemas}
+    for each, schema in schemas.items():
+        dataset = each.dataset
         if differing := sorted(schema.keys() ^ merged.keys()):
             raise KilnError(
                 f"{first} and {dataset} cannot be merged, since only one has {some(differing)}. "
                 "Give both the same fields, as with a `map` step."
             )
         for name, field in schema.items():
-            kinds = [(f.kind, f.dtype, f.depth, len(f.shape)) for f in (merged[name], field)]
-            if kinds[0] != kinds[1] or merged[name].meta != field.meta:
+            if _form(merged[name]) != _form(field):
                 raise KilnError(
                     f"{first} and {dataset} cannot be merged, since their {name} differs: "
                     f"{merged[name].to_json()} and {field.to_json()}. Build both the same way."
                 )
-            merged[name] = _joined(merged[name], field)
-    return merged
+            names, own = _with_classes(merged[name].class_names or (), field.class_names or ())
+            merged[name] = _joined(merged[name], field, names)
+            if own != list(range(len(own))):
+                numbers[each][name] = np.array(own, np.int64)
+    return merged, numbers
 
 
-def _joined(one: Field, other: Field) -> Field:
+def _form(field: Field) -> tuple[object, ...]:
+    """What two fields must share. The ids in a mask's files are not numbered anew."""
+    meta = {key: value for key, value in field.meta.items() if key != _CLASSES}
+    classes = field.class_names if field.encoding else None
+    return field.kind, field.dtype, field.depth, len(field.shape), meta, classes
+
+
+def _joined(one: Field, other: Field, names: tuple[str, ...]) -> Field:
     """An encoding stays only where the readers give the encoded bytes, which is for images."""
     shape = tuple(a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
-    names = tuple(dict.fromkeys((*(one.class_names or ()), *(other.class_names or ())))) or None
     encoding = one.encoding if one.encoding == other.encoding and one.kind == "image" else None
-    return dataclasses.replace(one, shape=shape, class_names=names, encoding=encoding)
+    meta = {**one.meta, **other.meta}
+    if _CLASSES in meta:
+        meta[_CLASSES] = digest(names)[:16]
+    return dataclasses.replace(
+        one, shape=shape, class_names=names or None, encoding=encoding, meta=meta
+    )
 
 
-def _converted(batch: Batch, own: Schema, merged: Schema) -> Batch:
+def _with_classes(known: Sequence[str], own: Sequence[str]) -> tuple[tuple[str, ...], list[int]]:
+    """All classes, and the number of each of `own`. `cat` is `Cat`, unless a dataset has both."""
+    numbers, find = {name: at for at, name in enumerate(known)}, Lookup(known).find
+    alike = {name: numbers.get(name, None if is_short(name) else find(name)) for name in own}
+    uses = collections.Counter(alike.values())
+    matched = {name: at for name, at in alike.items() if at is not None and uses[at] == 1}
+    found = [matched[n] if n in matched else numbers.setdefault(n, len(numbers)) for n in own]
+    return tuple(numbers), found
+
+
+def _converted(batch: Batch, own: Schema, merged: Schema, numbers: Mapping[str, Array]) -> Batch:
+    """`numbers` has the merged number of each class, for the fields in which they differ."""
     result = {}
     for name, field in merged.items():
         column = batch[name] if field.encoding else decode_column(batch[name], own[name])
-        names = own[name].class_names
-        if names and field.class_names and names != field.class_names[: len(names)]:
-            numbers = {each: number for number, each in enumerate(field.class_names)}
-            table = np.array([*(numbers[each] for each in names), UNLABELLED])
-            column = columns.map_leaves(table.take, column, field.depth)
+        if name in numbers:
+            renumber = functools.partial(_renumbered, numbers[name])
+            dense = isinstance(column, np.ndarray)
+            column = (
+                renumber(column) if dense else columns.map_leaves(renumber, column, field.depth)
+            )
         result[name] = np.asarray(column) if field.dense else list(column)
     return result
+
+
+def _renumbered(numbers: Array, labels: Any) -> Array:
+    """A negative label, such as -1 or the -100 that a loss passes over, is no class."""
+    labels = np.asarray(labels)
+    return np.where(labels < 0, labels, numbers[labels.clip(0)]).astype(labels.dtype)
 
 
 SOURCE = Datasets
