@@ -286,7 +286,7 @@ def test_further_frames_and_lookalike_classes_are_remarked(project):
     np.testing.assert_array_equal(dataset[0]["image"], picture(0))
     warnings = "\n".join(dataset.manifests[0].warnings)
     assert "only the first is kept: Cat/a.tif" in warnings
-    assert "'Cat', 'cat ' differ only in case or spaces" in warnings
+    assert "'Cat', 'cat ' were merged as 'Cat'" in warnings
 
 
 def test_the_background_is_stated_and_used(project):

@@ -70,7 +70,8 @@ def test_labels_that_do_not_count_from_zero_are_not_shifted_silently(build):
         build(table(-1, 0, 1), class_names=names)
     assert labels(build(class_names=names, label_map={-1: "bad", 0: "fair", 1: "good"})) == names
     assert labels(build(class_names=names, label_map={-1: None})) == [None, "bad", "fair"]
-    assert "No label is 0" in notes(build(table(1, 2, 3), class_names=names, on_error="skip"))
+    with pytest.raises(KilnError, match="No label is 0, so 1 may be 'bad' or 'fair'"):
+        build(table(1, 2, 3), class_names=names, on_error="skip")
 
 
 def test_a_label_map_renames_merges_and_unlabels(build):
@@ -80,8 +81,9 @@ def test_a_label_map_renames_merges_and_unlabels(build):
     assert "tpyo" in notes(dataset)
 
 
-def test_a_label_column_that_is_no_label_warns(build):
-    assert "Check `label`" in notes(build(table(*range(60))))
+def test_a_label_column_that_is_no_label_is_refused(build):
+    with pytest.raises(KilnError, match="Check `label`"):
+        build(table(*range(60)))
 
 
 def test_unlabelled_text_and_pairs(build):
@@ -277,7 +279,10 @@ def test_names_stored_in_parquet_outlive_the_options(build, options, names, expe
 def test_stored_names_that_differ(build):
     named_parquet("a.parquet", [1, 0], ["pos", "neg"])
     named_parquet("b.parquet", [1, 0], ["neg", "pos"])
-    assert "'pos' became 'no'" in notes(build(path="a.parquet", class_names=["no", "yes"]))
+    with pytest.raises(
+        KilnError, match="calls its classes pos, neg, and `class_names` has no, yes"
+    ):
+        build(path="a.parquet", class_names=["no", "yes"])
     with pytest.raises(KilnError, match="the label 'neg' is not in `class_names`"):
         build(path="a.parquet", class_names=["bad", "pos"])
     with pytest.raises(KilnError, match="unlike the file before it"):
@@ -301,9 +306,12 @@ def test_stored_names_that_differ(build):
         (["good", "very good", "[deleted]"], None),
     ],
 )
-def test_what_is_no_class_is_noted(build, values, note):
-    found = notes(build(table(*values)))
-    assert note in found if note else found == ""
+def test_what_is_no_class_is_refused(build, values, note):
+    if note:
+        with pytest.raises(KilnError, match=note):
+            build(table(*values))
+    else:
+        assert notes(build(table(*values))) == ""
 
 
 def test_class_names_settle_a_doubt(build):

@@ -2,19 +2,16 @@
 
 import dataclasses
 import functools
-import json
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.system.walk import class_of
+from datakiln.sources import _split_names as split_names
+from datakiln.sources._spellings import fold
+from datakiln.sources._split_names import SPLITS, as_mapping, quoted, split_of, words
 
-_SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 _IMAGES = {"image", "images", "img", "imgs", "jpegimages"}
 _MASKS = {"mask", "masks", "label", "labels", "annotations", "gt", "segmentation", "trimaps"}
 
@@ -55,6 +52,15 @@ class Tree:
         return found
 
 
+def check_splits_within(splits: Mapping[str, list[Tree]], labelled: Collection[str]) -> None:
+    """Raise KilnError if a split's folders hold other splits. No option overrules it."""
+    for split, trees in splits.items():
+        for tree in trees:
+            split_names.refuse_in_tree(split, tree.root, tree.samples, split in labelled)
+            if list(splits) == ["train"]:
+                split_names.refuse_in_file_names(tree.root, tree.samples)
+
+
 def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels") -> list[str]:
     """Raise KilnError if the top folders are surely no classes, and give warnings if in doubt.
 
@@ -91,17 +97,17 @@ def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels"
 
 def _annotated(tree: Tree) -> str | None:
     """What to say of a tree that is laid out for detection."""
-    root, names = _quoted(tree.root), tree.folders
+    root, names = quoted(tree.root), tree.folders
     if "JPEGImages" in names and any(name.startswith("Annotations/") for name in tree.others):
         return f"{tree.root} is laid out as Pascal VOC. Write `source: voc` and `path: {root}`."
-    usual = {*_IMAGES, *_SPLITS} if len(names) == 1 or _split_names(names) else _IMAGES
-    if not names or not all(_words(name) & usual for name in names):
+    usual = {*_IMAGES, *SPLITS} if len(names) == 1 or _split_names(names) else _IMAGES
+    if not names or not all(words(name) & usual for name in names):
         return None
     if any(re.search(r"(^|/)labels/.*\.txt$", name) for name in tree.others) and any(
         "images" in name.split("/") for name in tree.samples
     ):
         files = [name for name in tree.others if re.fullmatch(r"[^/]*\.ya?ml", name)]
-        path = _quoted(os.path.join(tree.root, min(files, default="data.yaml")))
+        path = quoted(os.path.join(tree.root, min(files, default="data.yaml")))
         return f"{tree.root} is laid out for YOLO. Write `source: yolo` and `path: {path}`."
     files = sorted(name for name in tree.others if re.search(r"annotations.*\.json$", name))
     if not files:
@@ -112,17 +118,17 @@ def _annotated(tree: Tree) -> str | None:
         images[split] = names[name].root
         notes[split] = os.path.join(tree.root, next((f for f in files if name in f), files[0]))
     return (
-        f"{tree.root} is laid out as COCO. Write `source: coco`, `path: {_mapping(images)}` and "
-        f"`annotations: {_mapping(notes)}`."
+        f"{tree.root} is laid out as COCO. Write `source: coco`, `path: {as_mapping(images)}` and "
+        f"`annotations: {as_mapping(notes)}`."
     )
 
 
 def _masks(tree: Tree) -> str | None:
-    masks = [name for name in tree.folders if _words(name) & _MASKS]
+    masks = [name for name in tree.folders if words(name) & _MASKS]
     images = [name for name in tree.folders if name not in masks]
-    if not masks or not images or not all(_words(name) & {*_IMAGES, *_SPLITS} for name in images):
+    if not masks or not images or not all(words(name) & {*_IMAGES, *SPLITS} for name in images):
         return None
-    photos, overlays = (_quoted(tree.folders[each[0]].root) for each in (images, masks))
+    photos, overlays = (quoted(tree.folders[each[0]].root) for each in (images, masks))
     return (
         f"the folders in {tree.root} look like images and their masks, not classes. List the "
         "files in a table, and write `source: table` with `columns: {image: {from: file, kind: "
@@ -131,18 +137,36 @@ def _masks(tree: Tree) -> str | None:
 
 
 def _splits(tree: Tree) -> str | None:
-    named = [tree.folders[name] for name in tree.folders if _split_of(name)]
-    exact = len(named) > 1 and all(name.lower() in _SPLITS for name in tree.folders)
+    named = [tree.folders[name] for name in tree.folders if split_of(name)]
+    exact = len(named) > 1 and all(name.lower() in SPLITS for name in tree.folders)
     sure = len(named) == len(tree.folders) or _shared_folders(named)
     if exact or (sure and _split_names(tree.folders)):
         return f"the folders in {tree.root} look like splits, not classes. {_as_splits(tree)}"
-    return None
+    plain = split_names.surely_splits(tree.folders)
+    strangers = [name for name in tree.folders if split_of(name) and _is_split(name, tree, plain)]
+    if not strangers or len(tree.folders) == 1:
+        return None
+    found = f"in {tree.root}, the folders {some(strangers)} look like splits, not classes."
+    if any(split_of(name) == "train" for name in strangers):
+        return f"{found} {_as_splits(tree)}"
+    return f"{found} Move them out of it, and give each its own entry in `path`."
+
+
+def _is_split(name: str, tree: Tree, plain: Mapping[str, str]) -> bool:
+    """Of a top folder that is named like one. A `train` may be a vehicle, and a test a tube."""
+    inner = {fold(each) for level in tree.folders[name].levels() for each in level.folders}
+    others = [each for other, each in tree.folders.items() if other != name]
+    if not inner.isdisjoint(fold(other) for other in tree.folders if other != name):
+        return True
+    if name not in plain:
+        return False
+    if name.lower() in ("train", "training") and len(plain) == 1:
+        return len(inner) > 1 and not any(each.folders for each in others)
+    return True
 
 
 def _doubt(tree: Tree) -> str | None:
     shared = _shared_folders(list(tree.folders.values()))
-    if shared and _split_names(shared):
-        return f"each class in {tree.root} holds {some(shared, 3)}, which become one split."
     if shared:
         return (
             f"each folder in {tree.root} holds just {some(shared, 3)}, which may be the real "
@@ -168,27 +192,18 @@ def _as_splits(tree: Tree) -> str:
     roots = {}
     for number, (name, inner) in enumerate(list(tree.folders.items())[:10]):
         safe = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_") or f"split_{number}"
-        split = safe if safe in _SPLITS else known.get(name, safe)
+        split = safe if safe in SPLITS else known.get(name, safe)
         deeper = inner.unwrapped()
         root = deeper.root if deeper.folders else inner.root
         roots[f"{split}_{number}" if split in roots else split] = root
-    return f"As splits, write `path: {_mapping(roots)}`."
+    return f"As splits, write `path: {as_mapping(roots)}`."
 
 
 def _split_names(names: Iterable[str]) -> dict[str, str]:
     """A folder for each split that is named, if several are: a `train` alone may be a vehicle."""
-    found = {split: name for name in sorted(names, reverse=True) if (split := _split_of(name))}
-    order = dict.fromkeys(_SPLITS.values())
+    found = {split: name for name in sorted(names, reverse=True) if (split := split_of(name))}
+    order = dict.fromkeys(SPLITS.values())
     return {split: found[split] for split in order if split in found} if len(found) > 1 else {}
-
-
-def _split_of(name: str) -> str | None:
-    words = _words(name)
-    return next((split for word, split in _SPLITS.items() if {word, f"{word}set"} & words), None)
-
-
-def _words(name: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
 
 
 def _path(splits: Mapping[str, list[Tree]], moved: Mapping[str, str]) -> str:
@@ -197,12 +212,4 @@ def _path(splits: Mapping[str, list[Tree]], moved: Mapping[str, str]) -> str:
     for split, trees in splits.items():
         roots = [moved.get(tree.root, tree.root) for tree in trees]
         paths[split] = roots if len(roots) > 1 else roots[0]
-    return _quoted(paths["train"]) if list(paths) == ["train"] else _mapping(paths)
-
-
-def _mapping(paths: Mapping[str, object]) -> str:
-    return "{" + ", ".join(f"{split}: {_quoted(path)}" for split, path in paths.items()) + "}"
-
-
-def _quoted(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return quoted(paths["train"]) if list(paths) == ["train"] else as_mapping(paths)

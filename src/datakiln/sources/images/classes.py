@@ -1,21 +1,27 @@
 """The classes that the folders of images stand for."""
 
-import collections
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from datakiln.core.errors import KilnError, some, suggest
-from datakiln.sources._class_folders import Tree, check_class_folders
+from datakiln.sources._class_folders import Tree, check_class_folders, check_splits_within
+from datakiln.sources._spellings import Lookup, classes_of, merges
+
+_CURE = (
+    "List the classes in `class_names`: one spelling merges the folders, and all keep them apart."
+)
 
 
 def settle(
     splits: Mapping[str, list[Tree]], explicit: bool, given: list[str] | None
-) -> tuple[list[str], list[str]]:
-    """The classes in the order of their numbers, and warnings."""
+) -> tuple[list[str], dict[str, int], list[str]]:
+    """The classes in the order of their numbers, the number of each folder, and warnings."""
     trees = [tree for each in splits.values() for tree in each]
-    found = {name for tree in trees for name in tree.folders}
-    unknown = sorted(found - set(given)) if given else []
+    found = sorted({name for tree in trees for name in tree.folders})
+    find, listed = Lookup(given or ()).find, set(given or ())
+    unknown = [name for name in found if given and name not in listed and find(name) is None]
     settled = explicit or (given and not unknown)
     warnings = [] if settled else check_class_folders(splits)
+    check_splits_within(splits, labelled=splits)
     if (explicit or given) and not found:
         cure = "remove `class_names`" if given else "set `labels: none`"
         raise KilnError(
@@ -27,10 +33,26 @@ def settle(
             f"`class_names` lacks the folders {some(unknown)}. Add them, or rename them "
             f"({unknown[0]}: {suggest(unknown[0], given)})"
         )
-    if absent := [name for name in given or () if name not in found]:
+    if given:
+        classes = {name: name if name in listed else given[find(name) or 0] for name in found}
+    else:
+        classes = _discovered(splits)
+    names = given or _in_order(set(classes.values()))
+    if absent := sorted(set(names) - set(classes.values())):
         warnings.append(f"the classes {some(absent)} of `class_names` have no images.")
-    names = given or _in_order(found)
-    return names, warnings + _lookalikes(names)
+    numbers = {name: number for number, name in enumerate(names)}
+    by_folder = {folder: numbers[name] for folder, name in classes.items()}
+    return names, by_folder, warnings + merges(classes, "folders")
+
+
+def _discovered(splits: Mapping[str, list[Tree]]) -> dict[str, str]:
+    """The class of each folder."""
+    places = [
+        {name: len(inner.samples) for name, inner in tree.folders.items()}
+        for trees in splits.values()
+        for tree in trees
+    ]
+    return classes_of(places, _CURE, deliberate=True)
 
 
 def _in_order(names: Collection[str]) -> list[str]:
@@ -38,15 +60,3 @@ def _in_order(names: Collection[str]) -> list[str]:
     if all(name.isascii() and name.isdigit() for name in names):
         return sorted(names, key=lambda name: (int(name), name))
     return sorted(names)
-
-
-def _lookalikes(names: Iterable[str]) -> list[str]:
-    """A warning for each set of classes that were probably meant to be one."""
-    alike = collections.defaultdict(list)
-    for name in names:
-        alike[name.strip().casefold()].append(repr(name))
-    return [
-        f"the classes {some(group)} differ only in case or spaces: rename them if they are one."
-        for group in alike.values()
-        if len(group) > 1
-    ]

@@ -17,7 +17,7 @@ from datakiln.core.system.inputs import changed, hash_file
 from datakiln.core.system.parallel import process_map
 from datakiln.core.system.walk import class_of
 from datakiln.formats.base import EXTENSION
-from datakiln.sources._class_folders import Tree
+from datakiln.sources._class_folders import Tree, check_splits_within
 from datakiln.sources.base import Scan
 from datakiln.sources.images import classes, files
 from datakiln.sources.images.entries import PathEntry
@@ -101,7 +101,7 @@ class Inventory:
         """Give the scan its schema, rows, rejections and notes."""
         for folder in self._folders:
             _refuse_if_empty(folder)
-        names = [] if labels == "none" else self._class_names(labels == "folders", class_names)
+        names, numbers = self._classes(labels, class_names)
         field = self._form.field(background)
         # With no colour JPEG among them, the files have always been named `.png` in a shard.
         if not self._images_where(lambda image: image.plain and image.colour_jpeg):
@@ -111,7 +111,6 @@ class Inventory:
             **({"label": label_field(names)} if names else {}),
             "path": text_field("identifier"),
         }
-        numbers = {name: number for number, name in enumerate(names)}
         for folder in self._folders:
             split = folder.entry.split
             if names:
@@ -125,18 +124,24 @@ class Inventory:
         self._leave_notes()
         self._check_range()
 
-    def _class_names(self, explicit: bool, given: list[str] | None) -> list[str]:
-        self._take_entries_as_classes(asked=explicit or bool(given))
+    def _classes(
+        self, labels: str | None, given: list[str] | None
+    ) -> tuple[list[str], dict[str, int]]:
+        """Their names, and the number of each top folder."""
+        if labels != "none":
+            self._take_entries_as_classes(asked=bool(labels or given))
         trees: dict[str, list[Tree]] = {}
         for folder in self._folders:
             trees.setdefault(folder.entry.split, []).append(folder.tree)
-        names, warnings = classes.settle(trees, explicit, given)
-        known = set(names)
+        if labels == "none":
+            check_splits_within(trees, labelled=())
+            return [], {}
+        names, numbers, warnings = classes.settle(trees, labels == "folders", given)
         empty = [
             self._shown(folder, name)
             for folder in self._folders
             for name in folder.found.top_folders
-            if class_of(f"{name}/") not in known
+            if class_of(f"{name}/") not in numbers
         ]
         if names and empty and not given:
             warnings.append(
@@ -145,7 +150,7 @@ class Inventory:
             )
         for warning in warnings:
             self._scan.warn(warning)
-        return names
+        return names, numbers
 
     def _take_entries_as_classes(self, asked: bool) -> None:
         """For a list such as `[cat.zip, dog.zip]`, with no class folders in any of them."""

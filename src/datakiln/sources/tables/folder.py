@@ -1,13 +1,17 @@
 """A folder of text files, each one sample."""
 
+import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from datakiln.core.system.decoding import decode
 from datakiln.core.system.walk import Listing, class_of
+from datakiln.sources._class_folders import Tree, check_class_folders, check_splits_within
+from datakiln.sources._spellings import Lookup
+from datakiln.sources._split_names import refuse_in_paths, root_of
 from datakiln.sources.tables.cells import LONGEST_ROW
-from datakiln.sources.tables.paths import tables_in
+from datakiln.sources.tables.paths import Entry, tables_in
 
 _ABOUT = re.compile(r"(read_?me|licen[cs]e|copying|copyright|notice|citation)\b[^/]*", re.I)
 
@@ -26,6 +30,34 @@ def texts_in(listing: Listing, labelled: bool) -> list[str]:
 def is_about(name: str) -> bool:
     """Whether a file beside the class folders describes the dataset."""
     return bool(_ABOUT.fullmatch(name))
+
+
+def check(
+    entries: Mapping[str, list[Entry]],
+    labelled: Callable[[str], bool],
+    label: str | int | None,
+    class_names: Sequence[str] | None,
+) -> list[str]:
+    """Raise KilnError if folders are splits, or the top ones no classes. Else give warnings."""
+    trees = {s: [_tree(entry, labelled(s)) for entry in each] for s, each in entries.items()}
+    classes = {split: each for split, each in trees.items() if labelled(split)}
+    find = Lookup(class_names or ()).find
+    tops = {name for each in classes.values() for tree in each for name in tree.folders}
+    settled = label == "folders" or all(find(name) is not None for name in tops)
+    warnings = [] if settled else check_class_folders(classes, "label")
+    check_splits_within(trees, classes)
+    for split, each in entries.items():
+        for pattern, matches in itertools.groupby(each, lambda entry: entry.pattern):
+            if (found := [entry.given for entry in matches]) != [pattern]:
+                root = root_of(pattern) or "."
+                refuse_in_paths(split, pattern, [os.path.relpath(path, root) for path in found])
+    return warnings
+
+
+def _tree(entry: Entry, labelled: bool) -> Tree:
+    assert entry.listing is not None
+    texts = texts_in(entry.listing, labelled)
+    return Tree(entry.given, texts, entry.listing.files.keys() - set(texts))
 
 
 def read(

@@ -2,7 +2,6 @@
 
 import collections
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,29 +9,8 @@ import numpy as np
 from datakiln.core.errors import KilnError, some
 from datakiln.core.schema import UNLABELLED, Array
 from datakiln.core.system.decoding import UNDECODED
-from datakiln.sources.tables.doubts import NUMBER, doubts
-
-
-def _tidy(label: str) -> str:
-    return unicodedata.normalize("NFC", label).strip()
-
-
-def _fold(label: str) -> str:
-    """What is the same in `Good`, ` good ` and `GOOD.`, or in `1` and `1.0`."""
-    folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return re.sub(r"(?<=\d)\.0+$|(?<=\w)\.$", "", folded)
-
-
-class _Lookup:
-    """Finds a label among names: as it is spelled, or else however it is spelled."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._exact = {_tidy(name): at for at, name in enumerate(names)}
-        folds = collections.Counter(map(_fold, names))
-        self._folded = {_fold(name): at for at, name in enumerate(names) if folds[_fold(name)] == 1}
-
-    def find(self, label: str) -> int | None:
-        return self._exact.get(_tidy(label), self._folded.get(_fold(label)))
+from datakiln.sources._spellings import NUMBER, Lookup, classes_of, fold, merges
+from datakiln.sources.tables.doubts import check_classes
 
 
 class Labels:
@@ -45,10 +23,10 @@ class Labels:
         option: str = "label",
     ) -> None:
         self._class_names, self._option = class_names, option
-        self._classes = _Lookup(class_names or ())
+        self._classes = Lookup(class_names or ())
         self._configured = bool(class_names)
         self._keys, self._targets = list(label_map), list(label_map.values())
-        self._map = _Lookup(self._keys)
+        self._map = Lookup(self._keys)
         self._unused = dict.fromkeys(self._keys)
         self._numbers: dict[str, int | str] = {}
         self._spellings: list[str] = []
@@ -56,7 +34,8 @@ class Labels:
         self._stored: Sequence[str] = ()
         self._meanings: dict[str, str | None] = {}
         """What each number in a file with stored names stands for, after `label_map`."""
-        self._notes: list[str] = []
+        self.are_folders = False
+        """Whether the labels are the names of folders, which someone made to be classes."""
 
     def adopt(self, stored: Sequence[str], file: str) -> None:
         """Read the numbers in this file and those after it as the classes that it names."""
@@ -73,7 +52,7 @@ class Labels:
                 )
             names = [name for name in (*meanings, *self._targets) if name is not None]
             self._class_names = list(dict.fromkeys(names))
-            self._classes = _Lookup(self._class_names)
+            self._classes = Lookup(self._class_names)
         self._stored, self._numbers = stored, {}
         self._meanings = {str(number): name for number, name in enumerate(meanings)}
         if self._map.find("-1") is None:
@@ -81,7 +60,7 @@ class Labels:
 
     def _maps_numbers(self, stored: Sequence[str]) -> bool:
         """Whether `label_map` speaks of a file's numbers, and not of its names for them."""
-        names, numbers = _Lookup(stored), {str(number) for number in range(len(stored))}
+        names, numbers = Lookup(stored), {str(number) for number in range(len(stored))}
         return any(key in numbers and names.find(key) is None for key in self._keys)
 
     def _translate(self, stored: Sequence[str]) -> tuple[list[str | None], set[int]]:
@@ -102,17 +81,18 @@ class Labels:
     def _among_class_names(
         self, stored: Sequence[str], meanings: list[str | None], mapped: set[int], file: str
     ) -> list[str | None]:
-        """Stored names match `class_names` by name. Only if none does, they go by position."""
+        """Stored names match `class_names` by name. Those that are only numbers name nothing."""
         names = self._class_names or ()
         own = [number for number in range(len(stored)) if number not in mapped]
         if not own or any(self._classes.find(stored[number]) is not None for number in own):
             return meanings
+        if any(stored[number] != str(number) for number in own):
+            raise KilnError(
+                f"{file} calls its classes {some(stored)}, and `class_names` has {some(names)}. "
+                f"Say which is which in `label_map`, as in `{{{stored[own[0]]}: ...}}`, or remove "
+                "`class_names`."
+            )
         renamed = {number: names[number] for number in own if number < len(names)}
-        pairs = [f"{stored[number]!r} became {name!r}" for number, name in renamed.items()]
-        self._notes.append(
-            f"{file} has other names than `class_names`, so they were matched in order: "
-            f"{some(pairs)}. Say which is which in `label_map`."
-        )
         return [renamed.get(number, name) for number, name in enumerate(meanings)]
 
     def number(self, label: str) -> int | str:
@@ -132,14 +112,15 @@ class Labels:
         numbers = {label: UNLABELLED if isinstance(n, str) else n for label, n in found.items()}
         return [numbers[label] for label in labels]
 
-    def count(self, split: str, numbers: Sequence[int]) -> None:
+    def count(self, split: str, numbers: Sequence[int] | Mapping[int, int]) -> None:
+        """Note the samples of a split: the number of each, or how many have each number."""
         self._counts.setdefault(split, collections.Counter()).update(numbers)
 
     def _admit(self, label: str) -> int | str:
         name: str | None = label
-        is_stored = _fold(label) in self._meanings
+        is_stored = fold(label) in self._meanings
         if is_stored:
-            name = self._meanings[_fold(label)]
+            name = self._meanings[fold(label)]
         elif (entry := self._map.find(label)) is not None:
             self._unused.pop(self._keys[entry], None)
             name = self._targets[entry]
@@ -162,52 +143,52 @@ class Labels:
         """A label is a class's name or, unless names are numbers too, its position."""
         names = self._class_names or ()
         found = self._classes.find(label)
-        if found is None and _fold(label) == "-1":
+        if found is None and fold(label) == "-1":
             return UNLABELLED  # `_drop_placeholder` checks that it can mean this
         if found is not None or any(map(NUMBER.fullmatch, names)):
             return found
-        position = re.fullmatch(r"\d{1,9}", _fold(label), re.ASCII)
+        position = re.fullmatch(r"\d{1,9}", fold(label), re.ASCII)
         return int(position[0]) if position and int(position[0]) < len(names) else None
 
     def settle(self) -> tuple[list[str], Array, list[str]]:
         """The class names, the class of each provisional number, and notes for the user."""
-        notes = self._notes + self._drop_placeholder()
-        counts = sum(self._counts.values(), collections.Counter())
-        names = list(self._class_names or self._discover(counts))
-        find = self._find_class if self._class_names else _Lookup(names).find
-        found = map(find, self._spellings)
+        notes = self._drop_placeholder()
+        if self._class_names:
+            names = list(self._class_names)
+            found = list(map(self._find_class, self._spellings))
+        else:
+            names, found = self._discover()
         classes = [UNLABELLED if number is None else number for number in found]
-        notes += self._merges(names, classes)
+        pairs = zip(self._spellings, classes, strict=True)
+        notes += merges({label: names[n] for label, n in pairs if n != UNLABELLED}, "labels")
         if self._unused:
             notes.append(f"`label_map` has labels that no row has: {some(list(self._unused))}.")
-        if not self._class_names:
+        if not self._class_names and not self.are_folders:
             sizes = dict.fromkeys(names, 0)
-            for spelling, number in enumerate(classes):
-                if number != UNLABELLED:
-                    sizes[names[number]] += counts[spelling]
-            notes += doubts(sizes, self._option)
-        by_position = "1" in self._spellings and self._classes.find("1") is None
-        if self._class_names and by_position and 0 not in classes:
-            notes.append(
-                f"No label is 0, and 1 was taken for {names[1]!r}, the second of `class_names`. "
-                "If the labels count from 1, name them in `label_map`."
+            for number, count in sum(self._counts.values(), collections.Counter()).items():
+                if number != UNLABELLED and classes[number] != UNLABELLED:
+                    sizes[names[classes[number]]] += count
+            chosen = set(self._targets)
+            notes += check_classes(
+                {n: s for n, s in sizes.items() if n not in chosen}, self._option
             )
+        if self._configured and 0 not in classes and self._classes.find("1") is None:
+            notes += self._check_first_position(names)
         return names, np.array(classes, np.int64), notes
 
-    def _merges(self, names: list[str], classes: list[int]) -> list[str]:
-        merged = collections.defaultdict(set)
-        for spelling, number in zip(self._spellings, classes, strict=True):
-            if number != UNLABELLED and _fold(spelling) == _fold(names[number]):
-                merged[names[number]].add(repr(spelling))
-        return [
-            f"The labels {some(sorted(spellings))} were merged as {name!r}."
-            for name, spellings in merged.items()
-            if len(spellings) > 1
-        ]
+    def _check_first_position(self, names: Sequence[str]) -> list[str]:
+        """For labels that are positions in `class_names`, none of which is 0."""
+        if self._stored or "1" not in map(fold, self._spellings):
+            return []
+        seen = {fold(label) for label in self._numbers} - {"-1"}
+        doubt = f"No label is 0, so 1 may be {names[0]!r} or {names[1]!r} of `class_names`."
+        if len(seen) > 1 and seen == {str(n + 1) for n in range(len(seen))}:
+            raise KilnError(f"{doubt} Name each label in `label_map`.")
+        return [f"{doubt} Positions count from 0, so it is the second."]
 
     def _drop_placeholder(self) -> list[str]:
         """Where -1 fills whole splits and occurs in no other, as in GLUE's test, it is no class."""
-        numbers = {at for at, spelling in enumerate(self._spellings) if _fold(spelling) == "-1"}
+        numbers = {at for at, spelling in enumerate(self._spellings) if fold(spelling) == "-1"}
         splits = [split for split, counts in self._counts.items() if numbers & counts.keys()]
         if not splits or self._classes.find("-1") is not None:
             return []
@@ -223,12 +204,20 @@ class Labels:
             )
         return []
 
-    def _discover(self, counts: Mapping[int, int]) -> list[str]:
-        """Each class in its commonest spelling, in numeric order if all are numbers."""
-        uses: collections.Counter[str] = collections.Counter()
-        for number, spelling in enumerate(self._spellings):
-            uses[_tidy(spelling)] += counts[number]
-        used = [name for name, count in uses.items() if count]
-        by_use = sorted(used, key=lambda name: (uses[name], -len(name), name))
-        names = sorted({_fold(name): name for name in by_use}.values())
-        return sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else names
+    def _discover(self) -> tuple[list[str], list[int | None]]:
+        """The classes, in numeric order if all are numbers, and that of each provisional number."""
+        places = []
+        for counts in self._counts.values():
+            uses: collections.Counter[str] = collections.Counter()
+            for number, count in counts.items():
+                if number != UNLABELLED and count:
+                    uses[self._spellings[number]] += count
+            places.append(uses)
+        cure = (
+            "List the classes in `class_names`: one spelling merges them, and all keep them apart."
+        )
+        classes = classes_of(places, cure, deliberate=self.are_folders)
+        names = sorted(set(classes.values()))
+        names = sorted(names, key=float) if all(map(NUMBER.fullmatch, names)) else names
+        numbers = {name: number for number, name in enumerate(names)}
+        return names, [numbers.get(classes.get(label, "")) for label in self._spellings]

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import glob
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from datakiln.core.options import Folders
 from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import changed, hash_file
 from datakiln.core.system.walk import Listing, is_clutter, printable, walk
+from datakiln.sources._split_names import refuse_in_paths, root_of
 from datakiln.sources.tables.unpack import plain_name
 
 _TABLES = (".csv", ".tsv", ".tab", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
@@ -29,6 +31,8 @@ class Entry:
     key: str
     """Its name among the source's inputs, which for a folder ends in `/`."""
     folders: Folders
+    pattern: str
+    """What the config says, which is `given` unless it is a glob."""
 
     @functools.cached_property
     def archive(self) -> str | None:
@@ -69,7 +73,7 @@ def find(split: str, given: str | Sequence[str], folders: Folders) -> list[Entry
         prefix = f"{split}/" if isinstance(given, str) else f"{split}/{number}/"
         for name, path in _matches(pattern, folders).items():
             key = prefix + printable(name) + ("/" if name and os.path.isdir(path) else "")
-            entries.append(Entry(path, key, folders))
+            entries.append(Entry(path, key, folders, pattern))
     return entries
 
 
@@ -131,7 +135,7 @@ def tables_in(listing: Listing) -> list[str]:
 
 def table_files(splits: Mapping[str, list[Entry]]) -> dict[str, list[TableFile]]:
     """Each split's tables in order, with those of each folder in its place."""
-    found = {split: [f for e in entries for f in _tables(e)] for split, entries in splits.items()}
+    found = {split: _tables_of(split, entries) for split, entries in splits.items()}
     names = {split: short_names([f.given for f in files]) for split, files in found.items()}
     uses = collections.Counter(name for each in names.values() for name in each)
     for split, files in found.items():
@@ -142,6 +146,19 @@ def table_files(splits: Mapping[str, list[Entry]]) -> dict[str, list[TableFile]]
             dataclasses.replace(file, shown=f"{name} ({split})" if uses[name] > 1 else name)
             for file, name in zip(files, names[split], strict=True)
         ]
+    return found
+
+
+def _tables_of(split: str, entries: list[Entry]) -> list[TableFile]:
+    """A file that the config names is meant for this split, whatever it is called."""
+    found = []
+    for pattern, matches in itertools.groupby(entries, lambda entry: entry.pattern):
+        files = [file for entry in matches for file in _tables(entry)]
+        root = root_of(pattern)
+        if [file.given for file in files] != [pattern]:
+            names = [printable(os.path.relpath(file.given, root or ".")) for file in files]
+            refuse_in_paths(split, pattern, names)
+        found += files
     return found
 
 
