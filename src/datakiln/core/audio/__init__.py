@@ -1,0 +1,1 @@
+"""Audio files, for every source that has them."""
