@@ -4,8 +4,10 @@ import gzip
 import io
 import os
 import shutil
+import struct
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -122,3 +124,52 @@ def test_a_bad_archive_is_refused_and_leaves_nothing(project, folders, monkeypat
     with pytest.raises(KilnError, match=f"cannot unpack {archive}: .*{message}"):
         archives.unpack(archive, folders)
     assert {path.name for path in project.root.rglob("*") if path.is_file()} == {archive, ".lock"}
+
+
+def named_in(name, encoding, system=0, with_utf8=False):
+    """A zip with one name in a code page, which `zipfile` does not write."""
+    raw = name.encode(encoding)
+    info = zipfile.ZipInfo("Q" * len(raw))
+    info.create_system = system
+    if with_utf8:
+        content = struct.pack("<BI", 1, zlib.crc32(raw)) + name.encode()
+        info.extra = struct.pack("<HH", 0x7075, len(content)) + content
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(info, b"1")
+    Path("a.zip").write_bytes(file.getvalue().replace(info.filename.encode(), raw))
+    return "a.zip"
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *[(name, "cp932") for name in ("ソファー", "いぬの写真", "テスト", "img_犬", "表")],
+        *[(name, "gbk") for name in ("图片", "猫")],
+        ("고양이", "cp949"),
+        ("кошка", "cp866"),
+        ("żółw", "cp852"),
+        ("łabedz", "cp852"),
+        ("balık", "cp857"),
+        ("maçã", "cp850"),
+        ("café", "cp1252"),
+    ],
+)
+def test_a_name_in_an_unknown_code_page_is_refused(folders, name, encoding):
+    with pytest.raises(KilnError, match=r"a\.zip: it does not say in which encoding"):
+        archives.unpack(named_in(f"{name}.txt", encoding), folders)
+    stated = named_in(f"{name}.txt", encoding, with_utf8=True)
+    assert os.listdir(archives.unpack(stated, folders)) == [f"{name}.txt"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "system"),
+    [
+        ("café", "cp850", 0),
+        ("Vögel", "cp437", 0),
+        ("café", "utf-8", 0),
+        ("写真", "utf-8", 0),
+        ("кошка", "utf-8", 3),
+    ],
+)
+def test_a_name_that_leaves_no_doubt_is_read(folders, name, encoding, system):
+    assert os.listdir(archives.unpack(named_in(name, encoding, system), folders)) == [name]

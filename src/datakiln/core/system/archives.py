@@ -4,10 +4,10 @@ A source gives `archive_of(path)` among its inputs, so that planning looks at on
 its `load` call `unpack(path, folders)`, and go on as they would with a folder.
 """
 
-import contextlib
 import functools
 import os
 import posixpath
+import shlex
 import shutil
 import stat
 from collections.abc import Callable, Iterator
@@ -21,6 +21,7 @@ from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import remove_tree
 from datakiln.core.system.walk import UNPACKED, is_clutter
+from datakiln.core.system.zip_names import UnknownEncoding, name_of
 
 _ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 _FREE_BYTES, _MOST_GROWTH = 10**9, 100
@@ -28,6 +29,8 @@ _FREE_BYTES, _MOST_GROWTH = 10**9, 100
 _BLOCK = 4096
 """What a member takes on disk, however small it is."""
 _DEEPEST = 64
+_VERSION = 2
+"""Raise it when the same archive would unpack to other files."""
 _NOWHERE = ".not in the archive"
 
 
@@ -64,7 +67,7 @@ def extracted(archive: str, downloads: Path) -> Path:
     """The folder that has an archive's members under their full names."""
     status = os.stat(archive)
     home = downloads / UNPACKED / digest(os.path.realpath(archive))[:16]
-    folder = home / digest([status.st_size, status.st_mtime_ns, status.st_ctime_ns])[:16]
+    folder = home / digest([_VERSION, status.st_size, status.st_mtime_ns, status.st_ctime_ns])[:16]
     if not folder.is_dir():
         with Locks(downloads).hold(f"unpacking {home.name}"):
             if not folder.is_dir():
@@ -109,6 +112,12 @@ def _extract(archive: str, folder: Path) -> None:
         else:
             detail = str(error).splitlines()[0].rstrip(":")
             reason = f"it is damaged, cut short or no archive ({detail}). Get it again"
+    except UnknownEncoding as error:
+        reason = (
+            f"it does not say in which encoding its names are, such as {error}. Pack it again with "
+            "names in UTF-8, or unpack it with theirs and give the folder. For Japanese Windows: "
+            f"python -m zipfile --metadata-encoding cp932 --extract {shlex.quote(archive)} FOLDER"
+        )
     except (ValueError, NotImplementedError) as error:
         reason = f"{error}. Unpack it yourself, and give the folder"
     remove_tree(folder)
@@ -160,16 +169,13 @@ def _check_growth(archive: str, size: int) -> None:
 def _zip_members(archive: str) -> Iterator[_Member]:
     import zipfile
 
-    encrypted, in_utf8 = 0x1, 0x800
+    encrypted = 0x1
     with zipfile.ZipFile(archive) as file:
         _check_growth(archive, sum(info.file_size + _BLOCK for info in file.infolist()))
         for info in file.infolist():
             if info.flag_bits & encrypted:
                 raise ValueError("it needs a password")
-            name = info.filename.replace("\\", "/")
-            if not info.flag_bits & in_utf8:  # macOS and Linux write UTF-8 without saying so
-                with contextlib.suppress(UnicodeError):
-                    name = name.encode("cp437").decode()
+            name = name_of(info).replace("\\", "/")
             if name.endswith("/"):
                 yield _Member(name)
             elif stat.S_ISLNK(info.external_attr >> 16) and info.file_size < _BLOCK:
