@@ -205,17 +205,17 @@ def test_transparency_is_blended_on_the_background(format, tmp_path):
 @pytest.mark.parametrize(
     "data",
     [
-        encoded(np.array([[[7, 0], [7, 255]]], np.uint8)),
-        encoded(np.array([[9, 7]], np.uint8), transparency=9),
-        encoded(np.array([[9, 7 * 257]], np.uint16), transparency=9),
-        encoded(np.array([[[9] * 3, [7] * 3]], np.uint8), transparency=(9, 9, 9)),
-        encoded(Image.fromarray(np.array([[9, 7]], np.uint8)).convert("P"), transparency=9),
-        encoded(Image.fromarray(np.array([[9, 7]], np.uint8)).convert("P"), "GIF", transparency=9),
+        encoded(np.array([[[77, 0], [77, 255]]], np.uint8)),
+        encoded(np.array([[9, 77]], np.uint8), transparency=9),
+        encoded(np.array([[9, 77 * 257]], np.uint16), transparency=9),
+        encoded(np.array([[[9] * 3, [77] * 3]], np.uint8), transparency=(9, 9, 9)),
+        encoded(Image.fromarray(np.array([[9, 77]], np.uint8)).convert("P"), transparency=9),
+        encoded(Image.fromarray(np.array([[9, 77]], np.uint8)).convert("P"), "GIF", transparency=9),
     ],
     ids=["grey and alpha", "grey", "16-bit", "RGB", "palette", "GIF"],
 )
 def test_a_transparent_colour_shows_the_background(data, tmp_path):
-    assert read(data, tmp_path, (1, 2, 3)).tolist() == [[[1, 2, 3], [7, 7, 7]]]
+    assert read(data, tmp_path, (1, 2, 3)).tolist() == [[[1, 2, 3], [77, 77, 77]]]
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
@@ -276,3 +276,40 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
     data[at : at + 4] = struct.pack(">HH", 60_000, 50_000)
     with pytest.raises(BadImage, match="50000x60000 is more than 1,000,000 pixels"):
         survey(str(save(tmp_path / "file", bytes(data))), 10**6)
+
+
+@pytest.mark.parametrize("write", [encoded, lambda v: encoded(v, "TIFF"), deep_rgb_png, deep_tiff])
+def test_12_bits_in_a_16_bit_file_keep_their_shades_or_are_refused(write, tmp_path):
+    ramp = np.linspace(0, 4095, 256).astype(np.uint16)[None]
+    data = write(np.dstack([ramp] * 3) if write in (deep_rgb_png, deep_tiff) else ramp)
+    with pytest.raises(BadImage, match=r"`range`.*\[0, 4095\]"):
+        survey(str(save(tmp_path / "file", data)), 10**6, Form())
+    with pytest.raises(BadImage, match="nearly black: scale its values"):
+        photo.pack(data, WHITE)
+    assert read(data, tmp_path, range=(0, 4095))[0, :, 0].tolist() == list(range(256))
+    np.testing.assert_array_equal(read(data, tmp_path, dtype="uint16")[..., 0], ramp)
+
+
+def test_a_tiff_that_says_12_bits_needs_no_range(tmp_path):
+    data = encoded(np.frombuffer(bytes.fromhex("000800 fff400 0000"), "<u2")[None], "TIFF")
+    bits = struct.pack("<HHI", 258, 3, 1)
+    data = data.replace(bits + b"\x10", bits + b"\x0c")
+    assert read(data, tmp_path)[0, :, 0].tolist() == [0, 128, 255, 64]
+
+
+@pytest.mark.parametrize("format", ["TIFF", "GIF", "PNG", "WEBP"])
+def test_no_page_or_frame_is_dropped_unasked(format, tmp_path):
+    data = encoded(RGB, format, save_all=True, append_images=[ImageOps.invert(IMAGE)])
+    with pytest.raises(BadImage, match=r"2 pages.*`pages: first`"):
+        survey(str(save(tmp_path / "file", data)), 10**6, Form())
+    for function in (photo.decode, photo.pack):
+        with pytest.raises(BadImage, match="2 pages"):
+            function(data, WHITE)
+    assert distance(read(data, tmp_path, first_page=True), RGB) < 7
+
+
+def test_a_preview_in_a_tiff_is_no_page(tmp_path):
+    with tifffile.TiffWriter(file := io.BytesIO()) as tiff:
+        tiff.write(RGB)
+        tiff.write(RGB[::4, ::4], subfiletype=1)
+    np.testing.assert_array_equal(read(file.getvalue(), tmp_path), RGB)

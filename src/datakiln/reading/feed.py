@@ -127,7 +127,7 @@ class Feed:
         from datakiln.core.images.stored import read_original
 
         name = str(self._dataset.read(row, ["path"])["path"][0])
-        return read_original(self._originals, name, tuple(schema["image"].meta["background"]))
+        return read_original(self._originals, name, schema["image"])
 
 
 class _Originals(Sequence[Array]):

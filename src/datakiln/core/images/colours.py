@@ -10,6 +10,9 @@ from datakiln.core.images.form import Colour, Form
 from datakiln.core.schema import Array
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_DIM = 1 << 14
+"""A 16-bit file whose values are all lower probably has 14 bits or fewer."""
+_SCALE = "scale its values to their full range, or read it with `source: images` and `range`"
 
 
 def convert(image: Image.Image, background: Colour, form: Form) -> Array:
@@ -50,20 +53,32 @@ def span_of(values: Array, form: Form) -> tuple[float, float]:
     least, most = float(values.min()), float(values.max())
     if np.isnan(most):
         raise BadImage("some of its values are NaN: replace them")
-    usual = values.dtype == np.uint16 or (values.dtype.kind == "f" and least >= 0 and most <= 1)
-    if form.range is None and not usual:
+    if form.range:
+        return least, most
+    if values.dtype == np.uint16:
+        if form.dtype == "uint8" and 0 < most < _DIM:
+            white = next(2**bits - 1 for bits in (8, 10, 12, 14) if most < 2**bits)
+            cure = (
+                f"set `range` to its black and white, as in [0, {white}] for {white.bit_length()} "
+                "bits, or [0, 65535] if it is just dark"
+            )
+            raise BadImage(
+                f"it has 16 bits and no value over {most:,.0f}, so it would be nearly black: "
+                f"{cure if form.has_options else _SCALE}"
+            )
+    elif values.dtype.kind != "f" or least < 0 or most > 1:
         raise BadImage(
             f"its values run from {least:g} to {most:g}, and the file does not say which is "
-            "white: set `range: [BLACK, WHITE]`"
+            f"white: {'set `range: [BLACK, WHITE]`' if form.has_options else _SCALE}"
         )
     return least, most
 
 
 def _levels(values: Array, form: Form) -> Array:
     """Pillow's own conversion makes all above 255 white."""
+    span_of(values, form)
     if form.range is None and values.dtype == np.uint16:
         return values >> 8 if form.dtype == "uint8" else values
-    span_of(values, form)
     low, high = form.range or (0, 1)
     share = (values.astype(np.float64) - low) / (high - low)
     return np.asarray(np.rint(share.clip(0, 1) * np.iinfo(form.dtype).max), form.dtype)

@@ -29,6 +29,9 @@ def read(image: Image.Image, data: bytes, form: Form) -> tuple[Array, Array | No
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)[..., None]
         values = values.astype(np.uint16) if has_fixed_range(image) else values
+        says_12_bits = image.format == "TIFF" and image.tag_v2.get(_TIFF_BITS) == (12,)  # type: ignore[attr-defined]
+        if says_12_bits and form.dtype == "uint8" and not form.range:
+            values = values / np.float32(4095)
     elif image.format == "PNG":  # of colour, Pillow gives only the upper 8 bits
         shape = (None, None, _PNG_CHANNELS[data[_PNG_COLOURS]])
         values = wide_png.decode([data], Field("image", "uint16", shape))[0]

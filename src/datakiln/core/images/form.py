@@ -1,11 +1,11 @@
 """What image files are to be read as."""
 
 import importlib.util
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import pydantic
 
-from datakiln.core.schema import Field
+from datakiln.core.schema import Field, Json
 
 Colour: TypeAlias = tuple[int, int, int]
 
@@ -19,6 +19,14 @@ def _ascending(values: list[float]) -> list[float]:
 Range = Annotated[list[pydantic.FiniteFloat], pydantic.AfterValidator(_ascending)]
 """The values of black and white, in the config."""
 
+Pages = Annotated[
+    Literal["first"] | None,
+    pydantic.Field(
+        description="`first` keeps only the first page of a TIFF, or frame of an animation. By "
+        "default a file with several is a bad input."
+    ),
+]
+
 
 def reads_heic() -> bool:
     return importlib.util.find_spec("pillow_heif") is not None
@@ -31,11 +39,17 @@ class Form(NamedTuple):
     """The values of black and white in files of more than 8 bits."""
     trusted: bool = False
     """Whether the user vouches for the files, so that none is decoded just to look for damage."""
+    first_page: bool = False
+    """Whether the user wants only the first of a file's pages or frames."""
+    has_options: bool = True
+    """Whether the source has `range` and `pages`, so that a message may name them."""
 
     def field(self, background: Colour) -> Field:
         encoding = "wide_png" if self.dtype == "uint16" and self.channels > 1 else "image"
-        shape, meta = (None, None, self.channels), {"background": list(background)}
+        shape = (None, None, self.channels)
+        meta: Json = {"background": list(background)}
+        meta |= {"range": list(self.range)} if self.range else {}
         return Field("image", self.dtype, shape, encoding=encoding, meta=meta)
 
 
-RGB = Form()
+RGB = Form(has_options=False)

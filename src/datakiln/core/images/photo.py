@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from datakiln.core.encodings import decode_column
 from datakiln.core.encodings.image import encode_png
-from datakiln.core.images import colours, deep, jpeg, png
+from datakiln.core.images import colours, deep, gps, jpeg, pages, png
 from datakiln.core.images.errors import TRUNCATED, BadImage, NotAnImage
 from datakiln.core.images.form import RGB, Colour, Form, reads_heic
 from datakiln.core.schema import Array, Field
@@ -52,7 +52,7 @@ def decode(data: bytes, background: Colour, form: Form = RGB) -> Array:
             pixels = colours.convert(Image.fromarray(pixels), background, form)
         return turn(pixels, jpeg_orientation(data))
     data = png.without_huge_metadata(data)
-    with _loaded(data) as image:
+    with _loaded(data, form) as image:
         return _upright(image, data, background, form)
 
 
@@ -98,21 +98,24 @@ def pack(
     form: Form = RGB,
     verify: Callable[[bytes, jpeg.Header], bool] = jpeg.verify,
 ) -> bytes:
-    """A file that every reader shows upright: the same image data if it will do, else a PNG."""
+    """A file that every reader shows upright: the same image data if it will do, else a PNG.
+
+    It does not tell where the photo was taken.
+    """
     if found := jpeg.header(data):
         exif = _jpeg_orientation(data)
         if not fits(found, form) or exif not in (1, None):
             return encode_png(decode(data, background, form))
         if form.trusted or verify(data, found):
-            return data if exif else jpeg.without_exif(data)
+            return gps.without_gps(data if exif else jpeg.without_exif(data))
     data = png.without_huge_metadata(data)
     if form.trusted and data.startswith(png.START) and not png.may_have_exif(data):
         with opened(io.BytesIO(data)) as image:
             if is_plain(image, data, form):
-                return data
-    with _loaded(data) as image:
+                return gps.without_gps(data)
+    with _loaded(data, form) as image:
         if is_plain(image, data, form) and _orientation(image) == 1:
-            return data
+            return gps.without_gps(data)
         return encode_png(_upright(image, data, background, form))
 
 
@@ -200,11 +203,12 @@ def _as_bad_image() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _loaded(data: bytes) -> Iterator[Image.Image]:
+def _loaded(data: bytes, form: Form) -> Iterator[Image.Image]:
     if data.startswith(png.START):
         with opened(io.BytesIO(data)) as image:
             image.verify()  # decoding does not look at the checksums
     with opened(io.BytesIO(data)) as image:
+        pages.refuse_several(image, form)
         image.load()  # this turns a TIFF, and takes the orientation out of its EXIF
         yield image
 
@@ -212,7 +216,7 @@ def _loaded(data: bytes) -> Iterator[Image.Image]:
 def deep_values(data: bytes, form: Form) -> Array:
     """The values of a file with more than 8 bits, as they are stored and less any alpha."""
     data = png.without_huge_metadata(data)
-    with _loaded(data) as image:
+    with _loaded(data, form) as image:
         return deep.read(image, data, form)[0]
 
 

@@ -8,13 +8,15 @@ START = b"\x89PNG\r\n\x1a\n"
 _LARGEST = 1 << 20
 """Pillow, and so most readers, refuse a file with a chunk that inflates to more."""
 _COMPRESSED = (b"iCCP", b"zTXt", b"iTXt")
+TEXTS = (b"tEXt", b"zTXt", b"iTXt")
+_EXIF_KEYWORDS = (b"exif", b"Raw profile type", b"XML:com.adobe.xmp")
 
 
 def without_huge_metadata(data: bytes) -> bytes:
     """The file less any huge colour profile or text. Other kinds of file pass through."""
     kept, start = [], 0
-    for kind, at, end in _chunks(data):
-        if kind in _COMPRESSED and _is_huge(kind, data[at + 8 : end - 4]):
+    for kind, at, end in chunks(data):
+        if kind in _COMPRESSED and len(inflated(kind, data[at + 8 : end - 4])) == _LARGEST:
             kept.append(data[start:at])
             start = end
     return b"".join([*kept, data[start:]]) if kept else data
@@ -22,10 +24,13 @@ def without_huge_metadata(data: bytes) -> bytes:
 
 def may_have_exif(data: bytes) -> bool:
     """Pillow would decode the whole image to find out."""
-    return any(kind in (b"eXIf", b"tEXt", b"zTXt", b"iTXt") for kind, _, _ in _chunks(data))
+    return any(
+        kind == b"eXIf" or (kind in TEXTS and data.startswith(_EXIF_KEYWORDS, at + 8))
+        for kind, at, _ in chunks(data)
+    )
 
 
-def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+def chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
     """Each chunk's kind, start and end."""
     at = len(START) if data.startswith(START) else len(data)
     while at + 12 <= len(data):
@@ -36,10 +41,11 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
         at = end
 
 
-def _is_huge(kind: bytes, content: bytes) -> bool:
+def inflated(kind: bytes, content: bytes) -> bytes:
+    """As much of a chunk's profile or text as readers take. Empty unless it is compressed."""
     rest = content.partition(b"\0")[2]
     stream = rest[2:].split(b"\0", 2)[-1] if kind == b"iTXt" else rest[1:]
     try:
-        return len(zlib.decompressobj().decompress(stream, _LARGEST)) == _LARGEST
+        return zlib.decompressobj().decompress(stream, _LARGEST)
     except zlib.error:
-        return False
+        return b""

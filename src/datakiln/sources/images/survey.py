@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 from PIL import Image
 
 from datakiln.core.encodings.image import PNG_END
-from datakiln.core.images import colours, deep, jpeg, photo, png
+from datakiln.core.images import colours, deep, jpeg, pages, photo, png
 from datakiln.core.images.errors import BadImage, NotAnImage
 from datakiln.core.images.form import RGB, Form
 
@@ -75,11 +75,10 @@ def _survey_any(
 ) -> Survey:
     with photo.opened(file) as image:
         pixels = _count_pixels(image.width, image.height, max_pixels)
-        # The second frame of a camera's MPO is a preview or a depth map, not a second picture.
-        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        pages.refuse_several(image, form)
         # Pillow decodes a whole PNG in search of an orientation, which next to none has.
         turned = image.format != "PNG" and photo.orientation(image) != 1
-        found = Survey(size, pixels, photo.is_plain(image, start, form) and not turned, frames)
+        found = Survey(size, pixels, photo.is_plain(image, start, form) and not turned)
         found = found._replace(colour_jpeg=image.format in ("JPEG", "MPO") and image.mode == "RGB")
         is_deep = deep.is_deep(image, start)
         if _looks_whole(image, size, end) and not is_deep:

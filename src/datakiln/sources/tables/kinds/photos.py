@@ -1,13 +1,14 @@
 """Image files, read as `source: images` reads them."""
 
 import functools
+import io
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 from PIL import Image
 
 from datakiln.core.errors import some
-from datakiln.core.images import photo
+from datakiln.core.images import jpeg, photo, png
 from datakiln.core.images.form import Form
 from datakiln.core.images.stored import StoredPhoto, pack_each
 from datakiln.core.schema import Field, Json
@@ -18,33 +19,25 @@ from datakiln.sources.tables.fields import ColumnOptions
 from datakiln.sources.tables.kinds.named_files import NamedFiles, Root
 
 _WHITE = (255, 255, 255)
-_DIM = 1 << 14
-"""A 16-bit file whose values are all lower probably has 14 bits or fewer."""
+_START_BYTES = 1 << 17
 
 
 class Photos(NamedFiles):
     def __init__(
         self, name: str, roots: Mapping[str, Root], options: ColumnOptions, scan: Scan, sized: bool
     ) -> None:
-        """With `sized`, each survey has the upright `size`, which masks must match."""
         self._form = _form(options)
-        look = functools.partial(_survey, self._form, options.max_pixels, sized)
+        look = functools.partial(_survey, self._form, options.max_pixels)
         super().__init__(name, roots, options.suffix, scan, look)
         self._notes: list[str] = []
 
     def field_of(self, surveys: Mapping[str, Any]) -> Field:
         form = self._form
         spans = {name: each["span"] for name, each in surveys.items() if each["span"]}
-        frames = [name for name, each in surveys.items() if each["frames"] > 1]
-        self._note(frames, "have several frames or pages, of which only the first is kept")
         if form.range:
             low, high = form.range
             cut = [name for name, (least, most) in spans.items() if least < low or most > high]
             self._note(cut, "have values outside `range`, which become black or white")
-        elif form.dtype == "uint8":
-            dim = [name for name, (_, most) in spans.items() if 0 < most < _DIM]
-            cure = "set `range`, as to [0, 4095], or keep the values with `dtype: uint16`"
-            self._note(dim, f"use little of their 16 bits, and come out nearly black: {cure}")
         return form.field(_WHITE)
 
     def _note(self, names: list[str], what: str) -> None:
@@ -60,13 +53,27 @@ def _form(options: ColumnOptions) -> Form:
     return Form(options.dtype, options.channels, span)
 
 
-def _survey(form: Form, max_pixels: int, sized: bool, path: str) -> Json:
+def _survey(form: Form, max_pixels: int, path: str) -> Json:
     found = survey(path, max_pixels, form)
-    facts: Json = {"bytes": found.weight, "frames": found.frames, "span": found.span}
-    if sized:
-        with open(path, "rb") as file, photo.opened(file) as image:
-            facts["size"] = upright_size(image)
-    return facts
+    facts: Json = {"bytes": found.weight, "span": found.span}
+    with open(path, "rb") as file:
+        return facts | _placement(file)
+
+
+def _placement(file: BinaryIO) -> Json:
+    """The upright `size` as width and height, and the `orientation`, which masks must follow."""
+    start = file.read(_START_BYTES)
+    if (header := jpeg.header(start)) and not jpeg.may_have_exif(start):
+        return {"size": [header.width, header.height], "orientation": 1}
+    is_unturned = False
+    if start.startswith(png.START):  # Pillow would decode it to find no EXIF
+        data = png.without_huge_metadata(start + file.read())
+        file, is_unturned = io.BytesIO(data), not png.may_have_exif(data)
+    with photo.opened(file) as image:
+        orientation = 1 if is_unturned else photo.orientation(image)
+        swapped = orientation > 4 and image.format != "TIFF"  # Pillow has turned a TIFF's size
+        size = [image.height, image.width] if swapped else [image.width, image.height]
+    return {"size": size, "orientation": orientation}
 
 
 def upright_size(image: Image.Image) -> list[int]:
