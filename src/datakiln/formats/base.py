@@ -62,6 +62,8 @@ class Format(abc.ABC):
     """Whether fields other than images stay encoded on disk."""
     plain_arrays: ClassVar[bool] = False
     """Whether arrays lie on disk as in memory, so that reading all of them is one quick copy."""
+    pads_numbers: ClassVar[bool] = False
+    """Whether shards' numbers have one width, for readers that take files in the order of names."""
     read_rank: ClassVar[int]
     """Of several formats that hold the same data, `datakiln.open` reads the lowest rank."""
 
@@ -70,12 +72,14 @@ class Format(abc.ABC):
         return f"{place.config}/{place.split}" if place.config else place.split
 
     def shard_name(self, place: Place, number: int, total: int) -> str:
-        return f"{place.split}-{number}{self.suffix}"
+        width = len(str(total - 1)) if self.pads_numbers else 1
+        return f"{place.split}-{number:0{width}}{self.suffix}"
 
     def owns(self, place: Place, file_name: str) -> bool:
         """Whether a file in the split's folder is named as a shard, whatever the manifest says."""
         number = file_name.removeprefix(f"{place.split}-").removesuffix(self.suffix)
-        return number.isdecimal() and file_name == self.shard_name(place, int(number), 0)
+        total = 10 ** len(number)
+        return number.isdecimal() and file_name == self.shard_name(place, int(number), total)
 
     def gives_back(self, field: Field) -> bool:
         """Whether the reader gives this field as the writer got it; see `as_written`.

@@ -29,10 +29,11 @@ _SMALL_READ = 1 << 15
 
 
 class Npz(Format):
-    version = 1
+    version = 2
     suffix = ".npz"
     keeps_encodings = True
     plain_arrays = True
+    pads_numbers = True
     read_rank = 0
 
     def write(

@@ -12,8 +12,9 @@ from datakiln.formats.base import Format, ShardReader
 
 
 class Parquet(Format):
-    version = 1
+    version = 2
     suffix = ".parquet"
+    pads_numbers = True
     read_rank = 20
 
     def gives_back(self, field: Field) -> bool:
