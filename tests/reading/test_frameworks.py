@@ -35,7 +35,7 @@ def built(tmp_path_factory):
     return project
 
 
-def test_ranks_and_their_workers_see_each_sample_once(built, tmp_path, monkeypatch):
+def test_ranks_and_their_workers_see_every_sample_in_equal_shares(built, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     command = [sys.executable, "-c", RANK]
     ranks = [
@@ -45,9 +45,9 @@ def test_ranks_and_their_workers_see_each_sample_once(built, tmp_path, monkeypat
         for rank in "01"
     ]
     (size_a, a), (size_b, b) = (json.loads(rank.communicate(timeout=300)[0]) for rank in ranks)
-    assert (size_a, size_b) == (len(a[0]), len(b[0])) == (21, 20)
+    assert (size_a, size_b) == (len(a[0]), len(b[0])) == (21, 21)
     for epoch in (0, 1):
-        assert sorted(a[epoch] + b[epoch]) == sorted(texts(built.open("notes")))
+        assert set(a[epoch] + b[epoch]) == set(texts(built.open("notes")))
     assert a[0] != a[1]
 
 

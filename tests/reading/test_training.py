@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from copy import deepcopy
 
 import pytest
 
@@ -128,6 +129,62 @@ def test_a_resumed_loader_reads_only_the_rest(built, memory, tmp_path, route, wo
     assert rest == [text for batch, _ in batches[5:] for text in batch]
     assert sorted((tmp_path / "read").read_text().splitlines()) == sorted(rest)
     assert len(rest) == 26
+
+
+def stateful_loader(dataset, route, workers, **options):
+    """With the function that chooses its epoch."""
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    if route == "sampler":
+        data, size, options["sampler"] = dataset, 4, (chooser := dataset.sampler())
+    else:
+        data = chooser = dataset.as_torch(True, batch_size=4 if route == "batches" else None)
+        size = None if route == "batches" else 4
+    return StatefulDataLoader(data, size, num_workers=workers, **options), chooser.set_epoch
+
+
+def one_pass(loader):
+    return [batch["text"] for batch in loader]
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_move_to_a_new_epoch_together(built, persistent):
+    import torch
+
+    dataset = built.open("notes")
+    data = dataset.as_torch(True, batch_size=4)
+    loader = torch.utils.data.DataLoader(data, None, num_workers=2, persistent_workers=persistent)
+    next(iter(data))
+    found = []
+    for _ in range(3):
+        torch.manual_seed(0)
+        found += one_pass(loader)
+    wanted = dataset.batches(4, shuffle=True, seed=0, repeat=4)
+    assert found == one_pass(wanted)[len(loader) :]
+
+
+@pytest.mark.parametrize("chooses", [False, True])
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("route", ["sampler", "batches", "records"])
+def test_a_loader_saved_at_the_end_resumes_with_the_next_epoch(built, route, workers, chooses):
+    dataset = built.open("notes", "train[:40]" if route == "records" else "train[:43]")
+    first, _ = stateful_loader(dataset, route, workers)
+    one_pass(first)
+    *_, before_last, at_last = [deepcopy(first.state_dict()) for _ in first]
+    after_loop, wanted = deepcopy(first.state_dict()), [one_pass(first), one_pass(first)]
+    assert wanted[0] != wanted[1]
+    for state in (at_last, after_loop):
+        second, set_epoch = stateful_loader(dataset, route, workers)
+        second.load_state_dict(state)
+        if chooses:
+            set_epoch(2)
+        assert one_pass(second) == wanted[0]
+        if chooses:
+            set_epoch(3)
+        assert one_pass(second) == wanted[1]
+    if not chooses:
+        second.load_state_dict(before_last)
+        assert (len(one_pass(second)), one_pass(second)) == (1, wanted[0])
 
 
 def test_keras_fits(built, monkeypatch):

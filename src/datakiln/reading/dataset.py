@@ -64,9 +64,10 @@ class Dataset(Records):
         return Transformed(self, transform)
 
     def sampler(self, seed: int = 0, shuffle: bool = True, drop_remainder: bool = False) -> Sampler:
-        """For a DataLoader. Across all ranks, each sample comes once in a pass.
+        """For a DataLoader: this rank's samples, in a new order in each pass.
 
-        `drop_remainder` leaves out the last few samples so that all ranks get the same number.
+        In a shuffle all ranks get the same number: a few samples come twice, or with
+        `drop_remainder` a few are left out. Without either, each sample comes exactly once.
         """
         return Sampler(Division(self, shuffle, seed, drop_remainder))
 
@@ -109,7 +110,7 @@ class Dataset(Records):
         batch_size: int | None = None,
         transform: Transform | None = None,
     ) -> "TorchDataset":
-        """An `IterableDataset`. Across all workers and ranks, each sample comes once in a pass.
+        """An `IterableDataset`. It divides each pass among ranks as `sampler` does, and workers.
 
         With `batch_size` it gives whole batches, for a DataLoader whose `batch_size` is None.
         `drop_remainder` leaves out the last few samples so that all ranks get the same number,

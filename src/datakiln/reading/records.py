@@ -34,7 +34,7 @@ class Records:
         if not isinstance(shards, ShardSet):
             splits = [LocalSplit(Path(folder)) for folder in shards]
             shards = ShardSet([(split, range(split.manifest.samples)) for split in splits])
-        self._shards = shards
+        self._shards, self._unseeded_passes = shards, 0
         first, *others = self.manifests
         for other in others:
             if _as_opened(other.schema) != self.schema:
@@ -111,7 +111,7 @@ class Records:
         self,
         batch_size: int,
         shuffle: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
         drop_remainder: bool = False,
         repeat: int | None = 1,
         fields: Sequence[str] | None = None,
@@ -119,6 +119,7 @@ class Records:
         """Dicts of arrays, or of lists where values differ in shape or are text.
 
         Each of the `repeat` passes has its own shuffle and its own last batch; None never ends.
+        A `seed` gives the same shuffles in every call. Without one, each call goes on to new ones.
         """
         check_count("batch_size", batch_size)
         if repeat is not None:
@@ -129,9 +130,14 @@ class Records:
         names = self._fields(fields)
         epochs = itertools.count() if repeat is None else range(repeat)
         return itertools.chain.from_iterable(
-            self.batches_of(self.order(shuffle, seed, epoch)[:kept], batch_size, names)
+            self.batches_of(self._next_order(shuffle, seed, epoch)[:kept], batch_size, names)
             for epoch in epochs
         )
+
+    def _next_order(self, shuffle: bool, seed: int | None, epoch: int) -> Array:
+        if shuffle and seed is None:
+            epoch, self._unseeded_passes = self._unseeded_passes, self._unseeded_passes + 1
+        return self.order(shuffle, seed or 0, epoch)
 
     def _fields(self, fields: Sequence[str] | None) -> list[str]:
         for name in fields or ():
