@@ -158,3 +158,25 @@ def test_files_are_listed_and_read_alike_from_a_folder_and_a_bucket(versions, ur
     BucketPath(f"{url}/npz/train/train-0.npz").write_bytes(b"other")
     with pytest.raises(KilnError, match="does not match"):
         read_file(f"{url}/npz/train", "train-0.npz")
+
+
+@pytest.mark.parametrize("cache", ["simplecache::", "filecache://::", "blockcache::"])
+def test_a_cache_in_a_chained_url_never_gives_an_old_version(versions, url, cache):
+    assert datakiln.open(cache + url)[13]["text"] == "note number 13"
+    copy(str(versions["edited"]), cache + url)
+    assert datakiln.open(cache + url)[13]["text"] == "note number 31"
+    assert len(datakiln.open(f"{cache}file://{versions['shorter']}")) == 25
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+@pytest.mark.parametrize("inner", ["", "notes", "notes/npz/", "notes/webdataset/train"])
+def test_a_dataset_within_an_archive_opens(versions, memory, tmp_path, kind, inner):
+    archive = shutil.make_archive(tmp_path / "a", kind, versions["first"].parent, "notes")
+    BucketPath(stored := f"{memory}.{kind}").upload(archive)
+    for url in (f"{kind}://{inner}::{archive}", f"{kind}://{inner}::simplecache::{stored}"):
+        assert texts(datakiln.open(url)) == texts(datakiln.open(versions["first"]))
+    if inner:
+        copy(url, str(tmp_path / "out"))
+        assert texts(datakiln.open(tmp_path / "out")) == texts(datakiln.open(url))
+    with pytest.raises(KilnError, match="lies within a file"):
+        copy(str(versions["first"]), url)

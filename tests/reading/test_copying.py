@@ -1,16 +1,18 @@
 """`datakiln copy`, between folders and buckets."""
 
+import hashlib
 import itertools
 import shutil
 from pathlib import Path
 from unittest import mock
 
+import fsspec
 import pytest
 
 import datakiln
 from datakiln import KilnError
 from datakiln.pipeline.verifying import verify
-from datakiln.reading import transfers
+from datakiln.reading import checksums, transfers
 from datakiln.reading.buckets import BucketPath, locate
 from datakiln.reading.copying import copy
 from datakiln.reading.search import built_splits
@@ -128,6 +130,32 @@ def test_an_upload_is_read_back(versions, memory):
     with garbling, pytest.raises(KilnError, match="did not arrive as it was sent"):
         copy(str(versions["first"]), memory)
     assert not any(name.endswith("manifest.json") for name in files(memory))
+
+
+def test_a_damaged_file_of_the_same_size_is_copied_again(versions, target):
+    copy(str(versions["first"]), target)
+    name = "npz/train/train-3.npz"
+    put(f"{target}/{name}", files(target)[name][::-1])
+    assert ": 1 of " in copy(str(versions["first"]), target)
+    assert files(target) == data_files(versions["first"])
+
+
+def test_s3_s_checksums_show_damage_without_a_download(versions, s3, tmp_path, monkeypatch):
+    copy(str(versions["first"] / "npz"), s3.url)
+    shard = locate(f"{s3.url}/train/train-3.npz")
+    shard.write_bytes((whole := shard.read_bytes())[::-1])
+    s3.downloads.clear()
+    assert ": 1 of " in copy(str(versions["first"] / "npz"), s3.url)
+    assert {path[-11:] for path in s3.downloads if path.endswith(".npz")} == {"train-3.npz"}
+    assert shard.read_bytes() == whole
+
+    monkeypatch.setattr(checksums, "_PART_BYTES", part := 5 << 20)
+    (large := tmp_path / "large").write_bytes(data := bytes(2 * part + 1))
+    fsspec.filesystem("s3").put_file(str(large), f"{s3.url}/large", chunksize=part)
+    entry = locate(s3.url).listing()["large"]
+    assert entry["ETag"].endswith('-3"')
+    assert checksums.store_vouches(entry, large, hashlib.sha256(data).hexdigest())
+    assert not checksums.store_vouches(entry, large, hashlib.sha256(b"").hexdigest())
 
 
 def test_a_cut_shard_is_copied_again_and_other_files_stay(versions, target):

@@ -4,12 +4,15 @@ import contextlib
 import dataclasses
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from datakiln.core.errors import KilnError, require_bucket
 from datakiln.core.manifest import META
+from datakiln.core.schema import Json
+from datakiln.core.system import urls
 
 PAUSES = (0.5, 1, 2, 4, 8, 16)
 """The seconds before each retry."""
@@ -28,37 +31,48 @@ class BucketPath:
     """
 
     url: str
+    within: str = ""
+    """The rest of a chained URL, as `::s3://lab/a.zip` is after `zip://photos`."""
 
     def __str__(self) -> str:
-        return self.url
+        return self.url + self.within
 
     def __truediv__(self, name: str) -> "BucketPath":
-        return BucketPath(f"{self.url}/{name}") if name else self
+        if not name:
+            return self
+        return BucketPath(self.url + ("" if self.url.endswith("://") else "/") + name, self.within)
 
     @property
     def parts(self) -> tuple[str, ...]:
-        return tuple(self.url.split("/"))
+        scheme, _, path = self.url.partition("://")
+        return (f"{scheme}://{self.within}", *(path.split("/") if path else ()))
 
     @property
     def parent(self) -> "BucketPath":
-        return BucketPath(self.url.rpartition("/")[0])
+        scheme, _, path = self.url.partition("://")
+        return BucketPath(f"{scheme}://{path.rpartition('/')[0]}", self.within)
 
     def sizes(self) -> dict[str, int]:
-        """Of every file below this folder. As the first contact, it fails at once."""
+        return {name: entry["size"] for name, entry in self.listing().items()}
+
+    def listing(self) -> dict[str, Json]:
+        """The facts of each file below this folder. As the first contact, it fails at once."""
         with self._explained("list"):
             files, path = self._locate()
             try:
                 found = files.find(path, detail=True)
             except FileNotFoundError:
                 return {}
-        below = f"{path.rstrip('/')}/"
+        below = f"{path.rstrip('/')}/" if path else ""
         return {
-            name.removeprefix(below): info["size"]
-            for name, info in found.items()
-            if name.startswith(below)
+            name.removeprefix(below): info for name, info in found.items() if name.startswith(below)
         }
 
     def modified(self) -> float:
+        if self.within:  # an archive: only a zip or a tar has times, each in its own way
+            entry = self._retried("read", lambda files, path: files.info(path))
+            stamp = entry.get("date_time")
+            return float(time.mktime((*stamp, 0, 0, -1)) if stamp else entry.get("mtime", 0))
         return float(self._retried("read", lambda files, path: files.modified(path)).timestamp())
 
     def read_bytes(self) -> bytes:
@@ -89,9 +103,9 @@ class BucketPath:
         """fsspec keeps one client for each process, so none is held here across a fork."""
         import fsspec
 
-        scheme = self.url.partition("://")[0]
-        require_bucket(scheme, f"{scheme}://")
-        files, path = fsspec.url_to_fs(self.url, use_listings_cache=False)
+        for scheme in urls.schemes(str(self)):
+            require_bucket(scheme, f"{scheme}://")
+        files, path = fsspec.url_to_fs(str(self), use_listings_cache=False)
         return files, path
 
     def _retried(self, verb: str, action: Any) -> Any:
@@ -129,5 +143,9 @@ Location: TypeAlias = Path | BucketPath
 
 def locate(path: str | os.PathLike[str]) -> Location:
     """What a user gave as a path or a URL."""
-    text = os.fspath(path).removeprefix("file://")
-    return BucketPath(text.rstrip("/")) if "://" in text else Path(text).expanduser()
+    text = urls.without_caches(os.fspath(path))
+    if text.startswith("file://") or "://" not in text:
+        return Path(text.removeprefix("file://")).expanduser()
+    first, chain, rest = text.partition("::") if len(urls.links(text)) > 1 else (text, "", "")
+    scheme, _, inner = first.partition("://")
+    return BucketPath(f"{scheme}://{inner.rstrip('/')}", chain + rest)

@@ -40,6 +40,8 @@ def copy(source: str, target: str) -> str:
 
 
 def _copy(origin: Location, to: Location) -> str:
+    if isinstance(to, BucketPath) and to.within:
+        raise KilnError(f"{to} lies within a file. Copy to a folder or a bucket.")
     _refuse_overlap(origin, to)
     found = {locate(folder): manifest for folder, manifest in built_splits(str(origin)).items()}
     if len(datasets := sorted({manifest.place.dataset for manifest in found.values()})) > 1:

@@ -16,6 +16,7 @@ from datakiln.core.manifest import MANIFEST, META, Manifest
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import link_or_copy, remove_tree, swap_in, write_file
 from datakiln.reading.buckets import SPARES, BucketPath, Location
+from datakiln.reading.checksums import store_vouches
 from datakiln.reading.fetching import download_checked, mismatch, sha256_of
 from datakiln.reading.integrity import keep_foreign_files, own_files
 
@@ -103,7 +104,8 @@ class ToBucket:
     def __init__(self, original: Original, folder: BucketPath, old: Manifest | None) -> None:
         self._original, self._folder = original, folder
         self._old, self._new = _hashes(old), _hashes(original.manifest)
-        self._sizes = folder.sizes()
+        self._listing = folder.listing()
+        self._sizes = {name: entry["size"] for name, entry in self._listing.items()}
         self._touched: set[str] = set()
         if _WRITING in self._sizes:
             self._touched = set(json.loads((folder / _WRITING).read_bytes()))
@@ -112,33 +114,54 @@ class ToBucket:
             for name, file in (old.files if old else {}).items()
             if name not in self._touched and self._sizes.get(name) == file["size"]
         }
-        self._due = [name for name, sha256 in self._new.items() if self._sound.get(name) != sha256]
 
     def prepare(self, progress: Progress) -> list[int]:
-        for name in self._due:
+        due = self._differing(progress)
+        for name in due:
             foreign = name in self._sizes and name not in self._old and name not in self._touched
             if foreign and not self._is_right(name):
                 raise in_the_way(self._folder / name)
-        progress.advance(len(self._new) - len(self._due))
         held = {sha256: self._folder / name for name, sha256 in self._sound.items()}
-        for name in self._due:
+        for name in due:
             if name in self._old and name in self._sizes:
                 spare = f"{SPARES}/{self._old[name]}"
                 if name in self._sound or spare not in self._sizes:
                     (self._folder / spare).copy_from(self._folder / name)
                     self._sizes[spare] = self._sizes[name]
                 held[self._old[name]] = self._folder / spare
-        self._touched.update(self._due, self._old.keys() - self._new.keys())
+        self._touched.update(due, self._old.keys() - self._new.keys())
         if self._touched:
             (self._folder / _WRITING).write_bytes(json.dumps(sorted(self._touched)).encode())
         sizes, pool = [], ThreadPoolExecutor(_AT_ONCE)
         try:
-            for sent in pool.map(lambda name: self._send(name, held), self._due):
+            for sent in pool.map(lambda name: self._send(name, held), due):
                 sizes += sent
                 progress.advance()
         finally:
             pool.shutdown(cancel_futures=True)
         return sizes
+
+    def _differing(self, progress: Progress) -> list[str]:
+        """The files to send. The target's manifest only says what its files should hold."""
+        alike = [name for name, sha256 in self._new.items() if self._sound.get(name) == sha256]
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            for name, is_intact in zip(alike, pool.map(self._is_intact, alike), strict=True):
+                if is_intact:
+                    progress.advance()
+                else:
+                    del self._sound[name]
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return [name for name, sha256 in self._new.items() if self._sound.get(name) != sha256]
+
+    def _is_intact(self, name: str) -> bool:
+        """The store's own checksum spares a download, if it is that of the original."""
+        original = self._original.folder / name
+        return (
+            isinstance(original, Path)
+            and store_vouches(self._listing[name], original, self._new[name])
+        ) or self._is_right(name)
 
     def _send(self, name: str, held: dict[str, BucketPath]) -> list[int]:
         sha256, target = self._new[name], self._folder / name
