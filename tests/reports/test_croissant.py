@@ -114,3 +114,27 @@ def test_a_date_needs_no_quotes(project, written, month, day):
     project.build(TARGET)
     metadata = mlcroissant.Dataset(project.root / TARGET).metadata
     assert metadata.date_published.timetuple()[:3] == (2024, month, day)
+
+
+def test_all_that_croissant_requires_is_there_by_default(project, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "86400")
+    (project.root / "a.csv").write_text("text,label\none,a\ntwo,b\n")
+    metadata = build(project, source="text", path="a.csv").metadata
+    document = json.loads((project.root / TARGET).read_text())
+    required = "@context @type conformsTo description license name url creator distribution"
+    assert all(document.get(key) for key in required.split())
+    assert metadata.date_published.timetuple()[:3] == (1970, 1, 2)
+
+
+def test_lists_of_images_are_arrays_that_load(project):
+    (project.root / "mine.py").write_text(
+        "from PIL import Image\n"
+        "def samples(split):\n"
+        "    for n in (1, 2, 3):\n"
+        "        yield {'views': [Image.new('RGB', (n, 2), (n, 0, 0))] * n}\n"
+    )
+    croissant = build(project, source="python", function="mine.py:samples", formats=["parquet"])
+    [field] = json.loads((project.root / TARGET).read_text())["recordSet"][0]["field"]
+    assert (field["isArray"], field["arrayShape"]) == (True, "-1")
+    for loaded, record in zip(records(croissant, "train"), project.open("d"), strict=True):
+        np.testing.assert_equal([np.array(view) for view in loaded["views"]], record["views"])

@@ -3,7 +3,9 @@
 import contextlib
 import datetime
 import json
+import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -19,6 +21,7 @@ from datakiln.pipeline.job import Job
 from datakiln.reports.credits import find_credits, given_credits
 
 _PARQUET = "application/x-parquet"
+_NO_LICENCE_KNOWN = "http://spdx.org/rdf/terms#noassertion"
 _MEDIA_TYPES = {
     ".parquet": _PARQUET,
     ".tar": "application/x-tar",
@@ -64,11 +67,11 @@ def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str
         "name": spec.name,
         "identifier": fingerprint,
         "description": known.get("description", f"Built from the {spec.source_name} source."),
-        "license": known.get("license"),
+        "license": known.get("license", _NO_LICENCE_KNOWN),
         "citeAs": known.get("citation"),
-        "creator": "creator" in known and {"@type": "sc:Organization", "name": known["creator"]},
-        "url": known.get("url"),
-        "datePublished": _checked_date(known.get("date_published")),
+        "creator": {"@type": "sc:Organization", "name": known.get("creator", "Unknown")},
+        "url": known.get("url", "./"),
+        "datePublished": _checked_date(known.get("date_published") or _today()),
         "distribution": [
             *(file for folder, manifest in splits.items() for file in _files(folder, manifest)),
             *(_file_set(folder, manifest) for folder, manifest in tables.items()),
@@ -81,10 +84,14 @@ def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str
     return {key: value for key, value in document.items() if value}
 
 
-def _checked_date(text: str | None) -> str | None:
+def _today() -> str:
+    """Croissant requires a date. Reproducible builds give theirs in SOURCE_DATE_EPOCH."""
+    given = os.environ.get("SOURCE_DATE_EPOCH", "")
+    return time.strftime("%Y-%m-%d", time.gmtime(int(given) if given.isdecimal() else None))
+
+
+def _checked_date(text: str) -> str:
     """Readers refuse the whole document for a date that they cannot read."""
-    if text is None:
-        return None
     with contextlib.suppress(ValueError, OverflowError):
         isoparse(text)  # as mlcroissant does
         return text
@@ -106,6 +113,7 @@ def _files(folder: str, manifest: Manifest) -> Iterator[Json]:
         yield {
             "@type": "cr:FileObject",
             "@id": _id(folder, name),
+            "name": Path(name).name,
             "contentUrl": f"{folder}/{name}",
             "contentSize": f"{facts['size']} B",
             "encodingFormat": _MEDIA_TYPES.get(Path(name).suffix, "application/octet-stream"),
@@ -143,12 +151,13 @@ def _field(identifier: str, column: str, field: Field, file_set: str) -> Json | 
 
     source: Json = {"fileSet": {"@id": file_set}, "extract": {"column": column}}
     entry: Json = {"@type": "cr:Field", "@id": identifier, "name": column, "source": source}
-    if layout.stored_as_image(field):
-        source["transform"] = {"jsonPath": "bytes"}
-        entry |= {"dataType": "sc:ImageObject"} | ({"repeated": True} if field.depth else {})
-        return entry if field.depth < 2 else None
     if axes := layout.axes(field):
         entry |= {"isArray": True, "arrayShape": ",".join(str(size or -1) for size in axes)}
+    if layout.stored_as_image(field):
+        source["transform"] = {"jsonPath": "bytes"}
+        if field.depth:  # deprecated, but mlcroissant 1.1 reads no list of images without it
+            entry["repeated"] = True
+        return entry | {"dataType": "sc:ImageObject"} if field.depth < 2 else None
     return entry | {"dataType": _data_type(field.dtype)}
 
 
