@@ -15,6 +15,7 @@ from datakiln.core.encodings.image import encode_png
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.formats.parquet import FORMAT, writer
+from tests.tools.samples import notes, write_notes
 
 
 class Pipe(io.BytesIO):
@@ -197,3 +198,23 @@ def test_hugging_face_keeps_class_names_and_images(tmp_path):
     assert np.array_equal(found[1]["image"], pixels[1])
     assert np.array_equal(found[0]["frames"][0], pixels[1])
     assert (found[1]["text"], found[1]["label"], found[1]["repeats"]) == ("007", -1, 1)
+
+
+def test_a_scattered_read_decompresses_each_row_group_once_and_only_its_columns(
+    project, monkeypatch
+):
+    monkeypatch.setattr(writer, "_GROUP_BYTES", 1000)
+    write_notes(project.root / "notes.csv", 600)
+    project.configure(datasets={"d": notes(formats=["parquet"], shard_size=200)}).build("d_train")
+    dataset, read, calls = project.open("d"), pq.ParquetFile.read_row_group, []
+
+    def counted(file, group, names, **options):
+        calls.append((file, group, *names))
+        return read(file, group, names, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "read_row_group", counted)
+    rows, texts = np.random.default_rng(0).integers(0, 600, 900), dataset.read(range(600))["text"]
+    calls.clear()
+    assert project.open("d").read(rows, ["text"]) == {"text": [texts[row] for row in rows]}
+    assert len(calls) == len(set(calls)) >= 12
+    assert {call[2:] for call in calls} == {("text",)}

@@ -4,15 +4,18 @@ import contextlib
 import re
 import zlib
 from collections.abc import Iterator
+from typing import Literal
 
 from PIL import ExifTags, Image
 
 from datakiln.core.images import jpeg, png
 
+_IN_TEXT = b"atitude"
+"""Of XMP and other notes, as in exif:GPSLatitude."""
 _SIGNS = (
     # EXIF's pointer to its GPS data, in both byte orders and as both types.
     *(b"\x88\x25\x00\x04", b"\x25\x88\x04\x00", b"\x88\x25\x00\x0d", b"\x25\x88\x0d\x00"),
-    b"atitude",  # XMP and notes, as in exif:GPSLatitude
+    _IN_TEXT,
 )
 _VIDEO_SIGNS = (b"\xa9xyz", b"ISO6709", b"loci")
 """A motion photo has a video after its image, with a position of its own."""
@@ -75,10 +78,23 @@ def _jpeg_has_position(data: bytes) -> bool:
         if marker == _END:
             return _has_sign(data[end:], _SIGNS + _VIDEO_SIGNS)
         if _is_note(data, marker, start):
-            if _has_sign(data[start:end]):
+            if _note_has_position(data[start + 4 : end]):
                 return True
             has_more |= data.startswith(b"MPF\0", start + 4)
     return False
+
+
+def _note_has_position(note: bytes) -> bool:
+    """EXIF and XMP can be long, so each is searched only where and for what it may hold."""
+    if note.startswith(b"http://ns.adobe.com/"):
+        return _IN_TEXT in note
+    if note.startswith((_EXIF + b"II", _EXIF + b"MM")):
+        order: Literal["little", "big"] = "little" if note.startswith(b"II", 6) else "big"
+        first = 6 + int.from_bytes(note[10:14], order)
+        tags = note[first : first + 2 + 12 * int.from_bytes(note[first : first + 2], order)]
+        if ExifTags.Base.XMLPacket.to_bytes(2, order) not in tags:
+            return _has_sign(tags)
+    return _has_sign(note)
 
 
 def _jpeg(data: bytes) -> bytes:
