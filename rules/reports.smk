@@ -1,5 +1,34 @@
 # What is said about built datasets.
 
+signing = kiln.jobs("sign_shards")
+
+
+rule sign_shards:
+    """Reduce one range of a big dataset's shards to what the audit compares."""
+    input:
+        recipe=signing.recipe,
+        splits=signing.input("splits"),
+    output:
+        touch(RESULTS / "{dataset}/.work/sign_shards/{range}.done"),
+    log:
+        LOGS / "sign_shards/{dataset}/{range}.log",
+    wildcard_constraints:
+        dataset=DATASETS,
+    conda:
+        signing.environment
+    threads: signing.threads
+    resources:
+        mem_mb=signing.mem_mb,
+        runtime=signing.runtime,
+    params:
+        script=signing.script,
+        title=signing.title,
+    message:
+        "{rule}: {params.title}"
+    shell:
+        "{params.script:q} --recipe {input.recipe:q} --log {log:q} --threads {threads}"
+
+
 auditing = kiln.jobs("audit_dataset")
 
 
@@ -8,6 +37,7 @@ rule audit_dataset:
     input:
         recipe=auditing.recipe,
         splits=auditing.input("splits"),
+        signatures=auditing.input("signatures"),
     output:
         report(update(RESULTS / "{dataset}/audit.json"), category="Audits"),
     log:

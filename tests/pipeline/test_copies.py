@@ -12,7 +12,8 @@ from PIL import Image
 from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import Field, text_field
 from datakiln.pipeline.copies import clusters, originals, sign
-from datakiln.pipeline.copies.matching import first_equal, near_pairs
+from datakiln.pipeline.copies.matching import Search
+from datakiln.pipeline.copies.scratch import Scratch
 from datakiln.reports.audit.copies import find_copies
 from tests.tools import planted
 from tests.tools.planted import changed, edited, encoded, fashion, photo_crops
@@ -129,8 +130,8 @@ def test_a_shared_template_or_passage_makes_no_copies():
 
 
 def test_a_chain_is_one_cluster_but_an_original_is_a_direct_match():
-    words = [f"w{k}" for k in range(80)]
-    signatures = of_texts([" ".join(words[start : start + 50]) for start in (0, 10, 20, 30)])
+    words = [f"w{k}" for k in range(125)]
+    signatures = of_texts([" ".join(words[:stop]) for stop in (50, 75, 100, 125)])
     assert clusters(signatures, near=True).tolist() == [0, 0, 0, 0]
     assert originals(signatures, near=True).tolist() == [0, 0, 1, 2]
 
@@ -143,13 +144,15 @@ def mostly_copies(kind):
             [of_images(frames(1000)), of_images([*map(np.array, photo_crops(20, 1))])]
         )
     (text,) = sentences(1, 30, seed=1)
-    return of_texts([f"{text} x{k}" for k in range(1000)] + sentences(20))
+    words = text.split()
+    typos = [[w + f"x{k}" * (k % 30 == at) for at, w in enumerate(words)] for k in range(1000)]
+    return of_texts([*map(" ".join, typos), *sentences(20)])
 
 
 @pytest.mark.parametrize("kind", ["images", "texts"])
 def test_many_copies_of_one_give_few_pairs_and_leave_one(kind):
     signatures = mostly_copies(kind)
-    assert len(near_pairs(signatures, first_equal(signatures))) < 40 * 1000
+    assert len(Search(signatures, Scratch()).near_pairs()) < 40 * 1000
     assert clusters(signatures, near=True).tolist() == [0] * 1000 + [*range(1000, 1020)]
     kept = np.flatnonzero(originals(signatures, near=True) == np.arange(1020))
     assert kept.tolist() == [0, *range(1000, 1020)]
@@ -166,18 +169,18 @@ def test_the_audit_finds_no_leak_between_clusters_however_they_are_dealt(fashion
     order, held_out = random.permutation(3100), random.rand(3100) < 0.5
     train, test = (order[held_out[cluster[order]] == side] for side in (False, True))
     sizes = {"train": len(train), "test": len(test)}
-    found = find_copies(signatures[np.concatenate([train, test])], sizes)
+    found = find_copies(signatures[np.concatenate([train, test])], sizes, Scratch())
     assert {finding["check"] for finding in found} == {"duplicates"}
 
 
-def test_only_texts_need_the_minhash_library():
+def test_tensors_need_no_image_library():
     code = """if True:
         import sys, numpy
         from datakiln.core.schema import Field
         from datakiln.pipeline import copies
         signatures = copies.sign({"a": numpy.eye(2)}, {"a": Field("tensor", "float64")}, ["a"])
         copies.clusters(signatures, True)
-        print([name for name in ("PIL", "datasketch", "scipy") if name in sys.modules])
+        print([name for name in ("PIL", "scipy") if name in sys.modules])
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 

@@ -8,7 +8,8 @@ from PIL import Image
 
 from datakiln.core.schema import Field
 from datakiln.pipeline.copies import clusters, originals, sign
-from datakiln.pipeline.copies.matching import first_equal, near_pairs
+from datakiln.pipeline.copies.matching import Search
+from datakiln.pipeline.copies.scratch import Scratch
 from datakiln.pipeline.recipes import COPIES_VERSION
 from tests.pipeline.test_copies import of_images, of_texts, sentences
 from tests.tools.golden import check_golden
@@ -49,11 +50,11 @@ def image_files():
 
 
 def texts():
-    """With none to half of their words changed, and some after a template."""
+    """With none to a fifth of their words changed, and some after a template."""
     random, (template,) = np.random.RandomState(0), sentences(1, 30, seed=1)
     own = [f"{template} {text}" if k % 2 else text for k, text in enumerate(sentences(150))]
     changed = [
-        " ".join(word + "x" * int(random.randint(100) < k % 50) for word in text.split())
+        " ".join(word + "x" * int(random.randint(100) < k % 20) for word in text.split())
         for k, text in enumerate(own * 3)
     ]
     odd = ["", "...", "Stra\u00dfe, \ufb01n!", "STRASSE fin", "电影太慢了", "a 1 b", "a 1 b c"]
@@ -69,7 +70,7 @@ def several_fields():
 @pytest.mark.parametrize("samples", [images, image_files, texts, several_fields])
 def test_signatures_and_matches_change_only_with_the_version(samples):
     signatures = samples()
-    pairs = near_pairs(signatures, first_equal(signatures))
+    pairs = Search(signatures, Scratch()).near_pairs()
     assert len(pairs)
     output = [{name: signatures[name] for name in signatures.dtype.names}, pairs.tolist()]
     output += [find(signatures, near=True).tolist() for find in (clusters, originals)]

@@ -1,6 +1,6 @@
 """Raise a version when the same data would give another output. Only that output is rebuilt."""
 
-AUDIT = 2
+AUDIT = 3
 CROISSANT = 1
 HTML = 3
 

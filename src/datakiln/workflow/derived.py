@@ -1,5 +1,6 @@
 """The files that are made from a dataset's built splits."""
 
+import dataclasses
 import functools
 import os
 import re
@@ -19,12 +20,14 @@ from datakiln.reports.audit.findings import failing, read_findings
 from datakiln.reports.credits import given_credits
 from datakiln.reports.figures import files
 from datakiln.workflow.dataset import DatasetPlan
+from datakiln.workflow.needs import work_file
 from datakiln.workflow.output import MISSING, Cost, Inputs, Output
 from datakiln.workflow.splits import BuildSplit
 
-_BYTES_A_SAMPLE = 900
+_BYTES_AN_IMAGE = 600
+"""Images are searched in memory, and all else in files."""
 _DECODED_A_SECOND = 30e6
-_SKETCHED_A_SECOND = 2e6
+_SKETCHED_A_SECOND = 25e6
 
 
 def is_fingerprint(value: object) -> bool:
@@ -136,26 +139,92 @@ class Audit(Derived):
         splits = [split for split in dataset.splits() if split.recipe.format == quickest]
         file, options = dataset.folder / "audit.json", [versions.AUDIT, dataset.spec.audit.fields]
         super().__init__(dataset.name, f"{dataset.name}/audit", file, splits, options)
+        self.folder, self._jobs = dataset.folder, dataset.spec.resources.jobs
+
+    @functools.cached_property
+    def _work(self) -> list["_AuditWork"]:
+        return [_AuditWork.of(split) for split in self.splits]
+
+    @functools.cached_property
+    def signing(self) -> Cost:
+        """Of all shards."""
+        memory = 400 + sum(each.images for each in self._work) * _BYTES_AN_IMAGE // 10**6
+        threads = 1 + int(sum(each.decoding for each in self._work) / 5)
+        return Cost(sum(each.decoding + each.signing for each in self._work), memory, threads)
+
+    @functools.cached_property
+    def ranges(self) -> list["SignShards"]:
+        """Empty if the audit's own job signs all shards."""
+        shards = sum(each.shards for each in self._work)
+        count = min(self._jobs or self.splits[0].machine.ranges(self.signing, shards), shards)
+        return [SignShards(self, part, count) for part in range(count)] if count > 1 else []
+
+    def preparation(self) -> Inputs:
+        return {"signatures": self.ranges}
 
     def cost(self) -> Cost:
-        samples, decoding, sketching = map(sum, zip(*map(_audit_work, self.splits), strict=True))
-        seconds = 0.1 + samples / 7000 + decoding + sketching
-        return Cost(seconds, 300 + samples * _BYTES_A_SAMPLE // 10**6, 1 + int(decoding / 5))
+        seconds = 0.1 + sum(each.searching for each in self._work)
+        if self.ranges:
+            return Cost(seconds, self.signing.memory_mb)
+        return dataclasses.replace(self.signing, seconds=seconds + self.signing.seconds)
 
 
-def _audit_work(split: BuildSplit) -> tuple[int, float, float]:
-    """About how many samples a split has, and the seconds to decode them and to sketch texts."""
-    if split.why_data_is_stale or split.manifest is None:
-        estimate = split.scan.estimates[split.recipe.origin]
-        samples, size, decoding = estimate.samples, estimate.stored_bytes, estimate.load_seconds / 2
-        kinds = split.scan.recipe.spec.source.holds or frozenset()
-    else:
-        fields = split.manifest.schema.values()
-        samples, size = split.manifest.samples, split.manifest.size
-        decoding = size / _DECODED_A_SECOND if any(f.kind == "image" for f in fields) else 0
-        kinds = frozenset(field.kind for field in fields if field.role == "content")
-    is_text = "text" in kinds and "image" not in kinds
-    return samples, decoding, size / _SKETCHED_A_SECOND if is_text else 0
+class SignShards(Output):
+    """Fills the audit's cache for a range of shards. The audit signs whatever it still lacks."""
+
+    rule = "sign_shards"
+    is_temporary = True
+
+    def __init__(self, audit: Audit, part: int, parts: int) -> None:
+        self._audit, self._part, self._parts = audit, part, parts
+        self.name, self.dataset = f"{audit.name}, range {part + 1} of {parts}", audit.dataset
+        self.wildcards = {"dataset": audit.dataset, "range": f"{part + 1}-of-{parts}"}
+        self.file = work_file(audit.folder, self.rule, self.wildcards["range"])
+
+    def why_stale(self) -> str | None:
+        return "not signed" if self._audit.forced or self._audit.why_stale() else None
+
+    def inputs(self) -> Inputs:
+        return self._audit.inputs()
+
+    def arguments(self) -> Json:
+        return self._audit.arguments() | {"part": self._part, "parts": self._parts}
+
+    def cost(self) -> Cost:
+        whole, machine = self._audit.signing, self._audit.splits[0].machine
+        threads = min(whole.threads, machine.threads_among(self._parts))
+        return Cost(whole.seconds / self._parts, whole.memory_mb, threads)
+
+
+@dataclasses.dataclass(frozen=True)
+class _AuditWork:
+    """A guess at one split's share of the audit. The floats are seconds."""
+
+    shards: int
+    images: int
+    decoding: float
+    signing: float
+    searching: float
+
+    @classmethod
+    def of(cls, split: BuildSplit) -> "_AuditWork":
+        if split.why_data_is_stale or split.manifest is None:
+            estimate, shards = split.scan.estimates[split.recipe.origin], split.work[1]
+            # The splits of a holdout each have the estimate of all that they are carved from.
+            holdout = split.scan.recipe.spec.holdout
+            share = (
+                1 / (1 + len(holdout.sizes)) if holdout and split.recipe.origin == "train" else 1
+            )
+            samples, size = int(estimate.samples * share), estimate.stored_bytes * share
+            kinds = split.scan.recipe.spec.source.holds or frozenset({"text"})
+        else:
+            manifest = split.manifest
+            samples, size, shards = manifest.samples, manifest.size, len(manifest.shards)
+            kinds = frozenset(f.kind for f in manifest.schema.values() if f.role == "content")
+        if "image" in kinds:
+            return cls(shards, samples, size / _DECODED_A_SECOND, samples / 5e4, samples / 2e4)
+        sketching = size / _SKETCHED_A_SECOND if "text" in kinds else 0
+        return cls(shards, 0, 0, sketching + samples / 5e5, samples / 2e5)
 
 
 class CheckAudit(Output):

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import traceback
 
 import pytest
 from PIL import Image
@@ -126,6 +127,67 @@ def test_only_a_changed_shard_is_read_again(project, monkeypatch):
     assert [len(batch["image"]) for batch in signed] == [4]
     assert leaks(project, "exact") == {("07.jpg", "23.jpg")}
     assert len(list(project.root.glob(".snakemake/datakiln/audit/d/*"))) == 6
+
+
+def test_ranges_of_shards_are_signed_in_jobs_of_their_own(project, monkeypatch):
+    train = [f"note {k},{'xy'[k % 2]}" for k in range(20)]
+    texts(project, train, ["Note 3!,y", "note 18,x"], shard_size=4)
+    assert project.build(AUDIT).ran("sign_shards") == []
+    whole = (project.root / AUDIT).read_bytes()
+    assert len(findings(project)) == 2
+    shutil.rmtree(project.root / ".snakemake/datakiln/audit")
+    (project.root / AUDIT).unlink()
+
+    signers, sign = [], signatures.sign
+
+    def recorded(*args):
+        called = {frame.name for frame in traceback.extract_stack()}
+        signers.extend(called & {"sign_shards", "audit_dataset"})
+        return sign(*args)
+
+    monkeypatch.setattr(signatures, "sign", recorded)
+    texts(project, train, ["Note 3!,y", "note 18,x"], shard_size=4, resources={"jobs": 3})
+    assert len(project.build(AUDIT).ran("sign_shards")) == 3
+    assert signers == ["sign_shards"] * 6
+    assert (project.root / AUDIT).read_bytes() == whole
+
+
+def test_snakemake_signs_ranges_once_and_only_for_a_stale_audit(project):
+    texts(project, TRAIN, TRAIN[:1], shard_size=2, resources={"jobs": 2}).build("d_train")
+    outcome = project.snakemake(AUDIT)
+    assert outcome.ran("sign_shards") == [f"d/audit, range {k} of 2" for k in (1, 2)]
+    assert [found["check"] for found in findings(project)][:1] == ["leakage"]
+    assert project.snakemake(AUDIT).jobs == []
+
+
+def boxes(project, **splits):
+    """A YOLO dataset with a picture for each list of class numbers."""
+    photos = photo_crops(sum(map(len, splits.values())))
+    for split, pictures in splits.items():
+        for k, classes in enumerate(pictures):
+            write(project.root / f"in/images/{split}/{k}.jpg", encoded(next(photos), "JPEG"))
+            lines = [f"{each} 0.5 0.5 0.{n + 1} 0.2\n" for n, each in enumerate(classes)]
+            write(project.root / f"in/labels/{split}/{k}.txt", "".join(lines).encode())
+    lists = "".join(f"{split}: images/{split}\n" for split in splits)
+    (project.root / "in/data.yaml").write_text(f"{lists}names: [car, bus, van, tram]\n")
+    return {"source": "yolo", "path": "in/data.yaml", "shard_size": 5}
+
+
+@pytest.mark.parametrize("format", ["parquet", "webdataset"])
+def test_the_classes_of_boxes_are_checked(project, format):
+    dataset = boxes(project, train=[[0, 0]] * 11 + [[0, 2, 2], []], val=[[0, 1], [2]])
+    project.configure(datasets={"d": dataset | {"formats": [format]}}).build(AUDIT)
+    assert [f["message"] for f in findings(project) if "classes" in f] == [
+        "train has no sample of 'bus' in objects/label",
+        "train has 12 samples of 'car' but 1 of 'van' in objects/label",
+    ]
+
+
+def test_a_class_that_no_split_has_is_no_finding(project):
+    texts(project, TRAIN, ["great,pos", "awful,neg"], class_names=["neg", "gone", "pos"])
+    project.build(AUDIT)
+    assert "gone" in project.open("d").class_names
+    assert findings(project) == []
 
 
 def test_a_damaged_audit_or_cache_is_made_again_byte_for_byte(project):

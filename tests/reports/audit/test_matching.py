@@ -16,13 +16,17 @@ from datakiln.core.images.thumbnails import thumbnails
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.pipeline.copies import sign
 from datakiln.pipeline.copies.images import outline, similar_pairs
-from datakiln.pipeline.copies.texts import plain_text
+from datakiln.pipeline.copies.scratch import Scratch
 from datakiln.reports.audit.copies import find_copies
 from tests.tools.planted import altered, encoded, fashion, photo_crops
 
 IMAGE = Field("image", "uint8", (None, None, 3), encoding="image")
 TEXTS = {"text": text_field(), "label": label_field("xy")}
 NUMBERS = Field("tensor", "float32", (4,))
+
+
+def plain_text(text):
+    return sign({"text": [text]}, TEXTS, ["text"])["plain"][0]
 
 
 def near(small):
@@ -133,7 +137,8 @@ SAMPLES = st.tuples(st.sampled_from(["a", "A", "a!", "b", "B", "c"]), st.integer
 def test_findings_agree_with_comparing_all_pairs(splits):
     texts, labels = zip(*itertools.chain(*splits), strict=True)
     signatures = sign({"text": list(texts), "label": np.array(labels)}, TEXTS, ["text"])
-    findings = list(find_copies(signatures, {str(k): len(s) for k, s in enumerate(splits)}))
+    sizes = {str(k): len(s) for k, s in enumerate(splits)}
+    findings = list(find_copies(signatures, sizes, Scratch()))
 
     expected = set()
     for a, b in itertools.combinations_with_replacement(range(len(splits)), 2):
@@ -147,7 +152,7 @@ def test_findings_agree_with_comparing_all_pairs(splits):
         assert finding["count"] == len(finding["pairs"])
         for first, second in finding["pairs"]:
             (text, label), (copy, other) = splits[a][first], splits[b][second]
-            assert plain_text(text) == plain_text(copy)
+            assert text[0].lower() == copy[0].lower()
             assert (text == copy) == (finding["match"] == "exact")
             if finding["check"] == "label_conflicts":
                 assert {label, other} == {0, 1}
@@ -193,4 +198,5 @@ def test_samples_that_share_only_an_image_are_no_copies(kind):
         "image": (IMAGE, files[4:]),
     }[kind]
     batch, schema = {"a": files[:4] * 3, "b": values}, {"a": IMAGE, "b": field}
-    assert list(find_copies(sign(batch, schema, content_fields(schema)), {"train": 12})) == []
+    signatures = sign(batch, schema, content_fields(schema))
+    assert list(find_copies(signatures, {"train": 12}, Scratch())) == []

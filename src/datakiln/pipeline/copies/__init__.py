@@ -4,10 +4,14 @@ Which samples match depends on the set of distinct contents alone, and not on th
 splits or how often each occurs. So all three see the same pairs in the same samples.
 """
 
+from pathlib import Path
+
 import numpy as np
 
 from datakiln.core.schema import Array
-from datakiln.pipeline.copies.matching import Search, first_equal, near_pairs
+from datakiln.pipeline.copies.forest import Forest
+from datakiln.pipeline.copies.matching import Search
+from datakiln.pipeline.copies.scratch import Scratch
 from datakiln.pipeline.copies.signatures import sign
 
 __all__ = ["clusters", "originals", "sign"]
@@ -15,31 +19,28 @@ __all__ = ["clusters", "originals", "sign"]
 _PASSES = 8
 
 
-def clusters(signatures: Array, near: bool) -> Array:
-    """For each row, the lowest row that a chain of exact, or also near, copies joins it to."""
-    first = first_equal(signatures)
-    if not near or not len(pairs := near_pairs(signatures, first)):
-        return first
-    from scipy.sparse import coo_array, csgraph
+def clusters(signatures: Array, near: bool, folder: Path | None = None) -> Array:
+    """For each row, the lowest row that a chain of exact, or also near, copies joins it to.
 
-    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (len(first), len(first)))
-    _, cluster = csgraph.connected_components(graph, directed=False)
-    lowest: Array = np.unique(cluster, return_index=True)[1][cluster[first]]
-    return lowest
+    With a `folder`, large arrays are mapped from temporary files there. `signatures` may be too.
+    """
+    search = Search(signatures, Scratch(folder))
+    forest = Forest(search.first)
+    if near:
+        forest.join(*search.near_pairs().T)
+    return forest.flattened()
 
 
-def originals(signatures: Array, near: bool) -> Array:
+def originals(signatures: Array, near: bool, folder: Path | None = None) -> Array:
     """For each row, an earlier row that it directly matches, or itself.
 
     One search pairs a row with only some of its copies. So the rows that remain are searched
-    again, as an audit of them would, until that finds nothing.
+    again, as an audit of them would, until that finds nothing. `folder` is as for `clusters`.
     """
-    found = first_equal(signatures)
-    if not near:
-        return found
-    search = Search(signatures, found)
-    for _ in range(_PASSES):
-        if not len(pairs := search.pairs()):
+    search = Search(signatures, Scratch(folder))
+    found = search.first
+    for _ in range(_PASSES if near else 0):
+        if not len(pairs := search.near_pairs()):
             break
         np.minimum.at(found, pairs[:, 1], pairs[:, 0])
         search.remove(pairs[:, 1])

@@ -21,9 +21,10 @@ from datakiln.core.schema import (
     Schema,
     class_names_of,
 )
-from datakiln.pipeline.copies import texts
 from datakiln.pipeline.copies.digests import digest_column, mix
 from datakiln.pipeline.copies.images import outline
+from datakiln.pipeline.copies.sketches import sketch, sketch_parts
+from datakiln.pipeline.copies.words import split_words
 
 _MOST_SKETCHED = 4
 
@@ -31,14 +32,16 @@ _MOST_SKETCHED = 4
 def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
     """`exact` is equal for copies, and `plain` however their texts are written.
 
-    Near copies have similar `thumbnail` or `sketches`, and are equal in the `rest`.
+    Near copies have a similar `thumbnail`, or similar sketches and the same `numbers`, and are
+    equal in the `rest`. `wording` is the `plain` of each text that has sketches.
     """
     parts: list[Any] = [(name, "<u8") for name in ("exact", "plain", "rest")]
     parts += [("label", "<i8"), ("unreadable", "?")]
     if _picture(schema, fields):
         parts.append(("thumbnail", "u1", (SIDE, SIDE)))
     if sketched := _sketched(schema, fields):
-        parts.append(("sketches", "u1", (len(sketched), texts.SKETCH)))
+        parts += [("numbers", "<u8"), ("wording", "<u8", (len(sketched),))]
+        parts += sketch_parts(len(sketched))
     return np.dtype(parts)
 
 
@@ -75,16 +78,27 @@ def sign(
                 small = _recall_thumbnails(column, exact, field, threads, checked)
         plain = exact
         if field.dtype == "str":
-            plain = digest_column(columns.map_leaves(texts.plain_text, column, field.depth))
+            words = split_words(_whole_texts(column, field.depth))
+            plain = np.where(words.counts > 0, mix(words.letters, words.numbers), exact)
         signatures["exact"] = mix(signatures["exact"], exact)
         signatures["plain"] = mix(signatures["plain"], plain)
         if name == picture:
             signatures["thumbnail"] = small
         elif name in sketched:
-            signatures["sketches"][:, sketched.index(name)] = texts.sketches(list(column))
+            signatures["numbers"] = mix(signatures["numbers"], words.numbers)
+            for part, values in (sketch(words) | {"wording": plain}).items():
+                signatures[part][:, sketched.index(name)] = values
         else:
             signatures["rest"] = mix(signatures["rest"], plain)
     return signatures
+
+
+def _whole_texts(column: Column, depth: int) -> list[str]:
+    """A list of texts, such as a chat's messages, reads as one text."""
+    texts, lengths = columns.flatten(column, depth)
+    for level in reversed(lengths):
+        texts = ["\n".join(each) for each in columns.split(texts, level)]
+    return texts
 
 
 def _recall_thumbnails(
@@ -131,5 +145,5 @@ def _picture(schema: Schema, fields: Sequence[str]) -> str | None:
 
 def _sketched(schema: Schema, fields: Sequence[str]) -> list[str]:
     """The texts in which near copies may differ. Beside an image, one word makes a new question."""
-    names = [name for name in fields if schema[name].dtype == "str" and not schema[name].depth]
+    names = [name for name in fields if schema[name].dtype == "str"]
     return [] if _picture(schema, fields) else names[:_MOST_SKETCHED]

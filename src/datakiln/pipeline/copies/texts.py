@@ -1,144 +1,138 @@
-"""Finds texts that are written alike, or that share most of their words."""
+"""Finds texts that are written alike, or that are each other with a few edits."""
 
-import hashlib
-import itertools
-import re
-import unicodedata
-import zlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from datakiln.core.schema import Array
-from datakiln.pipeline.copies.digests import mix, utf8
+from datakiln.pipeline.copies.digests import mix
+from datakiln.pipeline.copies.edits import are_doubtful, are_edits, resemblance
+from datakiln.pipeline.copies.forest import Forest
+from datakiln.pipeline.copies.neighbours import Neighbours
+from datakiln.pipeline.copies.scratch import Scratch, chunks
+from datakiln.pipeline.copies.sketches import EMPTY, MINIMA
+from datakiln.pipeline.copies.templates import Families
 
-SKETCH = 128
-"""Bytes in a text's sketch: one from each of as many MinHash values."""
-_CHUNK = 1 << 14
 _PARTNERS = 8
-
-# Shares of the values in two sketches. They estimate shares of the two texts' terms.
-_SIMILAR = 0.5
-"""Of the values that are not boilerplate."""
-_ALL_BUT_EQUAL = 0.85
-"""Of all values. The edited copies of one text make its words look like boilerplate."""
-
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-"""Scripts with no spaces between words. Each of their characters counts as a word."""
-_WORD = re.compile(f"[{_UNSPACED}]|[^ {_UNSPACED}]+")
-_NUMBERS = re.compile(
-    r"""
-    (?:(?<![\w.])\.)? \d+ (?:[.,:]\d+)*     # with the point of ".5", but not that of "No.5"
-    | [-*/%()] (?=[-+*/()\s]{0,8}\.?\d)     # before a number
-    | (?:(?<=\d)|(?<=\d\s)) [)%]            # after one
-    """,
-    re.VERBOSE,
+_RELATED = 0.3
+"""Texts that share this much may have a template in common."""
+_FEW = 128
+"""Among so few texts, all pairs are compared."""
+_WITNESSES = 5
+"""A family of this size would show the slots of a template."""
+_HALVES = np.array(
+    [[(n & k).bit_count() % 2 == side for k in range(8)] for n in range(1, 8) for side in (0, 1)]
 )
-"""Numbers, and the punctuation beside them that is a sign, an operator or a bracket."""
+"""Fourteen ways to take four of a tally's eighths. Any three eighths are left out by one."""
 
 
-class _Spaces(dict[int, int]):
-    """A table for `str.translate` that makes spaces of punctuation and invisible characters."""
-
-    def __missing__(self, code: int) -> int:
-        category = unicodedata.category(chr(code))
-        gap = category[0] in "PZ" or category in ("Cc", "Cf") or chr(code) == "`"
-        self[code] = ord(" ") if gap else code
-        return self[code]
-
-
-_SPACES = _Spaces()
-_ASCII_SPACES = bytes(_SPACES[code] for code in range(256))
+def equal_pairs(signatures: Array, rows: Array, scratch: Scratch) -> Array:
+    """Pairs of places in `rows`, as (P, 2), that differ only in how their texts are written."""
+    plain = signatures["plain"]
+    found = [np.empty((2, 0), np.int64)]
+    for pairs in Neighbours(rows, lambda some: plain[some][None], scratch).pairs(_PARTNERS):
+        a, b = plain[rows[pairs]]
+        found.append(pairs[:, a == b])
+    return np.concatenate(found, axis=1).T
 
 
-def _words(text: str) -> list[bytes]:
-    if text.isascii():
-        return text.encode().lower().translate(_ASCII_SPACES).split()
-    spaced = unicodedata.normalize("NFKC", text).casefold().translate(_SPACES)
-    return [utf8(word) for word in _WORD.findall(spaced)]
+class EditedTexts:
+    """Finds the pairs among `rows`, as (P, 2), that differ by edits and not in slots.
 
-
-def plain_text(text: str) -> bytes:
-    """A text less its case, spacing and punctuation. One that has nothing else is left whole.
-
-    Its numbers follow as they are written, since "22 - 8" is neither "2 - 28" nor "22 / 8".
+    Texts are joined into two kinds of families: close ones by what looks like edits, and wide ones
+    by any resemblance. Either may turn out to be the texts of a template.
     """
-    numbers = _NUMBERS.findall(unicodedata.normalize("NFKC", text))
-    return b" ".join([b"".join(_words(text)) or utf8(text), *map(utf8, numbers)])
+
+    def __init__(self, signatures: Array, rows: Array, scratch: Scratch) -> None:
+        self._signatures, self._rows, self._scratch = signatures, rows, scratch
+        self._bits = len(rows).bit_length()
+        wide, close = Forest(scratch.arange(len(rows))), Forest(scratch.arange(len(rows)))
+        self._is_paired = scratch.zeros(rows.shape, bool)
+
+        def compare() -> Iterator[Array]:
+            for pairs, shared in self._candidates(rows):
+                wide.join(*pairs[:, shared >= _RELATED])
+                edited = _edited(signatures, rows, pairs)
+                wide.join(*edited)
+                close.join(*edited)
+                self._is_paired[edited] = True
+                yield edited
+
+        self._codes = self._sorted(compare())
+        self._wide = Families(signatures, rows, wide.flattened(), scratch)
+        self._close = Families(signatures, rows, close.flattened(), scratch)
+
+    def keep(self, is_left: Array) -> None:
+        """Search again among the rows that are left. Those that have gone still have their say."""
+        rows = self._rows
+        left = (self._is_paired[part] & is_left[rows[part]] for part in chunks(len(rows)))
+        places = np.flatnonzero(self._scratch.joined(left, bool))
+
+        def compare() -> Iterator[Array]:
+            for found, shared in self._candidates(rows[places]):
+                pairs = places[found]
+                yield _edited(self._signatures, rows, pairs)
+                # Two copies of a text that has gone may have their edits side by side.
+                yield pairs[:, self._close.are_kin(pairs) & (shared >= 0.5)]
+
+        self._codes = self._sorted(compare())
+
+    def pairs(self) -> Array:
+        found = [np.empty((2, 0), np.int64)]
+        for part in chunks(len(self._codes), 8192):
+            pairs = np.array(np.divmod(np.unique(self._codes[part]), 1 << self._bits), np.int64)
+            a, b = self._signatures[self._rows[pairs]]
+            close = self._close.consensus(pairs[0])
+            kept = ~close.is_template() & ((close.members >= _WITNESSES) | ~are_doubtful(a, b))
+            if kept.any():
+                tallies = (each["tally"][kept].reshape(kept.sum(), -1) for each in (a, b))
+                kept[kept.copy()] = self._wide.consensus(pairs[0, kept]).allows(*tallies)
+            found.append(self._rows[pairs[:, kept]])
+        return np.concatenate(found, axis=1).T
+
+    def _candidates(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """Batches of pairs that resemble each other at all, and how much they do."""
+        signatures = self._signatures
+        if len(rows) <= _FEW:
+            batches: Iterable[Array] = [np.array(np.triu_indices(len(rows), 1))]
+        else:
+            batches = Neighbours(rows, functools.partial(_keys, signatures), self._scratch).pairs()
+        for pairs in batches:
+            minima = signatures["minima"][rows[pairs]]
+            shared = resemblance(*minima.reshape(2, -1, signatures["minima"][0].size))
+            yield pairs[:, shared >= _RELATED / 2], shared[shared >= _RELATED / 2]
+
+    def _sorted(self, batches: Iterable[Array]) -> Array:
+        """Each pair as one number. A template can give more pairs than memory should hold."""
+        ordered = (np.sort(pairs, axis=0).astype(np.uint64) for pairs in batches)
+        codes = self._scratch.joined((a << self._bits | b for a, b in ordered), np.uint64)
+        codes.sort()
+        return codes
 
 
-def _terms(text: str) -> list[bytes]:
-    """The words, and each two in a row. A text that is much of it numbers is a single term."""
-    words = _words(text)
-    if 3 * sum(word[:1].isdigit() for word in words) >= len(words):  # "3+4" is one word
-        return [plain_text(text)]
-    return [*{*words, *map(b" ".join, itertools.pairwise(words))}]
+def _edited(signatures: Array, rows: Array, pairs: Array) -> Array:
+    for part, must_agree in (("numbers", True), ("rest", True), ("plain", False)):
+        a, b = signatures[part][rows[pairs]]
+        pairs = pairs[:, (a == b) == must_agree]
+    return pairs[:, are_edits(*signatures[rows[pairs]])] if pairs.size else pairs
 
 
-def sketches(texts: Sequence[str]) -> Array:
-    from datasketch import MinHash
+def _keys(signatures: Array, rows: Array) -> Array:
+    """Keys of which near copies are likely to share one.
 
-    minhash = MinHash(SKETCH, seed=1, hashfunc=zlib.crc32, scheme="affine32")
-    made = np.empty((len(texts), SKETCH), np.uint8)
-    for row, terms in enumerate(map(_terms, texts)):
-        if len(terms) == 1:  # 32 bits would be too few to keep 100,000 such texts apart
-            made[row] = np.frombuffer(hashlib.shake_128(terms[0]).digest(SKETCH), np.uint8)
-            continue
-        minhash.clear()
-        for start in range(0, len(terms), _CHUNK):
-            minhash.update_batch(terms[start : start + _CHUNK])
-        # Not the lowest bytes, which all follow from the lowest byte of each term's hash.
-        made[row] = (minhash.hashvalues.astype(np.uint32) * np.uint32(0x9E3779B1)) >> 24
-    return made
-
-
-def equal_pairs(keys: Array, partners: int = _PARTNERS) -> Array:
-    """Each position, as (P, 2), with the next few that have its key."""
-    order = np.argsort(keys, kind="stable")
-    keys, pairs = keys[order], []
-    for step in range(1, partners + 1):
-        same = np.flatnonzero(keys[step:] == keys[:-step])
-        pairs.append(np.stack([order[same], order[same + step]], axis=1))
-    return np.concatenate(pairs)
-
-
-def similar_pairs(sketches: Array, rest: Array) -> Array:
-    """Pairs of positions whose sketches, (N, fields, SKETCH), agree well in every field.
-
-    Only texts that have four values in a row in common are compared, each with one such neighbour
-    for each four. The neighbours change from one time to the next.
+    Bands of the minima bring together texts that are much alike. Where a long template makes all
+    texts so, halves of the tally still find one edited word, which changes only three cells.
     """
-    count, bands = len(sketches), sketches.view("<u4")
-    common, found = _boilerplate(sketches), np.empty(0, np.int64)
-    random = np.random.RandomState(0)
-    for band in range(bands.shape[2]):
-        keys, order = rest, random.permutation(count)
-        for values in bands[:, :, band].T:
-            keys = mix(keys, values)
-        pairs = np.sort(order[equal_pairs(keys[order], 1)], axis=1)
-        new = [found]
-        for start in range(0, len(pairs), _CHUNK):
-            a, b = pairs[start : start + _CHUNK].T
-            alike = _alike(sketches[a] == sketches[b], common[a]) & (rest[a] == rest[b])
-            new.append((a * count + b)[alike])
-        found = np.concatenate(new)
-    return np.stack(np.divmod(np.unique(found), count), axis=1)
-
-
-def _boilerplate(sketches: Array) -> Array:
-    """Which values many texts have, as those from the words of a template are. As packed bits."""
-    many = max(10, len(sketches) // 25)
-    places = np.arange(sketches.shape[1] * SKETCH).reshape(-1, SKETCH) * 256
-    parts = [sketches[start : start + _CHUNK] for start in range(0, len(sketches) or 1, _CHUNK)]
-    counts = np.zeros(places.size * 256, np.int64)
-    for part in parts:
-        counts += np.bincount((part + places).ravel(), minlength=len(counts))
-    return np.concatenate([np.packbits((counts >= many)[part + places], 2) for part in parts])
-
-
-def _alike(agree: Array, common: Array) -> Array:
-    bits = np.packbits(agree, 2)
-    shared, discounted = (np.bitwise_count(x).sum(2, np.int64) for x in (bits, bits & common))
-    similar = shared - discounted >= _SIMILAR * (SKETCH - discounted)
-    alike: Array = (similar | (shared >= _ALL_BUT_EQUAL * SKETCH)).all(axis=1)
-    return alike
+    count, rest = len(rows), signatures["rest"][rows]
+    minima = (signatures["minima"][rows] >> 8).astype(np.uint8)
+    for step in (1 << k for k in range(MINIMA.bit_length() - 1)):  # a short text leaves gaps
+        minima ^= (minima == EMPTY) * (minima ^ np.roll(minima, -step, axis=2))
+    bands = np.ascontiguousarray(minima.reshape(count, -1, 4, MINIMA // 4).transpose(1, 3, 0, 2))
+    banded = functools.reduce(mix, bands.view("<u4")[..., 0], rest)
+    cells = signatures["tally"][rows].view("<u8").reshape(count, -1)
+    cells ^= cells >> 29
+    cells *= mix(np.arange(cells.shape[1], dtype=np.uint64), np.zeros(1, np.uint64)) | 1
+    eighths = np.einsum("nke->en", cells.reshape(count, -1, 8))
+    halves = np.array([eighths[half].sum(0) for half in _HALVES])
+    return np.concatenate([banded, mix(halves, mix(rest, signatures["numbers"][rows]))])

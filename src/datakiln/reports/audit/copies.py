@@ -6,17 +6,18 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from datakiln.core.schema import UNLABELLED, Array, Json
-from datakiln.pipeline.copies.matching import first_equal, near_pairs
+from datakiln.pipeline.copies.matching import Search
+from datakiln.pipeline.copies.scratch import Scratch, chunks
 
 
-def find_copies(signatures: Array, sizes: Mapping[str, int]) -> Iterator[Json]:
+def find_copies(signatures: Array, sizes: Mapping[str, int], scratch: Scratch) -> Iterator[Json]:
     """Findings for splits of the given sizes, whose signatures lie end to end.
 
     A finding counts the samples of one split that have a copy in an earlier split, or earlier in
     their own. One that has both an exact and a near copy there counts as exact.
     """
-    samples = _Samples(signatures, sizes)
-    everyone, labels = np.arange(len(signatures)), signatures["label"]
+    samples = _Samples(Search(signatures, scratch), sizes, scratch)
+    everyone, labels = np.arange(len(samples.rows)), signatures["label"][samples.rows]
     exact, near = samples.exact_pairs(everyone), samples.near_pairs()
     for finding in samples.tally(exact, near):
         first, second = finding["splits"]
@@ -32,15 +33,27 @@ def find_copies(signatures: Array, sizes: Mapping[str, int]) -> Iterator[Json]:
         yield {"check": "label_conflicts"} | finding
 
 
-class _Samples:
-    """All splits of a config, numbered through. A pair is (earlier, later)."""
+def _with_copies(first: Array, near: Array, scratch: Scratch) -> Array:
+    marked = scratch.zeros(first.shape, bool)
+    marked[near] = True
+    for part in chunks(len(first)):
+        later = np.flatnonzero(first[part] != np.arange(part.start, part.stop)) + part.start
+        marked[later] = marked[first[later]] = True
+    return np.flatnonzero(marked)
 
-    def __init__(self, signatures: Array, sizes: Mapping[str, int]) -> None:
-        self._signatures, self._names = signatures, list(sizes)
-        self._starts = np.cumsum([0, *sizes.values()])
-        self._split = np.repeat(np.arange(len(sizes)), list(sizes.values()))
-        self._contents = first_equal(signatures)
-        self._original = np.empty(len(signatures), np.int64)
+
+class _Samples:
+    """The samples that have any copy, numbered through all splits. A pair is (earlier, later)."""
+
+    def __init__(self, search: Search, sizes: Mapping[str, int], scratch: Scratch) -> None:
+        near = search.near_pairs()
+        self.rows = _with_copies(search.first, near, scratch)
+        self._sizes, self._offsets = list(sizes.items()), np.cumsum([0, *sizes.values()])
+        self._starts = self.rows.searchsorted(self._offsets)
+        self._split = np.arange(len(sizes)).repeat(np.diff(self._starts))
+        self._contents = self.rows.searchsorted(search.first[self.rows])
+        self._near = self.rows.searchsorted(near)
+        self._original = np.empty(len(self.rows), np.int64)
         """For each sample, the first in its split that is exactly the same."""
         for start, stop in itertools.pairwise(self._starts):
             contents = self._contents[start:stop]
@@ -62,12 +75,11 @@ class _Samples:
 
     def near_pairs(self) -> Array:
         """Each pair of contents that match, once for each two splits that hold them."""
-        pairs = near_pairs(self._signatures, self._contents)
         firsts = []
         for start, stop in itertools.pairwise(self._starts):
             first = np.full(len(self._split), -1)
             first[self._contents[start:stop]] = self._original[start:stop]
-            firsts.append(first[pairs])
+            firsts.append(first[self._near])
         found = [np.empty((0, 2), np.int64)]
         for one, other in itertools.product(firsts, repeat=2):
             held = (one[:, 0] >= 0) & (other[:, 1] >= 0)
@@ -83,16 +95,17 @@ class _Samples:
                 similar = similar[self._original[start:stop] - start]
             for match, partners in (("exact", same), ("near", np.where(same < 0, similar, -1))):
                 if len(rows := np.flatnonzero(partners >= 0)):
+                    pairs = np.stack([partners[rows], rows], axis=1) + self._starts[[a, b]]
                     yield {
                         "match": match,
-                        "splits": [self._names[a], self._names[b]],
+                        "splits": [self._sizes[a][0], self._sizes[b][0]],
                         "count": len(rows),
-                        "of": len(partners),
-                        "pairs": np.stack([partners[rows], rows], axis=1),
+                        "of": self._sizes[b][1],
+                        "pairs": self.rows[pairs] - self._offsets[[a, b]],
                     }
 
     def _partners(self, pairs: Array, a: int, b: int) -> Array:
-        """For each row of split `b`, the first row of split `a` that it is paired with, or -1."""
+        """For each sample of split `b`, the first of split `a` that it is paired with, or -1."""
         chosen = pairs[(self._split[pairs] == (a, b)).all(axis=1)] - self._starts[[a, b]]
         none = len(self._split)
         partners = np.full(self._starts[b + 1] - self._starts[b], none)

@@ -16,6 +16,8 @@ def cure(finding: Json, spec: DatasetSpec) -> str:
     # `dedupe` takes samples out of the source's train, before the holdout divides it.
     if splits & from_train and spec.dedupe not in (("near",) if near else ("near", True)):
         options.append("`dedupe: near`" if near else "`dedupe: true`")
-    if len(splits & from_train) == 2 and holdout and not (holdout.copies or holdout.by):
+    # By default a holdout keeps exact copies together, so only a step can have made those.
+    parts_them = holdout and (holdout.copies != "together" if near else holdout.copies == "apart")
+    if len(splits & from_train) == 2 and holdout and parts_them and not holdout.by:
         options.append("`holdout: {copies: together}`")
     return f"Set {' or '.join(options)}" if options else f"To remove them, {_EXCLUDE}"

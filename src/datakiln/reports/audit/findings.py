@@ -50,14 +50,15 @@ def summarize(findings: Sequence[Json], most: int) -> list[str]:
 def describe(finding: Json) -> str:
     prefix = f"{finding['config']}/" if finding["config"] else ""
     source, split = (prefix + finding["splits"][end] for end in (0, -1))
+    field = f" in {finding['field']}" if "field" in finding else ""
     if finding["check"] == "missing_classes":
         names = [repr(name) for name in finding["classes"][:5]]
         more = finding["count"] - len(names)
         rest = f" and {more:,} more" if more else ""
-        return f"{split} has no sample of {', '.join(names)}{rest}"
+        return f"{split} has no sample of {', '.join(names)}{rest}{field}"
     if finding["check"] == "imbalance":
         (largest, smallest), (many, few) = finding["classes"], finding["counts"]
-        return f"{split} has {many:,} samples of {largest!r} but {few:,} of {smallest!r}"
+        return f"{split} has {many:,} samples of {largest!r} but {few:,} of {smallest!r}{field}"
     verb = "has" if finding["count"] == 1 else "have"
     copy = "an exact copy" if finding["match"] == "exact" else "a near copy"
     label = " with another label" if finding["check"] == "label_conflicts" else ""

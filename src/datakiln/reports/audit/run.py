@@ -1,10 +1,10 @@
 """Audits the built splits of a dataset, and writes audit.json."""
 
+import collections
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from datakiln.core.content import content_fields, identifier_field
 from datakiln.core.manifest import Manifest
@@ -14,13 +14,31 @@ from datakiln.pipeline.copies.signatures import signature_type
 from datakiln.pipeline.job import CacheFolder, Job
 from datakiln.pipeline.matching import checked_photos
 from datakiln.reading.dataset import Dataset
-from datakiln.reports.audit.classes import check_classes
+from datakiln.reports.audit.classes import check_classes, list_labels
 from datakiln.reports.audit.copies import find_copies
 from datakiln.reports.audit.cures import cure
 from datakiln.reports.audit.findings import CHECKS, describe, failing, summarize
-from datakiln.reports.audit.signatures import Signer
+from datakiln.reports.audit.signatures import Signer, shards_of
 
 _MOST_LISTED = 10_000
+
+
+def sign_shards(job: Job, folders: list[str], part: int, parts: int) -> None:
+    """Leave in the cache what the audit needs of one range of a dataset's shards."""
+    assert job.dataset.audit is not None
+    signer = Signer(cache_of(job, job.dataset.name), job.threads, checked_photos(job.dataset))
+    total, passed = sum(Manifest.read(Path(folder)).size for folder in folders), 0
+    for _, splits in _configs(folders):
+        fields = content_fields(_shared_schema(splits), job.dataset.audit.fields)
+        for data in splits.values():
+            own = []
+            for each in shards_of(data):
+                if (passed + each.shard.size // 2) * parts // total == part:
+                    own.append(each)
+                passed += each.shard.size
+            collections.deque(signer.signatures(own, fields), maxlen=0)
+            for each, name in itertools.product(own, list_labels(data.schema)):
+                signer.class_counts(each, name)
 
 
 def audit_dataset(job: Job, path: str, folders: list[str], fingerprint: str) -> None:
@@ -47,21 +65,26 @@ def cache_of(job: Job, dataset: str) -> Path:
 
 def audit(folders: Sequence[str], signer: Signer, fields: Sequence[str] | None = None) -> Json:
     """What was compared and what was found. Splits are compared within their config."""
-    configs: dict[str | None, dict[str, str]] = {}
-    for folder in folders:
-        place = Manifest.read(Path(folder)).place
-        configs.setdefault(place.config, {})[place.split] = folder
     compared, findings = [], []
-    for config, splits in configs.items():
-        order = sorted(splits, key=lambda split: (split != "train", split == "test", split))
-        opened = {split: Dataset([splits[split]]) for split in order}
+    for config, opened in _configs(folders):
         chosen = content_fields(_shared_schema(opened), fields)
-        compared.append({"config": config, "splits": order, "fields": chosen})
+        compared.append({"config": config, "splits": list(opened), "fields": chosen})
         for finding in _audit_config(opened, chosen, signer):
             about = {"message": describe(finding | {"config": config}), "config": config}
             findings.append({"check": finding["check"]} | about | finding)
     findings.sort(key=lambda found: (CHECKS.index(found["check"]), found.get("match") == "near"))
     return {"compared": compared, "findings": findings}
+
+
+def _configs(folders: Sequence[str]) -> Iterator[tuple[str | None, dict[str, Dataset]]]:
+    """Each config with its splits, from train to test."""
+    configs: dict[str | None, dict[str, str]] = {}
+    for folder in folders:
+        place = Manifest.read(Path(folder)).place
+        configs.setdefault(place.config, {})[place.split] = folder
+    for config, splits in configs.items():
+        order = sorted(splits, key=lambda split: (split != "train", split == "test", split))
+        yield config, {split: Dataset([splits[split]]) for split in order}
 
 
 def _shared_schema(splits: dict[str, Dataset]) -> Schema:
@@ -73,11 +96,9 @@ def copies_in(splits: Mapping[str, Dataset], fields: list[str], signer: Signer) 
     """The findings of copies in the splits of one config, each with an array of all its pairs."""
     sizes = {name: len(data) for name, data in splits.items()}
     schema = next(iter(splits.values())).schema
-    signatures, start = np.zeros(sum(sizes.values()), signature_type(schema, fields)), 0
-    for data in splits.values():
-        signer.sign_split(data, fields, signatures[start : start + len(data)])
-        start += len(data)
-    return list(find_copies(signatures, sizes))
+    parts = (p for data in splits.values() for p in signer.signatures(shards_of(data), fields))
+    signatures = signer.scratch.joined(parts, signature_type(schema, fields))
+    return list(find_copies(signatures, sizes, signer.scratch))
 
 
 def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer) -> list[Json]:
@@ -86,9 +107,7 @@ def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer)
         finding["pairs"] = finding["pairs"][:_MOST_LISTED].tolist()
     if identifier := identifier_field(_shared_schema(splits)):
         _add_paths(findings, splits, identifier)
-    for data in splits.values():
-        findings += check_classes(data.manifests[0])
-    return findings
+    return [*findings, *check_classes(splits, signer)]
 
 
 def _add_paths(findings: list[Json], splits: dict[str, Dataset], identifier: str) -> None:
