@@ -100,7 +100,11 @@ def _sentences(scratch: Path, table: Path) -> Iterator[Result]:
     yield Result(f"flagged in untouched {table.name}", flagged or "nothing")
     pairs = planted.plant_texts(scratch / "sentences/in", texts, 100)
     yield from _options(scratch / "sentences", "sentences", "text", pairs)
-    variants = [f"{texts[2]} x{k}" for k in range(len(texts))]
+    words = texts[2].split()
+    variants = [
+        " ".join(word + f"x{k}" * (k % len(words) == at) for at, word in enumerate(words))
+        for k in range(len(texts))
+    ]
     yield from _growth("sentences", text_field(), texts, variants, "Review: {}".format)
 
 

@@ -1,7 +1,7 @@
 """Raise a version when the same data would give another output. Only that output is rebuilt."""
 
 AUDIT = 3
-CROISSANT = 1
+CROISSANT = 2
 HTML = 3
 
 ALL_FIGURES = 3
