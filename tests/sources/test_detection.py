@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -136,8 +135,21 @@ def test_boxes_stay_on_their_objects_through_exif_and_resize(project, layout, fr
 
 
 def test_a_half_turn_alone_is_a_doubt(project):
-    _, output = built(project, turned_set("coco", "stored", "JPEG", [1, 3]))
-    assert "1 image turned by EXIF, with boxes taken as drawn on the stored pixels" in output
+    dataset = turned_set("coco", "stored", "JPEG", [1, 3])
+    with pytest.raises(KilnError, match=r"EXIF turns t3\.png.*`boxes_on: stored`"):
+        built(project, dataset)
+    record = built(project, dataset, boxes_on="stored")[0][1]
+    assert (record["objects/bbox"][0] * [48, 80, 48, 80]).round().tolist() == [24, 40, 40, 64]
+
+
+def test_a_size_that_the_boxes_contradict_is_a_doubt(project):
+    dataset = turned_set("coco", "upright", "JPEG", [8])
+    edit_coco(lambda content: content["images"][0].update(width=80, height=48))
+    with pytest.raises(KilnError, match="fit only if the annotated width and height are swapped"):
+        built(project, dataset)
+    (record,) = built(project, dataset, boxes_on="upright")[0]
+    box = record["objects/bbox"][0] * [80, 48, 80, 48]
+    np.testing.assert_allclose(box, painted_box(record["image"]), atol=1.1)
 
 
 def edit_coco(change):
@@ -178,7 +190,19 @@ XML, LABELS = "set/Annotations/train1.xml", "set/labels/train/train1.txt"
         ("yolo", put(LABELS, "\n0 0,5 0,5 0,1 0,1"), "line 2 is not numbers", 5),
         ("yolo", put(LABELS, "0 .5 .5 .1 .1 .9"), "line 1 is not `class x y", 5),
         ("yolo", put(LABELS, "0 20 20 8 8"), "outside the image", 5),
-        ("yolo", put("set/labels/train/gone.txt", ""), "gone.txt: no image has these labels", 6),
+        ("yolo", put(LABELS, "0 .5 .5 20 8"), "not pixels", 5),
+        ("yolo", put(LABELS, "0 .5 .5 .2 .2 .5 .5 2"), r"`kpt_shape: \[1, 3\]`", 5),
+        ("yolo", lambda: Path(LABELS).rename("set/labels/train1.txt"), "move or rename", 5),
+        ("coco", annotate(bbox=[0.1, 0.1, 0.5, 0.5]), "`normalized: true`", 5),
+        ("coco", annotate(bbox=[9, 9, 20, 20], area=121), "two corners", 5),
+        ("coco", annotate(angle=0.4), "rotated by its `angle`", 5),
+        ("coco", annotate(keypoints=[1, 2, 3, 4]), "has the keypoints", 5),
+        ("coco", annotate(segmentation=[[1, 2, 3, 4, 5, "x"]]), "has a segmentation", 5),
+        ("coco", annotate(segmentation=[[1, 2, 3, 4, 5, 1e12]]), "far outside", 5),
+        ("coco", annotate(segmentation=[[0.1, 0.1, 0.5, 0.1, 0.5, 0.5]]), "from 0 to 1", 5),
+        ("coco", annotate(segmentation={"size": [32, 64], "counts": [9]}), "sound RLE", 5),
+        ("coco", annotate(segmentation={"size": [32, 64], "counts": "~"}), "sound RLE", 5),
+        ("coco", annotate(segmentation={"size": [2, 3], "counts": [6]}), "a mask is 3x2", 5),
         ("voc", replace(XML, "</annotation>", ""), "train1.xml: it is not XML", 5),
         ("voc", replace(XML, "<ymax>", "<ymax>x"), "<ymax> holds 'x", 5),
         ("voc", replace(XML, "kite", "bird"), "'bird' is not in `class_names`", 5),
@@ -216,20 +240,16 @@ def test_coco_s_splits_share_classes_by_name_and_may_lie_in_archives(project):
         "annotations": {s: f"all.zip/annotations/instances_{s}2017.json" for s in ("train", "val")},
     }
     data, output = built(project, dataset)
-    assert data.schema["objects/label"].class_names == ("ball", "kite", "STOP SIGN", "stop sign")
-    assert "adds classes" in output
+    assert data.schema["objects/label"].class_names == ("ball", "kite", "STOP SIGN")
+    assert "were merged as" in output
     project.build("d_val")
-    assert sorted(project.open("d", "val")[3]["objects/label"]) == [0, 1, 3]
+    assert sorted(project.open("d", "val")[3]["objects/label"]) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
-    ("layout", "kind", "path", "splits"),
-    [
-        ("yolo", "zip", "all.zip/data.yaml", "[train, val]"),
-        ("voc", "tar", "all.tar", "{train: train, val: val}"),
-    ],
+    ("layout", "kind", "path"), [("yolo", "zip", "all.zip/data.yaml"), ("voc", "tar", "all.tar")]
 )
-def test_yolo_and_voc_in_an_archive_read_as_their_folders(project, layout, kind, path, splits):
+def test_yolo_and_voc_in_an_archive_read_as_their_folders(project, layout, kind, path):
     def records(data):
         return [{name: np.asarray(value).tolist() for name, value in r.items()} for r in data]
 
@@ -239,11 +259,9 @@ def test_yolo_and_voc_in_an_archive_read_as_their_folders(project, layout, kind,
     shutil.make_archive("all", kind, ".", "set")
     put(LABELS, "0 .5 .5 .1 .1")() if layout == "yolo" else replace(XML, "kite", "ball")()
     dataset = {"source": layout, "path": path}
-    with pytest.raises(KilnError, match=re.escape(f"Write `splits: {splits}`")):
-        built(project, dataset)
-    dataset["splits"] = yaml.safe_load(splits)
     assert records(built(project, dataset)[0]) == expected
     assert project.build("d_train").jobs == []
+    assert project.build("d_val").ran("build_split") == ["d/val as npz"]
     shutil.make_archive("all", kind, ".", "set")
     assert built(project, dataset)[0][1]["objects/label"].tolist() == [0]
     assert expected[1]["objects/label"] == [1]
@@ -258,8 +276,6 @@ def test_a_set_in_an_archive_is_named_as_the_config_names_it(project):
     train("yolo")
     replace("set/data.yaml", "images/train", str(Path("set/images/train").resolve()))()
     shutil.make_archive("yolo", "zip", "set")
-    with pytest.raises(KilnError, match=r"as in yolo\.zip/data\.yaml"):
-        built(project, {"source": "yolo", "path": "yolo.zip"})
     with pytest.raises(KilnError, match="leads out of its archive"):
         built(project, {"source": "yolo", "path": "yolo.zip/data.yaml"})
 
@@ -357,10 +373,11 @@ def test_the_page_s_recipes_run(project):
     assert names["corners"].shape == (len(names["labels"]), 4) == (3, 4)
 
 
-def test_a_12_bit_image_gets_a_warning_and_a_range(project):
+def test_a_12_bit_image_needs_a_range(project):
     dataset = train("yolo")
     save("set/images/train/train0.png", np.full((8, 8), 4095, np.uint16))
-    assert "1 image of 16 bits that will be nearly black" in built(project, dataset)[1]
+    with pytest.raises(KilnError, match="nearly black"):
+        built(project, dataset)
     data, output = built(project, dataset, range=[0, 4095])
     assert "nearly black" not in output
     assert data[0]["image"].min() == 255

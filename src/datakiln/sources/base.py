@@ -151,7 +151,7 @@ class Source(Component, abc.ABC):
         """Guess a split's cost, quickly. Only called for what has to be built."""
         return Estimate()
 
-    def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:  # noqa: B027
+    def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:
         """Do what `scan` will ask of `Scan.parse` or `Scan.remember` for some of `inputs`.
 
         The files of a large source are divided among jobs that call this. `scan.digests` has only

@@ -9,14 +9,14 @@ import io
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.encodings.image import decode_image, encode_png
 from datakiln.core.errors import KilnError, some
-from datakiln.core.images import photo
+from datakiln.core.images import jpeg, photo, png
 from datakiln.core.images.errors import BadImage
 from datakiln.core.overlays import fields, masks
 from datakiln.core.overlays.layouts import SWAPS, Layout
@@ -26,6 +26,7 @@ from datakiln.core.user_code.values import PilImage, leaves_of
 EXIF = "_exif"
 """The scanned column with each photo's upright height and width, its orientation, and whether its
 mask has an orientation of its own, and so is upright once it is read."""
+_START_BYTES = 1 << 17
 
 
 class Overlays:
@@ -210,10 +211,17 @@ def _look_at_photo(value: Any) -> Json | None:
     return None
 
 
-def photo_geometry(file: Any) -> tuple[int, int, int]:
+def photo_geometry(file: BinaryIO) -> tuple[int, int, int]:
     """The upright width and height of an open file, and the orientation that leads there."""
+    start = file.read(_START_BYTES)
+    if (header := jpeg.header(start)) and not jpeg.may_have_exif(start):
+        return header.width, header.height, 1
+    is_unturned = False
+    if start.startswith(png.START):  # Pillow would decode it to find no EXIF
+        data = png.without_huge_metadata(start + file.read())
+        file, is_unturned = io.BytesIO(data), not png.may_have_exif(data)
     with photo.opened(file) as image:
-        size, orientation = image.size, photo.orientation(image)
+        size, orientation = image.size, 1 if is_unturned else photo.orientation(image)
         # Pillow gives a TIFF's size upright already.
         swaps = orientation in SWAPS and image.format != "TIFF"
     return (size[1], size[0], orientation) if swaps else (*size, orientation)

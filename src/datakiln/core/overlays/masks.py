@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from datakiln.core.encodings.image import encode_png
-from datakiln.core.images import photo
+from datakiln.core.images import pages, photo
 from datakiln.core.images.errors import BadImage
 from datakiln.core.overlays.layouts import SWAPS
 from datakiln.core.schema import Array, Field, Json
@@ -83,6 +83,7 @@ def read(data: bytes, field: Field | None = None) -> Array:
         if image.format == "PNG":
             image.verify()
     with photo.opened(io.BytesIO(data)) as image:
+        pages.refuse_several(image)
         image.load()
         return photo.turn(values_of(image, field, data), photo.orientation(image))
 

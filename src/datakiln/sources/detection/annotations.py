@@ -20,6 +20,7 @@ from datakiln.sources.base import Scan
 Frame = Literal["stored", "upright"]
 
 GROUP = "objects/"
+MASK, KEYPOINTS, HAS_MASK = (GROUP + name for name in ("mask", "keypoints", "has_mask"))
 
 
 class AnnotatedImage(NamedTuple):
@@ -45,6 +46,19 @@ class Annotations:
     ids: list[Any] | None = None
     objects: "array.array[float]" = dataclasses.field(default_factory=lambda: array.array("d"))
     """For each: its image's position, its class, left, top, right, bottom, and its flags."""
+    shapes: list[bytes] = dataclasses.field(default_factory=list)
+    """Each object's, as `outlines` makes them. It is empty for one that has only a box."""
+    points: dict[int, "array.array[float]"] = dataclasses.field(default_factory=dict)
+    """By an object's position: the x, y and visibility of its keypoints."""
+    point_names: tuple[str, ...] = ()
+    is_unlabelled: bool = False
+
+    def add(self, row: Sequence[float], shape: bytes = b"", points: Sequence[float] = ()) -> None:
+        """Add an object, whose `row` is as in `objects`."""
+        if points:
+            self.points[len(self.shapes)] = array.array("d", points)
+        self.objects.extend(row)
+        self.shapes.append(shape)
 
     def table(self) -> np.ndarray[Any, Any]:
         """The objects as rows, which share their memory."""
@@ -54,6 +68,7 @@ class Annotations:
 def object_type(schema: Schema) -> np.dtype[Any]:
     """A row's objects are scanned as one run of bytes, which is far quicker than several arrays."""
     fields = {name: field for name, field in schema.items() if name.startswith(GROUP)}
+    fields.pop(MASK, None)
     return np.dtype([(name, field.dtype, field.shape[1:]) for name, field in fields.items()])
 
 

@@ -12,13 +12,13 @@ from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import hash_file
 from datakiln.sources.base import Layout, Scan
 from datakiln.sources.detection.annotations import Annotations, note
-from datakiln.sources.detection.base import ClassNames, Detection, extent_of
+from datakiln.sources.detection.base import ClassNames, Detection, Normalized, Unlabelled, extent_of
 from datakiln.sources.detection.packed import digests_of, member_of, packed_extent
 from datakiln.sources.images import files
 
 
 class Coco(Detection):
-    """Images with their boxes, class names and crowd flags from a COCO file."""
+    """Images with their boxes, masks, keypoints and classes from a COCO file."""
 
     not_in_recipe = frozenset({"path", "annotations"})
 
@@ -31,6 +31,8 @@ class Coco(Detection):
     class_names: ClassNames | None = pydantic.Field(
         None, description="The classes in order. By default the categories, in order of their ids."
     )
+    normalized: Normalized = False
+    unlabelled: Unlabelled = pydantic.Field([])
 
     _listings: dict[str, files.Candidates] = pydantic.PrivateAttr({})
     """What `inputs` last found. A scan has to work from the very files that were hashed."""
@@ -110,7 +112,8 @@ class Coco(Detection):
     def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
         from datakiln.sources.detection.coco_file import CocoReader
 
-        reader = CocoReader(scan, [str(name) for name in self.class_names or ()])
+        names = [str(name) for name in self.class_names or ()]
+        reader = CocoReader(scan, names, not self.normalized, self.masks is not False)
         owners = {split: self._owner(split) for split in self._files}
         images = {owner: self._images(owner, scan) for owner in dict.fromkeys(owners.values())}
         splits = {}
@@ -118,6 +121,11 @@ class Coco(Detection):
             file = unpack(given, scan.folders)
             digest = hash_file(file) if archive_of(given) else scan.digests[f"{split} annotations"]
             splits[split] = reader.read(file, digest, images[owners[split]])
+            if splits[split].is_unlabelled and split not in self.unlabelled:
+                raise KilnError(
+                    f"{given} has no `annotations`. If {split} has no objects that are known, set "
+                    f"`unlabelled: [{split}]`."
+                )
         used = {(owners[s], image.name) for s, found in splits.items() for image in found.images}
         unused = [
             f"{owner}/{name}" if len(images) > 1 else name
@@ -127,7 +135,7 @@ class Coco(Detection):
         ]
         scan.describe(ignored={"not_annotated": len(unused)})
         note(scan, "image", "ignored as not in the annotations", unused)
-        return splits, list(reader.classes)
+        return splits, reader.settle_classes(list(splits.values()))
 
 
 SOURCE = Coco

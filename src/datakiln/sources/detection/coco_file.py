@@ -1,57 +1,98 @@
 """Reads a COCO file."""
 
 import collections
+import contextlib
 import json
+import math
 import os
-import posixpath
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from datakiln.core.errors import KilnError, some
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.base import Scan
+from datakiln.sources.detection import outlines
 from datakiln.sources.detection.annotations import (
     AnnotatedImage,
     Annotations,
     class_name,
     read_hashed,
 )
+from datakiln.sources.detection.classes import Classes
+from datakiln.sources.detection.coco_images import FileNames
 
 _MOST_BYTES = 8 * 10**9
 _CROWD = {None: 0, 0: 0, 1: 1, "0": 0, "1": 1}
+_MOST_KEYPOINTS = 10_000
+_MALFORMED = (KeyError, TypeError, ValueError, OverflowError)
+
+
+class _Fault(Exception):
+    """What is wrong with an annotation. The message follows its place."""
 
 
 class CocoReader:
     """Reads the files of all splits, whose categories it merges by name."""
 
-    def __init__(self, scan: Scan, class_names: list[str]) -> None:
-        self._scan, self._is_closed = scan, bool(class_names)
-        self.classes = {name: number for number, name in enumerate(class_names)}
+    def __init__(self, scan: Scan, class_names: list[str], in_pixels: bool, masks: bool) -> None:
+        self._in_pixels, self._masks = in_pixels, masks
+        self._scan, self._classes = scan, Classes(class_names)
+        self._places: list[Mapping[str, int]] = []
+
+    def settle_classes(self, splits: list[Annotations]) -> list[str]:
+        return self._classes.settle(self._scan, splits, self._places, sort=False)
 
     def read(self, path: str, digest: str, files: Mapping[str, tuple[str, str]]) -> Annotations:
         """`files` has the path and digest of each file in the folder of images."""
         content, shown = _parse(path, digest), os.path.basename(path)
         categories = self._categories(_entries(content, "categories", "name", path), shown)
         images = _entries(content, "images", "file_name", path)
-        found = Annotations(("is_crowd",), ids=[image["id"] for image in images])
+        found = Annotations(("is_crowd",), self._in_pixels, ids=[image["id"] for image in images])
+        found.point_names = _point_names(content["categories"])
+        found.is_unlabelled = "annotations" not in content
         _add_images(found, images, files)
         annotations = content.get("annotations", [])
         if not isinstance(annotations, list):
             raise KilnError(f"{path}: `annotations` is not a list. Is this a COCO file?")
         positions = {image["id"]: at for at, image in enumerate(images)}
-        numbers = {key: self.classes[n] for key, n in categories.items() if n in self.classes}
-        add = found.objects.extend
+        numbers = {
+            key: n for key in categories if (n := self._classes.number(categories[key])) is not None
+        }
         for index, each in enumerate(annotations):
             try:
-                x, y, width, height = map(float, each["bbox"])
                 at, label = positions[each["image_id"]], numbers[each["category_id"]]
-                add((at, label, x, y, x + width, y + height, _CROWD[each.get("iscrowd")]))
-            except (KeyError, TypeError, ValueError, OverflowError):
-                self._explain(
-                    found, f"annotations[{index}] of {shown}", each, positions, categories
-                )
+                corners, shape = self._extent(each)
+                row = (at, label, *corners, _CROWD[each.get("iscrowd")])
+                found.add(row, shape if self._masks else b"", _points(each))
+            except _Fault as fault:
+                found.bad.setdefault(at, f"annotations[{index}] of {shown} {fault}")
+            except _MALFORMED:
+                place = f"annotations[{index}] of {shown}"
+                self._explain(found, place, each, positions, categories)
         return found
+
+    def _extent(self, annotation: dict[str, Any]) -> tuple[outlines.Corners, bytes]:
+        """An object's box and its shape. A rotated box is a shape, with a box around it."""
+        shape = annotation.get("segmentation", b"")
+        if isinstance(shape, Exception):
+            if self._masks:
+                raise _Fault("has a segmentation that is no list of polygons, nor a sound RLE")
+            shape = b""
+        if shape and not annotation.get("bbox"):
+            return outlines.box_around(shape), shape
+        x, y, width, height = map(float, annotation["bbox"])
+        corners = x, y, x + width, y + height
+        attributes = annotation.get("attributes")
+        if isinstance(attributes, dict) and (degrees := _degrees(attributes.get("rotation"))):
+            if not self._in_pixels:
+                raise _Fault("is rotated, which needs its box in pixels")
+            shape = shape or outlines.of_rotated(corners, degrees)
+            return outlines.box_around(shape), shape
+        if not shape:
+            _check_plain_box(annotation, x, y, width, height)
+        return corners, shape
 
     def _categories(self, entries: list[Any], file: str) -> dict[Any, str]:
         ordered = sorted(entries, key=lambda entry: (isinstance(entry["id"], str), entry["id"]))
@@ -65,11 +106,7 @@ class CocoReader:
                 raise KilnError(f"{file} gives two categories the id {entry['id']!r}. Change one.")
         if twice := [name for name, n in collections.Counter(names.values()).items() if n > 1]:
             self._scan.warn(f"categories of {file} with one name are one class: {some(twice)}")
-        new = [name for name in dict.fromkeys(names.values()) if name not in self.classes]
-        if new and not self._is_closed:
-            if self.classes:
-                self._scan.warn(f"{file} adds classes that the file before it lacks: {some(new)}")
-            self.classes |= {name: len(self.classes) + at for at, name in enumerate(new)}
+        self._places.append(dict.fromkeys(names.values(), 1))
         return names
 
     def _explain(
@@ -89,7 +126,7 @@ class CocoReader:
             reason = "has no bbox. Only files of instances can be read"
         elif not _is_id(category) or category not in categories:
             reason = f"has the category_id {_shown(category)}, which is not among the categories"
-        elif categories[category] not in self.classes:
+        elif self._classes.number(categories[category]) is None:
             reason = f"has the class {_shown(categories[category])}, which is not in `class_names`"
         elif given.get("iscrowd") not in list(_CROWD):
             reason = f"has iscrowd {_shown(given['iscrowd'])}, not 0 or 1"
@@ -100,7 +137,7 @@ class CocoReader:
 
 def _parse(path: str, digest: str) -> dict[str, Any]:
     try:
-        content = json.loads(read_hashed(path, digest, _MOST_BYTES), object_hook=_without_outline)
+        content = json.loads(read_hashed(path, digest, _MOST_BYTES), object_hook=_with_packed_shape)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise KilnError(f"{path}, {place}: not JSON ({error.msg}). Export it again.") from None
@@ -115,10 +152,57 @@ def _parse(path: str, digest: str) -> dict[str, Any]:
     return content
 
 
-def _without_outline(entry: dict[str, Any]) -> dict[str, Any]:
-    """Outlines are most of a real file, and would take gigabytes."""
-    entry.pop("segmentation", None)
+def _with_packed_shape(entry: dict[str, Any]) -> dict[str, Any]:
+    """Outlines are most of a real file, and as Python's numbers would take gigabytes."""
+    if "segmentation" in entry:
+        try:
+            entry["segmentation"] = outlines.of_coco(entry["segmentation"])
+        except _MALFORMED as error:
+            entry["segmentation"] = error.with_traceback(None)
     return entry
+
+
+def _degrees(rotation: Any) -> float:
+    """CVAT's angle. An attribute of that name that is no number is the user's own."""
+    try:
+        return float(rotation) % 360 if math.isfinite(float(rotation)) else 0
+    except _MALFORMED:
+        return 0
+
+
+def _check_plain_box(
+    annotation: Mapping[str, Any], x: float, y: float, width: float, height: float
+) -> None:
+    """Refuse a box of which other keys show that it is not what COCO's boxes are."""
+    for key in ("rotation", "angle"):
+        if _degrees(annotation.get(key)):
+            raise _Fault(
+                f"is rotated by its `{key}`, in no known unit: give its corners as `segmentation`"
+            )
+    area, between = annotation.get("area"), max(width - x, 0) * max(height - y, 0)
+    by_area = isinstance(area, int | float) and 0 < between < width * height - 1
+    if annotation.get("bbox_mode", 1) != 1 or (by_area and math.isclose(area or 0, between)):
+        raise _Fault("has two corners as its bbox, by its area or bbox_mode: give width and height")
+
+
+def _points(annotation: Mapping[str, Any]) -> list[float]:
+    if not (given := annotation.get("keypoints")):
+        return []
+    with contextlib.suppress(*_MALFORMED):
+        points = np.array(given, np.float64)
+        is_whole = points.size % 3 == 0 and points.shape[1:] in ((), (3,))
+        if is_whole and points.size < 3 * _MOST_KEYPOINTS and np.isfinite(points).all():
+            visibility = points.ravel()[2::3]
+            if ((visibility >= 0) & (visibility <= 3)).all():
+                return list(points.ravel().tolist())
+    raise _Fault(f"has the keypoints {_shown(given)}, not x, y and a visibility for each")
+
+
+def _point_names(categories: list[Any]) -> tuple[str, ...]:
+    """The names of the keypoints, if all classes that have any agree."""
+    lists = [each["keypoints"] for each in categories if isinstance(each.get("keypoints"), list)]
+    names = {tuple(map(str, each)) for each in lists if each}
+    return names.pop() if len(names) == 1 and not UNDECODED.search("".join(*names)) else ()
 
 
 def _entries(content: Mapping[str, Any], key: str, text: str, path: str) -> list[Any]:
@@ -138,22 +222,25 @@ def _entries(content: Mapping[str, Any], key: str, text: str, path: str) -> list
 def _add_images(
     found: Annotations, images: list[Any], files: Mapping[str, tuple[str, str]]
 ) -> None:
-    spelt = {unicodedata.normalize("NFC", name): name for name in files if not name.isascii()}
+    finder = FileNames(files)
+    matches = [finder.find(image["file_name"]) for image in images]
     uses = collections.Counter(image["id"] for image in images)
-    for at, image in enumerate(images):
-        name = image["file_name"]
-        if name not in files:
-            name = posixpath.normpath(name.replace("\\", "/"))
-            name = spelt.get(unicodedata.normalize("NFC", name), name)
+    spellings = collections.defaultdict(set)
+    for image, match in zip(images, matches, strict=True):
+        spellings[tuple(match)].add(image["file_name"])
+    for at, (image, match) in enumerate(zip(images, matches, strict=True)):
+        name = match[0] if len(match) == 1 else image["file_name"]
         size = None
         try:
             size = (float(image.get("width") or 0), float(image.get("height") or 0))
         except (TypeError, ValueError, OverflowError):
             found.bad[at] = "its width or height is not a number"
-        if name not in files:
+        if not match:
             found.bad[at] = "the annotations name it, but `path` holds no such image"
-            if posixpath.basename(name) in files:
-                found.bad[at] += ". `path` is the folder at which each file_name starts"
+        elif len(match) > 1:
+            found.bad[at] = f"it may be {some(match, 3)}: give file_name from `path` on"
+        elif len(others := spellings[tuple(match)]) > 1 and name != image["file_name"]:
+            found.bad[at] = f"it may be {some(sorted(others), 3)}: give file_name from `path` on"
         if uses[image["id"]] > 1:
             found.bad[at] = f"another image has its id, {_shown(image['id'])}: change one"
         found.images.append(AnnotatedImage(name, *files.get(name, ("", "")), size))
@@ -164,4 +251,4 @@ def _is_id(value: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
-    return json.dumps(value)[:60]
+    return json.dumps(value, default=str)[:60]

@@ -5,16 +5,28 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError
-from datakiln.core.schema import Array, Batch, Field, Schema, text_field
+from datakiln.core.errors import KilnError, some
+from datakiln.core.overlays.layouts import SWAPS
+from datakiln.core.schema import Array, Batch, Field, Json, Schema, text_field
 from datakiln.sources._surveys import survey_files
 from datakiln.sources.base import Scan
-from datakiln.sources.detection import boxes
-from datakiln.sources.detection.annotations import GROUP, Annotations, Frame, note, object_type
-from datakiln.sources.detection.measuring import Measures
+from datakiln.sources.detection import boxes, outlines
+from datakiln.sources.detection.annotations import (
+    GROUP,
+    HAS_MASK,
+    KEYPOINTS,
+    MASK,
+    Annotations,
+    Frame,
+    note,
+    object_type,
+)
+from datakiln.sources.detection.measures import Measures
 from datakiln.sources.images.survey import AS_PIXELS
 
-_ROWS = 20_000
+_ROWS = 5000
+_PIXELS_A_BYTE = 150
+"""In the file of an object's mask."""
 
 
 def hand_over(
@@ -23,7 +35,7 @@ def hand_over(
     names: list[str],
     measure: Callable[[str], list[int]],
     boxes_on: Frame | None,
-    usual_frame: Frame,
+    usual_frame: Frame | None,
 ) -> None:
     """Give the scan its schema, rows, rejections and notes."""
     parts = [_Split(scan, split, found, len(splits) > 1) for split, found in splits.items()]
@@ -53,22 +65,44 @@ def _schema(splits: list[Annotations], names: list[str]) -> Schema:
         "label": Field("label", "int64", (None,), class_names=tuple(names), role="target"),
         **dict.fromkeys(splits[0].flag_names, Field("tensor", "bool", (None,), role="target")),
     }
-    return schema | {GROUP + name: field for name, field in objects.items()}
+    schema |= {GROUP + name: field for name, field in objects.items()}
+    if count := max((len(each) // 3 for s in splits for each in s.points.values()), default=0):
+        meta: Json = {"positions": "REL_YXV"}
+        if len(known := {split.point_names for split in splits} - {()}) == 1:
+            meta["names"] = list(known.pop())
+        schema[KEYPOINTS] = Field("tensor", "float32", (None, count, 3), meta=meta, role="target")
+    if any(any(split.shapes) for split in splits):
+        shape = (None, None, 1)
+        schema[MASK] = Field("image", "uint8", shape, 1, "image", meta={"mask": True}, role="mask")
+        if not all(all(split.shapes) for split in splits):
+            schema[HAS_MASK] = Field("tensor", "bool", (None,), role="target")
+    return schema
 
 
-def _frame_shown(scan: Scan, parts: list["_Split"], usual: Frame) -> Frame:
+def _frame_shown(scan: Scan, parts: list["_Split"], usual: Frame | None) -> Frame:
     """The frame for the turned photos whose size does not tell: that of those whose size does."""
+    cure = (
+        "Set `boxes_on: upright` if the boxes were drawn on the photos as viewers show them, or "
+        "`boxes_on: stored` if on the pixels as they are stored"
+    )
+    if names := [name for part in parts for name in part.contradictory()]:
+        raise KilnError(
+            f"EXIF turns {some(names, 5)}, whose boxes fit only if the annotated width and height "
+            f"are swapped. {cure}."
+        )
     stored = any((part.fits["stored"] & ~part.fits["upright"]).any() for part in parts)
     upright = any((part.fits["upright"] & ~part.fits["stored"]).any() for part in parts)
     if stored != upright:
         return "stored" if stored else "upright"
-    other = "stored" if usual == "upright" else "upright"
+    names = [name for part in parts for name in part.doubtful()]
+    if names and not usual:
+        raise KilnError(f"EXIF turns {some(names, 5)}, and no size tells about the boxes. {cure}.")
     what = (
-        f"turned by EXIF, with boxes taken as drawn on the {usual} pixels. Look at the figure, "
-        f"and set `boxes_on: {usual}` or `{other}`"
+        f"turned by EXIF, with boxes on the {usual} photo, as this layout has them. If the figure "
+        "shows otherwise, set `boxes_on`"
     )
-    note(scan, "image", what, [name for part in parts for name in part.doubtful()])
-    return usual
+    note(scan, "image", what, names)
+    return usual or "upright"
 
 
 class _Split:
@@ -94,10 +128,8 @@ class _Split:
             measured.append(Measures() if at in self._bad else verdict)
         table = np.array(measured, np.int64).reshape(-1, len(Measures._fields))
         upright = table[:, :2]
-        self._orientations, self._weights, self._file_bytes, dark = table[:, 2:].T
-        what = "of 16 bits that will be nearly black. Set `range`, as in `[0, 4095]`"
-        note(self._scan, "image", what, [self._names[at] for at in np.flatnonzero(dark)])
-        swapped = np.isin(self._orientations, boxes.SWAPS)
+        self._orientations, self._weights, self._file_bytes = table[:, 2:].T
+        swapped = np.isin(self._orientations, SWAPS)
         stored = np.where(swapped[:, None], upright[:, ::-1], upright)
         self._sizes = {"upright": upright, "stored": stored}
         said = np.array([image.size or (0, 0) for image in images]).reshape(-1, 2)
@@ -108,13 +140,31 @@ class _Split:
             self._bad.setdefault(at, f"it was annotated at {sizes} pixels: correct either")
         turned = self._orientations != 1
         self.fits = {"stored": as_stored & turned, "upright": as_upright & turned}
+        self._overshoots = {frame: self._overshooting(size) for frame, size in self._sizes.items()}
+
+    def _overshooting(self, sizes: Array) -> Array:
+        """For each image: whether it has a box that is too large for this size."""
+        beyond = boxes.overshoot(self._table[:, 2:6], sizes[self._owners]) & self._found.in_pixels
+        return np.isin(np.arange(len(sizes)), self._owners[beyond])
+
+    def contradictory(self) -> list[str]:
+        """The images whose annotated size fits one frame, while their boxes fit only the other."""
+        stored, upright = self._overshoots["stored"], self._overshoots["upright"]
+        wrong = self.fits["stored"] & ~self.fits["upright"] & stored & ~upright
+        wrong |= self.fits["upright"] & ~self.fits["stored"] & upright & ~stored
+        return [self._names[at] for at in np.flatnonzero(wrong).tolist() if at not in self._bad]
 
     def doubtful(self) -> list[str]:
         unsure = np.flatnonzero(self.fits["stored"] & self.fits["upright"])
-        return [self._names[at] for at in unsure[np.isin(unsure, self._owners)]]
+        unsure = unsure[np.isin(unsure, self._owners)]
+        return [self._names[at] for at in unsure.tolist() if at not in self._bad]
 
     def add(self, schema: Schema, frame: Frame, is_certain: bool) -> None:
-        placed = self._place(frame, is_certain)
+        sizes, turns = self._frames(frame, is_certain)
+        units = sizes if self._found.in_pixels else np.ones_like(sizes)
+        placed = self._place(units, turns)
+        count = schema[KEYPOINTS].shape[1] if KEYPOINTS in schema else 0
+        points, beyond = self._place_points(count or 0, units, turns)
         self._scan.declare(self._split, schema)
         for at, reason in sorted(self._bad.items()):
             self._scan.reject(self._split, self._names[at], reason)
@@ -125,23 +175,41 @@ class _Split:
         for what, which in (
             ("with a box that was clipped to the image", placed.clipped),
             ("with a box that has no area", placed.empty),
+            ("with a keypoint outside the image, which counts as not labelled", beyond),
         ):
             owners = np.unique(self._owners[which & kept])
             note(self._scan, "image", what, [self._names[at] for at in owners])
-        if good and not kept.any():
+        if good and not kept.any() and not self._found.is_unlabelled:
             self._scan.warn(f"no image of {self._split} has an object.")
-        packed = self._pack(placed.boxes, schema)
+        objects = self._objects(placed.boxes, points, schema)
+        order = np.argsort(self._owners, kind="stable")
+        owned = columns.split(order, np.bincount(self._owners, minlength=len(self._names)))
         for start in range(0, len(good), _ROWS):
-            self._scan.add(self._split, self._rows(good[start : start + _ROWS], packed, schema))
+            chosen = good[start : start + _ROWS]
+            own = [objects[owned[at]] for at in chosen]
+            rows = self._rows(chosen, schema)
+            rows["_objects"] = [each.tobytes() for each in own]
+            rows["_classes"] = [each[GROUP + "label"].copy() for each in own]
+            if MASK in schema:
+                shapes, in_pixels = self._found.shapes, self._found.in_pixels
+                rows["_shapes"] = [
+                    outlines.pack([shapes[k] for k in owned[at]], sizes[at], in_pixels, turns[at])
+                    for at in chosen
+                ]
+                weights = sizes[chosen].prod(axis=1) * list(map(len, own)) // _PIXELS_A_BYTE
+                rows |= {name: rows[name] + weights for name in ("_bytes", "_file_bytes")}
+            self._scan.add(self._split, rows)
 
-    def _place(self, frame: Frame, is_certain: bool) -> boxes.Placed:
+    def _frames(self, frame: Frame, is_certain: bool) -> tuple[Array, Array]:
+        """For each image: the size on which it was annotated, and the orientation still due."""
         on_stored = np.full(len(self._names), frame == "stored")
         if not is_certain:
             differ = self.fits["stored"] != self.fits["upright"]
             on_stored = np.where(differ, self.fits["stored"], on_stored)
         sizes = np.where(on_stored[:, None], self._sizes["stored"], self._sizes["upright"])
-        units = sizes if self._found.in_pixels else np.ones_like(sizes)
-        turns = np.where(on_stored, self._orientations, 1)
+        return sizes, np.where(on_stored, self._orientations, 1)
+
+    def _place(self, units: Array, turns: Array) -> boxes.Placed:
         corners = self._table[:, 2:6]
         placed = boxes.place(corners, units[self._owners], turns[self._owners])
         for row in np.flatnonzero(placed.malformed | placed.outside).tolist():
@@ -150,26 +218,37 @@ class _Split:
             extent = "lies outside the image, which ends at ({}, {})".format(*units[at])
             fault = extent if placed.outside[row] else "has a negative size, or is no box"
             self._bad.setdefault(at, f"{box} {fault}: correct it")
+        if self._found.in_pixels:
+            small = boxes.in_first_pixel(corners)
+            for at in np.setdiff1d(self._owners[small], self._owners[~small]).tolist():
+                reason = "its boxes lie within one pixel. If they run from 0 to 1, set `normalized"
+                self._bad.setdefault(at, f"{reason}: true`")
         return placed
 
-    def _pack(self, placed: Array, schema: Schema) -> list[bytes]:
-        dtype = object_type(schema)
-        objects = np.zeros(len(placed), dtype)
-        values = [placed, self._table[:, 1], *self._table[:, 6:].T]
-        for name, column in zip(dtype.names or (), values, strict=True):
-            objects[name] = column
-        data = objects[np.argsort(self._owners, kind="stable")].tobytes()
-        counts = np.bincount(self._owners, minlength=len(self._names))
-        return columns.split(data, counts * dtype.itemsize)
+    def _place_points(self, count: int, units: Array, turns: Array) -> tuple[Array, Array]:
+        """A class with fewer keypoints than others has the rest as not labelled."""
+        points = np.zeros((len(self._owners), count * 3))
+        for row, values in self._found.points.items():
+            points[row, : len(values)] = values
+        points = points.reshape(len(points), count, 3)
+        return boxes.place_points(points, units[self._owners], turns[self._owners])
 
-    def _rows(self, chosen: list[int], packed: list[bytes], schema: Schema) -> Batch:
+    def _objects(self, placed: Array, points: Array, schema: Schema) -> Array:
+        objects = np.zeros(len(placed), object_type(schema))
+        names = [GROUP + name for name in ("bbox", "label", *self._found.flag_names)]
+        values = dict(zip(names, [placed, self._table[:, 1], *self._table[:, 6:].T], strict=True))
+        values |= {KEYPOINTS: points, HAS_MASK: np.array(list(map(bool, self._found.shapes)))}
+        for name in objects.dtype.names or ():
+            objects[name] = values[name]
+        return objects
+
+    def _rows(self, chosen: list[int], schema: Schema) -> Batch:
         images = [self._found.images[at] for at in chosen]
         rows: Batch = {
             "path": [image.name for image in images],
             "_where": [self._names[at] for at in chosen],
             "_split": [self._split] * len(chosen),
             "_digest": [image.digest for image in images],
-            "_objects": [packed[at] for at in chosen],
             "_file_bytes": self._file_bytes[chosen],
         }
         as_files = self._scan.images_as == "files"

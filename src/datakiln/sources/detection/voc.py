@@ -1,37 +1,38 @@
 """Pascal VOC's layout: an XML file for each image, and lists of each split's images."""
 
-import functools
 import math
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import pydantic
 
+from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.core.system.archives import archive_of, unpack
-from datakiln.sources.base import Layout, Scan
+from datakiln.sources.base import Scan
 from datakiln.sources.detection.annotations import Annotations, note
-from datakiln.sources.detection.base import ClassNames, Detection, extent_of
-from datakiln.sources.detection.packed import digests_of, member_of, packed_extent, unplanned
-from datakiln.sources.detection.voc_files import LISTS, VocFolder
+from datakiln.sources.detection.base import ClassNames, Detection, Normalized, extent_of
+from datakiln.sources.detection.packed import SplitsInFiles, digests_of, member_of, packed_extent
+from datakiln.sources.detection.voc_files import VocFolder
+from datakiln.sources.detection.voc_lists import Choice, ids_in, lists_in, split_of, usual_splits
 
 
-class Voc(Detection):
+class Voc(SplitsInFiles, Detection):
     """Images with their boxes, class names and flags from Pascal VOC's XML files."""
 
     path: LocalPath | dict[Name, LocalPath] = pydantic.Field(
-        description="The folder or archive that holds `Annotations` and `JPEGImages`, or images "
-        "with their XML files beside them; or a mapping of splits to those."
+        description="The folder or archive that holds the images and the XML files, or a mapping "
+        "of splits to those."
     )
     splits: dict[Name, Name] | list[Name] | None = pydantic.Field(
         None,
-        description="The lists in `ImageSets/Main`, as in `[train, val]` or `{train: trainval}`. "
+        description="The lists in `ImageSets`, as in `[train, val]` or `{train: trainval}`. "
         "By default, each of train, val and test that is there.",
     )
     class_names: ClassNames | None = pydantic.Field(
         None, description="The classes in order. By default all that occur, sorted."
     )
+    normalized: Normalized = False
 
     _folders: dict[str, VocFolder] = pydantic.PrivateAttr({})
     """By path, what `inputs` last found. A scan has to work from the files it hashed."""
@@ -44,28 +45,28 @@ class Voc(Detection):
             raise ValueError("give `path` and `splits` the same splits, or remove `splits`")
         return self
 
-    def _lists(self, place: Callable[[str], str] = str) -> dict[str, str | None]:
-        """Each split's list. Without one, a split is all that its folder holds.
+    def given_splits(self) -> list[str]:
+        return list(self.splits or (self.path if isinstance(self.path, dict) else ()))
 
-        `place` tells where a path's files are. Planning sees none of those in an archive.
-        """
+    def found_splits(self, folders: Folders) -> list[str]:
+        return list(usual_splits(self.root("", folders)))
+
+    def _splits(self, folders: Folders) -> Sequence[str]:
+        layout = self.layout(folders)
+        return layout[None] if layout else self.found_splits(folders)
+
+    def _choice(self, split: str, root: str) -> Choice:
         if isinstance(self.splits, dict):
-            return dict(self.splits)
+            return Choice(self.splits[split])
+        usual = usual_splits(root).get(split, Choice())
         if self.splits:
-            return {split: split for split in self.splits}
-        if isinstance(self.path, dict):
-            return {s: s if _has(place(root), s) else None for s, root in self.path.items()}
-        root = place(self.path)
-        found: dict[str, str | None] = {s: s for s in ("train", "val", "test") if _has(root, s)}
-        if _has(root, "trainval") and not found.keys() & {"train", "val"}:
-            found = {"train": "trainval", **found}
-        return found or {"train": None}
+            return Choice(split) if split in lists_in(root) or usual == Choice() else usual
+        if isinstance(self.path, dict) and split in lists_in(root):
+            return Choice(split)
+        return usual
 
     def _path_of(self, split: str) -> str:
         return self.path[split] if isinstance(self.path, dict) else self.path
-
-    def layout(self, folders: Folders) -> Layout:
-        return {None: tuple(self._lists())}
 
     def root(self, split: str, folders: Folders) -> str:
         return unpack(self._path_of(split), folders)
@@ -73,7 +74,7 @@ class Voc(Detection):
     def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
         paths: dict[str, str] = {}
         self._folders.clear()
-        for split, list_name in self._lists().items():
+        for split in self._splits(folders):
             path = self._path_of(split)
             if archive := archive_of(path):
                 paths[f"{split} archive{member_of(path)}"] = archive
@@ -81,8 +82,9 @@ class Voc(Detection):
             if path not in self._folders:
                 self._folders[path] = VocFolder(path, split, folders)
                 paths |= self._folders[path].inputs()
-            if list_name:
+            if list_name := self._choice(split, path).list_name:
                 paths[f"{split} list"] = self._folders[path].list_file(list_name)
+            paths |= {f"{split} list {name}": file for name, file in lists_in(path).items()}
         return paths
 
     def extent(self, split: str, folders: Folders) -> tuple[int, int]:
@@ -92,28 +94,27 @@ class Voc(Detection):
         else:
             found = self._folders.get(path) or VocFolder(path, split, folders)
             count, size = extent_of([found.paths[names[0]] for names in found.images.values()])
-        sharing = sum(self._path_of(other) == path for other in self._lists())
+        sharing = sum(self._path_of(other) == path for other in self._splits(folders))
         return math.ceil(count / sharing), size // sharing
 
     def read(self, scan: Scan) -> tuple[Mapping[str, Annotations], list[str]]:
         from datakiln.sources.detection.voc_xml import VocReader
 
-        lists = self._lists(functools.partial(unpack, folders=scan.folders))
-        if lists.keys() != self._lists().keys():
-            pairs = ", ".join(f"{split}: {name}" for split, name in lists.items())
-            raise unplanned(self.path, f"{{{pairs}}}")
         folders, digests = dict(self._folders), dict(scan.digests)
-        for split in lists:
+        for split in (names := self._splits(scan.folders)):
             if (path := self._path_of(split)) not in folders:
                 folders[path] = VocFolder(path, split, scan.folders)
                 digests |= digests_of(folders[path].inputs(), scan)
-        reader = VocReader(scan, digests, [str(name) for name in self.class_names or ()])
+        classes = [str(name) for name in self.class_names or ()]
+        reader = VocReader(scan, digests, classes, not self.normalized, self.masks is not False)
         splits, used = {}, set()
-        for split, list_name in lists.items():
+        for split in names:
             folder = folders[self._path_of(split)]
-            ids = folder.listed(list_name) if list_name else folder.xml_files
+            ids = _ids(folder, self._choice(split, folder.root))
             splits[split] = reader.read(folder, ids)
             used |= {(folder.root, each) for each in ids}
+        if not self.given_splits():
+            self._account_for_rest(folder, {key for _, key in used})
         unused = [
             name
             for folder in folders.values()
@@ -121,13 +122,45 @@ class Voc(Detection):
             if (folder.root, key) not in used
             for name in names or [folder.xml_files[key]]
         ]
+        if unread := sorted({name for each in folders.values() for name in each.masks}):
+            scan.warn(f"{some(unread)} is not read. For its masks, use `source: table`.")
         scan.describe(ignored={"in_no_split": len(unused)})
         note(scan, "file", "ignored as in no split's list, or without an XML file", unused)
         return splits, reader.settle_classes(list(splits.values()))
 
+    def _account_for_rest(self, folder: VocFolder, used: set[str]) -> None:
+        """Stop where a list or a folder may be a split that would be lost, or mixed into train."""
+        choices = usual_splits(folder.root)
+        read = {choice.list_name for choice in choices.values()}
+        everything, others = folder.xml_files.keys(), []
+        for name, file in lists_in(folder.root).items():
+            # The lists of each class have a second column, and so name no file.
+            ids = set() if name in read else set(map(folder.key_of, ids_in(file))) & everything
+            if ids - used or (ids and choices == {"train": Choice()} and ids != everything):
+                others.append(name)
+        if others:
+            pairs = [f"{split}: {each.list_name}" for split, each in choices.items() if each[0]]
+            pairs += [f"{name}: {name}" for name in others[:5]]
+            raise KilnError(
+                f"{self.path} has the lists {some(others)}, which no split reads. Name those that "
+                f"you want, as in `splits: {{{', '.join(pairs)}}}`."
+            )
+        if any(each.folder for each in choices.values()) and (rest := sorted(everything - used)):
+            raise KilnError(
+                f"{self.path} has folders for {some(list(choices))}, and "
+                f"{folder.xml_files[rest[0]]} lies in none. Give `path` a folder for each split, "
+                "as in `{train: a, val: b}`."
+            )
 
-def _has(root: str, name: str) -> bool:
-    return os.path.isfile(os.path.join(root, LISTS, f"{name}.txt"))
+
+def _ids(folder: VocFolder, choice: Choice) -> list[str]:
+    if choice.list_name:
+        return list(dict.fromkeys(map(folder.key_of, ids_in(folder.list_file(choice.list_name)))))
+    return [
+        key
+        for key, xml in folder.xml_files.items()
+        if choice.folder in (None, split_of(xml) or split_of(folder.images.get(key, [""])[0]))
+    ]
 
 
 SOURCE = Voc

@@ -1,5 +1,7 @@
 """Pairs the images and XML files of a VOC folder by their names."""
 
+import collections
+import functools
 import os
 import posixpath
 import unicodedata
@@ -8,10 +10,9 @@ from datakiln.core.errors import KilnError
 from datakiln.core.options import Folders
 from datakiln.core.system.archives import unpack
 from datakiln.core.system.walk import walk
-from datakiln.sources.detection.annotations import read_text
+from datakiln.sources.detection.split_names import split_named
+from datakiln.sources.detection.voc_lists import lists_in, split_of
 from datakiln.sources.images.files import named_as_image
-
-LISTS = "ImageSets/Main"
 
 _HOLDERS = ("annotations", "jpegimages", "images")
 _NOT_READ = ("imagesets", "segmentationclass", "segmentationobject")
@@ -29,6 +30,7 @@ class VocFolder:
         self.images: dict[str, list[str]] = {}
         self.xml_files: dict[str, str] = {}
         listing = walk(self.root, folders)
+        self.masks = [name for name in listing.top_folders if name.lower() in _NOT_READ[1:]]
         for name, path in (listing.files | dict.fromkeys(listing.problems, "")).items():
             top, _, rest = name.partition("/")
             if rest and top.lower() in _NOT_READ:
@@ -46,10 +48,35 @@ class VocFolder:
             self.paths[name] = path
         if not self.xml_files:
             raise KilnError(f"{given} holds no XML files. Check `path`.")
+        self._pair_across_folders()
+
+    def _pair_across_folders(self) -> None:
+        """Where folders have other names, an XML file has the nearest images of its own name."""
+        alone = collections.defaultdict(list)
+        for key in self.images:
+            if key not in self.xml_files:
+                alone[posixpath.basename(key)].append(key)
+        taken = set()
+        for key in [key for key in self.xml_files if key not in self.images]:
+            xml, folders = self.xml_files[key], set(key.split("/"))
+            near = {
+                other: len(folders & set(other.split("/")))
+                for other in alone[posixpath.basename(key)]
+                if split_of(self.images[other][0]) in (split_of(xml), None) or not split_of(xml)
+            }
+            if nearest := [other for other in near if near[other] == max(near.values())]:
+                self.images[key] = [name for other in nearest for name in self.images[other]]
+                if shared := taken.intersection(nearest):
+                    raise KilnError(
+                        f"{self._given} has several XML files for {self.images[min(shared)][0]}, "
+                        f"such as {xml}. Keep one."
+                    )
+                taken.update(nearest)
+        self.images = {key: names for key, names in self.images.items() if key not in taken}
 
     def _refuse_wrapper(self, name: str) -> None:
         above, found, _ = name.partition("/Annotations/")
-        if found:
+        if found and not split_named(above):
             inner = os.path.join(self._given, above)
             raise KilnError(f"the annotations lie deeper than `path` says. Write `path: {inner}`.")
 
@@ -60,13 +87,26 @@ class VocFolder:
         return {self.input_name(name): path for name, path in self.paths.items()}
 
     def list_file(self, name: str) -> str:
-        file = os.path.join(LISTS, f"{name}.txt")
-        if not os.path.isfile(os.path.join(self.root, file)):
-            raise KilnError(f"there is no {os.path.join(self._given, file)}. Check `splits`.")
-        return os.path.join(self.root, file)
+        lists = lists_in(self.root)
+        if name not in lists:
+            file = os.path.join(self._given, "ImageSets", "Main", f"{name}.txt")
+            raise KilnError(f"there is no {file}. Check `splits`.")
+        return lists[name]
 
-    def listed(self, name: str) -> list[str]:
-        """The ids in a split's list, each once."""
-        lines = read_text(self.list_file(name)).splitlines()
-        ids = (unicodedata.normalize("NFC", line.strip()) for line in lines)
-        return list(dict.fromkeys(filter(None, ids)))
+    def key_of(self, listed: str) -> str:
+        """The id that a list's line means, which may be a file's whole name or path."""
+        if listed in self.xml_files:
+            return listed
+        name = listed.replace("\\", "/")
+        name = posixpath.splitext(name)[0] if named_as_image(name) or name[-4:] == ".xml" else name
+        keys = self._by_stem.get(posixpath.basename(name), [])
+        if len(keys) > 1:
+            keys = [k for k in keys if f"/{k}".endswith(f"/{name}") or name.endswith(f"/{k}")]
+        return keys[0] if len(keys) == 1 else listed
+
+    @functools.cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        keys = collections.defaultdict(list)
+        for key in self.xml_files:
+            keys[posixpath.basename(key)].append(key)
+        return keys

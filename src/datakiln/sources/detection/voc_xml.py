@@ -1,37 +1,44 @@
 """Reads Pascal VOC's XML files."""
 
 import collections
+import math
 import posixpath
 import unicodedata
 from collections.abc import Iterable, Mapping
 from xml.etree import ElementTree
 
-import numpy as np
-
 from datakiln.core.errors import some
 from datakiln.sources.base import Scan
+from datakiln.sources.detection import outlines
 from datakiln.sources.detection.annotations import (
     AnnotatedImage,
     Annotations,
     class_name,
     read_hashed,
 )
+from datakiln.sources.detection.classes import Classes
 from datakiln.sources.detection.voc_files import VocFolder
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ROTATED = ("cx", "cy", "w", "h", "angle")
 _FLAGS = {"is_difficult": "difficult", "is_truncated": "truncated"}
 _TRUTHS = {"": 0, "0": 0, "1": 1, "false": 0, "true": 1, "unspecified": 0}
 
 
 class VocReader:
-    """Numbers classes as they come, and sorts them once all splits are read."""
-
-    def __init__(self, scan: Scan, digests: Mapping[str, str], class_names: list[str]) -> None:
-        self._scan, self._digests, self._is_closed = scan, digests, bool(class_names)
-        self._classes = {name: number for number, name in enumerate(class_names)}
+    def __init__(
+        self,
+        scan: Scan,
+        digests: Mapping[str, str],
+        class_names: list[str],
+        in_pixels: bool,
+        masks: bool,
+    ) -> None:
+        self._in_pixels, self._masks = in_pixels, masks
+        self._scan, self._digests, self._classes = scan, digests, Classes(class_names)
 
     def read(self, folder: VocFolder, ids: Iterable[str]) -> Annotations:
-        found = Annotations(tuple(_FLAGS))
+        found = Annotations(tuple(_FLAGS), self._in_pixels)
         for key in ids:
             xml, images = folder.xml_files.get(key), folder.images.get(key)
             if not xml or not images:
@@ -43,7 +50,8 @@ class VocReader:
                 root = self._parse(folder, xml)
                 name, size = _choose(images, root), _size(root)
                 for element in root.iterfind("object"):
-                    found.objects.extend((at, *self._object(element)))
+                    row, shape = self._object(element)
+                    found.add((at, *row), shape if self._masks else b"")
             except ValueError as error:
                 found.bad[at] = f"{xml}: {error}"
             digest = self._digests[folder.input_name(name)]
@@ -63,34 +71,61 @@ class VocReader:
             raise ValueError("an <object> does not lie directly in <annotation>")
         return root
 
-    def _object(self, element: ElementTree.Element) -> list[float]:
+    def _object(self, element: ElementTree.Element) -> tuple[list[float], bytes]:
         name = class_name(_text(element, "name"))
-        if self._is_closed and name not in self._classes:
+        if (number := self._classes.number(name)) is None:
             raise ValueError(f"the class {name[:60]!r} is not in `class_names`")
-        boxes = element.findall("bndbox")
-        if len(boxes) != 1:
-            raise ValueError(f"an <object> has {len(boxes)} of <bndbox>, not one")
-        corners = [_number(boxes[0], tag) for tag in _CORNERS]
+        corners, shape = self._extent(element)
         flags = [_TRUTHS.get(_text(element, tag).lower(), -1) for tag in _FLAGS.values()]
         if -1 in flags:
             raise ValueError("<difficult> or <truncated> is neither 0 nor 1")
-        return [self._classes.setdefault(name, len(self._classes)), *corners, *flags]
+        return [number, *corners, *flags], shape
+
+    def _extent(self, element: ElementTree.Element) -> tuple[outlines.Corners, bytes]:
+        """An object's box and its shape. A rotated box is a shape, with a box around it."""
+        shape = outlines.of_polygons([_polygon(each) for each in element.iterfind("polygon")])
+        if (rotated := element.find("robndbox")) is not None:  # roLabelImg's, in radians
+            x, y, width, height, angle = (_number(rotated, tag) for tag in _ROTATED)
+            box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+            return self._rotated(box, math.degrees(angle))
+        boxes = element.findall("bndbox")
+        if shape and not boxes:
+            return outlines.box_around(shape), shape
+        if len(boxes) != 1:
+            raise ValueError(f"an <object> has {len(boxes)} of <bndbox>, not one")
+        left, top, right, bottom = (_number(boxes[0], tag) for tag in _CORNERS)
+        for each in element.iterfind("attributes/attribute[name='rotation']"):  # CVAT's
+            if degrees := _number(each, "value") % 360:
+                return self._rotated((left, top, right, bottom), degrees)
+        for tag in ("angle", "rotation", "bndbox/angle", "bndbox/rotation"):
+            if _text(element, tag) and _number(element, tag) and not shape:
+                raise ValueError(f"a box is rotated by <{tag}>, in no known unit: give a <polygon>")
+        return (left, top, right, bottom), shape
+
+    def _rotated(self, box: outlines.Corners, degrees: float) -> tuple[outlines.Corners, bytes]:
+        if not self._in_pixels:
+            raise ValueError("a box is rotated, which needs it in pixels")
+        shape = outlines.of_rotated(box, degrees)
+        return outlines.box_around(shape), shape
 
     def settle_classes(self, splits: list[Annotations]) -> list[str]:
-        if self._is_closed:
-            return list(self._classes)
-        names = sorted(self._classes)
-        if all(name.isascii() and name.isdigit() for name in names):
-            names.sort(key=len)
-        final = {name: number for number, name in enumerate(names)}
-        numbers = np.array([final[name] for name in self._classes])
-        for split in splits:
-            labels = split.table()[:, 1]
-            labels[:] = numbers[labels.astype(np.int64)]
-        folded = collections.Counter(name.casefold() for name in names)
-        if alike := [name for name in names if folded[name.casefold()] > 1]:
-            self._scan.warn(f"the classes {some(alike)} differ only in case. Are some the same?")
-        return names
+        names = self._classes.names
+        places: list[Mapping[str, int]] = [
+            collections.Counter(names[int(number)] for number in split.table()[:, 1])
+            for split in splits
+        ]
+        return self._classes.settle(self._scan, splits, places, sort=True)
+
+
+def _polygon(element: ElementTree.Element) -> list[float]:
+    """Roboflow writes <x1>, <y1>, <x2> and so on, and LabelMe a <pt> with <x> and <y> for each."""
+    across, down = (
+        [_number(each, ".") for each in element.iter() if each.tag.rstrip("0123456789") == axis]
+        for axis in "xy"
+    )
+    if len(across) != len(down):
+        raise ValueError("a <polygon> has not as many x as y")
+    return [value for point in zip(across, down, strict=True) for value in point]
 
 
 def _choose(images: list[str], root: ElementTree.Element) -> str:
