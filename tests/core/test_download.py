@@ -244,11 +244,13 @@ def test_a_file_of_another_size_is_not_kept(path):
         assert "a wrong size: 1,000 bytes" in failure(unchecked(server.url, len(DATA)), path)
 
 
-@pytest.mark.parametrize("headers", [{"Content-Length": None}, {}])
-def test_a_file_whose_end_nothing_confirms_gets_a_warning(path, capfd, headers):
-    with serving(headers=headers) as server:
+@pytest.mark.parametrize("tag", [{}, {"ETag": '"1"'}])
+@pytest.mark.parametrize("mishaps", [[], ["drop"], [None, "drop"]])
+def test_a_file_whose_end_nothing_confirms_is_asked_for_until_it_is_whole(path, mishaps, tag):
+    with serving(mishaps=mishaps, headers={"Content-Length": None} | tag) as server:
         download(unchecked(server.url), path)
-    assert ("may be cut short" in capfd.readouterr().err) == bool(headers)
+    assert holds_only_the_file(path)
+    assert len(server.requests) in (2, 3)
 
 
 def pauses_of(wanted, path):

@@ -88,6 +88,8 @@ class Transfer:
         self._address, self._part, self._name, self._size = address, part, name, size
         self._checked = checked
         self._answered = False
+        self._longest = -1
+        """The size of the longest answer whose end nothing confirmed."""
         self.served_name: str | None = None
         """What the server calls the file."""
 
@@ -225,10 +227,10 @@ class Transfer:
         if "Content-Length" not in headers and "Transfer-Encoding" not in headers:
             size = size or self._size
             if not size and not self._checked:
-                say(
-                    f"{self._name} may be cut short: the server gave no length, and no checksum "
-                    f"is known. Check that {self._part.size:,} bytes is its size."
-                )
+                # A connection does not drop at the same byte twice.
+                longest, self._longest = self._longest, max(self._longest, self._part.size)
+                if self._part.size != longest:
+                    raise _Dropped("the server gives no length, and no two answers agree in theirs")
         if size and self._part.size < size:
             raise self._dropped()
 
