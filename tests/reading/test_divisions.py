@@ -1,7 +1,6 @@
 """A held-out split is not read in silence beside a `train` from another division."""
 
 import dataclasses
-import warnings
 
 import pytest
 
@@ -44,16 +43,13 @@ def test_the_versions_that_divide_are_compared(manifests, part, mixed):
     assert is_mixed(manifests, {"versions": versions | {part: versions[part] + 1}}) == mixed
 
 
-def test_a_train_of_another_division_in_another_format_is_a_warning(project):
+def test_a_newer_train_of_another_division_in_another_format_is_refused(project):
     write_notes(project.root / "notes.csv", 40)
     configure(project, 0, ["npz", "webdataset"]).build("notes_train", "notes_val")
-    with warnings.catch_warnings(action="error"):
-        datakiln.open("results/notes", "val", format="webdataset")
+    datakiln.open("results/notes", "val", format="webdataset")
     configure(project, 1, ["npz", "webdataset"]).build("results/notes/npz/train")
-    with pytest.warns(UserWarning, match=r"webdataset/val and .*npz/train come from") as caught:
+    with pytest.raises(datakiln.KilnError, match=r"webdataset/val and .*npz/train come from"):
         datakiln.open("results/notes", "val", format="webdataset")
-    assert [each.filename for each in caught] == [__file__]
-    with warnings.catch_warnings(action="error"):
-        datakiln.open("results/notes", "train", format="webdataset")
-        datakiln.open("results/notes", "val", format="npz")
-        datakiln.open("results/notes", "val")
+    datakiln.open("results/notes", "train", format="webdataset")
+    datakiln.open("results/notes", "val", format="npz")
+    datakiln.open("results/notes", "val")

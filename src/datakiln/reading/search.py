@@ -1,7 +1,6 @@
 """Finds the splits in a folder or a bucket, and the one that a call to `datakiln.open` means."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -130,11 +129,11 @@ def _choose(
         if problem := why_mixed(by_split[split], others, found[by_split[split]]):
             raise KilnError(problem)
         if format:
-            _warn_of_a_newer_train(by_split[split], in_any_format)
+            _refuse_a_newer_train(by_split[split], in_any_format)
     return [by_split[split] for split in splits]
 
 
-def _warn_of_a_newer_train(held_out: Location, found: Found) -> None:
+def _refuse_a_newer_train(held_out: Location, found: Found) -> None:
     """`open` without a format gives the newest train, which may be of another division."""
     own = found[held_out]
     wanted = own.place.config, "train"
@@ -142,7 +141,7 @@ def _warn_of_a_newer_train(held_out: Location, found: Found) -> None:
     if any(why_mixed(held_out, {train: found[train]}, own) for train in trains):
         newest = max(trains, key=built_at)  # asked only now, since a bucket takes a request for it
         if problem := why_mixed(held_out, {newest: found[newest]}, own):
-            warnings.warn(problem, stacklevel=5)
+            raise KilnError(problem)
 
 
 def _nothing_built(path: Location) -> KilnError:
