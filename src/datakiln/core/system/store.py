@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from datakiln.core.manifest import META
@@ -15,6 +16,7 @@ from datakiln.core.schema import Json
 WORK = ".work"
 """In a dataset's folder: all that is unfinished. It goes once the dataset's jobs have succeeded."""
 _SET_ASIDE = f"{WORK}/replaced"
+_BUSY = ".removed"
 
 
 def write_file(path: Path, data: bytes) -> None:
@@ -49,8 +51,19 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def remove_tree(folder: Path) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    """NFS keeps a file that a reader has open, and so its folder. That is moved out of the way."""
+    busy = folder.parent / _BUSY
+    if os.path.isdir(busy):
+        shutil.rmtree(busy, ignore_errors=True)
+    try:
         shutil.rmtree(folder)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        if error.errno not in (errno.EBUSY, errno.ENOTEMPTY):
+            raise
+        busy.mkdir(exist_ok=True)
+        shutil.rmtree(folder.rename(busy / os.urandom(8).hex()), ignore_errors=True)
 
 
 def remove_empty(folder: Path, up_to: Path) -> None:
@@ -61,8 +74,11 @@ def remove_empty(folder: Path, up_to: Path) -> None:
             folder = folder.parent
 
 
-def swap_in(new: Path, target: Path, dataset: Path) -> None:
-    """Make `new` the folder `target`, or the one that it links to, and delete what was there."""
+def swap_in(new: Path, target: Path, dataset: Path, ours: Collection[str] | None = None) -> None:
+    """Make `new` the folder `target`, or the one that it links to, and delete what was there.
+
+    Given the names of the files that builds wrote, any other that `new` lacks is kept.
+    """
     aside = dataset / _SET_ASIDE / target.relative_to(dataset)
     target = Path(os.path.realpath(target))
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -73,6 +89,7 @@ def swap_in(new: Path, target: Path, dataset: Path) -> None:
     if not target.exists():
         shutil.move(new, target)
     elif _exchange(new, target):
+        _rescue(new, target, ours)
         remove_tree(new)
     else:
         # Two steps, as on NFS. Between them, `find_split_folders` looks where the old one went.
@@ -83,7 +100,22 @@ def swap_in(new: Path, target: Path, dataset: Path) -> None:
         aside.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(target, aside)
         shutil.move(new, target)
+        _rescue(aside, target, ours)
         remove_tree(aside.rename(discarded))
+
+
+def _rescue(old: Path, target: Path, ours: Collection[str] | None) -> None:
+    """Move on what a user saved in a folder while the one that replaces it was being made."""
+    for parent, folders, files in os.walk(old) if ours is not None else ():
+        for name in [*files, *(each for each in folders if os.path.islink(f"{parent}/{each}"))]:
+            path = Path(parent, name)
+            kept = target / path.relative_to(old)
+            if str(path.relative_to(old)) in (ours or ()) or name.startswith(".nfs"):
+                continue
+            if not os.path.lexists(kept) or not os.path.samestat(path.lstat(), kept.lstat()):
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                kept.unlink(missing_ok=True)
+                shutil.move(path, kept)
 
 
 def _exchange(first: Path, second: Path) -> bool:
