@@ -128,6 +128,11 @@ class Component(Options):
     environment: ClassVar[str] = "base"
     """The file in envs/ for jobs that scan, or meet a need."""
 
+    @property
+    def runs_foreign_code(self) -> bool:
+        """Whether it runs code that is not datakiln's, and so needs a process of its own."""
+        return self.environment != "base"
+
     def needs(self, folders: Folders) -> list[Need]:
         """What is still absent. Planning calls this, so it is quick and opens no connection."""
         return []

@@ -15,6 +15,7 @@ from datakiln.core import user_code
 from datakiln.core.errors import KilnError, some, suggest
 from datakiln.core.options import Folders, safe_name
 from datakiln.core.schema import Json
+from datakiln.core.user_code.options import Recorded
 from datakiln.sources.base import Layout, Source
 
 URL = "https://github.com/google-deepmind/clrs"
@@ -29,7 +30,7 @@ SamplerOptions = dict[str, dict[str, Any]]
 Made = TypeVar("Made")
 
 
-class Algorithms(Source):
+class Algorithms(Recorded, Source):
     """A source with one config for each algorithm."""
 
     algorithms: list[str] = pydantic.Field(
@@ -139,7 +140,7 @@ class Algorithms(Source):
         if algorithm in PROBLEMS:
             yield from make(self._task(algorithm, split))
             return
-        code = user_code.UserFunction(self._own()[algorithm])
+        code = user_code.UserFunction(self._own()[algorithm], self.recorder)
         options = self._options(algorithm, split)
         lengths = self._settings(algorithm, split)["length"]
         try:
@@ -147,6 +148,10 @@ class Algorithms(Source):
                 yield from make(own_task(algorithm, function, options, lengths, self.hints))
         except user_code.USER_ERRORS as error:
             raise KilnError(f"{code.name} failed in {split}: {user_code.explain(error)}") from None
+
+    @property
+    def runs_foreign_code(self) -> bool:
+        return bool(self._own())
 
     def layout(self, folders: Folders) -> Layout:
         return dict.fromkeys(map(_config_of, self.algorithms), tuple(self.splits))

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from datakiln.core.packaged import WORKFLOW, import_folder
+from datakiln.core.user_code.packages import OWN_ENVIRONMENT
 from datakiln.pipeline.job import STATE
 from datakiln.workflow import warm
 
@@ -27,7 +28,8 @@ class Launcher:
         """`socket_in` is the run's folder, for a job that may have a warm start."""
         script = str(SCRIPTS / f"{rule}.py")
         if self._conda:
-            return ["env", f"PYTHONPATH={import_folder(STATE)}", "python", "-s", script]
+            settings = [f"PYTHONPATH={import_folder(STATE)}", f"{OWN_ENVIRONMENT}=1"]
+            return ["env", *settings, "python", "-s", script]
         if socket_in and not self._address and os.environ.get("DATAKILN_WARM_START") != "0":
             self._start_server(socket_in)
         if socket_in and self._server:

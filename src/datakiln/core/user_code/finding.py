@@ -14,6 +14,7 @@ from typing import Annotated
 import pydantic
 
 from datakiln.core.errors import KilnError
+from datakiln.core.user_code.packages import find_module
 
 
 def _check(reference: str) -> str:
@@ -124,8 +125,7 @@ def _find(module: str, roots: tuple[Path, ...] | list[Path]) -> Path | None:
 
 
 def _is_importable(top: str) -> bool:
-    finders = (finder for finder in sys.meta_path if not hasattr(finder, "finds_user_code"))
-    return any((spec := finder.find_spec(top, None)) and spec.origin for finder in finders)
+    return bool((spec := find_module(top)) and spec.origin)
 
 
 def _file_of(path: Path) -> Path | None:
@@ -137,6 +137,12 @@ def _with_parents(module: str) -> Iterator[str]:
     while module:
         yield module
         module = module.rpartition(".")[0]
+
+
+def imported_tops(file: str) -> set[str]:
+    """The top-level modules that a file's `import` statements name."""
+    tops = {name.partition(".")[0] for name in _imports(Path(file), "-." * 20)}
+    return tops - {"-"}  # which a relative import gives
 
 
 def _imports(file: Path, module: str) -> Iterator[str]:

@@ -11,12 +11,23 @@ import pydantic
 
 from datakiln.core.errors import KilnError
 from datakiln.core.options import Component, Estimate, Folders, LocalPath
-from datakiln.core.system.walk import walk
+from datakiln.core.system.walk import locate, printable, walk
 from datakiln.core.user_code.finding import Reference, code_files
+from datakiln.core.user_code.reads import NEVER_LISTED
+from datakiln.core.user_code.recorder import Recorder
 from datakiln.core.user_code.running import UserFunction
 
 
-class CallsUser(Component):
+class Recorded(Component):
+    """A component that may call functions of the user's."""
+
+    @functools.cached_property
+    def recorder(self) -> Recorder:
+        """Sees all that they do in this job."""
+        return Recorder()
+
+
+class CallsUser(Recorded):
     not_in_recipe = frozenset({"input_paths"})
 
     function: Reference = pydantic.Field(
@@ -26,7 +37,8 @@ class CallsUser(Component):
     input_paths: list[LocalPath] = pydantic.Field(
         [],
         alias="inputs",
-        description="The files and folders that the function reads. A change in them rebuilds.",
+        description="Files and folders that the function reads through native code, or that a "
+        "rule or another dataset makes first.",
     )
 
     @pydantic.field_validator("args")
@@ -47,6 +59,10 @@ class CallsUser(Component):
                 raise ValueError("give texts, finite numbers, lists and mappings only")
         return args
 
+    @property
+    def runs_foreign_code(self) -> bool:
+        return True
+
     def inputs(self, folders: Folders, config: str | None = None) -> dict[str, str]:
         """The user's code and all of `inputs`, by names that survive a move."""
         found = code_files(self.function)
@@ -54,6 +70,8 @@ class CallsUser(Component):
             if os.path.isdir(path):
                 listing = walk(path, folders)
                 paths = listing.files | dict.fromkeys(listing.problems, "")
+                for name in listing.clutter:
+                    paths |= _hidden(path, name)
                 found |= {f"{number}/{name}": file for name, file in paths.items()}
             elif os.path.isfile(path):
                 found[str(number)] = path
@@ -72,7 +90,9 @@ class CallsUser(Component):
     @functools.cached_property
     def loaded(self) -> UserFunction:
         """Imported once for each job, since a job checks its dataset's options anew."""
-        loaded = UserFunction(self.function)
+        self.recorder.code["args"] = self.args
+        self.recorder.note_paths_in(self.args)
+        loaded = UserFunction(self.function, self.recorder)
         try:
             signature = inspect.signature(loaded.function, follow_wrapped=False)
         except (TypeError, ValueError):  # some built-in functions have none
@@ -85,3 +105,14 @@ class CallsUser(Component):
                 "by name."
             ) from None
         return loaded
+
+
+def _hidden(folder: str, name: str) -> dict[str, str]:
+    """The files of an entry that sources pass over. A function may well read `.classes`."""
+    base, path = name.rpartition("/")[2], locate(folder, name)
+    if not base.startswith(".") or base in NEVER_LISTED or base.startswith(("._", ".nfs")):
+        return {}
+    if not os.path.isdir(path):
+        return {name: path}
+    below = (os.path.join(at, file) for at, _, files in os.walk(path) for file in files)
+    return {printable(name + each.removeprefix(path)): each for each in sorted(below)}

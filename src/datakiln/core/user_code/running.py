@@ -1,5 +1,6 @@
 """Imports and calls a user's function, and leaves nothing of it behind in the process or folder."""
 
+import atexit
 import contextlib
 import importlib
 import importlib.util
@@ -13,7 +14,10 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from datakiln.core.errors import KilnError, suggest
+from datakiln.core.system.inputs import hash_file
+from datakiln.core.user_code import hook
 from datakiln.core.user_code.finding import Code, is_installed, locate
+from datakiln.core.user_code.recorder import Recorder
 
 USER_ERRORS = (Exception, SystemExit)
 """What to catch around the user's code. A script that is imported may well call `sys.exit`."""
@@ -22,16 +26,25 @@ _OWN_FOLDER = Path(__file__).parents[2]
 _MOST_FRAMES = 6
 _MOST_CHARACTERS = 1000
 
+_of_this_job: list["UserFunction"] | None = None
+_never_closed = contextlib.ExitStack()
+
 
 class UserFunction:
     """A function with its own fresh copy of the user's modules. Raises KilnError."""
 
-    def __init__(self, reference: str) -> None:
+    def __init__(self, reference: str, recorder: Recorder | None = None) -> None:
         self.name = os.path.basename(reference)
-        code = locate(reference)
-        self._finder = _Finder(code)
+        self._code = code = locate(reference)
+        self._recorder = recorder or Recorder()
+        self._finder = _Finder(code, self._recorder)
         self._tops = {name.partition(".")[0] for name in code.modules()} if code.roots else set()
         self._modules: dict[str, ModuleType] = {}
+        self._recorder.local |= self._tops
+        self._recorder.imports.add(code.module.partition(".")[0])
+        self._recorder.code[self.name] = hash_file(code.file or "")
+        if _of_this_job is not None:
+            _of_this_job.append(self)
         try:
             with self._in_place():
                 found: Any = importlib.import_module(code.module)
@@ -65,9 +78,15 @@ class UserFunction:
         sys.meta_path.insert(place, self._finder)
         # For a module that the user's code reaches by changing `sys.path`.
         before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        arguments, sys.argv = sys.argv, [str(self._code.file or self.name)]
+        sys.path.append(entry := _Inheritance(self._code, self._recorder.journal()))
         try:
-            yield
+            with self._recorder.recording():
+                yield
         finally:
+            sys.argv = arguments
+            with contextlib.suppress(ValueError):
+                sys.path.remove(entry)
             sys.dont_write_bytecode = before
             sys.meta_path.remove(self._finder)
             self._tops |= self._finder.tops
@@ -76,6 +95,53 @@ class UserFunction:
             if os.getcwd() != folder:  # the job would write its output there
                 os.chdir(folder)
                 raise KilnError(f"{self.name} changes the working directory. Remove its `chdir`.")
+
+
+@contextlib.contextmanager
+def as_a_script() -> Iterator[None]:
+    """For all of a job's process. Its functions get their modules back for its exit.
+
+    Handlers of `atexit` and pools then find what they need, and Python closes the modules' files.
+    """
+    global _of_this_job
+    functions = _of_this_job = []
+
+    def note_late_writes() -> None:
+        for each in functions:
+            each._recorder.at_exit()
+
+    atexit.register(note_late_writes)  # before any handler of the user's, to run after it
+    try:
+        yield
+    finally:
+        for each in functions:
+            _never_closed.enter_context(each._in_place())
+
+
+class _Inheritance(str):
+    """An entry of `sys.path`, which a pool that spawns hands to its workers by pickle.
+
+    Unpickled there, it makes the user's modules importable, and records what they read.
+    """
+
+    code: Code
+
+    def __new__(cls, code: Code, journal: str) -> "_Inheritance":
+        entry = super().__new__(cls, journal)
+        entry.code = code
+        return entry
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _in_worker, (self.code, str(self), os.getpid())
+
+
+def _in_worker(code: Code, journal: str, sender: int) -> str:
+    if sender != os.getpid() and os.path.exists(journal):
+        recorder = Recorder(journal)
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder(code, recorder))
+        sys.dont_write_bytecode = True
+        _never_closed.enter_context(recorder.recording())
+    return _Inheritance(code, journal)
 
 
 def _take_modules(tops: set[str]) -> dict[str, ModuleType]:
@@ -87,14 +153,16 @@ def _take_modules(tops: set[str]) -> dict[str, ModuleType]:
 class _Finder:
     finds_user_code = True
 
-    def __init__(self, code: Code) -> None:
-        self._code = code
+    def __init__(self, code: Code, recorder: Recorder) -> None:
+        self._code, self._recorder = code, recorder
         self.tops: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         found = self._code.find(name) if self._code.roots else None
         if found is None:
+            hook.importing(name)
             return None
+        self._recorder.local.add(name.partition(".")[0])
         self.tops.add(name.partition(".")[0])
         if found.is_file():
             loader = _SourceLoader(name, str(found))

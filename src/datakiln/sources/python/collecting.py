@@ -13,13 +13,12 @@ from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.learning import learn_field
 from datakiln.core.user_code.storing import store
 from datakiln.core.user_code.values import BadField, PilImage, plain_record
+from datakiln.core.user_code.yielded import image_fields, with_images_read
 from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.python.classes import NAMES, Classes
 
 _BATCH_ROWS = 1000
 _BATCH_BYTES = 32 << 20
-_FILE_BYTES = 1 << 19
-"""A guess for a value that may be the path of a photo."""
 
 
 class RecordCollector:
@@ -36,7 +35,7 @@ class RecordCollector:
         self._classes: dict[str, Classes] = {}
         self._samples = 0
         self._declared = {name for name, field in given.items() if field.kind}
-        self._images = {"image", *(n for n, f in given.items() if f.kind in ("image", "mask"))}
+        self._images = image_fields(given)
 
     def read(self, split: str, args: Json) -> None:
         names: list[str] = []
@@ -51,7 +50,7 @@ class RecordCollector:
                 path = record.get("path")
                 names.append(path if isinstance(path, str) and path else name)
                 records.append(record)
-                size += sum(_size(value, key in self._images) for key, value in record.items())
+                size += sum(map(_size, record.values()))
                 if len(records) == _BATCH_ROWS or size > _BATCH_BYTES:
                     self._add(split, names, records)
                     names, records, size = [], [], 0
@@ -107,7 +106,7 @@ class RecordCollector:
     def _take(self, split: str, name: str, item: Any) -> Record | None:
         if isinstance(item, dict | Mapping):
             try:
-                return plain_record(item)
+                return with_images_read(plain_record(item), self._images)
             except BadField as error:
                 raise self._refusal(name, error) from None
             except Exception as error:  # PIL reads a file only when its pixels are asked for
@@ -191,14 +190,12 @@ def _indexed(samples: Any) -> Iterator[Any]:
         yield item
 
 
-def _size(value: Any, is_image: bool) -> int:
+def _size(value: Any) -> int:
     """Roughly the memory that a plain value takes, or will take."""
     if isinstance(value, np.ndarray):
         return value.nbytes
     if isinstance(value, PilImage):
         return 4 * value.image.width * value.image.height
     if isinstance(value, list):
-        return sum(_size(item, is_image) for item in value)
-    if is_image and not isinstance(value, bytes):
-        return _FILE_BYTES
+        return sum(map(_size, value))
     return len(value) if isinstance(value, str | bytes) else 8

@@ -1,0 +1,32 @@
+"""Files whose paths a user's function gives as values."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from datakiln.core.schema import Record
+from datakiln.core.user_code.fields import FieldOptions
+
+
+def image_fields(given: Mapping[str, FieldOptions]) -> dict[str, bool]:
+    """The fields in which a path stands for an image, each with whether text does too."""
+    declared = {name: True for name, each in given.items() if each.kind in ("image", "mask")}
+    return declared if "image" in given and given["image"].kind else {"image": False} | declared
+
+
+def with_images_read(record: Record, fields: Mapping[str, bool]) -> Record:
+    """Call it before the function goes on, which may write its next image to the same file."""
+    for name, text_too in fields.items():
+        if name in record:
+            record[name] = _read(record[name], text_too)
+    return record
+
+
+def _read(value: Any, text_too: bool) -> Any:
+    if isinstance(value, list):
+        return [_read(item, text_too) for item in value]
+    if isinstance(value, Path) or (text_too and isinstance(value, str)):
+        with contextlib.suppress(OSError, ValueError):  # storing it will say what is wrong
+            return Path(value).read_bytes()
+    return value
