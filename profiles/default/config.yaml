@@ -1,20 +1,37 @@
-# Snakemake reads this profile by itself, and lets it override any other, key by key.
+# Snakemake reads this profile by itself, and would let it override any other. So it leaves out
+# each key that another profile of the command sets.
 __use_yte__: true
 __definitions__:
-  - import os, sys
+  - import sys
+  - from snakemake.cli import get_profile_dir
+  - from snakemake.profiles import ProfileConfigFileParser
   - from datakiln.core.system.machine import cores
+  - from datakiln.workflow.profiles import settings_of_user
+  - |
+    def read(name):
+        if not (found := get_profile_dir(name)):
+            return {}
+        with open(found[1]) as file:
+            return ProfileConfigFileParser().parse(file)
+  - theirs = settings_of_user(sys.argv[1:], read)
 
 # A cluster's jobs must not be capped at the login node's cores.
-?if "SNAKEMAKE_PROFILE" not in os.environ and not any(a.startswith("--profile") for a in sys.argv):
+?if theirs.get("executor", "local") in ("local", "dryrun", "touch") and not {"cores", "jobs"} & set(theirs):
   cores: ?cores()
 
-keep-going: true
-scheduler: greedy
-scheduler-subsample: 50
+?if "keep-going" not in theirs:
+  keep-going: true
+?if "scheduler" not in theirs:
+  scheduler: greedy
+?if "scheduler-subsample" not in theirs:
+  scheduler-subsample: 50
 
 # datakiln has its own locks and manifests, which stay true after kill -9.
-nolock: true
-rerun-incomplete: true
+?if "nolock" not in theirs:
+  nolock: true
+?if "rerun-incomplete" not in theirs:
+  rerun-incomplete: true
 
 # Recipes tell Snakemake what is stale.
-rerun-triggers: [mtime]
+?if "rerun-triggers" not in theirs:
+  rerun-triggers: [mtime]

@@ -12,7 +12,6 @@ executor: slurm
 jobs: 100
 local-cores: 2
 retries: 2
-resources: [in_group=2]  # small jobs share a submission, and run two at a time
 latency-wait: 60
 slurm-init-seconds-before-status-checks: 10
 

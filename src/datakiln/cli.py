@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from datakiln.core.errors import KilnError, without_controls
-from datakiln.core.packaged import SNAKEFILE, WORKFLOW
+from datakiln.core.packaged import SNAKEFILE
 
 _CONFIG = Path("config.yaml")
 
@@ -57,7 +57,9 @@ def _parser() -> argparse.ArgumentParser:
     status.add_argument("targets", nargs="*", help="default: every dataset")
     status.set_defaults(run=_status)
     verify = commands.add_parser("verify", help="hash every shard, and fail on damage")
-    verify.add_argument("folder", nargs="?", type=Path, help="default: the config's output_dir")
+    verify.add_argument(
+        "folder", nargs="?", help="a folder, or an address in a bucket; default: output_dir"
+    )
     verify.set_defaults(run=_verify)
     clean = commands.add_parser("clean", help="remove what was built for a dataset")
     clean.add_argument("dataset")
@@ -91,18 +93,10 @@ def _init(_: argparse.Namespace) -> str:
 
 def _build(words: list[str]) -> NoReturn:
     """Become Snakemake, so that signals and the exit status are its own."""
-    for position, word in enumerate(words):
-        if word.startswith("--profile="):
-            words[position] = f"--profile={_profile(word.partition('=')[2])}"
-        elif position and words[position - 1] == "--profile":
-            words[position] = _profile(word)
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE]
-    os.execv(sys.executable, [*command, *words])
+    from datakiln.workflow.profiles import with_profiles
 
-
-def _profile(name: str) -> str:
-    packaged = WORKFLOW / "profiles" / name
-    return str(packaged) if packaged.is_dir() and not os.path.exists(name) else name
+    command = [sys.executable, "-P", "-m", "snakemake", f"--snakefile={SNAKEFILE}"]
+    os.execv(sys.executable, [*command, *with_profiles(words)])
 
 
 def _status(arguments: argparse.Namespace) -> str:
@@ -119,8 +113,9 @@ def _status(arguments: argparse.Namespace) -> str:
 def _verify(arguments: argparse.Namespace) -> str:
     from datakiln.config import load_config
     from datakiln.pipeline.verifying import verify
+    from datakiln.reading.buckets import locate
 
-    return verify(arguments.folder or load_config([arguments.configfile]).folders.output)
+    return verify(locate(arguments.folder or load_config([arguments.configfile]).folders.output))
 
 
 def _clean(arguments: argparse.Namespace) -> str:

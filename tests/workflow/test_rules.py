@@ -130,3 +130,50 @@ def test_another_directory_gets_the_summary_and_its_warnings(host, tmp_path):
     assert "built results/notes/npz/test: 40 samples" in done.stderr
     assert "40 of 40 samples in test have an exact copy in train" in done.stderr
     assert not (host.results / "notes/.work").exists()
+
+
+FILLS = """
+rule convert:
+    input: {input}
+    output: "texts/{{kind}}/{{name}}.txt"
+    shell: "echo {{wildcards.name}} > {{output}}"
+
+rule everything:
+    input: {files}, data.ready("texts_train")
+"""
+ALL_SIX = '[f"texts/{kind}/{kind}{n}.txt" for kind in "ab" for n in range(3)]'
+
+
+@pytest.mark.parametrize(
+    ("input", "files", "waits"),
+    [
+        ("[]", ALL_SIX, True),
+        ('"raw/{kind}/{name}.md"', "[]", True),
+        ("[]", "[]", False),
+        ("[]", f'"texts/a/a0.txt", lambda _: {ALL_SIX}', False),
+    ],
+)
+def test_a_dataset_waits_for_a_wildcard_rule_or_names_it(project, input, files, waits):
+    host = Host(project.root, "module")
+    with (host.root / "Snakefile").open("a") as file:
+        file.write(FILLS.format(input=input, files=files))
+    raw = [f"raw/{kind}/{kind}{n}.md" for kind in "ab" for n in range(3)]
+    for name in (*raw, "texts/a/a0.txt", "texts/b/b0.txt"):
+        (host.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (host.root / name).write_text(name)
+    host.configure(datasets={"texts": {"source": "text", "path": "texts"}})
+    outcome = host.snakemake("everything")
+    assert outcome.ok == waits, outcome.output
+    if waits:
+        assert len(host.open("texts")) == 6
+    else:
+        assert "the rule convert" in outcome.output and not (host.results / "texts/npz").exists()
+
+
+@pytest.mark.parametrize("target", ["data_notes_train", "model.txt"])
+def test_an_input_that_no_rule_can_make_does_not_leave_old_data_as_current(project, target):
+    host = Host(project.root, "module")
+    write_notes(host.root / "notes.csv")
+    host.configure(datasets={"notes": notes()}).build("notes_train")
+    outcome = host.configure(datasets={"notes": notes(path="clean.csv")}).snakemake(target)
+    assert not outcome.ok and "no rule can make clean.csv" in outcome.output, outcome.output

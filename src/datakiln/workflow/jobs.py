@@ -39,7 +39,7 @@ class Jobs:
         return self._recipe(wildcards).get("group")
 
     def in_group(self, wildcards: Any) -> int:
-        """The SLURM profile limits this, and so how many of a group's jobs run side by side."""
+        """`Kiln` limits this, and so how many of a group's jobs run side by side."""
         return 1 if self.group(wildcards) else 0
 
     # Snakemake reruns no job for a changed parameter whose function takes `output`.

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from datakiln.config import Config, check_config, load_config
-from datakiln.core.errors import KilnError
+from datakiln.core.errors import KilnError, some
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
 from datakiln.core.system import machine
 from datakiln.core.system.store import remove_empty
 from datakiln.pipeline.job import STATE
+from datakiln.workflow import cluster
 from datakiln.workflow.host import Host
 from datakiln.workflow.jobs import Jobs
 from datakiln.workflow.launching import SCRIPTS, Launcher
@@ -33,6 +34,8 @@ from datakiln.workflow.upkeep import RefuseDataset
 
 _NOT_OURS = ".snakemake/datakiln/no-such-target"
 """An input that nothing makes, with which a rule declines a file that its pattern matches."""
+_SIDE_BY_SIDE = 2
+"""How many jobs of a group run at a time, unless the user limits the resource `in_group`."""
 _MANY_DATASETS = 100
 """Each job costs Snakemake time, even a fresh one. So with a larger config, a run's graph has only
 the datasets with something to do."""
@@ -50,7 +53,10 @@ class Kiln:
         self._is_module = not self._workflow.modifier.is_main_snakefile()
         self._plans = bool(self._workflow.is_main_process)
         self._terminal = self._calm_terminal(snakefile["logger"])
-        self._error, self._host = snakefile["WorkflowError"], Host(self._workflow)
+        self._error, self._host = (
+            snakefile["WorkflowError"],
+            Host(self._workflow, snakefile["glob_wildcards"]),
+        )
         self._is_alone = not self._is_module and len(self._workflow.included_stack) == 1
         if self._is_alone:  # a host's process is not ours to tune
             gc.freeze()  # looking for garbage among the imports would cost half a second
@@ -76,6 +82,9 @@ class Kiln:
         self._forced: set[str] = set()
         self._asked_for: set[str] = set()
         self._not_there: list[Path] = []
+        self._stands_for: dict[str, list[str]] = {}
+        self._refusals: list[str] = []
+        self._mends = contextlib.ExitStack()
         if self._plans:
             self._finish_with_the_workflow()
 
@@ -87,6 +96,7 @@ class Kiln:
             try:
                 original()  # fails if a second Ctrl-C left Snakemake's event loop running
             finally:
+                self._mends.close()
                 self._finish(working_directory)
 
         self._workflow.tear_down = tear_down
@@ -125,6 +135,10 @@ class Kiln:
         cores = min(self._workflow.resource_settings.cores or 1, machine.cores())
         if self._workflow.non_local_exec and self._executes:
             self._outline.save(self._outline_file)
+            executor = self._workflow.executor_plugin.executor
+            self._mends.enter_context(cluster.mended(executor, self._refusals))
+            if self._workflow.global_resources.get("in_group").value is None:
+                self._workflow.register_resource("in_group", _SIDE_BY_SIDE)
         return Machine(cores, cluster=self._workflow.non_local_exec)
 
     @functools.cached_property
@@ -133,6 +147,7 @@ class Kiln:
 
     @functools.cached_property
     def _plan(self) -> Plan:
+        self._check_each_graph()
         return Plan(self._config, self._machine, self._is_forced, self._host.makes)
 
     @functools.cached_property
@@ -145,6 +160,45 @@ class Kiln:
         if self._workflow.dag_settings.forceall or file in self._forced or file in dag.forcefiles:
             return True
         return any(rule.is_producer(file) for rule in dag.forcerules if rule.output)
+
+    def _check_each_graph(self) -> None:
+        """Snakemake postprocesses its graph before the first job, and after each checkpoint."""
+        dag = self._workflow.dag
+        original = dag.postprocess
+
+        async def postprocess(*arguments: Any, **options: Any) -> None:
+            await original(*arguments, **options)
+            try:
+                self._check_graph(dag)
+            except KilnError as error:
+                self._stop(str(error))
+
+        dag.postprocess = postprocess
+
+    def _check_graph(self, dag: Any) -> None:
+        """Where a job cannot be planned, Snakemake makes do with its old output."""
+        made = {str(file) for job in dag.jobs for file in job.output}
+        wanted = {*map(str, dag.targetfiles), *(str(f) for job in dag.jobs for f in job.input)}
+        wanted.update(*(self._stands_for.get(path, ()) for path in list(wanted)))
+        paths: dict[str, str] = {}
+        for verdict in self._recipes:
+            output, file = verdict.output, self.paths.declared(verdict.output.file)
+            if file in made and not verdict.refusal:
+                paths |= dict.fromkeys(output.sources(), output.dataset)
+            elif verdict.reason and file in wanted and file not in made and not self._is_partial:
+                absent = [each for each in verdict.sources if not os.path.exists(each)]
+                cause = f"no rule can make {some(absent)}" if absent else "its rules form a circle"
+                raise KilnError(
+                    f"{output.name} is stale ({verdict.reason}), and cannot be built: {cause}. "
+                    "Check the dataset's paths, and the inputs of the rules that write them."
+                )
+        self._host.check_waits(dag.needrun_jobs(), paths)
+
+    @property
+    def _is_partial(self) -> bool:
+        """Whether the user has asked to leave jobs out."""
+        settings = self._workflow.dag_settings
+        return bool(settings.until or settings.omit_from or settings.batch)
 
     # Targets
 
@@ -179,6 +233,7 @@ class Kiln:
         if not self._plans:
             return []
         files = self._files_of(lambda: self._targets.outputs(path))
+        self._stands_for[path] = files
         if files and not os.path.lexists(path):
             self._not_there.append(Path(path))
         return files or [_NOT_OURS]
@@ -224,9 +279,14 @@ class Kiln:
         return Jobs(functools.partial(self._recipe, rule), functools.partial(self._command, rule))
 
     def _command(self, rule: str, recipe: Json) -> list[str]:
+        if "run" not in recipe:
+            return self._launcher.command(rule, None)
         is_local = self._plans and self._executes and not self._machine.cluster
-        warm = is_local and "run" in recipe and recipe["threads"] == 1
-        return self._launcher.command(rule, self._run.folder if warm else None)
+        warm = is_local and recipe["threads"] == 1 and not recipe["foreign_code"]
+        words = self._launcher.command(rule, self._run.folder if warm else None)
+        if is_local and recipe["foreign_code"]:  # a cluster ends a job's processes by itself
+            words.append("--own-session")
+        return [*words, "--in-build"] if recipe["in_build"] else words
 
     def _recipe(self, rule: str, wildcards: Mapping[str, str]) -> Json:
         if not self._plans:
@@ -294,7 +354,9 @@ class Kiln:
         bars = self._terminal is not None and self._terminal.has_bars
         if self._terminal:
             self._terminal.run_folder = self._run.folder.absolute()
-        known = {"run": str(self._run.folder), "bars": bars}
+        waits = not self._workflow.remote_execution_settings.immediate_submit
+        in_build = waits and not isinstance(output, RefuseDataset)  # for which no run begins
+        known = {"run": str(self._run.folder), "bars": bars, "in_build": in_build}
         return known if file == output.destination else known | {"path": output.destination}
 
     def _mark_fresh(self, path: str, output: Output) -> None:
@@ -334,6 +396,10 @@ class Kiln:
         lines = [summary([job for job in outcomes if job["ended"] or not interrupted])]
         if interrupted:
             lines.append("interrupted: what was built is whole, and the same command goes on.")
+        elif self._refusals:
+            lines += [
+                f"error: a job was not submitted: {why}" for why in dict.fromkeys(self._refusals)
+            ]
         elif self._terminal and not any(job["error"] for job in outcomes):
             lines += [
                 f"error: a job did not start.\n  log: {log}" for log in self._terminal.failed_logs

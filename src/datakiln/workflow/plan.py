@@ -6,10 +6,11 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from datakiln.config import Config
+from datakiln.config import Config, DatasetSpec
 from datakiln.config.models import Resources
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Json
+from datakiln.formats import get_format
 from datakiln.workflow import ownership, sizes
 from datakiln.workflow.derived import Derived
 from datakiln.workflow.needs import FetchInput
@@ -156,6 +157,7 @@ class Plan:
             **({"made_with": output.options} if isinstance(output, Derived) else {}),
             "environment": output.environment,
             "group": group,
+            "foreign_code": spec is not None and _runs_foreign_code(spec, output),
             **sizes.resources(output, given, self._machine, grouped=bool(group)),
         }
 
@@ -167,6 +169,14 @@ class Plan:
         name = f"{output.rule}-{output.dataset}"
         self._grouped_seconds[name] += round(cost.seconds + 1)
         return f"{name}-{self._grouped_seconds[name] // sizes.SUBMISSION_SECONDS}"
+
+
+def _runs_foreign_code(spec: DatasetSpec, output: Output) -> bool:
+    """Every job of a dataset imports its plugins, but only some call the user's functions."""
+    parts = [*spec.components.values(), *map(get_format, spec.formats)]
+    if not all(type(each).__module__.startswith("datakiln.") for each in parts):
+        return True
+    return output.sized_by_user and any(c.runs_foreign_code for c in spec.components.values())
 
 
 def _key(rule: str, wildcards: Mapping[str, str]) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from datakiln.core.schema import Json
 from datakiln.core.system import locks
 from datakiln.core.system.store import WORK, read_json, remove_empty, remove_tree, restore
 from datakiln.pipeline.job import STATE
+from datakiln.workflow.lifetime import lock_of_run
 
 RUNS = STATE / "runs"
 _RUNS_KEPT = 10
@@ -35,6 +36,7 @@ class Run:
                 "command again."
             )
         self._has_lock = True
+        self._locks.try_acquire(lock_of_run(self.folder))
         for old in sorted(RUNS.glob("*"), key=lambda run: run.name)[: 1 - _RUNS_KEPT]:
             with contextlib.suppress(OSError):
                 remove_tree(old)

@@ -20,9 +20,11 @@ from datakiln.core.schema import Json
 from datakiln.core.system import progress
 from datakiln.core.system.machine import keep_freed_memory
 from datakiln.core.system.store import link_or_copy
+from datakiln.core.user_code.running import as_a_script
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
 from datakiln.sources.base import UpstreamSplit
+from datakiln.workflow import lifetime
 from datakiln.workflow.ownership import claim
 
 FRESH = b'{"fresh": true}\n'
@@ -39,10 +41,14 @@ def main(function: Callable[..., None]) -> None:
     parser.add_argument("--output", help="the file to write")
     parser.add_argument("--log", help="default: the terminal")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--in-build", action="store_true", help="end when the recipe's build does")
+    parser.add_argument("--own-session", action="store_true", help="leave no process behind")
     arguments = parser.parse_args()
     if arguments.recipe.read_bytes() == FRESH:
         return
     recipe = json.loads(arguments.recipe.read_bytes())
+    if arguments.own_session:
+        lifetime.end_children_with_job()
     gc.set_threshold(100_000)  # big imports make many objects and little garbage
     keep_freed_memory()
     os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
@@ -50,8 +56,11 @@ def main(function: Callable[..., None]) -> None:
     if arguments.log:
         progress.log_to(arguments.log, kept.with_suffix(".progress") if recipe["bars"] else None)
         _keep(kept, arguments.log, _outcome(recipe, None, _KILLED))
+    if arguments.in_build:
+        lifetime.end_with_build(Path(recipe["folders"][0]), recipe["run"])
     try:
-        outcome = run(function, recipe, arguments.output, arguments.threads)
+        with as_a_script():
+            outcome = run(function, recipe, arguments.output, arguments.threads)
     except KeyboardInterrupt:
         sys.exit(130)
     said = [*outcome["notes"], *outcome["changes"], *outcome["warnings"]]

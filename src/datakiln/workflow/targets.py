@@ -36,7 +36,10 @@ class Targets:
         if name not in self._datasets:
             spec = self.config.datasets[name]
             upstream = [self.dataset(other) for other in spec.source.datasets()]
-            rewritten = self._made is not None and any(map(self._made, spec.input_paths))
+            try:
+                rewritten = self._made is not None and any(map(self._made, spec.input_paths))
+            except KilnError:  # the plan meets it too, and refuses this dataset alone
+                rewritten = True
             self._datasets[name] = DatasetPlan(
                 spec, self.config.folders, self._machine, upstream, rewritten
             )

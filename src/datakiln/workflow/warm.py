@@ -1,8 +1,9 @@
 """Starts local jobs by forking a process that already holds their imports.
 
-A small job spends most of its time importing. A rule's command puts this file before its script.
-It then imports almost nothing and asks the server to run the script, or runs the script itself if
-the server has gone. Everything else in the file is the server, and imports what it needs late.
+Only datakiln's own code runs this way. A small job spends most of its time importing. A rule's
+command puts this file before its script. It then imports almost nothing and asks the server to run
+the script, or runs the script itself if the server has gone. Everything else in the file is the
+server, and imports what it needs late.
 """
 
 import _socket
