@@ -32,6 +32,8 @@ def check(folders, others=""):
         ("Train_set/a Train_set/b Test_set examples", "", 'test: "in/Test_set"'),
         ("chest_train chest_test examples", "", 'test: "in/chest_test"'),
         ("train/a train/b unlabelled", "", 'train: "in/train"'),
+        ("a/cat a/dog b/cat b/dog", "", 'path: ["in/a", "in/b"]'),
+        ("train/a train/b test_hard/c/d misc", "", 'train: "in/train"'),
         ("PetImages/cat PetImages/dog", "", 'path: "in/PetImages"'),
         ("x/y/cat x/y/dog", "", 'path: "in/x/y"'),
         ("x/train x/test", "", 'train: "in/x/train"'),
@@ -58,7 +60,6 @@ def test_what_is_surely_wrong_is_refused_with_its_cure(folders, others, cure):
 @pytest.mark.parametrize(
     ("folders", "doubt"),
     [
-        ("a/cat a/dog b/cat b/dog", 'path: {a: "in/a", b: "in/b"}'),
         ("train test_tube car", "may be splits"),
         ("cat", "the only class is the folder cat"),
     ],

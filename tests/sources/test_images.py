@@ -278,15 +278,18 @@ def test_one_file_is_repeated(project):
     assert [record["scale"] for record in dataset] == [2] * 5
 
 
-def test_further_frames_and_lookalike_classes_are_remarked(project):
+def test_further_frames_are_refused(project):
     frames = [Image.fromarray(picture(number)) for number in range(3)]
     save("in/Cat/a.tif", encoded(frames[0], "TIFF", save_all=True, append_images=frames[1:]))
-    fill("in", "cat /b.png")
+    with pytest.raises(KilnError, match=r"Cat/a\.tif: it has 3 pages"):
+        build(project)
+
+
+def test_a_stray_space_makes_no_other_class(project):
+    fill("in", "Cat/a.png", "cat /b.png", "dog/c.png")
     dataset = build(project)
-    np.testing.assert_array_equal(dataset[0]["image"], picture(0))
-    warnings = "\n".join(dataset.manifests[0].warnings)
-    assert "only the first is kept: Cat/a.tif" in warnings
-    assert "'Cat', 'cat ' were merged as 'Cat'" in warnings
+    assert dataset.class_names == ["Cat", "dog"]
+    assert "'Cat', 'cat ' were merged as 'Cat'" in warnings_of(dataset)
 
 
 def test_the_background_is_stated_and_used(project):
@@ -355,12 +358,12 @@ def test_an_empty_class_warns_and_class_names_keep_its_number(project):
     assert "the classes 2 of `class_names` have no images" in warnings_of(dataset)
 
 
-def test_twelve_bit_images_warn_until_an_option_settles_them(project):
+def test_twelve_bit_images_are_refused_until_an_option_settles_them(project):
     values = np.linspace(0, 4095, 64).astype(np.uint16).reshape(8, 8)
     for name, image in {"a.png": values, "b.tif": values // 4, "full.png": values * 16}.items():
         save(f"in/{name}", image)
-    assert "`range: [0, 4095]`" in (warned := warnings_of(build(project)))
-    assert warned.endswith("a.png, b.tif")
+    with pytest.raises(KilnError, match=r"(?s)a\.png.*`range.*b\.tif"):
+        build(project)
     spread = build(project, range=[0, 4095])
     assert [record["image"].max() for record in spread] == [255, 64, 255]
     assert warnings_of(spread).endswith("become black or white: full.png")

@@ -82,8 +82,17 @@ def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels"
                 raise KilnError(f"{fault} {otherwise}")
         if inner is not tree and (inner.folders or classes):
             moved[tree.root] = inner.root
-        elif doubt := _doubt(tree):
-            doubts.append(f"{doubt} {otherwise}")
+        elif shared := _maybe_classes(tree):
+            roots = [inner.unwrapped().root for inner in tree.folders.values()]
+            roots = roots if len(roots) <= 10 else [*roots[:2], "..."]
+            raise KilnError(
+                f"each folder in {tree.root} holds just {some(shared, 3)}, which may be the real "
+                f"classes. To merge the folders, write `path: {quoted(roots)}`. "
+                f"{_as_splits(tree)} {otherwise}"
+            )
+        elif named := _split_names(tree.folders):
+            shown = some(list(named.values()))
+            doubts.append(f"the classes {shown} may be splits. {_as_splits(tree)} {otherwise}")
     if moved:
         lone = [next(iter(tree.folders.values())).root for tree in trees if tree.root in moved]
         raise KilnError(
@@ -161,20 +170,15 @@ def _is_split(name: str, tree: Tree, plain: Mapping[str, str]) -> bool:
     if name not in plain:
         return False
     if name.lower() in ("train", "training") and len(plain) == 1:
-        return len(inner) > 1 and not any(each.folders for each in others)
+        is_alone = not any(each.folders for each in others)
+        return len(inner) > 1 and (is_alone or bool(_split_names(tree.folders)))
     return True
 
 
-def _doubt(tree: Tree) -> str | None:
+def _maybe_classes(tree: Tree) -> list[str]:
+    """The folders that each top folder has. Splits among them are refused with another cure."""
     shared = _shared_folders(list(tree.folders.values()))
-    if shared:
-        return (
-            f"each folder in {tree.root} holds just {some(shared, 3)}, which may be the real "
-            f"classes. {_as_splits(tree)}"
-        )
-    if splits := _split_names(tree.folders):
-        return f"the classes {some(list(splits.values()))} may be splits. {_as_splits(tree)}"
-    return None
+    return [] if _split_names(shared) else shared
 
 
 def _shared_folders(trees: list[Tree]) -> list[str]:

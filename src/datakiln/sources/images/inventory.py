@@ -211,11 +211,9 @@ class Inventory:
         for folder in self._folders:
             others += [self._shown(folder, name) for name in sorted(folder.others)]
             clutter += [self._shown(folder, name) for name in folder.found.clutter]
-        animated = list(self._images_where(lambda image: image.frames > 1))
         self._scan.describe(ignored={"clutter": len(clutter), "not_images": len(others)})
         self._note("ignored as hidden or clutter", clutter)
         self._note("ignored as not images", others)
-        self._note("of several frames or pages, of which only the first is kept", animated)
 
     def _check_range(self) -> None:
         deep = self._images_where(lambda image: image.span)
@@ -224,15 +222,6 @@ class Inventory:
             low, high = self._form.range
             cut = [name for name, (least, most) in spans.items() if least < low or most > high]
             self._note("with values outside `range`, which become black or white", cut)
-        elif self._form.dtype == "uint8":
-            dim = {name: int(most) for name, (_, most) in spans.items() if deep[name].is_dim}
-            peak = max(dim.values(), default=0)
-            white = next(2**bits - 1 for bits in (8, 10, 12, 14) if peak < 2**bits)
-            self._note(
-                f"of 16 bits with no value over {peak:,}, and so nearly black (set `range: [0, "
-                f"{white}]`, or keep the values with `dtype: uint16`)",
-                list(dim),
-            )
 
     def _note(self, what: str, names: Sequence[str]) -> None:
         if names:
