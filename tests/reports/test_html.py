@@ -182,8 +182,11 @@ def test_a_browser_is_told_that_a_figure_in_a_bucket_is_an_image(project, s3):  
 
 def test_the_audit_and_the_report_stay_small_with_many_classes(project):
     (project.root / "a.csv").write_text("text,label\none,c0\ntwo,c1\n")
+    rows = [f"note {k},c{k}" for k in range(30_000)]
+    (project.root / "b.csv").write_text("\n".join(["text,label", *rows]))
+    paths = {"train": "b.csv", "test": "a.csv"}
+    dataset = {"source": "text", "path": paths, "text": "text", "label": "label"}
     names = [f"c{k}" for k in range(30_000)]
-    dataset = {"source": "text", "path": "a.csv", "text": "text", "label": "label"}
     project.configure(datasets={"d": dataset | {"class_names": names}}).build("report")
     assert (project.results / "d/audit.json").stat().st_size < 30_000
     page = (project.results / "report.html").read_text()

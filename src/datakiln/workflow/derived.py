@@ -224,7 +224,7 @@ class _AuditWork:
         if "image" in kinds:
             return cls(shards, samples, size / _DECODED_A_SECOND, samples / 5e4, samples / 2e4)
         sketching = size / _SKETCHED_A_SECOND if "text" in kinds else 0
-        return cls(shards, 0, 0, sketching + samples / 5e5, samples / 2e5)
+        return cls(shards, 0, 0, sketching + samples / 2e5, samples / 2e5)
 
 
 class CheckAudit(Output):

@@ -50,8 +50,8 @@ def sketch(words: Words) -> dict[str, Array]:
     spans = np.zeros(count * SPAN_BITS // 64, np.uint64)
     minima = np.full(count * MINIMA, 0xFFFFFFFF, np.uint32)
     # Blanks lie between the texts, so an edit at an end disturbs as many spans as any other.
-    blanks = np.repeat(columns.offsets(words.counts), _SPAN - 1)
-    stream = np.append(np.insert(words.hashes, blanks, 0), np.zeros(_CONTEXT, np.uint32))
+    blanks = np.repeat(columns.offsets(words.counts), [_SPAN - 1] * count + [_CONTEXT + 1])
+    stream = np.insert(words.hashes, blanks, 0)
     bounds = columns.offsets(words.counts + _SPAN - 1)
     for part in chunks(int(bounds[-1]), _BLOCK):
         size, hashes = part.stop - part.start, stream[part.start : part.stop + _CONTEXT + 1]

@@ -81,8 +81,9 @@ class EditedTexts:
     def pairs(self) -> Array:
         found = [np.empty((2, 0), np.int64)]
         for part in chunks(len(self._codes), 8192):
-            pairs = np.array(np.divmod(np.unique(self._codes[part]), 1 << self._bits), np.int64)
-            a, b = self._signatures[self._rows[pairs]]
+            codes = self._codes[part].astype(np.int64)
+            pairs = np.array(np.divmod(codes[np.diff(codes, prepend=-1) > 0], 1 << self._bits))
+            a, b = _take(self._signatures, self._rows[pairs])
             close = self._close.consensus(pairs[0])
             kept = ~close.is_template() & ((close.members >= _WITNESSES) | ~are_doubtful(a, b))
             if kept.any():
@@ -115,7 +116,12 @@ def _edited(signatures: Array, rows: Array, pairs: Array) -> Array:
     for part, must_agree in (("numbers", True), ("rest", True), ("plain", False)):
         a, b = signatures[part][rows[pairs]]
         pairs = pairs[:, (a == b) == must_agree]
-    return pairs[:, are_edits(*signatures[rows[pairs]])] if pairs.size else pairs
+    return pairs[:, are_edits(*_take(signatures, rows[pairs]))] if pairs.size else pairs
+
+
+def _take(signatures: Array, rows: Array) -> Array:
+    """As raw bytes, since NumPy would copy the records part by part."""
+    return signatures.view(f"V{signatures.itemsize}")[rows].view(signatures.dtype)
 
 
 def _keys(signatures: Array, rows: Array) -> Array:

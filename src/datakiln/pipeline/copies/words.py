@@ -161,14 +161,16 @@ def _numbers(codes: Array, kinds: Array) -> tuple[Array, Array]:
         found.append(at[operator & ~hyphen & (in_sum | (codes[at] != ord("(")))])
         if not len(at := at[operator | (kinds[at] == _SPACE)]):
             break
-    places = np.unique(np.concatenate(found))
+    is_kept = np.zeros(len(codes), bool)
+    is_kept[np.concatenate(found)] = True
+    places = np.flatnonzero(is_kept)
     written = codes[places]
     written[places.searchsorted(starts)] += sys.maxunicode  # "22 8" is not "228"
     return places, written
 
 
 def _among(codes: Array, characters: str) -> Array:
-    return np.asarray((codes[:, None] == np.array([*map(ord, characters)])).any(axis=1))
+    return np.asarray((codes == np.array([*map(ord, characters)], np.uint32)[:, None]).any(axis=0))
 
 
 class _Polynomial:
