@@ -1,16 +1,13 @@
 """Image files, read as `source: images` reads them."""
 
 import functools
-import io
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, BinaryIO
-
-from PIL import Image
+from typing import Any
 
 from datakiln.core.errors import some
-from datakiln.core.images import jpeg, photo, png
 from datakiln.core.images.form import Form
 from datakiln.core.images.stored import StoredPhoto, pack_each
+from datakiln.core.overlays.frames import photo_geometry
 from datakiln.core.schema import Field, Json
 from datakiln.core.work import Work
 from datakiln.sources.base import Scan
@@ -19,7 +16,6 @@ from datakiln.sources.tables.fields import ColumnOptions
 from datakiln.sources.tables.kinds.named_files import NamedFiles, Root
 
 _WHITE = (255, 255, 255)
-_START_BYTES = 1 << 17
 
 
 class Photos(NamedFiles):
@@ -55,32 +51,9 @@ def _form(options: ColumnOptions) -> Form:
 
 def _survey(form: Form, max_pixels: int, path: str) -> Json:
     found = survey(path, max_pixels, form)
-    facts: Json = {"bytes": found.weight, "span": found.span}
     with open(path, "rb") as file:
-        return facts | _placement(file)
-
-
-def _placement(file: BinaryIO) -> Json:
-    """The upright `size` as width and height, and the `orientation`, which masks must follow."""
-    start = file.read(_START_BYTES)
-    if (header := jpeg.header(start)) and not jpeg.may_have_exif(start):
-        return {"size": [header.width, header.height], "orientation": 1}
-    is_unturned = False
-    if start.startswith(png.START):  # Pillow would decode it to find no EXIF
-        data = png.without_huge_metadata(start + file.read())
-        file, is_unturned = io.BytesIO(data), not png.may_have_exif(data)
-    with photo.opened(file) as image:
-        orientation = 1 if is_unturned else photo.orientation(image)
-        swapped = orientation > 4 and image.format != "TIFF"  # Pillow has turned a TIFF's size
-        size = [image.height, image.width] if swapped else [image.width, image.height]
-    return {"size": size, "orientation": orientation}
-
-
-def upright_size(image: Image.Image) -> list[int]:
-    """The width and height. Pillow has turned a TIFF's, and would decode a PNG to find no EXIF."""
-    as_it_is = image.format == "TIFF" or (image.format == "PNG" and "exif" not in image.info)
-    swapped = not as_it_is and photo.orientation(image) > 4
-    return [image.height, image.width] if swapped else [image.width, image.height]
+        *size, orientation = photo_geometry(file)
+    return {"bytes": found.weight, "span": found.span, "size": size, "orientation": orientation}
 
 
 def load(
