@@ -9,7 +9,7 @@ ALL_FIGURES = 3
 FIGURES = {
     "arrays": 1,
     "audio": 1,
-    "boxes": 1,
+    "boxes": 2,
     "card": 1,
     "clrs": 1,
     "episodes": 1,

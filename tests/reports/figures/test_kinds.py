@@ -13,6 +13,7 @@ from PIL import Image
 
 from datakiln.core.encodings.image import encode_png
 from datakiln.core.guessed_roles import guess_for_figures, guess_roles
+from datakiln.core.overlays.layouts import Layout
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.reports.figures import audio, boxes, graphs, pictures, style
 from datakiln.reports.figures.draw import compose, kind_of
@@ -118,7 +119,7 @@ def test_pixels_are_brought_to_eight_bits(dtype, value, meta, shown):
     ],
 )
 def test_a_box_is_drawn_where_it_lies(form, box):
-    corners = boxes.corners_of(np.array([box], float), form, (200, 100))
+    corners = boxes.corners_of(np.array([box], float), Layout.named(form), (200, 100))
     assert corners.tolist() == [[0.25, 0.5, 0.75, 0.9]]
     labels = Field("label", "int64", (None,), class_names=("cat", "dog"))
     figure = Figure(
@@ -133,6 +134,14 @@ def test_a_box_is_drawn_where_it_lies(form, box):
     assert figure.at(place, 0.75, 0.7) == figure.at(place, 0.5, 0.9) == dog
     assert figure.at(place, 0.5, 0.7) == [0, 0, 0]
     assert "dog" in figure.texts
+
+
+def test_only_the_keypoints_that_are_labelled_are_drawn():
+    field = Field("tensor", "float32", (None, 2, 3), meta={"positions": "REL_YXV"})
+    points = np.array([[[0.25, 0.75, 2], [0.5, 0.5, 0]]])
+    figure = Figure({"image": (IMAGE, [flat(99, 100, 200)]), "keypoints": (field, [points])})
+    (place,) = figure.page.images
+    assert (figure.at(place, 0.75, 0.25), figure.at(place)) == ([255] * 3, [99] * 3)
 
 
 @pytest.mark.parametrize("group", ["objects/", ""])

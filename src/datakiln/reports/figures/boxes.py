@@ -1,31 +1,42 @@
-"""Boxes and masks, over the image that they annotate."""
+"""Boxes, points and masks, over the image that they annotate."""
 
 from typing import Any
 
 import numpy as np
 
-from datakiln.core.schema import IMAGE, LABEL, Array, Field, Record
+from datakiln.core.errors import KilnError
+from datakiln.core.overlays.fields import Group, groups_of
+from datakiln.core.overlays.layouts import Layout
+from datakiln.core.schema import IMAGE, LABEL, Array, Field, Record, Schema
 from datakiln.reports.figures import lettering, pictures
 from datakiln.reports.figures.page import Box, Page
-from datakiln.reports.figures.style import PANEL, SMALL, TINY, WHITE, colour, colours_of
+from datakiln.reports.figures.style import INK, PANEL, SMALL, TINY, WHITE, colour, colours_of
 from datakiln.reports.figures.subject import Subject
 from datakiln.reports.figures.values import class_name
 
 _HEIGHT = 250
 _MOST_BOXES = 60
+_MOST_POINTS = 2000
 _MOST_TAGS = 12
 _MOST_MASKS = 3
 
 
-def _annotations(subject: Subject) -> tuple[str | None, list[str], list[str]]:
-    """The image field, and the fields of boxes and of masks."""
+def _annotations(subject: Subject) -> tuple[str | None, list[Group], list[str]]:
+    """The image field, and the fields of boxes or points, and of masks."""
     schema, names = subject.schema, pictures.image_fields(subject)
     masks = [name for name in names if pictures.holds_ids(schema[name])]
     photos = [name for name in names if name not in masks and not schema[name].depth]
-    boxes = subject.fields("boxes")
+    boxes = _groups(schema)
     # With several views, only the gallery avoids laying a mask over the wrong one.
     clear = len(photos) == 1 or bool(boxes) or IMAGE in photos
     return photos[0] if photos and clear else None, boxes, masks[:_MOST_MASKS]
+
+
+def _groups(schema: Schema) -> list[Group]:
+    try:
+        return groups_of(schema)
+    except KilnError:  # a layout that is not known must not cost a dataset its figure
+        return []
 
 
 def suits(subject: Subject) -> bool:
@@ -34,7 +45,8 @@ def suits(subject: Subject) -> bool:
 
 
 def draw(page: Page, subject: Subject) -> None:
-    image, boxes, masks = _annotations(subject)
+    image, groups, masks = _annotations(subject)
+    boxes = [name for group in groups for name in group.names]
     assert image is not None
     views = 1 + len(masks)
     across = 3 if views == 3 else 4
@@ -49,8 +61,14 @@ def draw(page: Page, subject: Subject) -> None:
         frame = next(frames)
         page.rect(frame, PANEL)
         place = page.image(frame, photo)
-        for name in boxes:
-            _boxes(page, place, pictures.size_of(record[image]), record, name, subject)
+        for shade, group in enumerate(groups, 1):
+            values, size = _values(record, group, subject), pictures.size_of(record[image])
+            if group.layout.is_box:
+                corners = corners_of(values, group.layout, size)
+                tags = _tags(record, group.names[0], subject, len(corners))
+                _boxes(page, place, corners, tags, shade)
+            else:
+                _points(page, place, values, group.layout, size)
         for mask in masks:
             field = subject.schema[mask]
             numbers = _numbers(record[mask], field.depth, photo.shape[:2])
@@ -64,7 +82,7 @@ def draw(page: Page, subject: Subject) -> None:
 
 def _caption_fields(subject: Subject, boxes: list[str]) -> list[str]:
     """One field that speaks of the whole image. What belongs to the boxes is shown on them."""
-    names = pictures.caption_fields(subject, len(subject.schema))
+    names = [n for n in pictures.caption_fields(subject, len(subject.schema)) if n not in boxes]
     if boxes:
         groups = tuple(f"{name.rpartition('/')[0]}/" for name in boxes)
         names = [n for n in names if not n.startswith(groups) and n not in subject.label_lists]
@@ -97,18 +115,37 @@ def _legend(page: Page, box: Box, numbers: Array, field: Field) -> None:
             box = box.inset(left=name.width + 8)
 
 
-def _boxes(
-    page: Page, place: Box, size: tuple[int, int], record: Record, name: str, subject: Subject
-) -> None:
-    field = subject.schema[name]
-    listed = [np.reshape(leaf, (-1, 4)) for leaf in pictures.leaves(record[name], field.depth)]
-    stored = np.concatenate([np.zeros((0, 4)), *listed])
-    corners = corners_of(stored, field.meta.get("format"), size)
-    tags = _tags(record, name, subject, len(corners))
+def _values(record: Record, group: Group, subject: Subject) -> Array:
+    """A row for each box or point."""
+    columns = []
+    for name in group.names:
+        leaves = pictures.leaves(record[name], subject.schema[name].depth)
+        columns.append(np.concatenate([np.zeros(0), *map(np.ravel, leaves)]))
+    count, width = min(map(len, columns)), group.layout.width
+    numbers = np.column_stack([column[:count] for column in columns]).ravel()
+    return numbers[: len(numbers) // width * width].reshape(-1, width)
+
+
+def _shares(values: Array, layout: Layout, size: tuple[int, int]) -> Array:
+    """As `Layout.points`, with x first, in shares of an image of this width and height."""
+    points = np.nan_to_num(layout.points(values)[..., ::-1])
+    return np.asarray(points if layout.relative else points / size)
+
+
+def _points(page: Page, place: Box, values: Array, layout: Layout, size: tuple[int, int]) -> None:
+    shares = _shares(values, layout, size)[:, 0]
+    shown = ((shares >= 0) & (shares <= 1)).all(axis=1)
+    if layout.width == 3:
+        shown &= values[:, 2] > 0
+    across, down = shares[shown][:_MOST_POINTS].T
+    page.dots(place.x + across * place.width, place.y + down * place.height, 3, WHITE, INK)
+
+
+def _boxes(page: Page, place: Box, corners: Array, tags: list[tuple[int, str]], usual: int) -> None:
     outlines = []
     for index, (left, top, right, bottom) in enumerate(corners[:_MOST_BOXES]):
         x, y = place.x + left * place.width, place.y + top * place.height
-        shade = tags[index][0] if tags else subject.fields("boxes").index(name) + 1
+        shade = tags[index][0] if tags else usual
         outlines.append(Box(x, y, (right - left) * place.width, (bottom - top) * place.height))
         page.rect(outlines[-1], edge=colour(shade), width=2)
     # The tags come last, so that no outline strikes one through.
@@ -120,14 +157,9 @@ def _boxes(
             page.text(x + 3, y, tag, TINY, WHITE, 140)
 
 
-def corners_of(boxes: Array, form: str | None, size: tuple[int, int]) -> Array:
+def corners_of(boxes: Array, layout: Layout, size: tuple[int, int]) -> Array:
     """Left, top, right and bottom, as shares of an image of this width and height."""
-    form = form or "REL_YXYX"
-    corners = np.nan_to_num(boxes[:, [1, 0, 3, 2]] if form.endswith("YXYX") else boxes)
-    if form.endswith("XYWH"):
-        corners[:, 2:] += corners[:, :2]
-    shares: Array = corners if form.startswith("REL_") else corners / np.tile(size, 2)
-    return shares.clip(0, 1)
+    return _shares(boxes, layout, size).reshape(-1, 4).clip(0, 1)
 
 
 def _tags(record: Record, name: str, subject: Subject, count: int) -> list[tuple[int, str]]:
