@@ -94,6 +94,8 @@ def values_of(image: Image.Image, field: Field | None, data: bytes = b"") -> Arr
         is_lossy = describe(image, data)["lossy"]
         return _by_colour(np.asarray(image.convert("RGB")), field.meta["colours"], is_lossy)
     channels = field.shape[2] if field and len(field.shape) == 3 else None
+    if not channels and image.mode.partition(";")[0] not in ("1", "L", "P", "I", "F"):
+        channels = 4 if image.has_transparency_data else 3
     if channels in _MODES:
         return np.asarray(image.convert(_MODES[channels]))
     values = np.atleast_3d(np.asarray(image))

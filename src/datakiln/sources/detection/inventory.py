@@ -193,8 +193,10 @@ class _Split:
             if MASK in schema:
                 shapes, in_pixels = self._found.shapes, self._found.in_pixels
                 rows["_shapes"] = [
-                    outlines.pack([shapes[k] for k in owned[at]], sizes[at], in_pixels, turns[at])
-                    for at in chosen
+                    outlines.pack([shapes[k] for k in owned[at].tolist()], size, in_pixels, turn)
+                    for at, size, turn in zip(
+                        chosen, sizes[chosen].tolist(), turns[chosen].tolist(), strict=True
+                    )
                 ]
                 weights = sizes[chosen].prod(axis=1) * list(map(len, own)) // _PIXELS_A_BYTE
                 rows |= {name: rows[name] + weights for name in ("_bytes", "_file_bytes")}

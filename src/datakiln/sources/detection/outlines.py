@@ -5,9 +5,9 @@ are their count, each one's length, and all their x, y. Runs are 0, the height, 
 lengths of COCO's run-length encoding, which goes down the columns and starts outside the object.
 """
 
-import array
 import itertools
 import math
+import struct
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -26,13 +26,19 @@ _LONGEST = 10_000_000
 
 def of_polygons(polygons: Sequence[Sequence[float]]) -> bytes:
     """Empty if none has three points. Raises ValueError or TypeError."""
-    kept = [each for each in polygons if len(each) >= 6]
-    if any(len(each) % 2 for each in kept):
-        raise ValueError("an x has no y")
-    numbers = array.array("d", [len(kept), *map(len, kept)])
-    for each in kept:
-        numbers.extend(each)
-    return numbers.tobytes() if kept else b""
+    lengths: list[int] = []
+    numbers: list[float] = []
+    for each in polygons:
+        if len(each) >= 6:
+            if len(each) % 2:
+                raise ValueError("an x has no y")
+            lengths.append(len(each))
+            numbers += each
+    head = [len(lengths), *lengths]
+    try:
+        return struct.pack(f"{len(head) + len(numbers)}d", *head, *numbers) if lengths else b""
+    except struct.error:
+        raise ValueError("it has something other than numbers") from None
 
 
 def of_coco(segmentation: Any) -> bytes:
@@ -42,7 +48,9 @@ def of_coco(segmentation: Any) -> bytes:
     if isinstance(segmentation, list):
         if not isinstance(segmentation[0], list):
             return of_polygons([segmentation])
-        if all(len(each) == 2 for each in segmentation):  # a list of points
+        if len(segmentation[0]) == 2 and all(
+            len(each) == 2 for each in segmentation
+        ):  # a list of points
             return of_polygons([list(itertools.chain.from_iterable(segmentation))])
         return of_polygons(segmentation)
     counts, (height, width) = segmentation["counts"], segmentation["size"]
@@ -99,7 +107,7 @@ def box_around(shape: bytes) -> Corners:
 def pack(shapes: Sequence[bytes], size: Sequence[int], in_pixels: bool, orientation: int) -> bytes:
     """One image's shapes, with the width and height on which they lie, and the turn still due."""
     head = [*size, in_pixels, orientation, len(shapes), *(len(shape) // 8 for shape in shapes)]
-    return b"".join([array.array("d", head).tobytes(), *shapes])
+    return b"".join([struct.pack(f"{len(head)}d", *head), *shapes])
 
 
 def masks_of(packed: bytes) -> list[bytes]:
