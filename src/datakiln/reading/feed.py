@@ -127,7 +127,8 @@ class Feed:
         from datakiln.core.images.stored import read_original
 
         name = str(self._dataset.read(row, ["path"])["path"][0])
-        return read_original(self._originals, name, schema["image"])
+        span = self._dataset.manifests[0].recipe["options"].get("range")
+        return read_original(self._originals, name, tuple(schema["image"].meta["background"]), span)
 
 
 class _Originals(Sequence[Array]):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import pydantic
 
-from datakiln.core.schema import Field, Json
+from datakiln.core.schema import Field
 
 Colour: TypeAlias = tuple[int, int, int]
 
@@ -46,9 +46,7 @@ class Form(NamedTuple):
 
     def field(self, background: Colour) -> Field:
         encoding = "wide_png" if self.dtype == "uint16" and self.channels > 1 else "image"
-        shape = (None, None, self.channels)
-        meta: Json = {"background": list(background)}
-        meta |= {"range": list(self.range)} if self.range else {}
+        shape, meta = (None, None, self.channels), {"background": list(background)}
         return Field("image", self.dtype, shape, encoding=encoding, meta=meta)
 
 

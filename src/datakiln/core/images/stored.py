@@ -10,7 +10,7 @@ from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.form import RGB, Colour, Form
-from datakiln.core.schema import Array, Field
+from datakiln.core.schema import Array
 from datakiln.core.system.inputs import read_as_hashed
 from datakiln.core.system.walk import folder_of, locate, printable
 
@@ -72,13 +72,13 @@ def pack_each(
     return packed
 
 
-def read_original(root: str, name: str, field: Field) -> Array:
-    """The upright pixels of the file that a record's `path` names."""
-    path, span = locate(folder_of(root), name), field.meta.get("range")
-    form = RGB._replace(range=span and tuple(span), first_page=True)
+def read_original(root: str, name: str, background: Colour, span: Sequence[float] | None) -> Array:
+    """The upright pixels of the file that a record's `path` names. `span` is its `range`."""
+    path = locate(folder_of(root), name)
+    form = RGB._replace(range=(span[0], span[1]) if span else None, first_page=True)
     try:
         with open(path, "rb") as file:
-            return photo.decode(file.read(), tuple(field.meta["background"]), form).copy()
+            return photo.decode(file.read(), background, form).copy()
     except OSError as error:
         raise KilnError(
             f"cannot read the original {printable(path)}: {error.strerror}. `originals` must be "
