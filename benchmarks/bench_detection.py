@@ -21,9 +21,9 @@ _PEER = "from pycocotools.coco import COCO; COCO('train.json')"
 _SCAN = """
 from datakiln.config import load_config
 from datakiln.pipeline.job import Job
-from datakiln.pipeline.scanning import scan_source
+from datakiln.pipeline.assignment import assign_splits
 config = load_config()
-scan_source(Job(config.folders, config.datasets["street"]), None, ["train"])
+assign_splits(Job(config.folders, config.datasets["street"]), None, ["train"])
 """
 
 

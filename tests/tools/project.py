@@ -20,6 +20,7 @@ import datakiln
 from datakiln.config import load_config
 from datakiln.config.names import RULES
 from datakiln.core.errors import KilnError
+from datakiln.pipeline.job import CACHE
 from datakiln.workflow import script
 from datakiln.workflow.needs import AwaitSplits
 from datakiln.workflow.plan import Plan
@@ -38,12 +39,13 @@ def need(present, what):
 
 
 def tree(folder):
-    """The digest of each file below a folder, and None for each folder."""
+    """The digest of each file below a folder, and None for each folder. Caches are left out."""
     return {
         str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest()
         if path.is_file()
         else None
         for path in Path(folder).rglob("*")
+        if CACHE not in path.relative_to(folder).parts
     }
 
 

@@ -17,7 +17,7 @@ def test_the_shards_are_the_plain_script_s_byte_for_byte(project, fashion_mnist,
     project.configure(datasets={"fashion": fashion})
     outcome = project.snakemake("--cores", 10, "all_figures", "fashion")
     assert outcome.ok, outcome.output
-    assert outcome.ran("scan_source") == ["fashion"]
+    assert outcome.ran("assign_splits") == ["fashion"]
     assert (project.results / "figures/fashion.png").exists()
 
     plain_script.main("FashionMNIST", root, tmp_path / "plain")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import pydantic
@@ -14,9 +15,17 @@ from datakiln.core import discovery
 from datakiln.core.errors import closest, suggest
 from datakiln.core.options import Component, Folders, LocalPath, Name, Options, Seed
 from datakiln.core.schema import Json
+from datakiln.core.system import urls
 from datakiln.core.work import ImageForm
 from datakiln.sources.base import Source
 from datakiln.transforms.base import Transform
+
+# What other libraries call their options. In a holdout, each would be the name of a split.
+_SEEDS = re.compile(r"seed|^(random|rng|shuffle)([_-]?state)?$", re.IGNORECASE)
+_FOLDS = re.compile(
+    r"((k|n|num|cv)[_-]?)?(folds?|splits|repeats)|k|cv|cross[_-]?val\w*|stratif\w+", re.IGNORECASE
+)
+_SIZES = re.compile(r"(.+)[_-](size|ratio|frac|fraction|share|percent|pct)", re.IGNORECASE)
 
 
 def _size(value: float) -> float:
@@ -34,8 +43,8 @@ class Holdout(Options):
     seed: Seed = Field(0, description="Seeds the choice of samples.")
     method: Literal["random", "hash"] = Field(
         "random",
-        description="`random` is stratified and exact. Under `hash`, no sample changes split when "
-        "data is added, and the fractions hold only roughly.",
+        description="`random` is stratified and exact. Under `hash`, a sample's split follows from "
+        "its content with no lock file, and the fractions hold only roughly.",
     )
     group_by: str | None = Field(
         None,
@@ -47,8 +56,10 @@ class Holdout(Options):
         description="A column of numbers or ISO dates. The latest samples are held out, the very "
         "latest as `test`.",
     )
-    copies: Literal["together"] | None = Field(
-        None, description="`together` keeps each cluster of exact and near copies in one split."
+    copies: Literal["together", "apart"] | None = Field(
+        None,
+        description="By default, exact copies and samples that share a media file stay in one "
+        "split. `together` adds near copies, and `apart` lets any fall on both sides.",
     )
 
     @property
@@ -66,8 +77,15 @@ class Holdout(Options):
         if not self.sizes:
             raise ValueError("name a split and its fraction, as in {val: 0.2}")
         for name, size in self.sizes.items():
-            if size >= 1 and closest(name, ["seed"]):
+            if size >= 1 and (closest(name, ["seed"]) or _SEEDS.search(name)):
                 raise ValueError(f"{name} would be a split of {size} samples: did you mean seed?")
+            if size >= 1 and _FOLDS.fullmatch(name):
+                raise ValueError(
+                    f"{name} would be a split of {size} samples, and a holdout makes no folds: "
+                    "name a split and its fraction, as in {val: 0.2}"
+                )
+            if sized := _SIZES.fullmatch(name):
+                raise ValueError(f"a split's size follows its name: write {{{sized[1]}: {size}}}")
         if "train" in (name.lower() for name in self.sizes):
             raise ValueError("train keeps what the other splits leave: remove its fraction")
         if (total := math.fsum(size for size in self.sizes.values() if size < 1)) > 1 - 1e-9:
@@ -76,8 +94,10 @@ class Holdout(Options):
             )
         if self.method == "hash" and self.depends_on_all:
             raise ValueError("`method: hash` takes fractions, and no count or `by`")
-        if self.by and (self.group_by or self.copies):
-            raise ValueError("`by` cuts at a time, so it cannot keep groups or copies together")
+        if self.by and (self.group_by or self.copies == "together"):
+            raise ValueError(
+                "`by` cuts at a time, so it cannot keep groups or near copies together"
+            )
         return self
 
 
@@ -88,7 +108,9 @@ class Resources(Options):
     mem_mb: PositiveInt | None = Field(default=None, description="Memory for each job, in MB.")
     runtime: PositiveInt | None = Field(default=None, description="Time for each job, in minutes.")
     jobs: PositiveInt | None = Field(
-        default=None, le=1000, description="How many jobs share a split's shards."
+        default=None,
+        le=1000,
+        description="How many jobs share the source's files, and a split's shards.",
     )
 
 
@@ -129,6 +151,11 @@ class DatasetOptions(Options):
     )
     limit: PositiveInt | None = Field(
         None, description="Keep so many of each of the source's splits, seeded and stratified."
+    )
+    lock: LocalPath | None = Field(
+        None,
+        description="Where the lock file lies, which keeps each sample's split and each class's "
+        "number. The default is `datakiln.lock` in the dataset's folder.",
     )
     steps: list[Any] = Field(
         [],
@@ -227,7 +254,7 @@ class DatasetOptions(Options):
 
     @property
     def looks_for_near_copies(self) -> bool:
-        return self.dedupe == "near" or bool(self.holdout and self.holdout.copies)
+        return self.dedupe == "near" or bool(self.holdout and self.holdout.copies == "together")
 
 
 class DatasetSpec(DatasetOptions):
@@ -252,7 +279,26 @@ class DatasetSpec(DatasetOptions):
     @functools.cached_property
     def input_paths(self) -> list[str]:
         """The paths that its own options, its source and its steps name."""
-        return [path for path in dict.fromkeys(self.paths()) if path != self.kubeflow]
+        return [
+            path for path in dict.fromkeys(self.paths()) if path not in (self.kubeflow, self.lock)
+        ]
+
+    @property
+    def loads_nothing(self) -> bool:
+        """Whether the scanned rows are the records already."""
+        return not self.transforms and not self.source.loads_files
+
+    @property
+    def is_worth_reading_back(self) -> bool:
+        """Whether a built record is quicker to read than to make from the caches."""
+        steps = self.transforms.values()
+        return self.source.loads_files or not all(step.keeps_results for step in steps)
+
+    @property
+    def filters_first(self) -> bool:
+        """Whether a filter has to run before the splits are assigned."""
+        counts = self.limit or self.dedupe or self.holdout
+        return bool(counts) and any(step.selects for step in self.transforms.values())
 
     @property
     def images_as(self) -> ImageForm:
@@ -277,6 +323,14 @@ class ProjectOptions(Options):
     tfds_catalog: CatalogOptions | None = Field(
         None, description="Draw a figure for each dataset that TFDS has already prepared."
     )
+
+    @pydantic.field_validator("figures_dir")
+    @classmethod
+    def _is_a_folder(cls, path: str | None) -> str | None:
+        url = path and urls.without_caches(path)
+        if url and "://" in url and len(urls.links(url)) > 1:
+            raise ValueError("give a folder or a bucket, not a place within a file")
+        return url
 
     @pydantic.field_validator("output_dir", "downloads_dir")
     @classmethod

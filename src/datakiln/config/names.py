@@ -32,7 +32,6 @@ RULES = (
     "prune_dataset",
     "refuse_dataset",
     "scan_part",
-    "scan_source",
     "sign_shards",
     "verify_dataset",
     "write_croissant",

@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from datakiln.core import columns
+from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array, Batch, Column, Field
 
 _HOLDS = b"datakiln"
@@ -62,6 +63,29 @@ def _lengths(values: Any) -> Array:
 def _binary(data: bytes, sizes: Array) -> pa.Array:
     buffers = [None, pa.py_buffer(columns.offsets(sizes)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers)
+
+
+def short_offsets(lengths: Sequence[int] | Array) -> Array:
+    bounds = columns.offsets(lengths)
+    if bounds[-1] >= 2**31:
+        raise KilnError("a sample is larger than the 2 GB that Parquet holds. Use another format.")
+    return bounds.astype(np.int32)
+
+
+def from_bytes(values: Any) -> pa.Array:
+    buffers = [None, pa.py_buffer(short_offsets(_lengths(values))), pa.py_buffer(b"".join(values))]
+    return pa.Array.from_buffers(pa.binary(), len(values), buffers)
+
+
+def from_texts(values: Any) -> pa.Array:
+    return from_bytes([text.encode() for text in values]).view(pa.string())
+
+
+def characters(texts: pa.Array) -> Array:
+    """The length of each text, as Python counts it."""
+    import pyarrow.compute as pc
+
+    return numbers(pc.utf8_length(texts)).astype(np.int64)
 
 
 def from_numpy(values: Array) -> pa.Array:

@@ -57,6 +57,10 @@ def _conform_value(value: Any, field: Field) -> Any:
         if not field.shape and not isinstance(value, str if field.dtype == "str" else bytes):
             raise Mismatch(f"a value is of type {type(value).__name__}")
         return value
+    if field.kind in ("image", "video") and isinstance(value, bytes):
+        from datakiln.core.images.gps import without_gps
+
+        return without_gps(value)
     if (field.encoding or field.kind == "image") and (isinstance(value, bytes) or callable(value)):
         return value
     try:

@@ -114,7 +114,7 @@ def _value(cell: bytes) -> int | None:
     cell = cell.strip().lower()
     if cell in _MISSING:
         return int(_NAN)
-    cell = {b"true": b"1", b"false": b"0"}.get(cell, cell)
+    cell = {b"true": b"1", b"false": b"0"}.get(cell, cell).replace(b",", b".")
     if not _NUMBER.fullmatch(cell):
         return None
     if cell.lstrip(b"+-").isdigit() and 2**53 <= abs(whole := int(cell)) < 2**64:

@@ -10,7 +10,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Json, Schema, class_names_of, schema_from_json, schema_to_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 META = "__meta__"
 """Hugging Face and Arrow pass over a folder so named; a JSON file among shards confuses both."""

@@ -1,7 +1,7 @@
 """What a source's `load` and a step's `apply` may use while one shard is made."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from datakiln.core import columns
@@ -16,8 +16,6 @@ function that gives one, so that only a few are in memory at a time."""
 COUNT = "_count/"
 """A column of whole numbers whose name starts so is summed over the split, for a step's `report`.
 It is a column because a rebuild takes over samples one by one."""
-CLASSES_USED = "classes used"
-"""A `COUNT`: a rebuild keeps a sample only if so many of the first classes keep their numbers."""
 ROW = "_row"
 """The column with each record's place in the scan."""
 
@@ -41,6 +39,10 @@ class Work:
     sketches: dict[int, Json] = dataclasses.field(default_factory=dict)
     """During a step's `learn`: what each first row shows of the schema, by `ROW`. The step adds
     those of its batch to those that a rebuild has kept."""
+    known_classes: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    """During a step's `learn`: the classes that its fields had before, by the lock file."""
+    changed: set[str] = dataclasses.field(default_factory=set)
+    """The columns that a step which `keeps_results` has just added or replaced."""
     dropped: list[Dropped] = dataclasses.field(default_factory=list)
     checked: CheckedPhotos | None = None
     """Is there if anything will look for copies."""

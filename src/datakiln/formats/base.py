@@ -64,6 +64,10 @@ class Format(abc.ABC):
     """Whether arrays lie on disk as in memory, so that reading all of them is one quick copy."""
     pads_numbers: ClassVar[bool] = False
     """Whether shards' numbers have one width, for readers that take files in the order of names."""
+    has_row_groups: ClassVar[bool] = False
+    """Whether reading one row costs as much as reading a thousand of its neighbours."""
+    takes_arrow: ClassVar[bool] = False
+    """Whether `write` also takes a column of texts as an Arrow array, which has no nulls."""
     read_rank: ClassVar[int]
     """Of several formats that hold the same data, `datakiln.open` reads the lowest rank."""
 

@@ -10,6 +10,8 @@ from datakiln.core.system.locks import Locks
 
 STATE = Path(".snakemake/datakiln")
 """Logs and caches. Deleting it costs time, and rebuilds nothing."""
+CACHE = ".cache"
+"""In `output_dir`, with a folder for each dataset: the caches that are as large as the data."""
 
 
 class CacheFolder(enum.StrEnum):
@@ -27,6 +29,8 @@ class Job:
     threads: int = 1
     force: bool = False
     """Whether the user asked to redo even what is fresh."""
+    run: str = ""
+    """Tells the jobs of one run from those of another."""
     state: Path = STATE
     notes: list[str] = dataclasses.field(default_factory=list)
     changes: list[str] = dataclasses.field(default_factory=list)

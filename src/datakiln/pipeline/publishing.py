@@ -10,12 +10,12 @@ from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
 from datakiln.core.system.store import remove_tree, restore, swap_in, write_file
+from datakiln.pipeline.assignment import assign_splits
 from datakiln.pipeline.changes import Changes, compare, renumbering
 from datakiln.pipeline.describing import describe_split
 from datakiln.pipeline.job import Job
-from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.recipes import ScanRecipe, SplitRecipe
 from datakiln.pipeline.samples import read_samples
-from datakiln.pipeline.scanning import scan_source
 from datakiln.pipeline.sharding import SplitBuilder
 from datakiln.pipeline.staging import Staged, stage
 from datakiln.reading import integrity
@@ -40,9 +40,10 @@ def build_split(
     recipe = SplitRecipe.from_json(job.dataset, job.folders, split)
     unforced = dataclasses.replace(job, force=False)
     if scan:
-        scan_source(unforced, recipe.scan.config, list(recipe.scan.origins))
+        assign_splits(job, recipe.scan.config, list(recipe.scan.origins))
     if not only_describe:
-        others = [dataclasses.replace(recipe, split=name) for name in pool]
+        names = dict.fromkeys([*pool, *_with_other_classes(job, recipe, siblings)])
+        others = [dataclasses.replace(recipe, split=name) for name in names]
         for each in (recipe, *others):
             with job.locks.hold(each.lock, quiet=True):
                 restore(each.dataset_folder, only=each.folder)
@@ -55,10 +56,26 @@ def build_split(
     write_file(Path(path), describe_split(Manifest.read(recipe.folder)))
 
 
+def _with_other_classes(job: Job, recipe: SplitRecipe, siblings: list[str]) -> list[str]:
+    """The built splits whose classes are not those that this one is going to have."""
+    if len(recipe.scan.origins) < 2:
+        return []
+    with job.locks.hold(recipe.scan.lock, shared=True):
+        coming = SplitBuilder(job, recipe).records.schema
+    built = [integrity.read_or_none(Path(folder)) for folder in siblings]
+    return [
+        manifest.place.split
+        for manifest in built
+        if manifest and manifest.place.split != recipe.split
+        if any(f.class_names != coming.get(n, f).class_names for n, f in manifest.schema.items())
+    ]
+
+
 def _publish_together(splits: list[tuple[Job, SplitRecipe]]) -> None:
     job, own = splits[0]
     with contextlib.ExitStack() as locks:
         locks.enter_context(job.locks.hold(own.scan.lock, shared=True))
+        locks.enter_context(job.locks.hold(own.scan.cache_lock, shared=True))
         for lock in sorted(recipe.lock for _, recipe in splits):
             locks.enter_context(job.locks.hold(lock, quiet=True))
         staged = []
@@ -74,6 +91,7 @@ def _publish_together(splits: list[tuple[Job, SplitRecipe]]) -> None:
             # Once published, shards can be damaged, so no later build may find them waiting.
             for record in each.recipe.work_folder.glob("*.npz"):
                 record.unlink()
+        _update_lock_file(job, own.scan)
         for each in staged:
             swap_in(each.folder, each.recipe.folder, own.dataset_folder)
         for each in staged:
@@ -85,6 +103,16 @@ def _publish_together(splits: list[tuple[Job, SplitRecipe]]) -> None:
             remove_tree(each.recipe.work_folder)
             _tell(job, each)
         _tell_changes(job, own, changes)
+
+
+def _update_lock_file(job: Job, scan: ScanRecipe) -> None:
+    """Only now, so that a build which fails decides nothing."""
+    with job.locks.hold(f"the lock file of {job.dataset.name}", quiet=True):
+        assigned = scan.finished("assigned")
+        if scan.lock_file.digest() != assigned["locks"][-1]:
+            scan.lock_file.write((scan.folder / "lock").read_bytes())
+    for warning in assigned["said"]:
+        job.warn(f"{scan.name}: {warning}")
 
 
 def _refuse_a_great_loss(job: Job, replaced: list[tuple[Staged, Manifest]]) -> None:
@@ -115,17 +143,16 @@ def _changes(replaced: list[tuple[Staged, Manifest]], staged: list[Staged]) -> C
 
 
 def _tell_changes(job: Job, recipe: SplitRecipe, changes: Changes) -> None:
-    name = "/".join(filter(None, (job.dataset.name, recipe.scan.config)))
+    name = recipe.scan.name
     if changes.by_kind:
         job.changes.append(f"changed in {name}: {changes}")
     if changes.renumbered:
-        job.warn(f"{name}: {renumbering(changes)}. `class_names` keeps them as they are.")
+        job.warn(f"{name}: {renumbering(changes)}.")
     if changes.into_train:
-        cure = "" if job.dataset.stable else " Under `stable: true`, new data moves no sample."
         job.warn(
             f"{name}: {changes.into_train:,} held-out samples moved into train. A model trained "
             f"from now on cannot be scored on the old held-out splits, nor an older model on the "
-            f"new ones.{cure}"
+            "new ones."
         )
 
 

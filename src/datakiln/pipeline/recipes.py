@@ -4,23 +4,28 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from datakiln.config.models import DatasetSpec
+from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Place
 from datakiln.core.options import Folders
 from datakiln.core.schema import Array, Json
 from datakiln.core.system.inputs import InputFiles, hash_file
-from datakiln.core.system.store import WORK
+from datakiln.core.system.store import WORK, read_json
 from datakiln.formats import get_format
-from datakiln.pipeline.job import STATE, CacheFolder
+from datakiln.pipeline.job import CACHE, STATE, CacheFolder
+from datakiln.pipeline.lock_file import LOCK_FILE, LockFile
 
-VERSION = 1
+VERSION = 2
 """Raise it when splitting or sharding would give other shards. That rebuilds every dataset."""
-COPIES_VERSION = 2
+COPIES_VERSION = 3
 """Raise it when other samples would be near copies. That rebuilds the datasets that seek those."""
+
+Stage: TypeAlias = Literal["merged", "assigned"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,34 +73,76 @@ class ScanRecipe:
             versions["copies"] = COPIES_VERSION
         return versions
 
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, (self.spec.name, self.config)))
+
+    @property
+    def steps(self) -> list[Json]:
+        return [{name: step.recipe_options()} for name, step in self.spec.transforms.items()]
+
+    @property
+    def step_versions(self) -> dict[str, int]:
+        return {f"step {name}": step.version for name, step in self.spec.transforms.items()}
+
     @functools.cached_property
     def folder(self) -> Path:
         """Where the scanned rows wait. Other options or versions give another folder."""
         parts = {origin: [self.reading(origin), self.splitting(origin)] for origin in self.origins}
-        fingerprint = digest([parts, self.spec.images_as, self.versions])
+        fingerprint = digest([parts, self.steps, self.step_versions, self.versions])
         return self.folders.output / self.spec.name / WORK / "scans" / fingerprint[:20]
-
-    def order(self, split: str) -> Array:
-        """Of a finished scan: the scanned rows of one of the dataset's splits."""
-        return np.fromfile(self.order_file(split), "<i8")
-
-    def orders_from(self, origin: str) -> list[Array]:
-        held = self.spec.holdout.sizes if self.spec.holdout and origin == "train" else ()
-        return [self.order(split) for split in (origin, *held)]
-
-    def order_file(self, split: str) -> Path:
-        return self.folder / f"order-{digest(split)[:12]}"
-
-    def contents(self, origin: str) -> Array:
-        """Of a finished scan: the digest of each scanned row's content."""
-        return np.fromfile(self.contents_file(origin), "S16")
-
-    def contents_file(self, origin: str) -> Path:
-        return self.folder / f"contents-{digest(origin)[:12]}"
 
     @property
     def lock(self) -> str:
         return f"the scan {self.folder.name} of {self.spec.name}"
+
+    @functools.cached_property
+    def kept_folder(self) -> Path:
+        """For what is as large as the data and outlasts a run: parts, and the steps' results."""
+        own = self.origins if self.spec.source.independent_splits else ()
+        return self.folders.output / CACHE / self.spec.name / digest([self.config, own])[:12]
+
+    @property
+    def cache_lock(self) -> str:
+        return f"the cache {self.kept_folder.name} of {self.spec.name}"
+
+    @functools.cached_property
+    def parts_folder(self) -> Path:
+        source = self.spec.source
+        reading = [self.spec.source_name, source.recipe_options(), source.version, VERSION]
+        return self.kept_folder / "parts" / digest(reading)[:12]
+
+    @functools.cached_property
+    def lock_file(self) -> LockFile:
+        path = self.spec.lock or self.folders.output / self.spec.name / LOCK_FILE
+        is_apart = self.spec.source.independent_splits and "train" not in self.origins
+        return LockFile(
+            Path(path), "/".join(filter(None, (self.config, is_apart and self.origins[0])))
+        )
+
+    def result(self, stage: Stage) -> Json:
+        """What a stage found. Empty unless it has finished, under the lock file of today."""
+        found = read_json(self.folder / f"{stage}.json")
+        return found if found and self.lock_file.digest() in found["locks"] else {}
+
+    def finished(self, stage: Stage) -> Json:
+        """The result of a stage that a job before this one has reached."""
+        if found := self.result(stage):
+            return found
+        raise KilnError(
+            "its scan has gone, or its lock file or datakiln changed during the run. Run it again."
+        )
+
+    def left_out_file(self, split: str) -> Path:
+        """Lists the inputs that were rejected or removed, and those that a filter left out."""
+        return self.folder / f"left-out-{digest(split)[:12]}"
+
+    def order(self, split: str) -> Array:
+        """Once they are assigned: the scanned rows of one of the dataset's splits."""
+        return np.asarray(np.memmap(self.order_file(split), "<i8", "r"))
+
+    def order_file(self, split: str) -> Path:
+        return self.folder / f"order-{digest(split)[:12]}"
 
     def cache(self, purpose: str) -> Path:
         return STATE / CacheFolder.SCANS / self.spec.name / digest([self.config, purpose])[:20]
@@ -174,21 +221,20 @@ class SplitRecipe:
             "dataset": spec.name,
             "split": self.split,
             **self.scan.splitting(self.origin),
-            "steps": [{name: step.recipe_options()} for name, step in spec.transforms.items()],
+            "steps": self.scan.steps,
             "format": self.format,
             **{key: value for key, value in sharding.items() if value},
         }
 
     @property
     def versions(self) -> dict[str, int]:
-        steps = {f"step {name}": step.version for name, step in self.scan.spec.transforms.items()}
-        return (
-            self.scan.versions | steps | {f"format {self.format}": get_format(self.format).version}
-        )
+        format = {f"format {self.format}": get_format(self.format).version}
+        return self.scan.versions | self.scan.step_versions | format
 
-    def complete(self, inputs: Mapping[str, Json]) -> Json:
-        """The recipe as the manifest holds it, given the content of each step's input."""
-        return {**self.options, "versions": self.versions, "inputs": dict(inputs)}
+    def complete(self, inputs: Mapping[str, Json], lock: str) -> Json:
+        """The recipe as the manifest holds it, given each step's input and the lock's digest."""
+        locked = {"lock": lock} if lock else {}
+        return {**self.options, "versions": self.versions, "inputs": dict(inputs), **locked}
 
     def to_json(self) -> Json:
         return {

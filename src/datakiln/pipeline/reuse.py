@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,14 @@ from datakiln.core.manifest import Manifest, Place
 from datakiln.core.schema import Array, Batch, Json
 from datakiln.core.system import machine
 from datakiln.core.system.store import find_split_folders
-from datakiln.core.work import CLASSES_USED
 from datakiln.formats import as_written, get_format
 from datakiln.pipeline.samples import Results, read_samples
+from datakiln.pipeline.step_cache import still_holds
 from datakiln.reading import integrity
 from datakiln.reading.dataset import Dataset
+
+_ROW_GROUP_BYTES = 1 << 19
+_KEPT_BY_A_READER = 32 << 20
 
 
 @dataclasses.dataclass
@@ -24,9 +27,7 @@ class Earlier:
 
     fingerprints: Array
     results: Results
-    learnt: Json
-    read_samples: Callable[[Array, Sequence[str]], Batch]
-    """The named fields, by position among the rows that were kept."""
+    shards: "_Shards"
 
     @functools.cached_property
     def _order(self) -> Array:
@@ -51,39 +52,15 @@ class Earlier:
         places = np.searchsorted(self._sorted, fingerprints).clip(max=len(self._order) - 1)
         found = np.flatnonzero(self._sorted[places] == fingerprints)
         rows = self._order[places[found]]
+        if len(rows) and self.shards.are_too_far_apart(self._positions[rows]):
+            return np.arange(0), np.arange(0)
         return found[np.argsort(rows)], np.sort(rows)
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
-        return self.read_samples(self._positions[rows], fields)
-
-    def under(self, classes: Json, drops_later: bool) -> "Earlier":
-        """Less the rows to which a step gave a class whose number these `classes` have changed.
-
-        `drops_later` is whether a further step can drop such a row, whose class is then unknown.
-        """
-        unchanged = [
-            next(at for at, each in enumerate(old) if classes[name][at : at + 1] != [each])
-            for name, old in self.learnt["classes"].items()
-            if old != classes[name][: len(old)]
-        ]
-        if not unchanged:
-            return self
-        used = self.results.count(CLASSES_USED)
-        stale = (used > min(unchanged)) | (drops_later & ~self.results.kept)
-        return dataclasses.replace(self, fingerprints=np.where(stale, b"", self.fingerprints))
+        return self.shards.read(self._positions[rows], fields)
 
 
-def known_sketches(builds: Sequence[Earlier]) -> Json:
-    """The first build's sketches, of those rows that need not be made again."""
-    if not builds:
-        return {}
-    learnt = builds[0].learnt
-    keys = np.array([bytes.fromhex(key) for key in learnt["sketches"]], "S16")
-    found = [keys[each.find(keys)[0]] for each in builds if each.learnt == learnt]
-    return {key.hex(): learnt["sketches"][key.hex()] for key in np.concatenate(found).tolist()}
-
-
-def earlier_builds(dataset: Path, place: Place, recipe: str) -> Iterator[Earlier]:
+def earlier_builds(dataset: Path, place: Place, recipe: str, fields: Json) -> Iterator[Earlier]:
     """The config's built splits whose samples have this recipe, the quickest to read first."""
     manifests = {folder: integrity.read_or_none(folder) for folder in find_split_folders(dataset)}
     built = [(f, m) for f, m in manifests.items() if m and m.place.config == place.config]
@@ -91,9 +68,10 @@ def earlier_builds(dataset: Path, place: Place, recipe: str) -> Iterator[Earlier
     for folder, manifest in built:
         samples = read_samples(folder, manifest)
         whole = all(map(get_format(manifest.format).gives_back, manifest.schema.values()))
-        if whole and samples and samples.facts["recipe"] == recipe and len(samples.fingerprints):
-            read = _Shards(folder, manifest).read
-            yield Earlier(samples.fingerprints, samples.results, samples.facts["learnt"], read)
+        if not (whole and samples and len(samples.fingerprints)):
+            continue
+        if samples.facts["recipe"] == recipe and still_holds(samples.facts["learnt"], fields):
+            yield Earlier(samples.fingerprints, samples.results, _Shards(folder, manifest))
 
 
 class _Shards:
@@ -105,6 +83,15 @@ class _Shards:
     @functools.cached_property
     def _dataset(self) -> Dataset:
         return Dataset([self._folder])
+
+    def are_too_far_apart(self, rows: Array) -> bool:
+        """Whether reading them would unpack most of a large split, as after a new shuffle."""
+        manifest = self._manifest
+        if not get_format(manifest.format).has_row_groups or manifest.size < _KEPT_BY_A_READER:
+            return False
+        groups = np.unique(rows * manifest.size // manifest.samples // _ROW_GROUP_BYTES)
+        in_each = max(_ROW_GROUP_BYTES * manifest.samples // manifest.size, 1)
+        return bool(len(groups) * in_each > 32 * len(rows) and len(groups) > 4)
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
         for number in set(np.searchsorted(self._ends, rows, "right").tolist()) - self._visited:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import io
+import itertools
 import json
 import zlib
 from collections.abc import Iterable
@@ -65,34 +66,58 @@ class Results:
 
 
 @dataclasses.dataclass
+class Names:
+    """Either a text for each row, or patterns in which each row's number replaces a NUL."""
+
+    texts: list[str]
+    patterns: Array | None = None
+    numbers: Array | None = None
+
+    def spelled(self) -> list[str]:
+        if self.patterns is None or self.numbers is None:
+            return self.texts
+        ends = {at: self.texts[at].rpartition("\0") for at in set(self.patterns.tolist())}
+        rows = zip(
+            map(ends.__getitem__, self.patterns.tolist()), self.numbers.tolist(), strict=True
+        )
+        return [f"{before}{number}{after}" for (before, _, after), number in rows]
+
+
+@dataclasses.dataclass
 class SampleList:
     """Every scanned row of a split, in order. Those that `results` keeps are its samples."""
 
     results: Results
-    packed_names: Array
+    packed_names: dict[str, Array]
     contents: Array
-    """Numbers that are equal where the samples' content is."""
+    """The first half of each one's key."""
     fingerprints: Array
     """Of what each row was made from. Empty if making it again is as quick as reading it back."""
     facts: Json
-    """`recipe`, the digest of what all rows share; `learnt`, what the first rows showed; and
+    """`recipe`, the digest of what all rows share; `learnt`, the fields that steps made; and
     `shards`, each shard's fingerprint with its first row and the row after its last."""
 
     @property
     def names(self) -> list[str]:
         """Of the samples."""
-        names = json.loads(_unpacked(self.packed_names))
-        return [names[row] for row in np.flatnonzero(self.results.kept).tolist()]
+        return list(itertools.compress(self.row_names, self.results.kept.tolist()))
+
+    @property
+    def row_names(self) -> list[str]:
+        packed = self.packed_names
+        texts = json.loads(_unpacked(packed["names"]))
+        return Names(texts, packed.get("name patterns"), packed.get("name numbers")).spelled()
 
     def to_bytes(self) -> bytes:
-        own = {"names": self.packed_names, "contents": self.contents, "facts": _packed(self.facts)}
+        own = {**self.packed_names, "contents": self.contents, "facts": _packed(self.facts)}
         return to_npz(self.results.to_arrays() | own | {"fingerprints": self.fingerprints})
 
     @classmethod
     def parse(cls, data: bytes) -> "SampleList":
         with np.load(io.BytesIO(data)) as arrays:
             facts = json.loads(_unpacked(arrays["facts"]))
-            own = arrays["names"], arrays["contents"], arrays["fingerprints"]
+            names = {name: arrays[name] for name in arrays.files if name.startswith("name")}
+            own = names, arrays["contents"], arrays["fingerprints"]
             return cls(Results.from_arrays(arrays), *own, facts)
 
 
@@ -115,10 +140,20 @@ def sample_names(split_folder: Path | str) -> list[str]:
     raise KilnError(f"{folder / SAMPLES} is missing or damaged. Run `datakiln verify`, and build.")
 
 
-def pack_names(parts: Iterable[list[str]]) -> Array:
-    """One JSON list, made in parts, since a million names take 300 MB as Python objects."""
-    items = ", ".join(json.dumps(part)[1:-1] for part in parts)
-    return np.frombuffer(zlib.compress(f"[{items}]".encode(), 1), np.uint8)
+def pack_names(parts: Iterable[Names]) -> dict[str, Array]:
+    """In parts, since a million names take 300 MB as Python objects."""
+    items: list[str] = []
+    numbered: dict[str, list[Array]] = {"name patterns": [], "name numbers": []}
+    for part in parts:
+        if part.patterns is None or not items:
+            items.append(json.dumps(part.texts)[1:-1])
+        for found, values in zip(numbered.values(), (part.patterns, part.numbers), strict=True):
+            if values is not None:
+                found.append(values.astype(np.min_scalar_type(values.max())))
+    texts = np.frombuffer(zlib.compress(f"[{', '.join(items)}]".encode(), 1), np.uint8)
+    return {"names": texts} | {
+        name: np.concatenate(each) for name, each in numbered.items() if each
+    }
 
 
 def to_npz(arrays: dict[str, Array]) -> bytes:

@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from datakiln.config import DatasetSpec
+from datakiln.core import arrow
 from datakiln.core.schema import Array, Field, Schema
 from datakiln.formats.base import Format
-from datakiln.pipeline.rows import holds_values
-from datakiln.pipeline.spool import Spool
+from datakiln.pipeline.rows import Rows, runs
 from datakiln.transforms.base import ImageSize
 
 SHARD_BYTES = 256 << 20
@@ -19,10 +20,10 @@ _PIXELS_A_BYTE = 3
 
 
 def default_shard_size(
-    spec: DatasetSpec, format: Format, spool: Spool, rows: Array, schemas: list[Schema]
+    spec: DatasetSpec, format: Format, table: Rows, rows: Array, schemas: list[Schema]
 ) -> int:
     """`schemas` are those before the first step, and after each."""
-    size = _scanned_size(spool, rows, schemas[0])
+    size = _scanned_size(table, rows, schemas[0])
     for step in spec.transforms.values():
         size = step.image_size(size)
     fields = schemas[-1].values()
@@ -39,20 +40,28 @@ def _pixel_bytes(field: Field) -> int:
     return math.prod(count or 3 for count in field.shape[2:]) * np.dtype(field.dtype).itemsize
 
 
-def _scanned_size(spool: Spool, rows: Array, schema: Schema) -> ImageSize:
+def _scanned_size(table: Rows, rows: Array, schema: Schema) -> ImageSize:
     images = [name for name, field in schema.items() if field.kind == "image"]
-    held = [name for name in images if holds_values(spool, schema, name)]
-    if "_file_bytes" in spool.names:
-        size = _typical(spool.column("_file_bytes", rows))
+    held = [name for name in images if table.holds(name)]
+    if "_file_bytes" in table.columns:
+        size = _typical(table.column("_file_bytes", rows))
     elif held:
-        size = _typical(sum(spool.sizes(name, rows) for name in held))
+        size = _typical(
+            np.concatenate(
+                [table.compute(rows[run], held, _bytes) for run in runs(table.sizes(rows))]
+            )
+        )
         if not any(schema[name].encoding for name in held):
             return ImageSize(pixels=size // 3, file_bytes=0)
-    elif images and "_bytes" in spool.names:
-        size = _typical(spool.column("_bytes", rows))
+    elif images and "_bytes" in table.columns:
+        size = _typical(table.column("_bytes", rows))
     else:
         size = 0
     return ImageSize(pixels=size * _PIXELS_A_BYTE, file_bytes=size)
+
+
+def _bytes(segment: pa.RecordBatch) -> Array:
+    return np.asarray(sum(map(arrow.row_sizes, segment.columns)), np.uint64)
 
 
 def _typical(sizes: ArrayLike) -> int:

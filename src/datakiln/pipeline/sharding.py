@@ -1,5 +1,6 @@
-"""The second step: turn ranges of a split's rows into shards."""
+"""Turns ranges of a split's rows into shards."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -14,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Shard
 from datakiln.core.schema import Array, Batch, Json, schema_to_json
@@ -23,12 +23,13 @@ from datakiln.core.system.store import write_file
 from datakiln.formats import KEY, get_format
 from datakiln.pipeline import stable
 from datakiln.pipeline.job import Job
+from datakiln.pipeline.matching import checked_photos
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.records import RecordMaker
-from datakiln.pipeline.rows import digest_rows, names_of, runs, stored_sizes
+from datakiln.pipeline.rows import Rows, slices
 from datakiln.pipeline.samples import Results, SampleList, pack_names, read_samples, to_npz
-from datakiln.pipeline.scanning import read_scan
 from datakiln.pipeline.shard_size import default_shard_size
+from datakiln.pipeline.steps import Steps
 from datakiln.reading import integrity
 
 
@@ -44,45 +45,29 @@ class SplitBuilder:
 
     def __init__(self, job: Job, recipe: SplitRecipe) -> None:
         """Call this with a share of the scan's lock, so that no other job replaces the scan."""
-        scanned = read_scan(recipe.scan)
-        if scanned is None:
-            raise KilnError("its scan has gone, or datakiln changed during the run. Run it again.")
+        assigned = recipe.scan.finished("assigned")
         self._job, self._recipe, self._spec = job, recipe, job.dataset
-        self._format, self._splits = get_format(recipe.format), scanned["splits"]
-        self.scanned, self.about = scanned["splits"][recipe.split], scanned["about"]
-        self._inputs = {
-            name: recipe.scan.input_files(name).summary for name in self._spec.transforms
-        }
-        self.recipe = recipe.complete({"source": scanned["inputs"], **self._inputs})
-        self._order = recipe.scan.order(recipe.split)
-
-    @functools.cached_property
-    def records(self) -> RecordMaker:
-        first = self._recipe.scan.origins[0]
-        if first != self._recipe.origin and any(
-            s.learns_schema for s in self._spec.transforms.values()
-        ):
-            # The same rows must show a step's schema, whichever split's job comes first.
-            recipe = dataclasses.replace(self._recipe, split=first)
-            RecordMaker(self._job, recipe, self._splits[first], self._inputs)
-        return RecordMaker(self._job, self._recipe, self.scanned, self._inputs)
-
-    @functools.cached_property
-    def _contents(self) -> Array:
-        return np.asarray(self._recipe.scan.contents(self._recipe.origin)[self._order])
+        self._format, self._order = get_format(recipe.format), recipe.scan.order(recipe.split)
+        self.warnings, self.about = assigned["splits"][recipe.split]["warnings"], assigned["about"]
+        self.recipe = recipe.complete(assigned["inputs"], assigned["locks"][-1])
+        number = recipe.scan.origins.index(recipe.origin)
+        self._rows = Rows(recipe.scan.folder / str(number), assigned["rows"][number])
+        checked = checked_photos(self._spec, recall=self._spec.looks_for_copies)
+        steps = Steps(recipe.scan, self._rows, assigned["inputs"], job.threads, checked)
+        self.records = RecordMaker(job, recipe, steps)
 
     @functools.cached_property
     def bounds(self) -> list[tuple[int, int]]:
         total = len(self._order)
         if self._spec.stable:
-            starts = stable.shard_starts(self._contents, self._spec)
+            starts = stable.shard_starts(self._rows, self._order, self._spec)
         elif self._spec.shards:
             count = min(self._spec.shards, total)
             size, larger = divmod(total, count)
             starts = [number * size + min(number, larger) for number in range(count)]
         else:
             size = self._spec.shard_size or default_shard_size(
-                self._spec, self._format, self.records.spool, self._order, self.records.schemas
+                self._spec, self._format, self._rows, self._order, self.records.steps.schemas
             )
             starts = list(range(0, total, size))
         return list(itertools.pairwise([*starts, total]))
@@ -106,16 +91,16 @@ class SplitBuilder:
         """Only those that exist nowhere yet are written."""
         folder = self._recipe.work_folder
         folder.mkdir(parents=True, exist_ok=True)
-        schemas = [schema_to_json(schema) for schema in self.records.schemas]
-        shared = [self.records.recipe, self._recipe.format, self._format.version, schemas]
+        schemas = [schema_to_json(schema) for schema in self.records.steps.schemas]
+        shared = [self.records.steps.recipe(), self._recipe.format, self._format.version, schemas]
         common, spans = digest(shared), [self.bounds[number] for number in numbers]
         progress = Progress(self._recipe.lock, sum(stop - start for start, stop in spans))
         found = []
         for start, stop in spans:
             rows, keys = self._order[start:stop], None
             if self._spec.stable:
-                keys = stable.keys(self._contents[start:stop])
-            content = digest_rows(self.records.spool, rows)
+                keys = stable.keys(self._rows.whole_keys(rows))
+            content = hashlib.sha256(self._rows.fingerprints(rows).tobytes()).hexdigest()
             fingerprint = digest([common, keys or start, content])[:32]
             path = folder / fingerprint
             with self._job.locks.hold(f"the shard {fingerprint} of {self._recipe.lock}"):
@@ -169,17 +154,21 @@ class SplitBuilder:
         for each, (start, stop) in zip(written, self.bounds, strict=True):
             results.copy_from(each.results, np.arange(stop - start), np.arange(start, stop))
             spans[each.shard.fingerprint] = [start, stop]
-        records = self.records
-        names_at = functools.partial(names_of, records.spool, self._recipe.origin)
-        parts = runs(stored_sizes(records.spool, self._order))
-        names = pack_names(names_at(self._order[part]) for part in parts)
-        facts = {"recipe": records.recipe, "learnt": records.learnt, "shards": spans}
-        contents = np.frombuffer(self._contents.tobytes(), "<u8")[::2]
-        samples = SampleList(results, names, contents, records.fingerprints(self._order), facts)
+        records, order = self.records, self._order
+        names = pack_names(self._rows.short_names(order[some]) for some in slices(len(order)))
+        facts = {
+            "recipe": records.steps.recipe(),
+            "learnt": records.steps.fields(),
+            "shards": spans,
+        }
+        fingerprints = np.concatenate(
+            [records.fingerprints(order[some]) for some in slices(len(order))]
+        )
+        samples = SampleList(results, names, self._rows.keys(order), fingerprints, facts)
         bad: list[Json] = []
         unwanted: list[Json] = []
         dropped = sorted(results.dropped)
-        for row, name in zip(dropped, names_at(self._order[dropped]), strict=True):
+        for row, name in zip(dropped, self._rows.names(order[dropped]), strict=True):
             reason, is_error = results.dropped[row]
             (bad if is_error else unwanted).append({"input": name, "reason": reason})
         return samples, bad, unwanted
@@ -188,7 +177,9 @@ class SplitBuilder:
 def write_shards(job: Job, path: str, split: Json, part: int, parts: int) -> None:
     """Write one of several ranges of a split's shards."""
     recipe = SplitRecipe.from_json(job.dataset, job.folders, split)
-    with job.locks.hold(recipe.scan.lock, shared=True), job.locks.hold(recipe.lock, shared=True):
+    with contextlib.ExitStack() as locks:
+        for lock in (recipe.scan.lock, recipe.scan.cache_lock, recipe.lock):
+            locks.enter_context(job.locks.hold(lock, shared=True))
         builder = SplitBuilder(job, recipe)
         total = len(builder.bounds)
         builder.shards(range(total * part // parts, total * (part + 1) // parts))

@@ -2,37 +2,40 @@
 
 import bisect
 import hashlib
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from datakiln.config import DatasetSpec
+from datakiln.core.hashes import repeated
 from datakiln.core.schema import Array
-from datakiln.pipeline.rows import row_fingerprints
-from datakiln.pipeline.spool import Spool
+
+if TYPE_CHECKING:
+    from datakiln.pipeline.rows import Rows
 
 SHARDS = 32
 """Unless the config says. A number that grew with the data would move samples."""
 
 
-def order(spool: Spool, rows: Array, contents: Array, spec: DatasetSpec) -> Array:
+def order(table: "Rows", rows: Array, spec: DatasetSpec) -> Array:
     """The rows, sorted. Copies, which have one place, come in the order of their fingerprints."""
-    places = _places(contents, spec)
+    places = _places(table.whole_keys(rows), spec)
     ranks = np.argsort(places, kind="stable")
-    rows, contents, places = rows[ranks], contents[ranks], places[ranks]
-    tied = np.flatnonzero(np.isin(places, places[1:][places[1:] == places[:-1]]))
-    fingerprints = row_fingerprints(spool, rows[tied], ())
-    rows[tied] = rows[tied][np.lexsort((fingerprints, contents[tied], places[tied]))]
+    rows, places = rows[ranks], places[ranks]
+    tied = repeated(places)
+    ranks = np.lexsort((table.fingerprints(rows[tied]), table.whole_keys(rows[tied]), places[tied]))
+    rows[tied] = rows[tied][ranks]
     return np.asarray(rows)
 
 
-def shard_starts(contents: Array, spec: DatasetSpec) -> list[int]:
+def shard_starts(table: "Rows", order: Array, spec: DatasetSpec) -> list[int]:
     """Of rows that are in order. A shard that gets no row is left out."""
 
-    def shard_of(row: int) -> int:
-        (place,) = _places(contents[row : row + 1], spec)
+    def shard_of(at: int) -> int:
+        (place,) = _places(table.whole_keys(order[at : at + 1]), spec)
         return (int(place) >> 32) * (spec.shards or SHARDS) >> 32
 
-    starts, rows = [0], range(len(contents))
+    starts, rows = [0], range(len(order))
     while starts[-1] < len(rows):
         starts.append(bisect.bisect_right(rows, shard_of(starts[-1]), starts[-1], key=shard_of))
     return starts[:-1]
@@ -50,7 +53,7 @@ def keys(contents: Array) -> list[str]:
 
 def as_bytes(contents: Array) -> list[bytes]:
     """With the zeros at the end of each, which `tolist` alone would drop."""
-    return list(contents.view("V16").tolist())
+    return list(np.ascontiguousarray(contents).view("V16").tolist())
 
 
 def _places(contents: Array, spec: DatasetSpec) -> Array:

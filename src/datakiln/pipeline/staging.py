@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import hashlib
+import json
 import os
 from pathlib import Path
 
@@ -46,6 +47,8 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
         for number, each in enumerate(filled)
     ]
     statistics, warnings = _measure(spec, shards)
+    removed, filtered = json.loads(recipe.scan.left_out_file(recipe.split).read_bytes())
+    unwanted = filtered + unwanted
     manifest = Manifest(
         place,
         recipe.format,
@@ -53,8 +56,8 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
         shards,
         builder.recipe,
         digest(builder.recipe),
-        rejected=builder.scanned["rejected"] + bad + unwanted,
-        warnings=builder.scanned["warnings"] + warnings,
+        rejected=removed + bad + unwanted,
+        warnings=builder.warnings + warnings,
         about=builder.about,
         statistics=statistics,
     )

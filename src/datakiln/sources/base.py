@@ -120,6 +120,11 @@ class Source(Component, abc.ABC):
     catalogue_name: ClassVar[str | None] = None
     """The name by which other tools know this data, whatever the config calls it."""
 
+    @property
+    def loads_files(self) -> bool:
+        """Whether `load` has work to do. If not, it is not called for a dataset without steps."""
+        return type(self).load is not Source.load
+
     def datasets(self) -> list[str]:
         """The config's other datasets that it reads. They are built first."""
         return []

@@ -26,6 +26,10 @@ class Transform(Component, abc.ABC):
     """The kind of field without which the step makes no sense."""
     learns_schema: ClassVar[bool] = False
     """Whether only its results can tell its schema. `learn` then serves for `output_schema`."""
+    keeps_results: ClassVar[bool] = False
+    """Whether what it makes of each row is cached. It names the fields in `Work.changed`."""
+    selects: ClassVar[bool] = False
+    """Whether `limit`, `dedupe` and `holdout` count only the rows that it keeps."""
     images_as: ClassVar[ImageForm] = "files"
     """How the step wants images from the source. The first step decides."""
     main_option: ClassVar[str | None] = None

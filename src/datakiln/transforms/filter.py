@@ -14,6 +14,8 @@ class Filter(CallsUser, Transform):
     """Keeps each record for which `function(record, **args)` is true. The rest are listed."""
 
     version = 1
+    keeps_results = True
+    selects = True
     main_option = "function"
 
     def estimate(self, before: Estimate) -> Estimate:

@@ -15,7 +15,8 @@ from datakiln.core.system.store import (
     subfolders,
 )
 from datakiln.pipeline.describing import description_files
-from datakiln.pipeline.job import STATE, CacheFolder
+from datakiln.pipeline.job import CACHE, STATE, CacheFolder
+from datakiln.pipeline.lock_file import LOCK_FILE
 from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
@@ -43,13 +44,18 @@ def clean(config: Config, name: str) -> str:
             remove_split(split, folder)
         for name_in_folder in (WORK, ownership.WRITTEN):
             remove_tree(folder / name_in_folder)
+        (folder / LOCK_FILE).unlink(missing_ok=True)
         remove_empty(folder, output)
+        remove_tree(output / CACHE / name)
+        remove_empty(output / CACHE, output)
         for cache in CacheFolder:
             remove_tree(STATE / cache / name)
     finally:
         held.release(name)
         held.release(locks.RUN)
     kept = f" {folder} stays, since it holds other files." if folder.exists() else ""
+    if name in config.datasets and (lock := config.datasets[name].lock) and Path(lock).exists():
+        kept += f" {lock} stays: delete it too to deal the samples anew."
     return f"Removed {len(splits):,} split folders and {len(made):,} files of {name}.{kept}"
 
 

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from datakiln.config import DatasetSpec
 from datakiln.core.errors import KilnError, some
 from datakiln.core.options import Folders
-from datakiln.pipeline.loading import loads_nothing
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.sources.base import Layout, UpstreamSplit
 from datakiln.workflow.needs import FetchInput, PrepareInput
-from datakiln.workflow.scans import ScanSource
+from datakiln.workflow.scans import AssignSplits
 from datakiln.workflow.sizes import Machine
 from datakiln.workflow.splits import BuildSplit
 
@@ -30,7 +29,7 @@ class DatasetPlan:
         self.spec, self.folders, self._machine, self._rewritten = spec, folders, machine, rewritten
         self.name, self.folder = spec.name, folders.output / spec.name
         self._upstream = upstream
-        self._scans: dict[tuple[str | None, tuple[str, ...]], ScanSource] = {}
+        self._scans: dict[tuple[str | None, tuple[str, ...]], AssignSplits] = {}
         self._splits: dict[tuple[str | None, str], dict[str, BuildSplit]] = {}
 
     @functools.cached_property
@@ -86,7 +85,7 @@ class DatasetPlan:
                 splits[split] = BuildSplit(
                     self._scan(config, split), split, format, self._machine, splits.values()
                 )
-            if format != (first := self.spec.formats[0]) and not loads_nothing(self.spec):
+            if format != (first := self.spec.formats[0]) and not self.spec.loads_nothing:
                 for split, each in splits.items():
                     each.first_format = self.splits_of(config, first)[split]
         return self._splits[config, format]
@@ -101,7 +100,7 @@ class DatasetPlan:
             if only in (None, split)
         ]
 
-    def _scan(self, config: str | None, split: str) -> ScanSource:
+    def _scan(self, config: str | None, split: str) -> AssignSplits:
         origins, name = self._source_layout[config], "/".join(filter(None, (self.name, config)))
         if self.spec.source.independent_splits and not self.spec.dedupe:
             origins = (split if split in origins else "train",)
@@ -109,6 +108,6 @@ class DatasetPlan:
         if (config, origins) not in self._scans:
             recipe = ScanRecipe(self.spec, self.folders, config, origins)
             upstream = [each for each in self._upstream_splits if each.place.config == config]
-            scan = ScanSource(recipe, name, self.needs, upstream, self._rewritten)
+            scan = AssignSplits(recipe, name, self.needs, upstream, self._rewritten, self._machine)
             self._scans[config, origins] = scan
         return self._scans[config, origins]

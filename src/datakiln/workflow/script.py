@@ -104,6 +104,7 @@ def run(function: Callable[..., None], recipe: Json, output: str | None, threads
     """Call a rule's function as its recipe says, and give the outcome."""
     results, downloads, figures = recipe["folders"]
     job = Job(Folders(Path(results), Path(downloads), figures), None, threads, recipe["force"])
+    job.run = recipe.get("run", "")
     task = f"{recipe['rule']}: {recipe['name']}"
     try:
         print(task, flush=True)

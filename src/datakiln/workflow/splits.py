@@ -18,7 +18,7 @@ from datakiln.pipeline.stable import SHARDS
 from datakiln.reading import integrity
 from datakiln.workflow.needs import work_file
 from datakiln.workflow.output import MISSING, Cost, Inputs, Output
-from datakiln.workflow.scans import BYTES_A_SECOND, ScanSource
+from datakiln.workflow.scans import BYTES_A_SECOND, AssignSplits
 from datakiln.workflow.sizes import Machine
 
 _INPUT_CHANGED = "input changed"
@@ -30,7 +30,7 @@ class BuildSplit(Output):
 
     def __init__(
         self,
-        scan: ScanSource,
+        scan: AssignSplits,
         split: str,
         format: str,
         machine: Machine,
@@ -74,6 +74,8 @@ class BuildSplit(Output):
             return " ".join(min(damage.items()))
         if self._input_changed:
             return _INPUT_CHANGED
+        if built.get("lock", "") != self.scan.recipe.lock_file.digest():
+            return "its lock file changed"
         root = self.recipe.dataset_folder / self.recipe.format
         if integrity.outdated_index(root, (each.folder for each in self._siblings)):
             return "its format's index is out of date"
@@ -119,7 +121,7 @@ class BuildSplit(Output):
     def _scans_itself(self) -> bool:
         """A quick scan is not worth a job. The first split that needs it makes it for all."""
         scan = self.scan
-        if scan.environment != self.environment or self.machine.is_worth_a_job(scan.cost()):
+        if scan.environment != self.environment or scan.is_worth_a_job:
             return False
         return not any(each.ranges for each in self._together)
 
@@ -221,8 +223,8 @@ class BuildSplit(Output):
         """What the fingerprint will be, if an earlier run got far enough to tell."""
         if self.scan.needs or self.scan.rewritten or self.scan.why_stale():
             return None
-        inputs = {step: self.scan.files(step).summary for step in self.scan.recipe.spec.components}
-        return digest(self.recipe.complete(inputs))
+        assigned = self.scan.recipe.result("assigned")
+        return digest(self.recipe.complete(assigned["inputs"], assigned["locks"][-1]))
 
 
 class WriteShards(Output):
@@ -265,7 +267,9 @@ def _changed_options(built: Json, options: Json) -> list[str]:
     """The config keys that differ between a manifest's recipe and today's."""
 
     def by_key(recipe: Json) -> dict[str, str]:
-        flat = {k: v for k, v in recipe.items() if k not in ("versions", "inputs", "options")}
+        flat = {
+            k: v for k, v in recipe.items() if k not in ("versions", "inputs", "options", "lock")
+        }
         flat |= {f"source.{key}": value for key, value in recipe["options"].items()}
         flat["steps"] = [list(step) for step in recipe["steps"]]
         flat |= {f"steps.{key}": value for step in recipe["steps"] for key, value in step.items()}

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import os
+import secrets
 import stat
 import time
 from collections.abc import Mapping
@@ -50,8 +51,12 @@ def changed(path: str, error: OSError | None = None) -> KilnError:
 class InputFiles:
     """The files that one step reads, by name."""
 
-    def __init__(self, paths: Mapping[str, str], cache: Path, threads: int = 1) -> None:
-        self._paths, self._cache, self._threads = paths, cache, threads
+    def __init__(
+        self, paths: Mapping[str, str], cache: Path, threads: int = 1, is_share: bool = False
+    ) -> None:
+        """The digests of a share of the files wait beside the cache, until all are asked for."""
+        self.paths, self._cache, self._threads, self._is_share = paths, cache, threads, is_share
+        self.sizes: dict[str, int] = {}
         self._statuses: dict[str, str] = {}
         """For each ordinary file, its status and its name. The cache has its digest under this."""
         self._unsettled: set[str] = set()
@@ -64,6 +69,7 @@ class InputFiles:
             if stat.S_ISREG(found.st_mode):
                 size, written_at, changed_at = found.st_size, found.st_mtime_ns, found.st_ctime_ns
                 self._statuses[name] = f"{size} {written_at} {changed_at} {found.st_ino} {name}"
+                self.sizes[name] = size
                 self.size += size
                 # A file written within a tick of the clock could change again with the same status.
                 tick = 2_000_000_000 if changed_at % 1_000_000_000 == 0 else 20_000_000
@@ -71,12 +77,18 @@ class InputFiles:
                     self._unsettled.add(name)
 
     def __len__(self) -> int:
-        return len(self._paths)
+        return len(self.paths)
+
+    @functools.cached_property
+    def _shares(self) -> list[Path]:
+        return [] if self._is_share else list(self._cache.with_suffix(".shares").glob("[!.]*"))
 
     @functools.cached_property
     def _known(self) -> dict[str, str]:
         """The digests in the cache, and "" for each file whose status is not what it was then."""
         cache = read_json(self._cache)
+        for share in self._shares:
+            cache |= read_json(share)
         return {name: cache.get(status, "") for name, status in self._statuses.items()}
 
     @functools.cached_property
@@ -86,17 +98,20 @@ class InputFiles:
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
-        digests = dict.fromkeys(self._paths, "") | self._known
+        digests = dict.fromkeys(self.paths, "") | self._known
         progress = Progress("reading inputs", len(self.changed), "files")
-        fresh = process_map(hash_file, [self._paths[name] for name in self.changed], self._threads)
+        fresh = process_map(hash_file, [self.paths[name] for name in self.changed], self._threads)
         for name, digest in zip(self.changed, fresh, strict=True):
             digests[name] = digest
             progress.advance()
-        if self.changed:
+        if self.changed or self._shares:
             settled = (name for name in self._statuses if name not in self._unsettled)
             cache = {self._statuses[name]: digests[name] for name in settled}
             with contextlib.suppress(OSError):  # without the cache, the next run is only slower
-                write_file(self._cache, json.dumps(cache).encode())
+                own = self._cache.with_suffix(".shares") / secrets.token_hex(8)
+                write_file(own if self._is_share else self._cache, json.dumps(cache).encode())
+                for share in self._shares:
+                    share.unlink()
         return digests
 
     @functools.cached_property

@@ -15,16 +15,15 @@ class Parquet(Format):
     version = 2
     suffix = ".parquet"
     pads_numbers = True
+    has_row_groups = True
+    takes_arrow = True
     read_rank = 20
 
     def gives_back(self, field: Field) -> bool:
         return field.encoding in (None, "image")
 
     def warm_up(self) -> None:
-        import pyarrow as pa
-
         importlib.import_module("datakiln.formats.parquet.writer")
-        pa.array([])  # the first array imports pandas, where that is installed
 
     def write(
         self,

@@ -1,14 +1,14 @@
 """Writes a shard in small row groups, so that one row can be read without much else."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datakiln.core import columns
+from datakiln.core import arrow, columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.encodings.image import encode_png
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
@@ -51,13 +51,26 @@ def _row_groups(batches: Iterable[Batch], schema: Schema) -> Iterator[Batch]:
         full = np.flatnonzero(np.diff(ends // _GROUP_BYTES, prepend=0)) + 1
         start = 0
         for stop in full.tolist():
-            yield columns.concat([*waiting, columns.part(batch, start, stop)])
+            yield _joined([*waiting, columns.part(batch, start, stop)])
             waiting, start = [], stop
         if start < len(ends):
             waiting.append(columns.part(batch, start, len(ends)))
         filled = int(ends[-1]) % _GROUP_BYTES
     if waiting:
-        yield columns.concat(waiting)
+        yield _joined(waiting)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    """Texts may be in Arrow already; see `Format.takes_arrow`."""
+    texts = {name for each in batches for name in each if isinstance(each[name], pa.Array)}
+    others = columns.concat([{n: each[n] for n in each if n not in texts} for each in batches])
+    return others | {n: pa.concat_arrays([_texts(each[n]) for each in batches]) for n in texts}
+
+
+def _texts(column: Column) -> pa.Array:
+    if not isinstance(column, pa.Array):
+        return arrow.from_texts(column)
+    return column if column.type == pa.string() else column.cast(pa.string())
 
 
 def _measurable(column: Column, field: Field) -> Column:
@@ -69,6 +82,8 @@ def _sizes(column: Column, field: Field) -> Array:
     """About how many bytes each row takes."""
     if field.fixed and field.encoding != "image":
         return np.full(len(column), field.nbytes)
+    if isinstance(column, pa.Array):
+        return arrow.characters(column)
     leaves, lengths = columns.flatten(column, field.depth)
     if field.dtype in ("str", "bytes") or field.encoding == "image":
         sizes = np.fromiter(map(len, leaves), np.int64, len(leaves))
@@ -85,19 +100,23 @@ def _to_arrow(column: Column, field: Field) -> tuple[pa.Array, dict[int, list[in
     empty_shapes: dict[int, list[int]] = {}
     if layout.stored_as_image(field):
         files = [leaf if isinstance(leaf, bytes) else encode_png(leaf) for leaf in leaves]
-        parts = [pa.array(files, pa.binary()), pa.nulls(len(files), pa.string())]
+        parts = [arrow.from_bytes(files), pa.nulls(len(files), pa.string())]
         array = pa.StructArray.from_arrays(parts, fields=list(layout.IMAGE))
     elif field.dtype in ("str", "bytes"):
-        array = pa.array(leaves, layout.value_type(field))
+        array = _texts(leaves) if field.dtype == "str" else arrow.from_bytes(leaves)
     else:
         values, shapes = _ravel(decode_column(leaves, field) if field.fixed else leaves, field)
-        array = _nest(pa.array(values), shapes, field)
+        array = _nest(arrow.from_numpy(values), shapes, field)
         hidden = np.flatnonzero((shapes[:, :-1] == 0).any(axis=1))
         if None in field.shape[1:]:
             empty_shapes = dict(zip(hidden.tolist(), shapes[hidden].tolist(), strict=True))
     for level in reversed(lengths):
-        array = pa.ListArray.from_arrays(columns.offsets(level), array)
+        array = _lists(level, array)
     return array, empty_shapes
+
+
+def _lists(lengths: Sequence[int] | Array, items: pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(arrow.from_numpy(arrow.short_offsets(lengths)), items)
 
 
 def _ravel(leaves: Column, field: Field) -> tuple[Array, Array]:
@@ -117,5 +136,5 @@ def _nest(array: pa.Array, shapes: Array, field: Field) -> pa.Array:
             array = pa.FixedSizeListArray.from_arrays(array, size)
         else:
             lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))
-            array = pa.ListArray.from_arrays(columns.offsets(lengths), array)
+            array = _lists(lengths, array)
     return array

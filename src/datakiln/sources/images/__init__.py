@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from datakiln.core.errors import KilnError, some
-from datakiln.core.images.form import Colour, Form, Range, reads_heic
+from datakiln.core.images.form import Colour, Form, Pages, Range, reads_heic
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
 from datakiln.core.schema import Batch, Schema
 from datakiln.core.system.archives import archive_of, unpack
@@ -39,7 +39,7 @@ _Paths = LocalPath | list[LocalPath]
 class Images(Source):
     """Photos or other image files, upright, and by default as 8-bit RGB."""
 
-    version = 1
+    version = 2
     holds = frozenset({"image", "label", "text"})
     not_in_recipe = frozenset({"path"})
     shard_samples = 1000
@@ -69,6 +69,7 @@ class Images(Source):
         None,
         description="The values of [black, white] in files of more than 8 bits, as in `[0, 4095]`.",
     )
+    pages: Pages = None
     background: list[_Level] = pydantic.Field(
         [255, 255, 255],
         min_length=3,
@@ -119,7 +120,13 @@ class Images(Source):
     @property
     def _form(self) -> Form:
         span = (self.range[0], self.range[1]) if self.range else None
-        return Form(self.dtype, self.channels, span, trusted=self.check == "headers")
+        return Form(
+            self.dtype,
+            self.channels,
+            span,
+            trusted=self.check == "headers",
+            first_page=self.pages == "first",
+        )
 
     @property
     def _background(self) -> Colour:
@@ -180,6 +187,13 @@ class Images(Source):
             stored_bytes=size,
             decoded_bytes=size,
         )
+
+    def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:
+        from datakiln.sources.images.inventory import survey_photos
+
+        archives = {archive_of(entry.path) for entry in self._entries}
+        photos = {scan.digests[name]: path for name, path in files.items() if path not in archives}
+        survey_photos(scan, photos, self.max_pixels, self._form)
 
     def scan(self, scan: Scan) -> None:
         from datakiln.sources.images.inventory import Inventory

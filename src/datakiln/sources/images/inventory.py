@@ -74,7 +74,10 @@ class Inventory:
             if not digest:
                 folder.bad[name] = "cannot be read: check its permissions"
         alone = os.path.isfile(entry.path) and not archive_of(entry.path)
-        for name, verdict in zip(digests, self._verdicts(folder), strict=True):
+        paths = {digest: found.files[name] for name, digest in digests.items()}
+        verdicts = survey_photos(scan, paths, self._max_pixels, self._form)
+        for name, digest in digests.items():
+            verdict = verdicts[digest]
             if not isinstance(verdict, dict):
                 folder.images[name] = Survey._make(verdict)
             elif verdict["image"] or alone or files.named_as_image(name):
@@ -82,18 +85,6 @@ class Inventory:
             else:
                 folder.others.append(name)
         return folder
-
-    def _verdicts(self, folder: _Folder) -> list[Any]:
-        """Each is remembered under the file's digest, and whether HEIC could be read then."""
-
-        def compute(keys: list[str]) -> list[Any]:
-            judge = functools.partial(_judge, self._max_pixels, self._form)
-            names = {digest: name for name, digest in folder.digests.items()}
-            wanted = [(folder.found.files[names[key[1:]]], key[1:]) for key in keys]
-            return list(process_map(judge, wanted, self._scan.threads))
-
-        mark = "+" if reads_heic() else "-"
-        return self._scan.remember([mark + digest for digest in folder.digests.values()], compute)
 
     def hand_over(
         self, labels: str | None, class_names: list[str] | None, repeat: int, background: Colour
@@ -226,6 +217,19 @@ class Inventory:
     def _note(self, what: str, names: Sequence[str]) -> None:
         if names:
             self._scan.warn(f"{plural(len(names), 'file')} {what}: {some(names, 5)}")
+
+
+def survey_photos(
+    scan: Scan, paths: Mapping[str, str], max_pixels: int, form: Form
+) -> dict[str, Any]:
+    """By digest, as `paths` are. Each is remembered with whether HEIC could be read then."""
+
+    def compute(keys: list[str]) -> list[Any]:
+        wanted = [(paths[key[1:]], key[1:]) for key in keys]
+        return list(process_map(functools.partial(_judge, max_pixels, form), wanted, scan.threads))
+
+    mark = "+" if reads_heic() else "-"
+    return dict(zip(paths, scan.remember([mark + each for each in paths], compute), strict=True))
 
 
 def _judge(max_pixels: int, form: Form, file: tuple[str, str]) -> Any:

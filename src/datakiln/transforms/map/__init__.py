@@ -19,6 +19,7 @@ class Map(CallsUser, Transform):
 
     version = 2
     learns_schema = True
+    keeps_results = True
     main_option = "function"
 
     batch: int | None = pydantic.Field(
@@ -35,6 +36,7 @@ class Map(CallsUser, Transform):
 
     def learn(self, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Schema]:
         from datakiln.transforms.map.calling import Calls
+        from datakiln.transforms.map.classes import with_known_classes
         from datakiln.transforms.map.learning import first_results, learn_schema
         from datakiln.transforms.map.merging import merge
 
@@ -45,6 +47,7 @@ class Map(CallsUser, Transform):
         work.sketches |= {int(scanned[row]): each for row, each in sketches.items()}
         in_order = [work.sketches[row] for row in sorted(work.sketches)]
         after = learn_schema(calls.name, schema, in_order, given) if in_order else schema
+        after = with_known_classes(after, schema, given, work.known_classes)
         if not results:
             return work.reject(batch, calls.bad), after
         return merge(calls, results, after, given, work), after

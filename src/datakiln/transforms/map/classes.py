@@ -1,15 +1,16 @@
 """Watches what a map does to class numbers, whose meaning depends on the list of classes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.schema import UNLABELLED, Batch, Field, Schema
+from datakiln.core.classes import extended
+from datakiln.core.schema import Batch, Field, Schema
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.values import BadField, leaves_of
-from datakiln.core.work import CLASSES_USED, COUNT
+from datakiln.core.work import COUNT
 from datakiln.transforms.map.calling import Calls, Given
 
 
@@ -35,32 +36,36 @@ def count_renumbered(
     return {key: counts} if labels else {}
 
 
-def count_classes_used(
+def with_known_classes(
+    after: Schema,
+    before: Schema,
+    options: Mapping[str, FieldOptions],
+    known: Mapping[str, Sequence[str]],
+) -> Schema:
+    """Classes that the function names keep the numbers that the lock file has for them."""
+    result = dict(after)
+    for name, field in after.items():
+        is_own = field.class_names and field != before.get(name)
+        if is_own and not (name in options and options[name].names):
+            result[name] = extended(field, known.get(name, ()))[0]
+    return result
+
+
+def check_kept_numbers(
     calls: Calls,
     changed: Batch,
     after: Schema,
     given: Given,
     rows: list[int],
     options: Mapping[str, FieldOptions],
-) -> Batch:
-    """A class that the function chose may get another number, or none, when the classes change.
-
-    Under another list of classes, a number that it left alone may come to mean something else.
-    """
-    key = COUNT + CLASSES_USED
-    labels = [
-        name
-        for name, field in calls.schema.items()
-        if name in changed and field.class_names and field.kind == after[name].kind == "label"
-    ]
-    if not labels:
-        return {}
-    used = np.asarray(calls.batch[key])[rows] if key in calls.batch else np.zeros(len(rows), int)
-    for name in labels:
-        was, now = calls.schema[name], after[name]
-        same_classes = was.class_names == now.class_names
+) -> None:
+    """Under another list of classes, a number that was left alone may mean something else."""
+    for name, was in calls.schema.items():
+        now = after[name]
+        if not (name in changed and was.class_names and was.kind == now.kind == "label"):
+            continue
         lost = _lost_classes(was, now, name in options and bool(options[name].names))
-        for at, row in enumerate(rows):
+        for at, row in enumerate(rows if lost else ()):
             numbers = _numbers(changed[name][at], now)
             is_kept = numbers == _numbers(calls.batch[name][row], was)
             is_kept = is_kept and not _has_names(given[name].get(row))
@@ -68,9 +73,6 @@ def count_classes_used(
                 cure = "Give each sample's class by name, or list the old classes first in"
                 reason = f"{wrong[0]}. {cure} `fields: {{{name}: {{class_names: [...]}}}}`"
                 raise calls.refusal(row, BadField(name, reason))
-            if is_kept != same_classes:
-                used[at] = max(used[at], 1 + max(numbers, default=UNLABELLED))
-    return {key: used}
 
 
 def _lost_classes(was: Field, now: Field, are_declared: bool) -> dict[int, str]:

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from datakiln.core import columns
+from datakiln.core.audio.rates import doubt_about_rate
 from datakiln.core.schema import Batch, Column, Field, Schema
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.storing import Stored, store
 from datakiln.core.user_code.values import BadField
 from datakiln.core.work import Work
 from datakiln.transforms.map.calling import Calls, Given, Result
-from datakiln.transforms.map.classes import count_classes_used, count_renumbered
+from datakiln.transforms.map.classes import check_kept_numbers, count_renumbered
 
 
 def merge(
@@ -27,6 +28,7 @@ def merge(
     given = _gather(calls, results, after)
     rows = [row for row in range(columns.count(calls.batch)) if row not in calls.bad]
     _check_objects(calls, given, rows)
+    _check_rates(calls, given, rows, options)
     changed: Batch = {}
     for name, field in after.items():
         values = given[name]
@@ -36,7 +38,8 @@ def merge(
             declared = name in options and bool(options[name].kind)
             changed[name] = _store(calls, name, values, field, declared) if rows else []
     changed |= count_renumbered(calls, changed, after, given, rows)
-    changed |= count_classes_used(calls, changed, after, given, rows, options)
+    check_kept_numbers(calls, changed, after, given, rows, options)
+    work.changed = set(changed)
     good = [at for at, row in enumerate(rows) if row not in calls.bad]
     if len(good) < len(rows):
         changed = columns.take(changed, good)
@@ -87,6 +90,18 @@ def _check_objects(calls: Calls, given: Given, rows: list[int]) -> None:
                 f"has {len(new[1])} values, and {boxes} has {len(new[0])}. Give one for each box"
             )
             raise calls.refusal(row, BadField(name, reason))
+
+
+def _check_rates(
+    calls: Calls, given: Given, rows: list[int], options: Mapping[str, FieldOptions]
+) -> None:
+    """A clip that may have been resampled must not keep its old rate in the schema."""
+    for name, field in calls.schema.items():
+        if field.kind == "audio" and not (name in options and options[name].kind):
+            for row in sorted(given[name].keys() & set(rows)):
+                result = {key: values[row] for key, values in given.items() if row in values}
+                if reason := doubt_about_rate(name, field, calls.batch[name][row], result):
+                    raise calls.refusal(row, BadField(name, reason))
 
 
 def _is_list(value: Any) -> bool:

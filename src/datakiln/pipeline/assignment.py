@@ -1,0 +1,231 @@
+"""From a source's parts to each split's rows, in their order.
+
+`merge_parts` settles the fields and the classes, `filter_rows` runs filters ahead on a range of
+rows, and `assign_splits` decides. Each does whatever the ones before it have left undone, so a
+small dataset needs no job for any of them.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from datakiln.core.errors import KilnError
+from datakiln.core.hashes import Lookup
+from datakiln.core.schema import LABEL, Array, Json
+from datakiln.core.system.inputs import InputFiles
+from datakiln.core.system.store import remove_tree, write_file
+from datakiln.pipeline import exclude, selection, stable, step_cache
+from datakiln.pipeline.bad_inputs import refusal
+from datakiln.pipeline.class_numbers import number_classes, open_classes
+from datakiln.pipeline.dedupe import dedupe
+from datakiln.pipeline.holdout import Holdout
+from datakiln.pipeline.job import Job
+from datakiln.pipeline.lock_file import Lock, digest_of
+from datakiln.pipeline.matching import checked_photos
+from datakiln.pipeline.origin import Origin
+from datakiln.pipeline.part_cache import PartCache
+from datakiln.pipeline.recipes import ScanRecipe, Stage
+from datakiln.pipeline.rows import Rows, slices
+from datakiln.pipeline.scan import Scanner
+from datakiln.pipeline.steps import Steps
+
+
+def merge_parts(job: Job, config: str | None, origins: list[str], in_parts: bool = False) -> None:
+    """Settle a source's fields and classes. It is `in_parts` if `scan_part` jobs have just run."""
+    _reach("merged", job, ScanRecipe(job.dataset, job.folders, config, tuple(origins)), in_parts)
+
+
+def assign_splits(
+    job: Job, config: str | None, origins: list[str], in_parts: bool = False, merged: bool = False
+) -> None:
+    """Decide each row's split and place. It is `merged` if a `merge_parts` job has just run."""
+    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
+    _reach("assigned", job, recipe, in_parts, redo=not merged)
+
+
+def filter_rows(job: Job, config: str | None, origins: list[str], part: int, parts: int) -> None:
+    """Run the filters on one of several ranges of the rows, into the steps' caches."""
+    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
+    with job.locks.hold(recipe.lock, shared=True), job.locks.hold(recipe.cache_lock, shared=True):
+        for origin in _origins(job, recipe, recipe.finished("merged")):
+            if selection.is_filtered(job.dataset, origin.name):
+                rows = np.array_split(origin.rows, parts)[part]
+                for some in slices(len(rows)):
+                    origin.steps.left_out(rows[some])
+
+
+def _reach(stage: Stage, job: Job, recipe: ScanRecipe, in_parts: bool, redo: bool = True) -> None:
+    # Splits that are being built from this scan share `recipe.lock`, and must not hold up a look.
+    with job.locks.hold(f"making {recipe.lock}", quiet=True):
+        files = {step: recipe.input_files(step, job.threads) for step in job.dataset.components}
+
+        def is_done(stage: Stage) -> bool:
+            done = recipe.result(stage)
+            return bool(done) and all(files[step].match(done["inputs"][step]) for step in files)
+
+        is_forced = job.force and redo and recipe.result("merged").get("run") != job.run
+        if is_done(stage) and not is_forced:
+            return
+        with job.locks.hold(recipe.lock), job.locks.hold(recipe.cache_lock), _or_nothing(recipe):
+            if is_forced or not is_done("merged"):
+                _clear(recipe)
+                _save(recipe, "merged", _merge(job, recipe, files, in_parts))
+            if stage == "assigned":
+                _save(recipe, "assigned", _assign(job, recipe))
+
+
+@contextlib.contextmanager
+def _or_nothing(recipe: ScanRecipe) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        _clear(recipe)
+        raise
+
+
+def _clear(recipe: ScanRecipe) -> None:
+    for stage in ("assigned", "merged"):
+        (recipe.folder / f"{stage}.json").unlink(missing_ok=True)
+    remove_tree(recipe.folder)
+
+
+def _save(recipe: ScanRecipe, stage: Stage, result: Json) -> None:
+    write_file(recipe.folder / f"{stage}.json", json.dumps(result).encode())
+
+
+def _write_rows(recipe: ScanRecipe, name: str, rows: Array) -> None:
+    with recipe.order_file(name).open("wb") as file:
+        file.write(np.ascontiguousarray(rows, "<i8").data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts: bool) -> Json:
+    spec, digests, locked = job.dataset, files["source"].digests, recipe.lock_file.digest()
+    cache = PartCache(recipe.parts_folder, digests, not in_parts, job.force and not in_parts)
+    scanner = Scanner(recipe, job.threads, digests, cache)
+    spec.source.scan(scanner)
+    excluded = exclude.read_names(recipe)
+    _refuse_bad_inputs(recipe, scanner, excluded)
+    inputs = {step: each.summary for step, each in files.items()}
+
+    lock = recipe.lock_file.read(with_lists=False)
+    said = open_classes(recipe, lock, scanner.collected[recipe.origins[0]].schema)
+    origins, classes = [], {}
+    for name, collected in scanner.collected.items():
+        own, numbers, warnings = number_classes(collected.schema, lock.classes)
+        rows = collected.finish(numbers.get(LABEL))
+        later = {n: each.tolist() for n, each in numbers.items() if n != LABEL or not rows.labelled}
+        rows.description |= {"classes": own, "numbers": later, "learnt": {}}
+        steps = Steps(recipe, rows, inputs, job.threads, checked_photos(spec))
+        origins.append(Origin(steps, collected.usable, scanner.rejected[name]))
+        classes, said = own | classes, said + warnings
+    cache.tidy()
+
+    rejected = {entry["input"] for origin in origins for entry in origin.removed}
+    found = exclude.exclude(recipe, origins, excluded) if excluded else set()
+    unknown = exclude.unknown_names(recipe, excluded - found - rejected) if excluded else []
+    for origin in origins:
+        origin.rows = selection.candidates(spec, origin)
+        _write_rows(recipe, f"candidates of {origin.name}", origin.rows)
+    classes |= _learn(job, recipe, origins, lock)
+    return {
+        "run": job.run,
+        "inputs": inputs,
+        "locks": [locked],
+        "rows": [origin.table.description for origin in origins],
+        "removed": [origin.removed for origin in origins],
+        "classes": [classes, lock.class_options],
+        "warnings": scanner.warnings + unknown,
+        "said": said,
+        "about": scanner.about,
+    }
+
+
+def _refuse_bad_inputs(recipe: ScanRecipe, scanner: Scanner, excluded: set[str]) -> None:
+    rejected = [entry for split in recipe.origins for entry in scanner.rejected[split]]
+    bad = [entry for entry in rejected if entry["input"] not in excluded]
+    if bad and recipe.spec.on_error == "fail":
+        raise refusal(recipe.spec.name, bad)
+    for name, collected in scanner.collected.items():
+        if not len(collected.usable):
+            reasons = [f"\n  {r['input']}: {r['reason']}" for r in scanner.rejected[name][:20]]
+            raise KilnError(f"{name} has no usable samples: check its input.{''.join(reasons)}")
+
+
+def _learn(job: Job, recipe: ScanRecipe, origins: list[Origin], lock: Lock) -> Json:
+    """Find the steps' schemas, and tidy their caches. Gives the classes that steps name."""
+    folder = recipe.kept_folder / "steps"
+    if job.force:
+        remove_tree(folder)
+    step_cache.remove_damaged(folder)
+    learnt: dict[str, Json] = {}
+    used: dict[str, list[tuple[Origin, int]]] = {}
+    classes = {}
+    for origin in origins:  # the first one's rows show the schemas of all that are read alike
+        steps = origin.steps
+        steps.rows.description["learnt"] = learnt.setdefault(steps.recipe(), {})
+        steps.learn(origin.rows, lock.classes)
+        for at in steps.cached:
+            used.setdefault(steps.cache_folder(at).name, []).append((origin, at))
+        own = {name: field for name, field in steps.fields().items() if ": " in name}
+        classes |= {name: f["class_names"] for name, f in own.items() if "class_names" in f}
+    for path in folder.glob("*"):
+        if path.name not in used:
+            remove_tree(path)
+        else:
+            tables = [origin.table for origin, _ in used[path.name]]
+            each = [
+                t.fingerprints(np.arange(s.start, s.stop)) for t in tables for s in slices(t.count)
+            ]
+            origin, at = used[path.name][0]
+            origin.steps.cache(at).tidy(Lookup(np.concatenate(each).view("<u8")[::2]))
+    return classes
+
+
+def _origins(job: Job, recipe: ScanRecipe, merged: Json) -> list[Origin]:
+    origins = []
+    for number, name in enumerate(recipe.origins):
+        rows = Rows(recipe.folder / str(number), merged["rows"][number])
+        steps = Steps(recipe, rows, merged["inputs"], job.threads, checked_photos(job.dataset))
+        origins.append(
+            Origin(steps, recipe.order(f"candidates of {name}"), merged["removed"][number])
+        )
+    return origins
+
+
+def _assign(job: Job, recipe: ScanRecipe) -> Json:
+    spec, merged, lock = job.dataset, recipe.finished("merged"), recipe.lock_file.read()
+    lock.classes, lock.class_options = merged["classes"]
+    origins, said = _origins(job, recipe, merged), merged["said"]
+    for origin in origins:
+        selection.select(spec, origin)
+    if spec.looks_for_copies and not spec.audit and (checked := checked_photos(spec)):
+        checked.merge(sum(origin.table.count for origin in origins))  # as an audit does at its end
+    splits = {}
+    for origin in origins:
+        own = {origin.name: origin.rows}
+        if origin.name == "train" and spec.dedupe:
+            dedupe(recipe, origin, [other for other in origins if other is not origin], lock)
+            own = {origin.name: origin.rows}
+        if origin.name == "train" and spec.holdout:
+            holdout = Holdout(recipe, origin, lock)
+            own = holdout.splits()
+            said += holdout.warnings
+        for name, rows in own.items():
+            if spec.stable:
+                rows = stable.order(origin.table, rows, spec)
+            elif spec.shuffle_seed is not None:
+                rows = np.random.RandomState(spec.shuffle_seed).permutation(rows)
+            _write_rows(recipe, name, rows)
+            is_own = name == origin.name
+            splits[name] = {"warnings": merged["warnings"] + (origin.warnings if is_own else [])}
+            left_out = [origin.removed, origin.filtered] if is_own else [[], []]
+            write_file(recipe.left_out_file(name), json.dumps(left_out).encode())
+    section = lock.to_bytes()
+    write_file(recipe.folder / "lock", section)
+    kept = {key: merged[key] for key in ("inputs", "rows", "about")}
+    return kept | {"locks": [*merged["locks"], digest_of(section)], "splits": splits, "said": said}

@@ -1,0 +1,119 @@
+"""`dedupe`: removes copies from train, before a holdout could put them on both sides."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from datakiln.core import arrow, columns
+from datakiln.core.content import content_fields
+from datakiln.core.errors import KilnError, plural, some
+from datakiln.core.hashes import ABSENT, Lookup, first_equal, mix, repeated
+from datakiln.core.keys import sample_keys
+from datakiln.core.schema import Array
+from datakiln.core.work import ROW
+from datakiln.pipeline.index import FILE_DIGEST
+from datakiln.pipeline.lock_file import Lock
+from datakiln.pipeline.origin import Origin
+from datakiln.pipeline.recipes import ScanRecipe
+from datakiln.pipeline.rows import runs
+
+
+def dedupe(recipe: ScanRecipe, train: Origin, others: Sequence[Origin], lock: Lock) -> None:
+    spec, origins = recipe.spec, [*others, train]
+    fields = content_fields(train.table.schema, spec.compared_fields)
+    in_rows = all(origin.table.holds(name) for origin in origins for name in fields)
+    if spec.dedupe == "near" or (spec.compared_fields and not in_rows):
+        rows, originals, is_exact = _by_signatures(recipe, origins, lock)
+    else:
+        rows = [origin.rows for origin in origins]
+        hashes = _keys(origins) if not spec.compared_fields else _compared(origins, fields)
+        originals, is_exact = first_equal(hashes), np.ones(len(hashes), bool)
+    starts = columns.offsets(list(map(len, rows)))
+    later = np.flatnonzero(originals != np.arange(len(originals)))
+    later = later[later >= starts[-2]]
+    copied, originals, is_exact = rows[-1][later - starts[-2]], originals[later], is_exact[later]
+    reasons: dict[int, str] = {}
+    for home, own, start in zip(origins, rows, starts, strict=False):
+        at = np.flatnonzero((originals >= start) & (originals < start + len(own)))
+        twins = own[originals[at] - start]
+        if home is train:
+            at, twins = _without_conflicts(train, at, copied[at], twins)
+        where = "" if home is train else f", which is in {home.name}"
+        found = zip(
+            copied[at].tolist(), is_exact[at].tolist(), home.table.names(twins), strict=True
+        )
+        for row, exact, name in found:
+            reasons[row] = f"{'an exact' if exact else 'a near'} copy of {name}{where}"
+    train.remove(reasons)
+    if not len(train.rows):
+        raise KilnError("dedupe leaves nothing: every sample of train is also in another split.")
+
+
+def _keys(origins: Sequence[Origin]) -> Array:
+    """A key takes "1.10" for "1.1", so the few rows whose keys repeat get a closer look."""
+    keys = np.concatenate([origin.table.keys(origin.rows) for origin in origins])
+    at, start = repeated(keys), 0
+    for origin in origins:
+        own = at[(at >= start) & (at < start + len(origin.rows))]
+        keys[own] = origin.table.hashes(origin.rows[own - start], origin.table.description["keyed"])
+        start += len(origin.rows)
+    return keys
+
+
+def _compared(origins: Sequence[Origin], fields: Sequence[str]) -> Array:
+    return np.concatenate([origin.table.hashes(origin.rows, fields) for origin in origins])
+
+
+def _by_signatures(
+    recipe: ScanRecipe, origins: Sequence[Origin], lock: Lock
+) -> tuple[list[Array], Array, Array]:
+    """Each origin's rows; and for all in turn, the place of its original and if it is exact."""
+    from datakiln.pipeline import copies
+    from datakiln.pipeline.signatures import signatures
+
+    signed = [signatures(recipe, origin.steps, origin.rows) for origin in origins]
+    # A new near copy must not replace a sample that has its split, and be dealt to another.
+    rows, own = signed[-1]
+    known = Lookup(np.concatenate([np.zeros(0, np.uint64), *lock.samples.values()]))
+    order = np.argsort(known.find(origins[-1].table.keys(rows)) == ABSENT, kind="stable")
+    signed[-1] = rows[order], own[order]
+    found = np.concatenate([each for rows, each in signed if len(rows)] or [own])
+    if not len(found):
+        return [rows for rows, _ in signed], np.arange(0), np.zeros(0, bool)
+    is_exact = copies.originals(found, near=False) != np.arange(len(found))
+    originals = copies.originals(found, near=recipe.spec.dedupe == "near")
+    return [rows for rows, _ in signed], originals, is_exact
+
+
+def _without_conflicts(train: Origin, at: Array, rows: Array, twins: Array) -> tuple[Array, Array]:
+    """Of copies with different targets, one of each stays: nothing says which is right."""
+    everyone = np.concatenate([twins, rows])
+    pairs = mix(np.tile(twins, 2).astype(np.uint64)) + _targets(train, everyone)
+    first = first_equal(pairs)[len(rows) :]
+    stays = first == np.arange(len(rows), len(everyone))
+    if stays.any():
+        shown = zip(
+            train.table.names(rows[stays][:5]), train.table.names(twins[stays][:5]), strict=True
+        )
+        train.warnings.append(
+            f"`dedupe` keeps {plural(int(stays.sum()), 'sample')} whose label or other target "
+            f"differs from that of a copy, as in {some([f'{a} and {b}' for a, b in shown])}. "
+            "Correct them, or list the wrong ones in `exclude`."
+        )
+    return at[~stays], everyone[first[~stays]]
+
+
+def _targets(train: Origin, rows: Array) -> Array:
+    table = train.table
+    targets = [name for name, field in table.schema.items() if field.role in ("target", "mask")]
+    stored = [name if table.holds(name) else FILE_DIGEST + name for name in targets]
+    if set(stored) <= set(table.columns):
+        return table.hashes(rows, stored)
+    distinct, which = np.unique(rows, return_inverse=True)
+    found = np.zeros(len(distinct), np.uint64)
+    for run in runs(table.loaded_sizes(distinct, [table.schema])):
+        batch = train.steps.load(distinct[run], train.steps.work())
+        if columns.count(batch):
+            keys, spellings = sample_keys(arrow.to_arrow({n: batch[n] for n in targets}).columns)
+            found[np.searchsorted(distinct, batch[ROW])] = keys[:, 0] + spellings
+    return np.asarray(found[which])

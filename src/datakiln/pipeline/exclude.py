@@ -1,0 +1,90 @@
+"""`exclude`: a file that names samples to leave out, one on each line."""
+
+import collections
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from datakiln.core.errors import KilnError, some
+from datakiln.core.system.decoding import decode
+from datakiln.pipeline.index import FILE_DIGEST
+from datakiln.pipeline.origin import Origin
+from datakiln.pipeline.recipes import ScanRecipe
+from datakiln.pipeline.rows import slices
+
+_Matches = dict[str, list[tuple[Origin, int]]]
+
+
+def read_names(recipe: ScanRecipe) -> set[str]:
+    """A line may start with a config, and is then a name in that config alone."""
+    if recipe.spec.exclude is None:
+        return set()
+    with open(recipe.spec.exclude, "rb") as file:
+        lines = {line.strip() for line in decode(file)[0]} - {""}
+    return lines | {line.removeprefix(f"{recipe.config}: ") for line in lines if recipe.config}
+
+
+def exclude(recipe: ScanRecipe, origins: Sequence[Origin], names: Collection[str]) -> set[str]:
+    """Gives those of the names that were found."""
+    matches = _matches(origins, names)
+    for name, found in sorted(matches.items()):
+        if len(found) > 1 and not _is_one_sample(found):
+            choices = dict.fromkeys(_longer_name(name, origin, row) for origin, row in found[:20])
+            cure = f"Write {some(list(choices), 5)}" if len(choices) > 1 else "Give each its own"
+            raise KilnError(
+                f"{recipe.spec.exclude}: {name} is the name of {len(found):,} samples. {cure}, "
+                "one on each line."
+            )
+    for origin in origins:
+        own = (row for found in matches.values() for home, row in found if home is origin)
+        origin.remove(dict.fromkeys(own, "listed in `exclude`"))
+        if not len(origin.rows):
+            raise KilnError(f"`exclude` lists every sample of {origin.name}. Shorten that list.")
+    return set(matches)
+
+
+def _matches(origins: Sequence[Origin], names: Collection[str]) -> _Matches:
+    """By the name that messages give a sample; else by its path; else by either after its split."""
+    found: list[_Matches] = [collections.defaultdict(list) for _ in range(3)]
+    for origin in origins:
+        table, start = origin.table, f"{origin.name}/"
+        own = {name.removeprefix(start) for name in names if name.startswith(start)}
+        has_path = table.holds("path") and table.schema["path"].dtype == "str"
+        for rows in (origin.rows[part] for part in slices(len(origin.rows))):
+            shown = table.names(rows)
+            paths = map(str, table.column("path", rows)) if has_path else shown
+            for row, name, path in zip(rows.tolist(), shown, paths, strict=True):
+                if name in names:
+                    found[0][name].append((origin, row))
+                if path in names:
+                    found[1][path].append((origin, row))
+                if name in own or path in own:
+                    found[2][start + (name if name in own else path)].append((origin, row))
+    return found[2] | found[1] | found[0]
+
+
+def _is_one_sample(found: list[tuple[Origin, int]]) -> bool:
+    """Such are repeats of it, and the rows of one split that name one file."""
+    origin, rows = found[0][0], np.array([row for _, row in found])
+    if any(home is not origin for home, _ in found):
+        return False
+    table = origin.table
+    media = [n for n, f in table.schema.items() if f.kind in ("image", "audio") and table.holds(n)]
+    files = [name for name in table.columns if name.startswith(FILE_DIGEST)] + media
+    hashes = [table.keys(rows), *(table.hashes(rows, [name]) for name in files)]
+    return any((each == each[0]).all() for each in hashes)
+
+
+def _longer_name(name: str, origin: Origin, row: int) -> str:
+    (shown,) = origin.table.names(np.array([row]))
+    return shown if shown != name else f"{origin.name}/{name}"
+
+
+def unknown_names(recipe: ScanRecipe, names: Collection[str]) -> list[str]:
+    """The warning of names that were not found. Each config speaks for its own lines."""
+    configs = recipe.spec.source.layout(recipe.folders) if recipe.config else None
+    starts = tuple(f"{config}: " for config in configs or ())
+    unknown = sorted(name for name in names if not name.startswith(starts))
+    if not unknown or recipe.spec.source.independent_splits:
+        return []
+    return [f"{recipe.spec.exclude} lists names that no sample has: {some(unknown, 5)}"]

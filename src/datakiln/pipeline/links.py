@@ -1,0 +1,119 @@
+"""What ties samples to one split: equal content, a media file, a group, or a near copy."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from datakiln.core import arrow
+from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.hashes import first_equal, mix
+from datakiln.core.keys import exact_hashes
+from datakiln.core.schema import MEDIA, Array
+from datakiln.pipeline.index import FILE_DIGEST
+from datakiln.pipeline.origin import Origin
+from datakiln.pipeline.recipes import ScanRecipe
+from datakiln.pipeline.rows import runs
+
+
+@dataclasses.dataclass
+class Links:
+    """Each is a hash for each row of train. Rows are tied where any two of theirs are equal."""
+
+    copies: list[Array]
+    media: list[Array]
+    near: list[Array]
+    groups: list[Array]
+    group_names: list[bytes] | None
+
+    @classmethod
+    def of(cls, recipe: ScanRecipe, train: Origin, keys: Array) -> "Links":
+        holdout = recipe.spec.holdout
+        assert holdout is not None
+        names = _group_names(holdout.group_by, train) if holdout.group_by else None
+        groups = [exact_hashes(arrow.to_arrow({"": names}).column(0))] if names else []
+        if holdout.copies == "apart":
+            return cls([], [], [], groups, names)
+        near = [_clusters(recipe, train)] if holdout.copies == "together" else []
+        return cls([keys], _media(train), near, groups, names)
+
+    @property
+    def all(self) -> list[Array]:
+        return [*self.copies, *self.media, *self.near, *self.groups]
+
+
+def units(links: Sequence[Array], count: int) -> Array:
+    """For each of `count` rows, the first that a chain of links ties it to."""
+    if len(links) < 2:
+        return first_equal(links[0]) if links else np.arange(count)
+    tied = first_equal(np.concatenate(links)) % max(count, 1)
+    rows = np.tile(np.arange(count), len(links))
+    if not len(edges := np.flatnonzero(tied != rows)):
+        return np.arange(count)
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(edges), bool), (rows[edges], tied[edges])), (count, count))
+    components = csgraph.connected_components(graph, directed=False)[1]
+    return np.asarray(np.unique(components, return_index=True)[1][components])
+
+
+def _media(train: Origin) -> list[Array]:
+    """Nothing where a file is all of a sample's content: its key ties it then."""
+    table = train.table
+    content = {name: field for name, field in table.schema.items() if field.role == "content"}
+    media = [name for name, field in content.items() if field.kind in MEDIA and len(content) > 1]
+    stored = [FILE_DIGEST + name if FILE_DIGEST + name in table.columns else name for name in media]
+    return [
+        table.hashes(train.rows, [name])
+        for name in stored
+        if name.startswith(FILE_DIGEST) or table.holds(name)
+    ]
+
+
+def _clusters(recipe: ScanRecipe, train: Origin) -> Array:
+    from datakiln.pipeline import copies
+    from datakiln.pipeline.signatures import signatures
+
+    rows, found = signatures(recipe, train.steps, train.rows)
+    clusters, places = np.arange(len(train.rows)), np.searchsorted(train.rows, rows)
+    if len(rows):
+        clusters[places] = places[copies.clusters(found, near=True)]
+    return mix(~clusters.astype(np.uint64))
+
+
+def _group_names(group_by: str, train: Origin) -> list[bytes]:
+    table, rows = train.table, train.rows
+    for name in ("_group", group_by):
+        if name in table.columns:
+            each = (table.column(name, rows[run]) for run in runs(table.sizes(rows)))
+            return [_as_bytes(value) for column in each for value in column]
+    if "path" not in table.columns:
+        fields = [name for name in table.columns if not name.startswith("_")]
+        advice = suggest(group_by, fields) if fields else "this source has none to group by."
+        raise KilnError(f"holdout.group_by: there is no column {group_by!r}: {advice}")
+    try:
+        pattern = re.compile(group_by)
+    except re.error as error:
+        raise KilnError(
+            f"holdout.group_by: {group_by} is no column and no regular expression ({error}). "
+            r"A pattern looks like 'patient(\d+)'."
+        ) from None
+    paths = table.column("path", rows)
+    matches = [pattern.search(path) for path in paths]
+    if missed := [path for path, match in zip(paths, matches, strict=True) if not match]:
+        raise KilnError(
+            f"holdout.group_by: the pattern {group_by} does not match {some(missed)}. "
+            "Widen the pattern, or rename these files."
+        )
+    return [_as_bytes("\0".join(match.groups("") or (match[0],))) for match in matches if match]
+
+
+def _as_bytes(value: object) -> bytes:
+    """A whole number gives the same in a column of any type of number."""
+    if isinstance(value, str | bytes):
+        return value if isinstance(value, bytes) else value.encode(errors="surrogatepass")
+    array = np.asarray(value)
+    if array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array % 1 == 0).all()):
+        return array.astype("<i8").tobytes()
+    return array.tobytes()
