@@ -1,10 +1,10 @@
 """Files in a bucket, through fsspec."""
 
+import calendar
 import contextlib
 import dataclasses
 import os
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -72,7 +72,7 @@ class BucketPath:
         if self.within:  # an archive: only a zip or a tar has times, each in its own way
             entry = self._retried("read", lambda files, path: files.info(path))
             stamp = entry.get("date_time")
-            return float(time.mktime((*stamp, 0, 0, -1)) if stamp else entry.get("mtime", 0))
+            return float(calendar.timegm(stamp) if stamp else entry.get("mtime", 0))
         return float(self._retried("read", lambda files, path: files.modified(path)).timestamp())
 
     def read_bytes(self) -> bytes:

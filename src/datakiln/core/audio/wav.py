@@ -17,7 +17,8 @@ def is_wav(data: bytes, at: int = 0) -> bool:
 
 def recordings(data: bytes) -> list[bytes]:
     """Each of the files that were joined into this one, with true lengths."""
-    found, at = [], 0
+    found: list[bytes] = []
+    at = 0
     while is_wav(data, at):
         start = at + 12
         while start < len(data) and not data.startswith(b"data", start):

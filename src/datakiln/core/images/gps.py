@@ -47,7 +47,8 @@ def _exif(block: bytes) -> bytes:
         tags = Image.Exif()
         tags.load(block)
         tags.pop(ExifTags.IFD.GPSInfo, None)
-        tags.get_ifd(ExifTags.IFD.Exif).pop(ExifTags.IFD.MakerNote, None)
+        if ExifTags.IFD.Exif in tags:
+            tags.get_ifd(ExifTags.IFD.Exif).pop(ExifTags.IFD.MakerNote, None)
         if not _has_sign(rest := tags.tobytes()):
             return rest
     return b""
