@@ -122,6 +122,13 @@ def test_a_rotated_box_and_an_outline_alone_get_the_box_around_them(project):
     assert "objects/mask" not in coco(project, objects, masks=False).schema
 
 
+def test_numbers_that_were_written_as_text(project):
+    lay_out({"a.png": None})
+    outline = ["10", "10", "40", "10", "40", "30", "10", "30"]
+    (record,) = coco(project, [{"bbox": ["10", "10", "30", "20"], "segmentation": [outline]}])
+    assert (record["objects/bbox"].tolist(), record["objects/mask"][0].sum()) == ([BOX], 600)
+
+
 def test_boxes_from_0_to_1(project):
     lay_out({"a.png": None})
     (record,) = coco(project, [{"bbox": [0.125, 0.25, 0.375, 0.5]}], normalized=True)

@@ -214,6 +214,8 @@ def _entries(content: Mapping[str, Any], key: str, text: str, path: str) -> list
         if isinstance(entry, dict) and type(entry.get(text)) is int:
             entry[text] = str(entry[text])
         is_whole = isinstance(entry, dict) and _is_id(entry.get("id"))
+        if is_whole and isinstance(entry["id"], float) and entry["id"].is_integer():
+            entry["id"] = int(entry["id"])
         if not is_whole or not isinstance(entry.get(text), str) or UNDECODED.search(entry[text]):
             raise KilnError(f"{path}: {key}[{index}] needs an `id` and a `{text}`. Add them.")
     return entries

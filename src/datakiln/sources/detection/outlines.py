@@ -37,8 +37,8 @@ def of_polygons(polygons: Sequence[Sequence[float]]) -> bytes:
     head = [len(lengths), *lengths]
     try:
         return struct.pack(f"{len(head) + len(numbers)}d", *head, *numbers) if lengths else b""
-    except struct.error:
-        raise ValueError("it has something other than numbers") from None
+    except struct.error:  # some programs write numbers as text
+        return of_polygons([list(map(float, each)) for each in polygons])
 
 
 def of_coco(segmentation: Any) -> bytes:

@@ -1,5 +1,6 @@
 """YOLO's layout: a data.yaml, folders of images, and a text file of objects for each image."""
 
+import json
 import os
 from collections.abc import Mapping
 
@@ -149,7 +150,8 @@ class Yolo(SplitsInFiles, Detection):
             elif labels:
                 path, digest = os.path.join(root, labels), digests[printable(f"/{labels}")]
                 try:
-                    reader.add(found, at, read_hashed(path, digest).decode("utf-8-sig", "replace"))
+                    data = read_hashed(path, digest)
+                    reader.add(found, at, data.decode(json.detect_encoding(data), "replace"))
                 except ValueError as error:
                     found.bad[at] = f"{printable(labels)}: {error}"
             elif split in self.unlabelled:
