@@ -96,6 +96,18 @@ def test_fail_on_fails_every_build_until_the_leak_is_gone(project):
     texts(project, TRAIN, ["awful,neg", "great,pos"], audit={"fail_on": ["leakage"]}).build()
 
 
+def test_a_rule_can_wait_for_the_audit_and_not_run_again_after_each(project):
+    (project.root / "Snakefile").write_text(
+        "import datakiln\n\ninclude: datakiln.SNAKEFILE\n\nrule train:\n"
+        f'    input: ancient("{PASSED}")\n    output: "model"\n    shell: "echo >> runs; touch model"'
+    )
+    command = [sys.executable, "-m", "snakemake", "model", "--cores", "1"]
+    for test, passes in (("great,pos", True), ("awful,neg", True), ("bad film,neg", False)):
+        outcome = texts(project, TRAIN, [test], audit={"fail_on": ["leakage"]}).run(command)
+        assert (outcome.ok, outcome.ran("check_audit")) == (passes, ["d/audit"]), outcome.output
+        assert (project.root / "runs").read_text() == "\n"
+
+
 def test_changing_fail_on_does_not_audit_again(project):
     test = ["Bad film!,neg", "great,pos"]
     texts(project, TRAIN, test).build(AUDIT)
