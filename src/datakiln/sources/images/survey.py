@@ -18,8 +18,6 @@ _STRIPS = (273, 279)
 """The TIFF tags that give the offset and the length of each strip."""
 _HEAVIEST = 3 << 20
 """A batch has to hold several photos, however large, or the job's other threads have no work."""
-_DIM = 1 << 14
-"""A 16-bit file whose values are all lower probably has 14 bits or fewer."""
 
 AS_PIXELS = 1 << 18
 """Steps decode photos one at a time, and this is about what they keep of each."""
@@ -30,7 +28,6 @@ class Survey(NamedTuple):
     pixels: int
     plain: bool
     """Whether the file looks fit to be packed as it is."""
-    frames: int = 1
     span: tuple[float, float] | None = None
     """The least and the largest value, in a file of more than 8 bits."""
     colour_jpeg: bool = False
@@ -39,10 +36,6 @@ class Survey(NamedTuple):
     def weight(self) -> int:
         """The size of the packed file. A photo's PNG takes about half of its pixels' bytes."""
         return min(self.size if self.plain else self.pixels * 3 // 2, _HEAVIEST)
-
-    @property
-    def is_dim(self) -> bool:
-        return self.span is not None and 0 < self.span[1] < _DIM
 
 
 def survey(path: str, max_pixels: int, form: Form = RGB) -> Survey:
