@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from PIL import Image
 
 from datakiln.core import columns
 from datakiln.core.encodings.image import decode_image, encode_png
@@ -21,7 +22,6 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.overlays import fields, masks
 from datakiln.core.overlays.layouts import SWAPS, Layout
 from datakiln.core.schema import Array, Batch, Field, Json, Schema
-from datakiln.core.user_code.values import PilImage, leaves_of
 
 EXIF = "_exif"
 """The scanned column with each photo's upright height and width, its orientation, and whether its
@@ -82,7 +82,7 @@ class Overlays:
         for row, place in enumerate(where):
             if row in faults:
                 continue
-            under = _look_at_photo(values[main][row]) if main in values else None
+            under = _look_at_photo(values[main][row]) if main and main in values else None
             if under:
                 exif[row, :3] = *under["size"][::-1], under["orientation"]
             try:
@@ -183,7 +183,7 @@ def _leaves(value: Any, field: Field) -> list[Any]:
             return [np.asarray(value)]
         except ValueError:
             raise BadImage("a mask has rows of different lengths") from None
-    return list(value) if field.depth and isinstance(value, np.ndarray) else leaves_of(value)[0]
+    return columns.flatten([value], field.depth)[0]
 
 
 def _photo_of(schema: Schema) -> str | None:
@@ -232,8 +232,8 @@ def _look_at_mask(value: Any, field: Field) -> Json | None:
         axis = fields.rows_axis(field)
         size = list(value.shape[axis : axis + 2])
         return {"size": size[::-1], "orientation": 1} if len(size) == 2 else None
-    if isinstance(value, PilImage):
-        return masks.describe(value.image)
+    if isinstance(value, Image.Image):
+        return masks.describe(value)
     if not isinstance(value, bytes | str | Path):
         return value if isinstance(value, dict) else None
     with contextlib.suppress(OSError, ValueError, BadImage):

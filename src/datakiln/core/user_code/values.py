@@ -139,6 +139,13 @@ def _plain_list(values: list[Any] | tuple[Any, ...], level: int) -> Any:
     return array
 
 
+def unwrapped(value: Any) -> Any:
+    """A plain value with its pictures as PIL's own."""
+    if isinstance(value, list):
+        return [unwrapped(item) for item in value]
+    return value.image if isinstance(value, PilImage) else value
+
+
 def leaves_of(value: Any) -> tuple[list[Any], int]:
     """What lies beneath a plain value's lists, and how many levels those have."""
     if not isinstance(value, list):

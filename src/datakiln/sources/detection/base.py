@@ -129,7 +129,7 @@ class Detection(Source):
         rows = rows | unpack_objects(rows["_objects"], schema)
         bad: dict[int, str] = {}
         if MASK in schema:
-            rows[MASK], bad = attempt_each(masks_of, rows["_shapes"], work.threads)
+            rows[MASK], bad = attempt_each(masks_of, list(rows["_shapes"]), work.threads)
         if work.images_as == "pixels":
             return work.reject(rows | {"image": photos}, bad)
         packed, damaged = pack_each(photos, work.threads, work.checked)

@@ -59,4 +59,4 @@ def place_points(points: Array, sizes: Array, orientations: Array) -> tuple[Arra
     labelled, inside = points[..., 2] > 0, (np.abs(shares - 0.5) <= 0.5 + _SLACK).all(axis=2)
     placed = np.dstack([turn_points(shares.clip(0, 1), orientations[:, None]), points[..., 2]])
     placed[~(labelled & inside)] = 0
-    return placed, (labelled & ~inside).any(axis=1)
+    return placed, np.asarray((labelled & ~inside).any(axis=1))

@@ -1,6 +1,7 @@
 """Finds the file that each `file_name` of a COCO file means."""
 
 import collections
+import functools
 import posixpath
 import re
 import unicodedata
@@ -9,6 +10,8 @@ from collections.abc import Mapping
 
 from datakiln.sources.detection.split_names import split_named
 
+_DEEPEST = 64
+
 
 class FileNames:
     """Labelling programs write the folders of their own server, which the export does not have."""
@@ -16,10 +19,17 @@ class FileNames:
     def __init__(self, files: Mapping[str, tuple[str, str]]) -> None:
         """`files` has the path and digest of each file, by its name."""
         self._files = files
-        self._by_base: dict[str, list[str]] = collections.defaultdict(list)
-        for name in files:
-            self._by_base[_parts(name)[-1]].append(name)
         self._is_flat = len({posixpath.dirname(name) for name in files}) == 1
+
+    @functools.cached_property
+    def _by_end(self) -> dict[tuple[str, ...], list[str]]:
+        """A file is under each end of its name. The whole name starts with an empty part."""
+        found = collections.defaultdict(list)
+        for name in self._files:
+            parts = ("", *_parts(name))
+            for start in range(len(parts)):
+                found[parts[start:]].append(name)
+        return dict(found)
 
     def find(self, given: str) -> list[str]:
         """The files that agree with the longest end of the name."""
@@ -29,20 +39,24 @@ class FileNames:
         return self._find(_parts(given)) or self._find(_parts(decoded))
 
     def _find(self, parts: list[str]) -> list[str]:
-        found: dict[tuple[int, bool], list[str]] = collections.defaultdict(list)
-        for name in self._by_base.get(parts[-1], ()):
-            own = _parts(name)
-            shared = len(posixpath.commonprefix([parts[::-1], own[::-1]]))
+        """A file whose whole name ends these parts, or else one whose name they end."""
+        ends = [(("", *parts[start:]), start) for start in range(len(parts))]
+        ends += [(tuple(parts), 0)] + [((parts[-1],), len(parts) - 1)] * self._is_flat
+        for end, dropped in ends:
             # Splits often number their images alike, so val/1.jpg is never train/1.jpg.
-            splits = _splits_among(parts[:-shared])
-            elsewhere = splits and not splits & _splits_among(_parts(self._files[name][0])[-4:])
-            if (shared == min(len(parts), len(own)) or self._is_flat) and not elsewhere:
-                found[shared, shared == len(own)].append(name)
-        return found[max(found)] if found else []
+            splits = _splits_among(parts[:dropped])
+            if found := [
+                name
+                for name in self._by_end.get(end, ())
+                if not splits or splits & _splits_among(_parts(self._files[name][0])[-4:])
+            ]:
+                return found
+        return []
 
 
 def _parts(name: str) -> list[str]:
-    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/")).split("/")
+    plain = posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
+    return plain.lstrip("/").split("/")[-_DEEPEST:]
 
 
 def _splits_among(folders: list[str]) -> set[str]:

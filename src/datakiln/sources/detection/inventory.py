@@ -229,10 +229,9 @@ class _Split:
 
     def _place_points(self, count: int, units: Array, turns: Array) -> tuple[Array, Array]:
         """A class with fewer keypoints than others has the rest as not labelled."""
-        points = np.zeros((len(self._owners), count * 3))
+        points = np.zeros((len(self._owners), count, 3))
         for row, values in self._found.points.items():
-            points[row, : len(values)] = values
-        points = points.reshape(len(points), count, 3)
+            points[row].flat[: len(values)] = values
         return boxes.place_points(points, units[self._owners], turns[self._owners])
 
     def _objects(self, placed: Array, points: Array, schema: Schema) -> Array:

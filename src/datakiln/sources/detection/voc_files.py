@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 import os
 import posixpath
 import unicodedata
@@ -16,6 +17,13 @@ from datakiln.sources.images.files import named_as_image
 
 _HOLDERS = ("annotations", "jpegimages", "images")
 _NOT_READ = ("imagesets", "segmentationclass", "segmentationobject")
+
+
+def _patterns(key: str) -> tuple[list[str], list[str]]:
+    """What it shares with ids that differ in one folder, and with those that only end alike."""
+    parts = key.split("/")
+    near = ["/".join(parts[:at] + parts[at + 1 :]) for at in range(len(parts) - 1)]
+    return [key, *near], [f"/{parts[-1]}"]
 
 
 class VocFolder:
@@ -55,13 +63,15 @@ class VocFolder:
         alone = collections.defaultdict(list)
         for key in self.images:
             if key not in self.xml_files:
-                alone[posixpath.basename(key)].append(key)
-        taken = set()
+                for pattern in itertools.chain(*_patterns(key)):
+                    alone[pattern].append(key)
+        taken: set[str] = set()
         for key in [key for key in self.xml_files if key not in self.images]:
             xml, folders = self.xml_files[key], set(key.split("/"))
+            found = ([other for each in alike for other in alone[each]] for alike in _patterns(key))
             near = {
                 other: len(folders & set(other.split("/")))
-                for other in alone[posixpath.basename(key)]
+                for other in next(filter(None, found), [])
                 if split_of(self.images[other][0]) in (split_of(xml), None) or not split_of(xml)
             }
             if nearest := [other for other in near if near[other] == max(near.values())]:

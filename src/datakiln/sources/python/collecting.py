@@ -12,7 +12,7 @@ from datakiln.core.user_code import USER_ERRORS, UserFunction, explain
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.learning import learn_field
 from datakiln.core.user_code.storing import store
-from datakiln.core.user_code.values import BadField, PilImage, plain_record
+from datakiln.core.user_code.values import BadField, PilImage, plain_record, unwrapped
 from datakiln.core.user_code.yielded import image_fields, with_images_read
 from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.python.classes import NAMES, Classes
@@ -140,7 +140,7 @@ class RecordCollector:
         except BadField as error:
             raise self._refusal(names[error.row], error) from None
         arrays = [name for name, field in self._schema.items() if field.shape]
-        given = {name: [record.get(name) for record in records] for name in arrays}
+        given = {name: [unwrapped(each.get(name)) for each in records] for name in arrays}
         rows |= self._overlays.see(self._schema, names, given, bad)
         rows["_where"] = names
         if (group := f"{NAMES}{self._scan.group_by}") in rows:
