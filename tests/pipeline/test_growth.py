@@ -61,6 +61,8 @@ def test_any_history_gives_the_bytes_of_a_build_from_nothing(project, tmp_path, 
         project.build(*SPLITS)
         anew = Project(tmp_path / f"anew{step}")
         shutil.copytree(project.root / "photos", anew.root / "photos")
+        (anew.results / "photos").mkdir(parents=True)
+        shutil.copy(project.results / "photos/datakiln.lock", anew.results / "photos")
         photos(anew, formats=FORMATS, **options).build(*SPLITS)
         assert tree(project.results) == tree(anew.results)
 
@@ -160,19 +162,22 @@ def test_under_stable_copies_get_keys_of_their_own_in_an_order_of_their_own(proj
 def test_a_rebuild_says_what_changed(project):
     add(project, range(30))
     photos(project).build()
-    held = set(sample_names(project.results / "photos/npz/val"))
     add(project, range(30, 35))
     (project.root / "photos/cat/2.jpg").unlink()
     (project.root / "photos/ant").mkdir()
     (project.root / "photos/cat/0.jpg").rename(project.root / "photos/ant/0.jpg")
     output = project.build().output
-    train = {
-        name.replace("ant", "cat") for name in sample_names(project.results / "photos/npz/train")
-    }
-    assert f"{len(held & train)} moved from val to train" in output
-    assert f"{len(held & train)} held-out samples moved into train" in output
-    assert "`stable: true`" in output and "1 relabelled, 1 removed from" in output
-    assert "class numbers changed: 'cat' from 0 to 1, 'dog' from 1 to 2" in output
+    assert "added to train" in output and "1 relabelled, 1 removed from" in output
+    assert "moved" not in output.replace("removed", "") and "class numbers" not in output
+    held = set(sample_names(project.results / "photos/npz/val"))
+    names = ["ant", "cat", "dog"]
+    output = photos(project, holdout={"val": 0.3, "seed": 1}, class_names=names).build().output
+    moved = held & set(sample_names(project.results / "photos/npz/train"))
+    assert f"{len(moved)} moved from val to train" in output and "dealt anew" in output
+    assert f"{len(moved)} held-out samples moved into train" in output
+    assert (
+        "class numbers changed: 'cat' from 0 to 1, 'dog' from 1 to 2, 'ant' from 2 to 0" in output
+    )
 
 
 def test_under_skip_a_rebuild_that_loses_most_samples_keeps_the_old_output(project):

@@ -88,7 +88,7 @@ def test_no_sample_changes_split_under_hash_when_rows_are_added(project, build):
 
 
 def test_dedupe_removes_copies_from_train_alone_and_lists_each(project, build):
-    (project.root / "a.csv").write_text("text,label\none,x\ntwo,y\none,y\nleak,x\n")
+    (project.root / "a.csv").write_text("text,label\none,x\ntwo,y\none,x\nleak,x\n")
     (project.root / "b.csv").write_text("text,label\nleak,x\nleak,x\nthree,y\n")
     outcome = build(path={"train": "a.csv", "test": "b.csv"}, dedupe=True)
     assert texts(project.open("notes")) == ["one", "two"]
@@ -130,6 +130,7 @@ def test_what_the_config_no_longer_declares_goes_and_a_user_s_files_stay(project
         ".written/project",
         "configs/default.json",
         "croissant.json",
+        "datakiln.lock",
         "splits/train.npz.json",
         "npz/train/README",
         "npz/train/__meta__/README",

@@ -255,8 +255,8 @@ def test_wrong_options_are_explained(project, options, message):
         built(project, "yield {'x': 1}", **options)
 
 
-def test_a_new_class_renumbers_the_samples_that_a_rebuild_keeps(project):
-    for tags, expected in [("yz", [0, 1]), ("yzx", [1, 2, 0])]:
+def test_a_new_class_gets_the_next_number(project):
+    for tags, expected in [("yz", [0, 1]), ("yzx", [0, 1, 2]), ("xz", [2, 1])]:
         body = f"for tag in {tags!r}: yield {{'text': tag, 'tag': tag, 'label': tag}}"
         data = built(project, body, fields={"tag": "label"})
         assert [record["tag"] for record in data] == expected

@@ -37,10 +37,12 @@ def rebuild(project, rows, *steps, **options):
     Path("t.csv").write_text("".join(f"{a},{b}\n" for a, b in [("text", "label"), *rows]))
     steps = [{"filter" if step.startswith("is_") else "map": f"p.py:{step}"} for step in steps]
     steps[0] |= options
-    project.configure(datasets={"d": {"source": "text", "path": "t.csv", "steps": steps}})
+    project.configure(
+        datasets={"d": {"source": "text", "path": "t.csv", "steps": steps, "lock": "d.lock"}}
+    )
     project.build("d_train")
     calls, rebuilt = Path("calls").read_text().splitlines(), tree(project.results)
-    shutil.rmtree(project.results / "d")
+    shutil.rmtree(project.results)
     project.build("d_train")
     assert tree(project.results) == rebuilt
     return sorted(calls)
@@ -65,37 +67,56 @@ def test_a_later_map_learns_again_when_an_earlier_one_s_field_changes(project):
         assert project.open("d")[0]["kind"] == dtype
 
 
-@pytest.mark.parametrize(
-    ("step", "again"), [("number", ["a2", "c2"]), ("named", ["a2", "c1", "c2"])]
-)
-def test_a_new_class_maps_only_the_samples_that_it_renumbers(project, step, again):
+@pytest.mark.parametrize("step", ["number", "named"])
+def test_a_new_class_maps_no_sample_again(project, step):
     rows = [("a1", "a"), ("c1", "a"), ("a2", "c"), ("c2", "c")]
     rebuild(project, rows, step)
-    assert rebuild(project, [*rows, ("z", "z")], step) == ["z"]
-    assert rebuild(project, [*rows, ("b", "b")], step) == sorted([*again, "b"])
+    assert rebuild(project, [*rows, ("b", "b")], step) == ["b"]
 
 
-@pytest.mark.parametrize("later", ["hidden", "is_second"])
-def test_a_later_step_sees_the_new_number_of_a_class_that_a_map_named(project, later):
-    rows = [("c1", "a"), ("d1", "a"), ("c2", "c"), ("a2", "d"), ("b", "b")]
-    for some in (rows[:4], rows, rows[:4]):
-        rebuild(project, some, "named", later)
-    assert len(project.open("d")) == (4 if later == "hidden" else 2)
+def test_adding_or_changing_a_later_step_runs_no_earlier_one_again(project):
+    rows = [("w " * (k % 3) + str(k), "ab"[k % 2]) for k in range(100)]
+    assert len(rebuild(project, rows, "words")) == 100
+    for later in (["half"], ["is_second"], ["half", "kind"], []):
+        assert rebuild(project, rows, "words", *later) == []
+        if "is_second" in later:
+            assert len(project.open("d")) == 50
 
 
-def test_a_class_number_that_has_gone_is_an_error_in_a_rebuild_too(project):
-    rows = [(name, name) for name in "abc"]
-    rebuild(project, rows, "last")
-    with pytest.raises(KilnError, match="no class has the number 2"):
-        rebuild(project, rows[:2], "last")
+def test_a_damaged_result_is_made_again(project):
+    rows = [(f"text {k}", "a") for k in range(5)]
+    rebuild(project, rows, "words")
+    for part in project.results.glob(".cache/d/*/steps/*/*.part"):
+        part.write_bytes(part.read_bytes().replace(b"\4\0\0\0\0\0\0\0\1", b"\5\0\0\0\0\0\0\0\1"))
+    assert len(rebuild(project, rows, "words", "half")) == 5
 
 
-def test_a_kept_number_that_comes_to_mean_another_class_is_an_error_in_a_rebuild_too(project):
-    fields = {"label": {"class_names": ["x", "b"]}}
-    rebuild(project, [("1", "a"), ("2", "b")], "number", fields=fields)
-    Path("t.csv").write_text("text,label\n1,b\n2,c\n")
+def test_a_later_step_sees_a_class_that_a_map_named_when_classes_are_numbered_anew(project):
+    rows = [("c1", "a"), ("a2", "c"), ("c3", "c"), ("b", "b")]
+    rebuild(project, rows[:3], "named", "is_second")
+    assert [record["text"] for record in project.open("d")] == ["c1", "c3"]
+    Path("d.lock").unlink()
+    shutil.rmtree(project.results / "d")
+    rebuild(project, rows, "named", "is_second")
+    assert [record["text"] for record in project.open("d")] == ["b"]
+
+
+def test_classes_that_a_map_names_keep_their_numbers(project):
+    for texts, names in [(["m", "x"], ["m", "x"]), (["e", "m", "x"], ["m", "x", "e"])]:
+        rebuild(project, [(text, "a") for text in texts], "named")
+        data = project.open("d")
+        assert data.class_names == names
+        assert [names[record["label"]] for record in data] == texts
+
+
+def test_a_kept_number_that_comes_to_mean_another_class_is_an_error(project):
     with pytest.raises(KilnError, match="was the class 'b' and would be 'x'"):
-        project.build("d_train")
+        rebuild(
+            project,
+            [("1", "b"), ("2", "c")],
+            "number",
+            fields={"label": {"class_names": ["x", "b"]}},
+        )
 
 
 def test_sketches_show_the_field_that_their_values_show(project):
