@@ -99,7 +99,8 @@ def test_fail_on_fails_every_build_until_the_leak_is_gone(project):
 def test_a_rule_can_wait_for_the_audit_and_not_run_again_after_each(project):
     (project.root / "Snakefile").write_text(
         "import datakiln\n\ninclude: datakiln.SNAKEFILE\n\nrule train:\n"
-        f'    input: ancient("{PASSED}")\n    output: "model"\n    shell: "echo >> runs; touch model"'
+        f'    input: ancient("{PASSED}")\n    output: "model"\n'
+        '    shell: "echo | tee -a runs model"'
     )
     command = [sys.executable, "-m", "snakemake", "model", "--cores", "1"]
     for test, passes in (("great,pos", True), ("awful,neg", True), ("bad film,neg", False)):
