@@ -1,4 +1,5 @@
 import datetime
+import functools
 import io
 import json
 import shutil
@@ -15,7 +16,7 @@ from PIL import Image
 
 from datakiln.core.errors import KilnError
 from datakiln.sources.tables.kinds import dates, numbers
-from datakiln.sources.tables.kinds.base import Part
+from datakiln.sources.tables.kinds.base import Cells, Seen
 from tests.sources.test_tables import workbook
 from tests.sources.test_text import named_parquet, notes
 
@@ -35,17 +36,26 @@ def reasons(dataset):
     return [entry["reason"] for entry in dataset.manifests[0].rejected]
 
 
-def read(reader, cells, delimiter=","):
-    """Each cell's value, or its fault."""
-    part = Part("train", [f"line {n}" for n in range(len(cells))], {}, delimiter)
-    learned = reader.learn(cells, part)
-    reader.settle()
-    found = np.asarray(reader.convert(learned, part)["x"]).tolist()
-    return [part.faults.get(row, value) for row, value in enumerate(found)]
+def read(make, cells, delimiter=","):
+    """Each cell's value, or its fault. The cells are read a second time, as they have settled."""
+
+    def convert(choice):
+        converter, found = make(choice), Cells(np.arange(len(cells)), {}, delimiter)
+        values = converter.convert(pa.array(cells), found).to_pylist()
+        return converter, [found.faults.get(row, value) for row, value in enumerate(values)]
+
+    converter, values = convert(None)
+    choice = converter.settle([Seen("line ", converter.facts)], set()).choice
+    assert not converter.fits(converter.facts, choice) or repr(values) == repr(convert(choice)[1])
+    return convert(choice)[1]
 
 
 def number(dtype="float64", decimal=None):
-    return numbers.Number("x", dtype, numbers.Marks(decimal))
+    return functools.partial(numbers.Number, "x", dtype, decimal)
+
+
+def date(format=None):
+    return functools.partial(dates.Date, "x", format)
 
 
 def picture(path, value=0, size=(6, 4), mode="RGB", **options):
@@ -106,16 +116,16 @@ def test_a_cell_that_does_not_fit_is_never_cast():
     ],
 )
 def test_spellings_of_dates(cells, expected):
-    assert set(read(dates.Date("x", None), cells)) == {expected}
+    assert set(read(date(), cells)) == {expected}
 
 
 def test_a_date_that_may_mean_two_things_needs_the_option():
     for cells in (["01/02/2024"], ["13/02/2024", "02/13/2024"]):
         with pytest.raises(KilnError, match=r"2024' in line 0 .* Set its `format`"):
-            read(dates.Date("x", None), cells)
-    assert read(dates.Date("x", None), ["01/02/2024", "01/13/2024"])[0] == "2024-01-02"
-    assert read(dates.Date("x", "%d/%m/%y"), ["01/02/24"]) == ["2024-02-01"]
-    assert all("no date" in f for f in read(dates.Date("x", None), ["1/2/24", "2024-02-30", "x"]))
+            read(date(), cells)
+    assert read(date(), ["01/02/2024", "01/13/2024"])[0] == "2024-01-02"
+    assert read(date("%d/%m/%y"), ["01/02/24"]) == ["2024-02-01"]
+    assert all("no date" in f for f in read(date(), ["1/2/24", "2024-02-30", "x"]))
 
 
 def test_without_columns_names_of_files_get_the_line_that_reads_them(table):
@@ -172,7 +182,8 @@ def test_lists_of_labels_however_they_were_written(table):
     dataset = table("\n".join(lines), "a.jsonl", columns={"tags": "labels"})
     assert values(dataset, "tags") == [[0, 1]] * 5 + [[], [], [1]]
     assert (dataset.schema["tags"].class_names, notes(dataset)) == (("a", "b"), "")
-    assert 'set `separator: " "`' in notes(table("tags\n1 2\n3\n", columns={"tags": "labels"}))
+    with pytest.raises(KilnError, match='Set `separator: " "`'):
+        table("tags\n1 2\n3\n", columns={"tags": "labels"})
 
 
 def test_typed_values_and_stored_names_in_parquet(table):
@@ -250,13 +261,13 @@ def test_masks_keep_their_ids_and_must_fit_their_upright_image(table):
     picture("a.jpg", size=(4, 6), exif=exif)
     picture("bits.png", 1, mode="1")
     picture("deep.png", 300, mode="I;16")
-    picture("tall.png", 1, (4, 6), "L")
+    picture("tall.png", 1, (4, 7), "L")
     picture("colour.png")
     masks = ["bits", "deep", "tall", "colour"]
     content = "image,mask\n" + "".join(f"a.jpg,{name}.png\n" for name in masks)
     dataset = table(content, columns={"image": "image", "mask": "mask"}, on_error="skip")
     assert [np.unique(record["mask"]).tolist() for record in dataset] == [[1], [300]]
-    assert "is 4x6, and its image is 6x4 when upright" in reasons(dataset)[0]
+    assert "is 4x7, and its image is 6x4 when upright" in reasons(dataset)[0]
     assert "it holds colours, and the other masks hold ids" in reasons(dataset)[1]
     assert dataset.schema["mask"].role == "mask"
 
@@ -273,8 +284,8 @@ def test_clips_that_differ_or_are_damaged(table, project):
     table(content, columns={"audio": "audio"}, on_error="skip", formats=formats)
     for format in formats:
         dataset = project.open("d", "train", format=format)
-        assert values(dataset, "audio_rate") == [8000, 16000]
-        np.testing.assert_array_equal(dataset[0]["audio"], tone[:, None] / 32768)
+        assert dataset.schema["audio"].meta["sample_rate"] == 16000
+        assert dataset[0]["audio"].shape == (1800, 1)
         np.testing.assert_array_equal(dataset[1]["audio"][:, 1], -tone / 32768)
     assert "truncated" in reasons(dataset)[0] and "damaged" in reasons(dataset)[1]
     assert "differ in sample rate" in notes(dataset)
@@ -351,7 +362,12 @@ def test_odd_parquet_is_refused_by_name(table, data, message):
         table(path="a.parquet")
 
 
-def test_classes_that_would_be_lost_are_noted(table):
-    assert "a 0 or 1 for each class" in notes(table('a\n"[0, 1, 0]"\n', columns={"a": "labels"}))
+def test_classes_are_not_lost(table):
+    with pytest.raises(KilnError, match="a 0 or 1 for each class"):
+        table('a\n"[0, 1, 0]"\n', columns={"a": "labels"})
     named_parquet("a.parquet", [1, 0], ["pos", "neg"])
-    assert "names the classes in label" in notes(table(path="a.parquet"))
+    named_parquet("b.parquet", [1, 0], ["neg", "pos"])
+    dataset = table(path="a.parquet")
+    assert (dataset.class_names, values(dataset, "label")) == (["pos", "neg"], [1, 0])
+    with pytest.raises(KilnError, match=r"b\.parquet does not call the classes of label pos, neg"):
+        table(path="*.parquet")

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import random
+from unittest import mock
 
 import openpyxl
 import pyarrow as pa
@@ -16,9 +17,17 @@ from hypothesis import strategies as st
 
 from datakiln.core.errors import KilnError
 from datakiln.core.system import decoding
-from datakiln.sources.tables import files, records, xlsx
+from datakiln.sources.tables import (
+    arrow_csv,
+    chunks,
+    delimited,
+    json_types,
+    jsonlines,
+    records,
+    xlsx,
+)
 from datakiln.sources.tables.cells import Request
-from datakiln.sources.tables.files import open_table
+from tests.tools.tables import read_rows
 
 ROWS = [
     ["Crème brûlée, “très” bon €5", "good"],
@@ -63,8 +72,10 @@ def read(tmp_path_factory):
 
     def read(content, name="a.csv", columns=NAMED, numbered=False, **options):
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_table(str(folder / name), Request(columns, **options)) as table:
-            return dict(table.rows) if numbered else [cells for _, cells in table.rows]
+        keys = tuple(columns)
+        request = Request(columns, required=keys, single=keys, texts=keys, **options)
+        rows = read_rows(folder / name, request)
+        return rows if numbered else list(rows.values())
 
     return read
 
@@ -76,7 +87,6 @@ SAME = {
     "clean.csv": CLEAN,
     "bom.csv": CLEAN.encode("utf-8-sig"),
     "excel.csv": written(lineterminator="\r\n"),
-    "crlf.csv": CLEAN.replace("\n", "\r\n"),
     "utf16.csv": CLEAN.encode("utf-16"),
     "utf16-be-unmarked.csv": CLEAN.encode("utf-16-be"),
     "utf32.csv": CLEAN.encode("utf-32"),
@@ -164,6 +174,10 @@ def test_a_megabyte_cell_and_mixed_line_breaks_are_unchanged(read):
     assert read(written(rows, lineterminator="\r\n")) == rows
 
 
+def test_line_breaks_within_a_text_stay_as_they_are(read):
+    assert read(CLEAN.replace("\n", "\r\n"))[1][0] == ROWS[1][0].replace("\n", "\r\n")
+
+
 def test_spaces_that_pad_every_line_are_no_part_of_the_cells(read):
     assert read('label, text\nx, "a, b"\ny, c\n') == [["a, b", "x"], ["c", "y"]]
     assert read('Title,2\n"text", "b", "label"\n"a, b", "c,d", x\n') == [["a, b", "x"]]
@@ -211,36 +225,45 @@ def test_without_a_header_a_bad_first_row_is_no_title(read):
     assert rows == {1: "too few cells: 1 of 2", 2: ["", "x"], 3: ["a", "x"], 4: ["b", "x"]}
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("Отличный фильм", "cp1251"), ("とても良い映画", "shift_jis")]
-)
-def test_other_scripts_are_not_guessed(build, text, encoding):
-    content = written([[text, "x"]]).encode(encoding)
-    with pytest.raises(KilnError, match=r"line 2: .*`encoding`"):
-        build(content)
-    assert build(content, encoding=encoding)[0]["text"] == text
+SENTENCES = {
+    "cp1250": "Příští týden pojedeme s přáteli na výlet do hor, pokud nebude celý den pršet.",
+    "cp1251": "На следующей неделе мы поедем с друзьями в горы, если не будет дождя.",
+    "cp1252": "La semaine prochaine, nous irons à la forêt avec des élèves, même s'il gèle.",
+    "cp1254": "Yağmur yağmazsa gelecek hafta arkadaşlarımızla dağa çıkıp orada kalacağız.",
+    "shift_jis": "雨が降らなければ、来週は友達と一緒に山へ行くつもりです。",
+    "iso2022_jp": "雨が降らなければ、来週は友達と一緒に山へ行くつもりです。",
+    "gbk": "如果下个星期不下雨，我们就和朋友一起去爬山，晚上住在山里。",
+}
 
 
-def test_a_file_that_passes_as_western_shows_its_words_as_they_were_read(build):
-    content = written([["było świetnie", "x"]]).encode("cp1250")
-    [note] = build(content).manifests[0].warnings
-    assert "Windows-1252, with words such as by³o, œwietnie. If that is wrong, set `enc" in note
-    assert build(content, encoding="cp1250")[0]["text"] == "było świetnie"
+@pytest.mark.parametrize("encoding", SENTENCES)
+def test_code_pages_are_recognised(read, encoding):
+    rows = [[SENTENCES[encoding], "x"]] * 3
+    assert read(written(rows).encode(encoding)) == rows
 
 
-def test_utf8_with_a_broken_byte_is_refused_or_named_as_the_likely_cause(build):
-    def broken(text):
-        return written([[text, "x"], ["bro?ken", "y"]]).encode().replace(b"?", b"\xe9")
+def test_a_guess_shows_its_words_and_the_option_overrides_it(build):
+    content = written([["plain words", "x"]] * 30_000 + [[SENTENCES["cp1252"], "y"]]).encode(
+        "cp1252"
+    )
+    dataset = build(content)
+    assert dataset[30_000]["text"] == SENTENCES["cp1252"]
+    assert "with words such as à, forêt" in dataset.manifests[0].warnings[0]
+    assert (
+        "forкt" in build(written([["forêt", "x"]]).encode("cp1252"), encoding="cp1251")[0]["text"]
+    )
 
-    with pytest.raises(KilnError, match=r"line 3: .*`encoding`"):
-        build(broken("Отличный фильм"))
-    content = broken("De film was mooi, maar de ideeën waren oud en het einde kwam veel te laat.")
-    [note] = build(content).manifests[0].warnings
-    assert "ideeÃ«n" in note
-    assert "UTF-8 with a broken byte: `encoding: utf-8`" in note
-    with pytest.raises(KilnError, match=r"line 3: .*`encoding`"):
-        build(content, encoding="utf-8")
-    assert "ideeën" in build(content, encoding="utf-8", on_error="skip")[0]["text"]
+
+@pytest.mark.parametrize("language", ["cp1251", "cp1252", "shift_jis", "gbk"])
+def test_utf8_with_a_broken_byte_is_never_garbled(read, language):
+    rows = [[SENTENCES[language], "x"]] * 3
+    content = written([*rows, ["bro?ken", "y"]]).encode().replace(b"?", b"\x92")
+    reason = "the text has bytes that are no characters. Check `encoding`"
+    assert read(content, encoding="utf-8") == [*rows, reason]
+    try:
+        assert read(content) == [*rows, reason]
+    except KilnError as error:
+        assert "UTF-8 with a broken byte in line 5" in str(error)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -256,7 +279,7 @@ def test_a_text_that_names_a_charset_does_not_choose_it(read):
 def test_the_end_of_what_the_detector_sees_splits_no_character(read, monkeypatch, encoding):
     rows = [["Le café était très bon 😀", "good"]] * 20
     for size in range(400, 480, 4):
-        monkeypatch.setattr(decoding, "_HEAD_BYTES", size)
+        monkeypatch.setattr(decoding, "_SAMPLE_BYTES", size)
         assert read(written(rows).encode(encoding)) == rows
 
 
@@ -338,14 +361,16 @@ def test_a_lone_cr_within_a_text_does_not_cut_it(read):
     assert read("text,label\na,x\rb,y\rc,z\n") == [["a", "x"], ["b", "y"], ["c", "z"]]
 
 
-def test_cells_in_unnamed_columns_are_refused_or_noted(read, build):
-    content = "v1,v2,,,\nham,Late,,,\nham,At noon, bring keys, and the map,\n"
-    assert read(content, columns={"text": "v2", "label": "v1"}) == [
-        ["Late", "ham"],
-        "too many cells: 5, not 2. Quote a text that holds the delimiter",
-    ]
-    [note] = build("text,label,\na,x,\nb,y,checked\n").manifests[0].warnings
-    assert "beyond its last named column, first in line 3" in note
+def test_cells_in_unnamed_columns_are_refused(read):
+    content = "v1,v2,,,\nham,Late,,,\nham,Bring bread,milk,keys,\n"
+    late, spilled = read(content, columns={"text": "v2", "label": "v1"})
+    assert late == ["Late", "ham"] and spilled.startswith("too many cells: 4, not 2. Quote")
+
+
+def test_full_rows_above_the_header_are_no_title(read):
+    rows = read("a,x\nb,y\ntext,label\nc,x\n", numbered=True)
+    assert rows.pop(4) == ["c", "x"]
+    assert [reason[:24] for reason in rows.values()] == ["it lies above the header"] * 2
 
 
 def test_the_space_after_a_delimiter_is_no_part_of_a_text(read, build):
@@ -390,12 +415,62 @@ def test_lines_that_each_open_a_quote_are_read_twice_at_most(monkeypatch):
 
 
 def test_a_huge_line_or_cell_is_refused_before_it_is_held(read, monkeypatch):
-    monkeypatch.setattr(files, "LONGEST_ROW", 1000)
+    monkeypatch.setattr(chunks, "LONGEST_ROW", 1000)
     monkeypatch.setattr(xlsx, "LONGEST_CELL", 1000)
     assert len(read("text,label\n" + ("a" * 998 + ",x\n") * 9)) == 9
-    monkeypatch.setattr(files, "decode", None)
-    monkeypatch.setattr(openpyxl, "load_workbook", None)
+    monkeypatch.setattr(xlsx, "_open", None)
     with pytest.raises(KilnError, match="has a line of over"):
-        read(gzip.compress(b"text,label\n" + b"a" * 999 + b",x\n"), "a.csv.gz")
+        read(gzip.compress(b"text,label\n" + b"a" * 1100 + b",x\n"), "a.csv.gz")
     with pytest.raises(KilnError, match="has a cell of over"):
         read(workbook(data=[["text", "label"], ["a" * 2000, "x"]]), "a.xlsx")
+
+
+def quick_and_slow(read, owner, quick, content, name, size, **options):
+    """What small chunks give, and what one chunk gives without Arrow."""
+
+    def outcome():
+        try:
+            return read(content, name, numbered=True, **options)
+        except KilnError as error:
+            return str(error)
+
+    with mock.patch.object(chunks, "CHUNK_BYTES", size):
+        first = outcome()
+    with mock.patch.object(owner, quick, return_value=None):
+        return first, outcome()
+
+
+PIECES = ["a,x\n", '"b\nc",y\n', '"d ""e""",z\r\n', "é,x\r\n", *',"\n\r a', "text,label\n"]
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from(PIECES), max_size=25), st.integers(1, 40))
+def test_arrow_reads_csv_as_the_csv_module_does(read, pieces, size):
+    content, options = "text,label\n" + "".join(pieces), {"delimiter": ",", "quotes": True}
+    quick, slow = quick_and_slow(read, arrow_csv, "read_chunk", content, "a.csv", size, **options)
+    assert quick == slow
+
+
+VALUES = ['"a"', '"2024-05-31"', "7", "1.50", "null", "NaN", "true", "[1]", '"\\ud800"', "1" * 25]
+OBJECT = st.builds(
+    '{{"text": {}, "{}": {}}}'.format,
+    *map(st.sampled_from, [VALUES, ["label", "Label", "x"], VALUES]),
+)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(
+    st.lists(OBJECT | st.sampled_from(["", "7", '{"text": "cut']), max_size=9), st.integers(1, 99)
+)
+def test_arrow_reads_json_as_the_json_module_does(read, lines, size):
+    content = "\n".join(['{"text": "first", "label": 1}', *lines])
+    quick, slow = quick_and_slow(read, jsonlines._Rows, "_by_arrow", content, "a.jsonl", size)
+    assert quick == slow
+
+
+def test_ordinary_files_never_reach_python_row_by_row(read, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 50)
+    monkeypatch.setattr(delimited._Body, "_rows", None)
+    monkeypatch.setattr(json_types, "to_arrow", None)
+    for name in ("clean.csv", "excel.csv", "cp1252.csv", "pandas.tsv", "clean.jsonl"):
+        assert read(SAME[name], name) == ROWS

@@ -1,4 +1,5 @@
 import collections
+import functools
 import gzip
 import json
 import shutil
@@ -9,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from datakiln.core.errors import KilnError
-from datakiln.sources.tables import cells, folder, parquet, rows
+from datakiln.sources.tables import folder, parquet, parse
+from datakiln.sources.tables.kinds import plain
 
 
 def pairs(dataset):
@@ -113,6 +115,7 @@ def test_a_split_of_only_minus_one_is_unlabelled(build, project):
 
 def test_bad_rows_are_all_named_or_skipped_and_listed(build):
     content = "text,label\nfine é é,x\nshort\n  ,x\nno label,\n".encode() + b"\xff,x\nlast,y\n"
+    build = functools.partial(build, encoding="utf-8")
     expected = {
         "data.csv line 3": "too few cells: 1 of 2",
         "data.csv line 4": "the text is empty",
@@ -127,17 +130,11 @@ def test_bad_rows_are_all_named_or_skipped_and_listed(build):
     assert {r["input"]: r["reason"] for r in dataset.manifests[0].rejected} == expected
 
 
-def test_what_was_assumed_or_changed_is_noted(build):
-    assert "read as Windows-1252" in notes(build("text,label\ncafé,x\n".encode("cp1252")))
-    assert "the 4 rows above it" in notes(build("a,x\n" * 4 + table("x")))
-    pasted = build("text,label\na\xa0b\xa0c,x\n")
-    assert pasted[0]["text"] == "a\xa0b\xa0c"
-    assert "no-break spaces" in notes(pasted)
-    apart = unicodedata.normalize("NFD", "café")
-    dataset = build(f"text,label\n{apart},x\n")
-    assert dataset[0]["text"] == "café"
-    assert "data.csv line 2" in notes(dataset)
-    assert build(compose=False)[0]["text"] == apart
+def test_a_text_changes_only_if_asked(build):
+    apart = unicodedata.normalize("NFD", "café\xa0au\xa0lait\r\n")
+    dataset = build(f'text,label\r\n"{apart}",x\r\n')
+    assert (dataset[0]["text"], notes(dataset)) == (apart, "")
+    assert build(compose=True)[0]["text"] == "café\xa0au\xa0lait\r\n"
 
 
 def test_class_folders(build, project):
@@ -151,7 +148,7 @@ def test_class_folders(build, project):
     }
     lay_out(project.root, files)
     dataset = build(path="docs")
-    assert pairs(dataset) == [("007", "neg"), ("Two\nlines", "pos"), ("café", "pos")]
+    assert pairs(dataset) == [("007", "neg"), ("Two\r\nlines", "pos"), ("café", "pos")]
     assert dataset[2]["path"] == "pos/deep/a $1.txt"
     assert "neg/scan.pdf" in notes(dataset)
     assert dataset.manifests[0].about["ignored"] == {"clutter": 2, "not_text": 1}
@@ -318,12 +315,7 @@ def test_class_names_settle_a_doubt(build):
     assert notes(build(table(0.5, 1.5), class_names=[0.5, 1.5])) == ""
 
 
-def test_other_encodings_give_the_text_or_a_note(build, project):
-    content = "text,label\n今日は晴れです,a\n".encode("iso2022_jp")
-    assert "set `encoding`" in notes(build(content))
-    assert build(encoding="iso2022_jp")[0]["text"] == "今日は晴れです"
-    turkish = "text,label\nKırmızı şapka,a\nYağmur yağıyor,b\n".encode("cp1254")
-    assert "Kýrmýzý" in notes(build(turkish))
+def test_a_text_file_in_utf32_needs_no_mark(build, project):
     lay_out(project.root, {"u32/a/a.txt": "plain words\n".encode("utf-32-le")})
     assert build(path="u32")[0]["text"] == "plain words"
 
@@ -353,9 +345,9 @@ def test_a_table_edited_after_it_was_hashed_is_not_fresh(build, project, monkeyp
         (project.root / "data.csv").write_text(table("y", "x"))
         return open_table(*arguments)
 
-    open_table = rows.open_table
+    open_table = parse.open_table
     with monkeypatch.context() as patch:
-        patch.setattr(rows, "open_table", edit_first)
+        patch.setattr(parse, "open_table", edit_first)
         with pytest.raises(KilnError, match=r"data\.csv changed during the build"):
             build(table("x", "y"))
     assert labels(build(table("x", "y"))) == ["x", "y"]
@@ -405,7 +397,7 @@ def test_keep_carries_columns_as_they_are(build):
 
 
 def test_huge_parquet_cells_and_text_files_are_refused(build, project, monkeypatch):
-    monkeypatch.setattr(cells, "LONGEST_CELL", 500)
+    monkeypatch.setattr(plain, "LONGEST_CELL", 500)
     for module in (folder, parquet):
         monkeypatch.setattr(module, "LONGEST_ROW", 5000)
     lay_out(project.root, {"texts/a/1.txt": "x" * 5001, "texts/b/1.txt": "x" * 5000})

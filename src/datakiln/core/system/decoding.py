@@ -1,67 +1,101 @@
 """Turns a file's bytes into text."""
 
+import codecs
+import functools
 import io
-import math
 import re
 from typing import IO, TextIO
 
-from datakiln.core.errors import some
+from datakiln.core.errors import KilnError, some
 
 UNDECODED = re.compile("[\ud800-\udfff]")
 """What stands in decoded text for bytes that were no character."""
 
-IF_MISREAD = (
-    "If that is wrong, set `encoding`. If accents read as in cafÃ©, ALL are garbled, and the file "
-    "is UTF-8 with a broken byte: `encoding: utf-8` reads them rightly and says where that is."
-)
-"""Follows a guess. No setting of the detector tells such a file from a Western one."""
+IF_MISREAD = "If that is wrong, set `encoding`."
+"""Follows a guess."""
 
-# Left to choose among all code pages, the detector takes some Western files for others.
-_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be cp1252"
-# Valid UTF-8 is UTF-8 however odd its text, unless it is UTF-16, whose NULs give a chaos of 4.
-_UTF8_CHAOS, _OTHER_CHAOS = 3.5, 0.2
-_HEAD_BYTES = 64 << 20
+_HEAD_BYTES, _SAMPLE_BYTES, _PIECE_BYTES = 64 << 20, 2 << 20, 1 << 16
+_LINE_BYTES = 1 << 20
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+"""What chardet calls the files that start with a byte-order mark."""
+_UTF8_LETTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
 _WORD = re.compile("[A-Za-z\x80-\U0010ffff]{1,30}")
 
 
+class Garbled(KilnError, UnicodeError):
+    """Text that is wrong in the encoding that was guessed."""
+
+
 def decode(file: IO[bytes], encoding: str | None = None) -> tuple[TextIO, str | None]:
-    """The text, and words for a note if it was guessed to be something other than UTF-8.
+    """The text with its line ends as they are, and what `find_encoding` says of a guess."""
+    encoding, guess = find_encoding(file, encoding)
+    return io.TextIOWrapper(file, encoding, "surrogateescape", newline=""), guess
 
-    A byte-order mark overrides `encoding`. If every line break is CRLF, each becomes LF.
+
+def find_encoding(file: IO[bytes], given: str | None = None) -> tuple[str, str | None]:
+    """The codec, and words for a note if it was guessed to be something other than UTF-8.
+
+    A byte-order mark overrides `given`. The file is left at its start.
     """
-    import charset_normalizer
+    import chardet
 
-    # Without `preemptive_behaviour=False`, a text that mentions a charset would choose it.
-    matches = charset_normalizer.from_bytes(
-        _head(file), threshold=math.inf, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
-    )
-    utf8 = (each for each in matches if each.encoding == "utf_8")
-    likely = [each for each in utf8 if each.chaos < _UTF8_CHAOS or each.multi_byte_usage]
-    likely += [each for each in matches if each.bom or each.chaos < _OTHER_CHAOS]
-    match = likely[0] if likely else None
-    guessed = False
-    if match and (match.bom or not encoding):
-        encoding, guessed = match.encoding, not match.bom and match.encoding != "utf_8"
-    if encoding in (None, "utf-8", "utf_8"):
-        encoding = "utf-8-sig"
+    head = file.read(4) if given else _sample(file)
     file.seek(0)
-    text = io.TextIOWrapper(file, encoding, "surrogateescape")
+    found = chardet.detect(
+        head,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=_SAMPLE_BYTES,
+        prefer_superset=not head.isascii(),  # it would take ASCII for Windows-1252
+    )["encoding"]
+    codec = codecs.lookup(found or "utf-8").name
+    if codec in _MARKED:
+        return codec, None
+    if given or codec in ("ascii", "utf-8"):
+        return given or "utf-8", None
+    guess = f"read as {found}"
+    if not codec.startswith("utf") and (words := _check_guess(file, codec, guess)):
+        guess += f", with words such as {some(words)}"
+    file.seek(0)
+    return codec, guess
+
+
+def _sample(file: IO[bytes]) -> bytes:
+    """The start of a file, less its long runs of ASCII, which tell nothing."""
+    sample, told = bytearray(), True
+    for _ in range(_HEAD_BYTES // _PIECE_BYTES):
+        piece = file.read(_PIECE_BYTES)
+        tells = not piece.isascii() or b"\x1b" in piece
+        if tells or told:  # a character may reach from one piece into the next
+            sample += piece
+        if not piece or len(sample) >= _SAMPLE_BYTES:
+            break
+        told = tells
+    return bytes(sample)
+
+
+def _check_guess(file: IO[bytes], codec: str, guess: str) -> list[str]:
+    """Some words that the guess gives. Raises Garbled if it makes `cafÃ©` of any."""
+    import ftfy
+
     words: dict[str, None] = {}
-    while chunk := text.read(1 << 20):
-        if guessed and len(words) < 5 and not chunk.isascii():
-            words |= dict.fromkeys(word for word in _WORD.findall(chunk) if not word.isascii())
-    newline = None if text.newlines == "\r\n" else ""
-    text.seek(0)
-    text.reconfigure(newline=newline)
-    name = "Windows-1252" if encoding == "cp1252" else str(encoding).upper().replace("_", "-")
-    examples = f", with words such as {some(list(words)[:5])}" if words else ""
-    return text, f"read as {name}{examples}" if guessed else None
-
-
-def _head(file: IO[bytes]) -> bytes:
-    """The start of a file. Cut within a character, it would not pass as Unicode."""
-    head = file.read(_HEAD_BYTES)
-    end = len(head)
-    while len(head) == _HEAD_BYTES and not head[end - 2 : end].isascii():
-        end -= 4
-    return head[:end]
+    number, garbled, stray, in_utf8, others = 1, "", 0, 0, 0
+    for line in iter(functools.partial(file.readline, _LINE_BYTES), b""):
+        if not line.isascii():
+            text = line.decode(codec, "replace")
+            if len(words) < 5:
+                words |= dict.fromkeys(word for word in _WORD.findall(text) if not word.isascii())
+            if not garbled and _UTF8_LETTER.search(line) and ftfy.fix_encoding(text) != text:
+                garbled = f"line {number} is garbled"
+            if UNDECODED.search(line.decode(errors="surrogateescape")):
+                stray, others = stray or number, others + 1
+            else:
+                in_utf8 += 1
+        number += line.endswith(b"\n")
+    # ftfy knows what UTF-8 looks like in Western code pages, but not in those of East Asia.
+    if garbled or in_utf8 > others:
+        broken = f" with a broken byte in line {stray}" if stray else ""
+        raise Garbled(
+            f"{guess}, {garbled or 'it is garbled'}, as in {some(list(words)[:3])}. It may be "
+            f"UTF-8{broken}: mend that, or set `encoding`"
+        )
+    return list(words)[:5]

@@ -1,1 +1,1 @@
-"""Reads chosen columns of a user's table as text, however the table was saved."""
+"""Reads a user's tables into typed Arrow columns, however they were saved."""

@@ -1,23 +1,18 @@
-"""What is asked of a table, what it gives, and how columns and the header are found."""
+"""What is asked of a table, what it gives, and how columns are found by name."""
 
 import dataclasses
 import datetime
 import functools
-import itertools
-import json
 import math
 import re
-import statistics
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from datakiln.core.columns import batched
 from datakiln.core.errors import KilnError, some
+from datakiln.core.schema import Array
 from datakiln.core.system.decoding import UNDECODED
 
-Row: TypeAlias = tuple[int, list[str] | str]
-"""The number of a line or row, from 1, with its cells or the reason why it has none."""
 Grid: TypeAlias = Sequence[tuple[int, list[str]]]
 """The first rows of a table that are not empty, with their numbers."""
 
@@ -30,31 +25,36 @@ LONGEST_ROW = 128 << 20
 """In bytes: of a line, of a row of Parquet, or of a file that is one text."""
 HUGE_CELL = "a cell has over 64 million characters"
 
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?"})
+"""What stands for no value among numbers, in lower case."""
+
 GROUP = "holdout.group_by"
 """The option that asks for a column which reaches no record."""
 
 _DISTINCT = ("text", "text_pair", "label")
 """The options of which no two can mean the same column."""
 _NO_LABELS = " If there are no labels, set `label: none`, or list the split in `unlabelled`."
-_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-_USUAL_NAMES = re.compile("text|sentence|review|content|labels?|class|category|sentiment|target")
 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
     """The columns to read. Of the other facts, None means that the file has to tell."""
 
-    columns: Mapping[str, str | int]
+    columns: Mapping[str, str | int] = dataclasses.field(default_factory=dict)
     """Each column's name or number, by the option that asks for it. Empty for every column."""
     header: bool | None = None
     encoding: str | None = None
     delimiter: str | None = None
     quotes: bool | Literal["'"] | None = None
     sheet: str | None = None
-    optional: frozenset[str] = frozenset()
-    """The options whose key a JSON object may lack, which gives an empty cell."""
-    lists: frozenset[str] = frozenset()
-    """The options whose values may be lists, which come as JSON."""
+    required: tuple[str, ...] = ()
+    """The options whose key every JSON object must have."""
+    single: tuple[str, ...] = ()
+    """The options whose values must be no lists or objects."""
+    texts: tuple[str, ...] = ()
+    """The columns that are wanted as the file spells them, by their keys in `Block.columns`."""
+    json_type: Any = None
+    """What all of a dataset's JSON files hold together, once that is known."""
 
     @functools.cached_property
     def folded_names(self) -> list[str]:
@@ -65,19 +65,34 @@ class Request:
         return any(isinstance(column, str) for column in self.columns.values())
 
 
+class Block(NamedTuple):
+    """Some of a file's rows. Empty rows are left out."""
+
+    lines: Array
+    """The number of each row's line, row or item, from 1."""
+    columns: dict[str, Any]
+    """Arrow arrays, by the option that asks for each, or by name if every column is read."""
+    faults: dict[int, str]
+    """Why rows are bad, by their numbers. Such a row may or may not be among `lines`."""
+
+
 @dataclasses.dataclass
 class OpenTable:
-    rows: Iterator[Row]
-    """The requested cells of each row, in the request's order. Empty rows are left out."""
-    names: list[str]
-    """What the file calls those columns."""
+    """All but `blocks` and `unit` is complete only once the blocks are read."""
+
+    blocks: Iterator[Block]
     unit: str = "line"
     notes: list[str] = dataclasses.field(default_factory=list)
-    """Complete only once the rows are read."""
-    class_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
-    """What the file itself calls the numbers in a column, by the option that asks for it."""
     delimiter: str | None = None
     """None in a file whose values have types."""
+    class_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """What the file itself calls the numbers in a column."""
+    inner: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The way within a nested column, for each option that asks for one as `meta/title` does."""
+    index: list[str] = dataclasses.field(default_factory=list)
+    """The first columns, if the header gives them no names."""
+    json_types: list[Any] = dataclasses.field(default_factory=list)
+    """Each type by which blocks of JSON were read."""
 
 
 class Unreadable(KilnError):
@@ -88,17 +103,12 @@ class Empty(Unreadable):
     """A file that holds nothing, not even a header."""
 
 
-def first_lines(lines: Iterable[str]) -> list[str]:
-    """The lines in which the header is looked for. Fewer of them, if they are huge."""
-    return next(batched(lines, len, HEAD_ROWS, LONGEST_CELL // 4), [])
-
-
 def fold(name: str) -> str:
     """A column's name without its letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\ufeff-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
-def _matches(names: Sequence[str], column: str | int) -> list[int]:
+def matches(names: Sequence[str], column: str | int) -> list[int]:
     if isinstance(column, int):
         return [column] if column < len(names) else []
     exact = [at for at, name in enumerate(names) if name == column]
@@ -118,139 +128,62 @@ def locate(names: Sequence[str], request: Request, where: str = "") -> list[int]
     """The position of each requested column among these names."""
     if not request.columns:
         return list(range(len(names)))
-    listed = f"Its columns{where} are {_list(names)}."
+    has = f"Its columns{where} are {listed(names)}."
     positions: list[int] = []
     for option, column in request.columns.items():
-        matches = _matches(names, column)
-        if not matches and any(map(UNDECODED.search, names)):
+        found = matches(names, column)
+        if not found and any(map(UNDECODED.search, names)):
             raise Unreadable("has a header that cannot be decoded. Check `encoding`.")
-        if not matches:
+        if not found:
             otherwise = _NO_LABELS if option == "label" else ""
-            if len(names) == 1 and isinstance(column, int) and " " in names[0]:
-                otherwise = ' If a space divides the label from the text, set `delimiter: " "`.'
+            if len(names) == 1 and " " in names[0].strip():
+                otherwise = ' If a space divides the cells, set `delimiter: " "`.'
             raise Unreadable(
-                f"has no column {column!r}. {listed} Set `{option}` to one of these.{otherwise}"
+                f"has no column {column!r}. {has} Set `{option}` to one of these.{otherwise}"
             )
-        if len(matches) > 1:
+        if len(found) > 1:
             raise Unreadable(
-                f"has {len(matches)} columns called {column!r}. {listed} "
+                f"has {len(found)} columns called {column!r}. {has} "
                 f"Set `{option}` to the number of one."
             )
-        if matches[0] in positions and option in _DISTINCT:
-            other = list(request.columns)[positions.index(matches[0])]
-            raise Unreadable(f"has one column for `{other}` and `{option}`. {listed} Choose two.")
-        positions += matches
+        if found[0] in positions and option in _DISTINCT:
+            other = list(request.columns)[positions.index(found[0])]
+            raise Unreadable(f"has one column for `{other}` and `{option}`. {has} Choose two.")
+        positions += found
     return positions
 
 
-def _list(names: Sequence[str]) -> str:
+def locate_nested(names: Sequence[str], request: Request) -> dict[str, tuple[str, str]]:
+    """For each key of `Block.columns`, its column's name and the way within that column."""
+    if not request.columns:
+        return {name: (name, "") for name in names}
+    ways = {name: (name, "") for name in names}
+    for column in request.columns.values():
+        if isinstance(column, str) and not matches(names, column):
+            outer, _, inner = column.partition("/")
+            for at in matches(names, outer)[:1]:
+                ways[column] = (names[at], inner)
+    found = list(ways)
+    positions = locate(found, request)
+    return {key: ways[found[at]] for key, at in zip(request.columns, positions, strict=True)}
+
+
+def listed(names: Sequence[str]) -> str:
     return some([f"{at} {name[:40]!r}" for at, name in enumerate(names)], 40)
 
 
-def find_header(grid: Grid, request: Request, unit: str) -> tuple[int, list[str], list[int]]:
-    """The header's line (0 for none), the row that sets the width, and the columns' positions."""
-    if not grid:
-        raise Empty("is empty.")
-    if not request.columns:
-        return _header_of_all(grid, request, unit)
-    if request.by_name:
-        line, cells = max(grid, key=lambda row: names_found(row[1], request))
-        if not names_found(cells, request):
-            line, cells = max(grid[:10], key=lambda row: _filled(row[1]))
-        return line, cells, locate(cells, request, f" ({unit} {line})")
-    last = max(column for column in request.columns.values() if isinstance(column, int))
-    widths = [len(cells) for _, cells in grid]
-    usual = max(dict.fromkeys(widths), key=widths.count)
-    full = [row for row in grid if len(row[1]) > last] or grid
-    # A title is narrower than the table, or padded with empty cells.
-    needed = min(len(set(request.columns.values())), max(_filled(cells) for _, cells in full))
-    line, first = next(row for row in full if _filled(row[1]) >= needed)
-    positions = locate(first, request, f" ({unit} {line})")
-    header = request.header
-    if header is None:
-        header = _is_header(first, [cells for at, cells in full if at > line], request)
-    if header is None:
-        raise _header_in_doubt(f"{unit} {line}", first)
-    return (line, first, positions) if header else (0, ["?"] * max(usual, last + 1), positions)
-
-
-def _header_of_all(grid: Grid, request: Request, unit: str) -> tuple[int, list[str], list[int]]:
-    """With no names to look for, the header is the first row that is as full as most."""
-    usual = statistics.median_low(_filled(cells) for _, cells in grid[-100:])
-    # pandas gives its index no name.
-    indexed = bool(grid[-1][1][0].strip())
-    line, names = next(
-        (line, cells)
-        for line, cells in grid
-        if _filled(cells) + (indexed and not cells[0].strip()) >= usual
-    )
-    later = [cells for at, cells in grid if at > line and cells != names]
-    if request.header is None and _looks_like_data(names, later):
-        raise _header_in_doubt(f"{unit} {line}", names)
-    if request.header is False:
-        return 0, [f"column_{at}" for at in range(len(names))], list(range(len(names)))
-    rows = [cells for at, cells in grid if at >= line]
-    last = max(at for at, name in enumerate(names) if name.strip())
-    used = [at for at in range(last) if any(at < len(row) and row[at].strip() for row in rows)]
-    return line, names, [*used, last]
-
-
-def _looks_like_data(first: list[str], later: list[list[str]]) -> bool:
-    """Whether a row holds a number, or most of its cells occur again in their columns."""
-    if any(_NUMBER.fullmatch(cell.strip()) for cell in first):
-        return True
-    columns = itertools.zip_longest(*later)
-    recurring = [cell for cell, column in zip(first, columns, strict=False) if cell in column]
-    return _filled(recurring) > _filled(first) / 2
-
-
-def _header_in_doubt(place: str, cells: list[str]) -> Unreadable:
+def called_twice(name: str) -> Unreadable:
     return Unreadable(
-        f"may or may not have a header: {place} is {_list(cells)}. "
-        "Set `header: true` if these are the columns' names, and `header: false` if not."
+        f"has several columns called {name!r}. Rename them, or choose among them in `columns`."
     )
 
 
-def names_at(names: Sequence[str], positions: Iterable[int]) -> list[str]:
-    return [names[at].strip() or f"column_{at}" for at in positions]
+def undecoded(name: str) -> str:
+    return f"the {name} has bytes that are no characters. Check `encoding`"
 
 
-def notes_on_title(grid: Grid, header: int, request: Request, unit: str) -> list[str]:
-    """A few rows above a header of known names are a title. Others may be data."""
-    above = sum(number < header for number, _ in grid)
-    note = f"has its header in {unit} {header}, and the {above} rows above it were left out."
-    return [note] if above > (3 if request.columns else 0) else []
-
-
-def _filled(cells: Iterable[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _is_header(first: list[str], later: list[list[str]], request: Request) -> bool | None:
-    at = request.columns.get("label", request.columns.get("text"))
-    if not isinstance(at, int):
-        return None
-    if _USUAL_NAMES.fullmatch(fold(first[at])) and all(row[at] != first[at] for row in later):
-        return True
-    recurs = any(row[at] == first[at] and row != first for row in later)
-    return False if recurs and "label" in request.columns else None
-
-
-def pick(values: Iterable[object], names: Sequence[str], request: Request) -> list[str] | str:
-    """The typed values of the columns of these names as cells, or the reason why one is no cell."""
-    cells: list[str] = []
-    for value, name in zip(values, names, strict=True):
-        if type(value) is str:
-            cells.append(value)
-        elif not isinstance(value, list | dict):
-            cells.append(as_text(value))
-        elif request.lists and list(request.columns)[len(cells)] in request.lists:
-            cells.append(json.dumps(value, default=as_text))
-        else:
-            return f"the column {name!r} holds several values, not one"
-        if len(cells[-1]) > LONGEST_CELL:
-            return HUGE_CELL
-    return cells
+def several_values(name: str) -> str:
+    return f"the column {name!r} holds several values, not one"
 
 
 def as_text(value: object) -> str:
@@ -261,8 +194,6 @@ def as_text(value: object) -> str:
         return str(value).lower()
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
     if isinstance(value, datetime.datetime) and value.timetz() == datetime.time():
         return value.date().isoformat()
     return str(value)

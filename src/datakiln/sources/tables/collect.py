@@ -1,57 +1,40 @@
-"""Checks the rows of a text source, and hands them to the scan in batches."""
+"""Hands the texts of folders to the scan in batches."""
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from datakiln.core import columns
 from datakiln.core.errors import some
-from datakiln.core.schema import UNLABELLED, Batch, Schema, label_field, text_field
-from datakiln.core.system.decoding import IF_MISREAD
+from datakiln.core.schema import UNLABELLED, Batch, label_field, text_field
+from datakiln.core.system.decoding import IF_MISREAD, UNDECODED
 from datakiln.core.system.walk import Listing, class_of
 from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.tables import folder
-from datakiln.sources.tables.cells import GROUP, Request
+from datakiln.sources.tables.cells import undecoded
 from datakiln.sources.tables.labels import Labels
-from datakiln.sources.tables.paths import TableFile
-from datakiln.sources.tables.rows import NamedRow, Texts, batches, read_tables
 
-_REQUIRED = {"text": "text", "text_pair": "text_pair", GROUP: "_group"}
-"""The scanned column of each option whose cells must not be empty."""
+_BATCH_ROWS, _BATCH_CHARACTERS = 10_000, 4 << 20
 
 
 class TextCollector:
-    def __init__(
-        self,
-        scan: Scan,
-        fields: list[str],
-        kept: Mapping[str, str],
-        labels: Labels | None,
-        compose: bool,
-    ) -> None:
-        """`kept` gives the field of each option in `keep`."""
-        self._scan, self._fields, self._kept, self._labels = scan, fields, kept, labels
-        self._texts = Texts(compose)
-        self._name_column = "_where"
+    def __init__(self, scan: Scan, labels: Labels | None, compose: bool) -> None:
+        self._scan, self._labels, self._compose = scan, labels, compose
         self._ignored: collections.Counter[str] = collections.Counter()
-
-    def read_tables(self, split: str, files: Sequence[TableFile], request: Request) -> None:
-        for file, table, rows in read_tables(self._scan, files, request):
-            if self._labels and "label" in table.class_names:
-                self._labels.adopt(table.class_names["label"], file.shown)
-            self._add(split, rows, list(request.columns))
 
     def read_folder(
         self, split: str, listing: Listing, prefix: str, labelled: bool, encoding: str | None
     ) -> None:
-        self._name_column = "path"
         texts = folder.texts_in(listing, labelled)
         others = sorted(listing.files.keys() - set(texts))
         guessed: list[str] = []
-        rows = (
-            (prefix + n, cells) for n, cells in folder.read(listing, labelled, encoding, guessed)
-        )
-        self._add(split, rows, ["text", "label"] if labelled else ["text"])
+        rows = self._readable(split, prefix, folder.read(listing, labelled, encoding, guessed))
+        for batch in columns.batched(
+            rows, lambda row: len(row[1][0]), _BATCH_ROWS, _BATCH_CHARACTERS
+        ):
+            self._add(split, batch, labelled)
         self._ignored.update(clutter=len(listing.clutter), not_text=len(others))
         if others := [name for name in others if not folder.is_about(name)]:
             self._scan.warn(f"Files in {split} that are not .txt were left out: {some(others)}.")
@@ -70,50 +53,49 @@ class TextCollector:
 
     def finish(self) -> None:
         """Settle the classes, which are the same in every split, and declare the schema."""
-        schema: Schema = dict.fromkeys(self._fields, text_field())
+        schema = {"text": text_field()}
         if self._labels:
+            self._labels.are_folders = True
             names, classes, notes = self._labels.settle()
             schema["label"] = label_field(names)
             for split in self._scan.splits:
                 self._scan.relabel(split, classes)
             for note in notes:
                 self._scan.warn(note)
-        schema |= dict.fromkeys(self._kept.values(), text_field("identifier"))
-        if self._name_column == "path":
-            schema["path"] = text_field("identifier")
-            self._scan.describe(ignored=dict(self._ignored))
+        schema["path"] = text_field("identifier")
+        self._scan.describe(ignored=dict(self._ignored))
         for split in self._scan.splits:
             self._scan.declare(split, schema)
-        for note in self._texts.notes():
-            self._scan.warn(note)
 
-    def _add(self, split: str, rows: Iterable[NamedRow], options: list[str]) -> None:
-        """Add or reject each row."""
-        for where, cells in batches(rows, lambda *bad: self._scan.reject(split, *bad)):
-            found = dict(zip(options, map(list, zip(*cells, strict=True)), strict=True))
-            faults: dict[int, str] = {}
-            batch = self._convert(found, where, faults)
-            batch = add_good_rows(self._scan, split, batch, where, faults)
-            if self._labels:
-                self._labels.count(split, np.asarray(batch["label"]).tolist())
+    def _name(self, split: str, path: str) -> str:
+        return f"{split}/{path}" if len(self._scan.splits) > 1 else path
 
-    def _convert(
-        self, found: dict[str, list[str]], where: list[str], faults: dict[int, str]
-    ) -> Batch:
-        batch: Batch = {}
-        for option, name in (_REQUIRED | dict(self._kept)).items():
-            if option not in found:
-                continue
-            shown = name.lstrip("_")
-            if option in _REQUIRED:
-                for row, text in enumerate(found[option]):
-                    if not text or text.isspace():
-                        faults.setdefault(row, f"the {shown} is empty")
-            batch[name] = self._texts.tidy(found[option], shown, where, faults)
-        if "_group" in batch:
-            batch["_group"] = [group.strip() for group in batch["_group"]]
-        if self._labels and "label" in found:
-            batch["label"] = np.array(self._labels.numbers(found["label"], faults), np.int64)
-        elif self._labels:
-            batch["label"] = np.full(len(where), UNLABELLED, np.int64)
-        return batch | {self._name_column: where}
+    def _readable(
+        self, split: str, prefix: str, files: Iterable[tuple[str, list[str] | str]]
+    ) -> Iterator[tuple[str, list[str]]]:
+        for name, cells in files:
+            if isinstance(cells, str):
+                self._scan.reject(split, self._name(split, prefix + name), cells)
+            else:
+                yield prefix + name, cells
+
+    def _add(self, split: str, files: list[tuple[str, list[str]]], labelled: bool) -> None:
+        texts, faults = [cells[0] for _, cells in files], {}
+        for row, text in enumerate(texts):
+            if not text or text.isspace():
+                faults[row] = "the text is empty"
+            elif not text.isascii() and UNDECODED.search(text):
+                faults[row] = undecoded("text")
+            elif self._compose:
+                texts[row] = unicodedata.normalize("NFC", text)
+        names = [self._name(split, path) for path, _ in files]
+        batch: Batch = {"text": texts, "path": [path for path, _ in files]}
+        if len(self._scan.splits) > 1:
+            batch["_where"] = names
+        if self._labels:
+            given = [cells[1] for _, cells in files] if labelled else None
+            numbers = self._labels.numbers(given, faults) if given else [UNLABELLED] * len(files)
+            batch["label"] = np.array(numbers, np.int64)
+        batch = add_good_rows(self._scan, split, batch, names, faults)
+        if self._labels:
+            self._labels.count(split, np.asarray(batch["label"]).tolist())

@@ -1,101 +1,161 @@
-"""CSV, TSV and their kin."""
+"""CSV, TSV and their kin. Their cells come as text, since the file gives no types."""
 
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import TextIO
 
-from datakiln.sources.tables.cells import (
-    OpenTable,
-    Request,
-    Row,
-    find_header,
-    first_lines,
-    names_at,
-    notes_on_title,
+import numpy as np
+import pyarrow as pa
+
+from datakiln.core.columns import batched
+from datakiln.core.system.decoding import UNDECODED
+from datakiln.sources.tables import arrow_csv
+from datakiln.sources.tables.cells import HEAD_ROWS, Block, OpenTable, Request, undecoded
+from datakiln.sources.tables.chunks import CHUNK_BYTES, Utf8File, as_str
+from datakiln.sources.tables.header import Header, find_header
+from datakiln.sources.tables.records import (
+    ONE_COLUMN,
+    Dialect,
+    RawRow,
+    grid_of,
+    join_at_inner_crs,
+    records,
 )
-from datakiln.sources.tables.records import ONE_COLUMN, grid_of, join_at_inner_crs, records
 from datakiln.sources.tables.sniff import FAST_TEXT, sniff, uses_quotes
 
+_BLOCK_ROWS = 20_000
+_COLUMNS_A_CHUNK = 256
+"""A wider table has larger chunks, since each column of a chunk costs some calls."""
 
-def read(file: TextIO, suffix: str, request: Request) -> OpenTable:
-    head = first_lines(file)
+
+def read(file: Utf8File, suffix: str, request: Request) -> OpenTable:
+    first = _first_lines(file)
+    head = list(map(as_str, first))
     if hint := re.match(r'"?sep=(.)"?\s*$', head[0] if head else ""):
         head[0] = "\n"
         request = dataclasses.replace(request, delimiter=request.delimiter or hint[1])
     notes: list[str] = []
     dialect = sniff(head, suffix, request, notes)
-    grid = grid_of(head, dialect)
-    line, names, positions = find_header(grid, request, "line")
-    notes += notes_on_title(grid, line, request, "line")
-    if len(names) == 1 and not request.delimiter:
-        dialect = dataclasses.replace(dialect, delimiter=ONE_COLUMN)
-    skip = max(line, 1) if hint else line
-    width = max(at for at, name in enumerate(names) if name.strip() or at in positions) + 1
-
-    def lines() -> Iterator[str]:
-        file.seek(0)
-        if _rows_end_in_cr(head, line):
-            return file
-        above = itertools.islice(file, skip)
-        cells = width if dialect.last is None else 1
-        return itertools.chain(above, join_at_inner_crs(file, dialect.delimiter, cells))
-
-    usual_csv = dialect.delimiter in ",;" or (suffix == ".csv" and len(names) == 1)
-    if request.quotes is None and dialect.quote == '"' and not usual_csv:
-        below = itertools.islice(lines(), max(skip - 1, 0), None)
-        if not uses_quotes(below, dialect, len(names)):
-            dialect = dataclasses.replace(dialect, quote=None)
-    rows: Iterator[Row] = ((at, cells) for at, cells, _ in records(lines(), dialect) if at > skip)
-    if dialect.last is not None:
-        rows = _with_one_label(rows)
-    rows = _select(rows, names, width, positions, notes)
-    return OpenTable(rows, names_at(names, positions), "line", notes, delimiter=dialect.delimiter)
+    header = find_header(grid_of(head, dialect), request, "line")
+    if len(header.names) == 1 and request.delimiter in (None, " "):
+        dialect = Dialect(ONE_COLUMN, dialect.quote)
+    above = max(header.line - 1, bool(hint))
+    ends = head[header.line - 1 : header.line] if header.line else head
+    body = _Body(file, dialect, header, sum(line[-1] == "\r" for line in ends) >= len(ends) / 2)
+    usual_csv = dialect.delimiter in ",;" or (suffix == ".csv" and len(header.names) == 1)
+    in_doubt = request.quotes is None and dialect.quote == '"' and not usual_csv
+    if in_doubt and not body.uses_quotes(sum(map(len, first[:above]))):
+        body.dialect = dataclasses.replace(dialect, quote=None)
+    if header.line:  # whose names may hold line breaks
+        above += len(next(records(head[above:], body.dialect))[2])
+    blocks = body.blocks(sum(map(len, first[:above])), above + 1)
+    return OpenTable(blocks, "line", notes + header.notes, dialect.delimiter, index=header.index)
 
 
-def _rows_end_in_cr(head: list[str], header: int) -> bool:
-    ends = head[header - 1 : header] if header else head
-    return sum(line.endswith("\r") for line in ends) >= len(ends) / 2
+def _first_lines(file: Utf8File) -> list[bytes]:
+    """The lines in which the header is looked for. Fewer of them, if they are huge."""
+    lines: list[bytes] = []
+    for chunk in itertools.islice(file.chunks(), HEAD_ROWS):
+        lines += chunk.splitlines(keepends=True)[: HEAD_ROWS - len(lines)]
+        if len(lines) == HEAD_ROWS or len(chunk) > 1 << 20 or sum(map(len, lines)) > 1 << 20:
+            break
+    return lines[:1] + list(itertools.takewhile(lambda line: len(line) < 4 << 20, lines[1:]))
 
 
-def _with_one_label(rows: Iterable[Row]) -> Iterator[Row]:
-    for line, cells in rows:
-        several = cells and cells[-1].startswith(FAST_TEXT) and len(cells) > 1
-        yield line, "it has several labels, not one" if several else cells
+@dataclasses.dataclass
+class _Body:
+    """The rows below the header."""
 
+    file: Utf8File
+    dialect: Dialect
+    header: Header
+    cr_ends_rows: bool
 
-def _select(
-    rows: Iterable[Row], names: list[str], width: int, positions: list[int], notes: list[str]
-) -> Iterator[Row]:
-    """The requested cells of each row that lines up with the header, which names `width` cells."""
-    header = names if len(names) > 1 else None
-    unnamed = first_unnamed = 0
-    is_all = positions == list(range(width))
-    for line, cells in rows:
-        if isinstance(cells, str):
-            yield line, cells
-            continue
-        if is_all and len(cells) == width and cells[0].strip() and cells != header:
-            yield line, cells  # as in nearly every row
-            continue
-        if not any(map(str.strip, cells)):
-            continue
-        beyond = len(cells) > width and any(map(str.strip, cells[width:]))
-        if len(cells) < width:
-            yield line, f"too few cells: {len(cells)} of {width}"
-        elif beyond and (len(cells) != len(names) or cells[width].startswith(" ")):
-            cure = "Quote a text that holds the delimiter"
-            yield line, f"too many cells: {len(cells)}, not {width}. {cure}"
-        elif cells == header:
-            yield line, "it repeats the header"
-        else:
-            if beyond:
-                unnamed, first_unnamed = unnamed + 1, first_unnamed or line
-            yield line, [cells[at] for at in positions]
-    if unnamed:
-        notes.append(
-            f"has cells beyond its last named column, first in line {first_unnamed} and in "
-            f"{unnamed:,} in all. They were left out. If they are the rest of a text, quote that "
-            "text. If not, name their column."
+    def uses_quotes(self, skip: int) -> bool:
+        """Decided by a few chunks, from the first in which a cell opens with a quote."""
+        marks = ("\n", "\r", " " if self.dialect.space_before else self.dialect.delimiter)
+        opening = [f'{mark}"'.encode() for mark in marks if mark != ONE_COLUMN]
+
+        def is_plain(chunk: bytes) -> bool:
+            return b'"' not in chunk or not (chunk[:1] == b'"' or any(e in chunk for e in opening))
+
+        telling = itertools.dropwhile(is_plain, self._chunks(skip))
+        lines = itertools.chain.from_iterable(map(self._lines, itertools.islice(telling, 3)))
+        return uses_quotes(lines, self.dialect, len(self.header.names))
+
+    def blocks(self, skip: int, line: int) -> Iterator[Block]:
+        """Arrow reads each chunk that it can. The csv module reads the others, to name bad rows."""
+        if self.header.faults:
+            yield self._block([])._replace(faults=dict(self.header.faults))
+        chunks = self._chunks(skip)
+        for chunk in chunks:
+            if found := arrow_csv.read_chunk(chunk, line, self.dialect, self.header):
+                del chunk
+                yield found[0]
+                line += found[1]
+                continue
+            rows = self._rows(itertools.chain([chunk], chunks), line)
+            for some in batched(rows, lambda row: len(row[2][0]), _BLOCK_ROWS, CHUNK_BYTES):
+                yield self._block(some)
+                line = some[-1][0] + len(some[-1][2])
+
+    def _chunks(self, skip: int) -> Iterator[bytes]:
+        cut = functools.partial(
+            arrow_csv.row_end, dialect=self.dialect, cr_ends_rows=self.cr_ends_rows
         )
+        return self.file.chunks(skip, cut, min(8, 1 + self.header.width // _COLUMNS_A_CHUNK))
+
+    def _lines(self, chunk: bytes) -> list[str]:
+        lines = list(map(as_str, chunk.splitlines(keepends=True)))
+        if self.cr_ends_rows or b"\r" not in chunk:
+            return lines
+        width = self.header.width if self.dialect.last is None else 1
+        return list(join_at_inner_crs(lines, self.dialect.delimiter, width))
+
+    def _rows(self, chunks: Iterable[bytes], first: int) -> Iterator[RawRow]:
+        """The records up to the first that ends where a chunk does."""
+        taken = 0
+
+        def lines() -> Iterator[str]:
+            nonlocal taken
+            for some in map(self._lines, chunks):
+                taken += len(some)
+                yield from some
+
+        for number, cells, raw in records(lines(), self.dialect):
+            yield first + number - 1, cells, raw
+            if number - 1 + len(raw) == taken:
+                return
+
+    def _block(self, rows: list[RawRow]) -> Block:
+        good: dict[int, list[str]] = {}
+        faults = {}
+        for line, cells, _ in rows:
+            if isinstance(cells, str):
+                faults[line] = cells
+            elif any(map(str.strip, cells)):
+                if fault := self._fault(cells):
+                    faults[line] = fault
+                else:
+                    good[line] = cells
+        columns = {}
+        for key, at in self.header.positions.items():
+            column = [cells[at] for cells in good.values()]
+            try:
+                columns[key] = pa.array(column, pa.string())
+            except UnicodeError:
+                for row, line in enumerate(good):
+                    if UNDECODED.search(column[row]):
+                        faults.setdefault(line, undecoded(self.header.name_of(key)))
+                        column[row] = ""
+                columns[key] = pa.array(column, pa.string())
+        return Block(np.fromiter(good, np.int64, len(good)), columns, faults)
+
+    def _fault(self, cells: list[str]) -> str | None:
+        if self.dialect.last is not None and len(cells) > 1 and cells[-1].startswith(FAST_TEXT):
+            return "it has several labels, not one"
+        if len(cells) < self.header.width:
+            return f"too few cells: {len(cells)} of {self.header.width}"
+        return self.header.misfit(cells)

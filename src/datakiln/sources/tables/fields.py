@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 import pydantic
 from pydantic import Field
 
-from datakiln.core.images.form import Range
+from datakiln.core.images.form import Pages, Range
 from datakiln.core.options import LocalPath, Name, Options
 from datakiln.sources.images.files import named_as_image
 from datakiln.sources.tables.options import CLASS_NAMES, LABEL_MAP, ClassNames, ColumnName, Word
@@ -23,7 +23,7 @@ LABELS = ("label", "labels")
 _KINDS_OF_OPTION = {
     **dict.fromkeys(["root", "suffix"], FILES),
     **dict.fromkeys(["class_names", "label_map"], LABELS),
-    **dict.fromkeys(["dtype", "channels", "range"], ("image",)),
+    **dict.fromkeys(["dtype", "channels", "range", "pages"], ("image",)),
     "max_pixels": ("image", "mask"),
     "separator": ("labels",),
     "format": ("date",),
@@ -43,7 +43,8 @@ class ColumnOptions(Options):
     role: Literal["content", "target", "identifier"] | None = Field(
         None,
         description="`content` says what a sample is, `target` is what a model should answer, and "
-        "`identifier` names the sample. Default: `target` for labels, else `content`.",
+        "`identifier` names the sample. Default: `target` for labels, `identifier` for an id or "
+        "an index, else `content`.",
     )
     root: LocalPath | dict[Name, LocalPath] | None = Field(
         None,
@@ -66,6 +67,7 @@ class ColumnOptions(Options):
     range: Range | None = Field(
         None, description="The values of [black, white] in images of more than 8 bits."
     )
+    pages: Pages = None
     max_pixels: int = Field(
         80_000_000, ge=1, le=178_000_000, description="An image with more pixels is a bad input."
     )

@@ -9,17 +9,17 @@ from pathlib import PurePath
 from typing import IO
 
 from datakiln.core.errors import KilnError
-from datakiln.core.system.decoding import IF_MISREAD, decode
+from datakiln.core.system.decoding import IF_MISREAD, Garbled, find_encoding
 from datakiln.sources.tables import delimited, jsonlines
 from datakiln.sources.tables.cells import (
     LONGEST_CELL,
-    LONGEST_ROW,
     Empty,
     OpenTable,
     Request,
     Unreadable,
 )
-from datakiln.sources.tables.unpack import has_long_run, open_unpacked, plain_name
+from datakiln.sources.tables.chunks import Utf8File, as_str
+from datakiln.sources.tables.unpack import open_unpacked, plain_name
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _CONTROL = re.compile("[\0-\x08\x10-\x1a]")
@@ -29,14 +29,17 @@ class EmptyFile(KilnError):
     """A table with no header and no rows."""
 
 
+def suffix_of(path: str) -> str:
+    return PurePath(plain_name(path)).suffix
+
+
 @contextlib.contextmanager
 def open_table(path: str, request: Request, name: str | None = None) -> Iterator[OpenTable]:
     """The requested columns of a file, which errors call `name`."""
-    suffix = PurePath(plain_name(path)).suffix
     before = csv.field_size_limit(LONGEST_CELL)  # it is one for the whole process
     try:
         with explained(name or path), open_unpacked(path) as file:
-            yield _read(file, suffix, request)
+            yield _read(file, suffix_of(path), request)
     finally:
         csv.field_size_limit(before)
 
@@ -50,6 +53,8 @@ def explained(path: str) -> Iterator[None]:
         raise EmptyFile(f"{path} {error}") from None
     except Unreadable as error:
         raise KilnError(f"{path} {error}") from None
+    except Garbled as error:
+        raise KilnError(f"{path} cannot be decoded: {error}.") from None
     except UnicodeError as error:
         raise KilnError(f"{path} cannot be decoded ({error}). Check `encoding`.") from None
     except (EOFError, zlib.error) as error:
@@ -71,26 +76,17 @@ def _read(file: IO[bytes], suffix: str, request: Request) -> OpenTable:
         return xlsx.read(file, request)
     if magic == b"\xd0\xcf\x11\xe0":
         raise Unreadable("is an old or encrypted workbook. Save it as plain xlsx or CSV.")
-    _refuse_long_lines(file, suffix)
-    text, guess = decode(file, request.encoding)
-    _refuse_binary(text.read(4096), request)
-    text.seek(0)
-    if suffix in _JSON or magic.startswith(b'{"'):
-        table = jsonlines.read(text, request)
+    codec, guess = find_encoding(file, request.encoding)
+    text = Utf8File(file, codec)
+    start = as_str(text.reader()(4096))
+    _refuse_binary(start, request)
+    if suffix in _JSON or start.startswith('{"'):
+        table = jsonlines.read(text, suffix, request)
     else:
         table = delimited.read(text, suffix, request)
     if guess:
         table.notes.append(f"was {guess}. {IF_MISREAD}")
     return table
-
-
-def _refuse_long_lines(file: IO[bytes], suffix: str) -> None:
-    whole = suffix in _JSON and jsonlines.is_array(file.read(4096).decode("utf-8-sig", "replace"))
-    limit = jsonlines.LARGEST_ARRAY if whole else LONGEST_ROW
-    file.seek(0)
-    if has_long_run(file, b"\n\r", limit):
-        raise Unreadable(f"has a line of over {limit >> 20} MB. Give one row a line.")
-    file.seek(0)
 
 
 def _refuse_binary(start: str, request: Request) -> None:

@@ -1,9 +1,10 @@
 """The options that `text` and `table` share."""
 
+import abc
 import codecs
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -12,9 +13,10 @@ from pydantic import Field
 from datakiln.core.errors import suggest
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
 from datakiln.core.system.walk import Listing
-from datakiln.sources.base import Layout, Source
+from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.tables import paths
-from datakiln.sources.tables.cells import Request, as_text
+from datakiln.sources.tables.cells import GROUP, Request, as_text
+from datakiln.sources.tables.reading import Reading
 from datakiln.sources.tables.unpack import PACKED
 
 
@@ -66,7 +68,7 @@ class TableSource(Source):
         None, description="Whether a table has a header, where no column is given by name."
     )
     encoding: str | None = Field(
-        None, description="For files that are not UTF-8, UTF-16 or Windows-1252."
+        None, description="Of text files, such as `cp1250`. Default: as found."
     )
     delimiter: str | None = Field(
         None, description="The character between cells. Default: comma, tab, `;` or `|`, as found."
@@ -80,7 +82,7 @@ class TableSource(Source):
         None, description="A workbook's sheet. Default: the one that has the columns."
     )
     compose: bool = Field(
-        True, description="Join letters and separate accents into single characters (Unicode NFC)."
+        False, description="Join letters and separate accents into single characters (Unicode NFC)."
     )
 
     not_in_recipe = frozenset({"path"})
@@ -133,20 +135,45 @@ class TableSource(Source):
     def entries(self, folders: Folders) -> dict[str, list[paths.Entry]]:
         return {name: paths.find(name, path, folders) for name, path in self.split_paths.items()}
 
-    def request(
-        self, columns: Mapping[str, str | int], optional: Iterable[str], lists: Iterable[str] = ()
-    ) -> Request:
-        saved = (self.header, self.encoding, self.delimiter, self.quotes, self.sheet)
-        return Request(columns, *saved, frozenset(optional), frozenset(lists))
+    def request(self, fields: Mapping[str, tuple[str | int, str]], required: bool) -> Request:
+        """`fields` has the column and the kind of each option.
+
+        With `required`, each JSON object must have a key for all but the columns of `keep`.
+        """
+        kinds = {option: kind for option, (_, kind) in fields.items()}
+        needed = [o for o in fields if o == GROUP or (required and not o.startswith("keep."))]
+        single = [o for o, kind in kinds.items() if kind in ("label", "image", "mask", "audio")]
+        numbers = [o for o, kind in kinds.items() if kind.startswith(("float", "int", "uint"))]
+        return Request(
+            {option: column for option, (column, _) in fields.items()},
+            *(self.header, self.encoding, self.delimiter, self.quotes, self.sheet),
+            required=tuple(needed),
+            single=tuple(dict.fromkeys([*needed, *single])),
+            texts=tuple(option for option in fields if option not in numbers),
+        )
+
+    @abc.abstractmethod
+    def reading(self, split: str, group_by: str | None) -> Reading:
+        """How a split's tables are read. Only `train` is given a `group_by`."""
+
+    def readings(self, scan: Scan) -> dict[str, Reading]:
+        return {
+            s: self.reading(s, scan.group_by if s == "train" else None) for s in self.split_paths
+        }
+
+    def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:
+        from datakiln.sources.tables.tabulate import parse_files
+
+        parse_files(scan, self.entries(scan.folders), self.readings(scan), files)
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
-        size, seconds = 0, 1.0
+        size, seconds = 0, 0.1
         inputs = self.inputs_of({split: paths.find(split, self.split_paths[split], folders)})
         for path in filter(os.path.isfile, inputs.values()):
             packed = path.lower().endswith((*PACKED, ".xlsx", ".parquet", ".zip", ".tgz"))
             unpacked = max(os.path.getsize(path) * (3 if packed else 1), 150)
             size += unpacked
-            seconds += 3e-4 + unpacked / (1.5e6 if path.lower().endswith(".xlsx") else 3e7)
+            seconds += 2e-3 + unpacked / (1.5e6 if path.lower().endswith(".xlsx") else 1e8)
         samples = size // 150
         return Estimate(samples, seconds, samples / 5e5, 300 + samples // 5000, size, size)
 

@@ -5,52 +5,58 @@ import json
 from collections.abc import Iterator
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datakiln.core.errors import some
+from datakiln.core.columns import batched
 from datakiln.sources.tables.cells import (
     LONGEST_ROW,
+    Block,
     OpenTable,
     Request,
-    Row,
     Unreadable,
-    locate,
-    pick,
+    called_twice,
+    locate_nested,
 )
 
-_BATCH_ROWS, _BATCH_BYTES = 1024, 16 << 20
+_BLOCK_BYTES = 8 << 20
+_BATCH_ROWS = 1024
+"""The file's own sizes say little of texts that it stores once and repeats."""
 
 
 def read(file: IO[bytes], request: Request) -> OpenTable:
     with _as_damage():
         parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
     names = parquet.schema_arrow.names
-    wanted = [names[at] for at in locate(names, request)]
-    if twice := [name for name in wanted if names.count(name) > 1]:
-        raise Unreadable(f"has several columns called {twice[0]!r}. Rename them.")
+    ways = locate_nested(names, request)
+    wanted = {key: name for key, (name, _) in ways.items()}
+    if twice := [name for name in wanted.values() if names.count(name) > 1]:
+        raise called_twice(twice[0])
     stored = _class_names(parquet)
-    options = zip(request.columns, wanted, strict=False)
-    class_names = {option: stored[name] for option, name in options if name in stored}
-    notes = []
-    if stored and not request.columns:
-        notes.append(
-            f"names the classes in {some(list(stored))}. To keep the names, give the kind `label` "
-            "in `columns`."
-        )
-    return OpenTable(_rows(parquet, wanted, request), wanted, "row", notes, class_names)
+    return OpenTable(
+        _blocks(parquet, wanted),
+        "row",
+        class_names={key: stored[name] for key, name in wanted.items() if name in stored},
+        inner={key: way for key, (_, way) in ways.items() if way},
+    )
 
 
-def _rows(parquet: pq.ParquetFile, wanted: list[str], request: Request) -> Iterator[Row]:
-    weight = _row_bytes(parquet, wanted)
+def _blocks(parquet: pq.ParquetFile, wanted: dict[str, str]) -> Iterator[Block]:
+    names = list(dict.fromkeys(wanted.values()))
+    weight = _row_bytes(parquet, names)
     if weight > LONGEST_ROW:
         raise Unreadable(f"has a row of over {LONGEST_ROW >> 20} MB. Shorten or remove it.")
-    first, size = 1, max(1, min(_BATCH_BYTES // weight, _BATCH_ROWS))
+    plain = all(pa.types.is_primitive(parquet.schema_arrow.field(name).type) for name in names)
+    size = _BLOCK_BYTES // (8 * len(names)) if plain else min(_BLOCK_BYTES // weight, _BATCH_ROWS)
+    first = 1
     with _as_damage():
-        for batch in parquet.iter_batches(size, columns=list(set(wanted)), use_threads=False):
-            rows = zip(*(batch[name].to_pylist() for name in wanted), strict=True)
-            for number, values in enumerate(rows, first):
-                yield number, pick(values, wanted, request)
+        batches = parquet.iter_batches(max(1, size), columns=names, use_threads=False)
+        for some in batched(batches, lambda batch: batch.nbytes, 256, _BLOCK_BYTES // 2):
+            batch = pa.Table.from_batches(some).combine_chunks().to_batches()[0]
+            batch.validate(full=True)
+            columns = {key: batch[name] for key, name in wanted.items()}
+            yield Block(np.arange(first, first + len(batch)), columns, {})
             first += len(batch)
 
 
@@ -86,5 +92,3 @@ def _as_damage() -> Iterator[None]:
         yield
     except pa.ArrowException as error:
         raise Unreadable(f"is a damaged Parquet file ({error}). Export it again.") from None
-    except OverflowError:
-        raise Unreadable("has a date outside the years 1 to 9999. Export it as text.") from None

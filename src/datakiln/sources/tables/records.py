@@ -100,7 +100,7 @@ def _parse(source: Iterable[str], dialect: Dialect) -> Iterator[RawRow]:
                 taken = []
             return
         except csv.Error:
-            yield number, _fault(taken[0], dialect), taken
+            yield number, _fault(taken[0], dialect), taken[:1]
             again.extendleft(reversed(taken[1:]))
             number, taken = number + 1, []
 

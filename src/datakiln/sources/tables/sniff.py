@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 
 from datakiln.sources.tables.cells import Grid, Request, Unreadable, names_found
+from datakiln.sources.tables.header import NUMBER
 from datakiln.sources.tables.records import ONE_COLUMN, Dialect, grid_of, records
 
 FAST_TEXT = "__label__"
@@ -33,8 +34,11 @@ def sniff(head: list[str], suffix: str, request: Request, notes: list[str]) -> D
         dialect = dialects[0]
     else:
         dialect = _most_regular(grids, usual, request)
+    if dialect.delimiter == ONE_COLUMN:
+        return Dialect(ONE_COLUMN, quote)
     tight = dataclasses.replace(dialect, space_before=False)
-    if not _is_padded(grid_of(head, tight), grid_of(head, dialect), request, notes):
+    aligned = dialect.delimiter == " " and request.delimiter
+    if not aligned and not _is_padded(grid_of(head, tight), grid_of(head, dialect), request, notes):
         dialect = tight
     single = dataclasses.replace(dialect, quote="'")
     if request.quotes is None and _is_regular(head, single) and not _is_regular(head, dialect):
@@ -97,18 +101,35 @@ def _header_score(grid: Grid, request: Request) -> tuple[int, int]:
 
 def _most_regular(grids: dict[Dialect, Grid], usual: str | None, request: Request) -> Dialect:
     """With no names to look for, the delimiter that gives the most rows one width."""
-    shares = {}
+    shares, rows = {}, max(1, *map(len, grids.values()))
     for dialect, grid in grids.items():
         widths = collections.Counter(len(cells) for _, cells in grid if len(cells) > 1)
-        shares[dialect] = max(widths.values(), default=0) / max(len(grid), 1)
+        shares[dialect] = max(widths.values(), default=0) / rows
     best = [dialect for dialect, share in shares.items() if share == max(shares.values())]
     one_will_do = set(request.columns.values()) <= {0} and usual != best[0].delimiter
+    if not request.columns and shares[best[0]] < 0.6 and _has_spaced_numbers(grids[best[0]]):
+        raise Unreadable(
+            'may be divided by spaces. Set `delimiter: " "` if it is, and `delimiter: tab` if each '
+            "line is one cell."
+        )
     if one_will_do and shares[best[0]] < (0.9 if request.columns else 0.6):
         return dataclasses.replace(best[0], delimiter=ONE_COLUMN)
-    if len(best) > 1 and shares[best[0]] and best[0].delimiter != usual:
+    # A tab is no part of a text or a number, as a comma may be.
+    if len(best) > 1 and shares[best[0]] and not usual == best[0].delimiter == "\t":
         rivals = " or ".join(repr(dialect.delimiter) for dialect in best)
         raise Unreadable(f"may be divided by {rivals}. Set `delimiter`.")
     return best[0]
+
+
+def _has_spaced_numbers(grid: Grid) -> bool:
+    """Whether nearly all lines have the same number of words, and numbers among them."""
+    rows = [" ".join(cells)[:100_000].lstrip("# ").split() for _, cells in grid]
+    width = len(rows[-1]) if rows else 0
+    alike = [row for row in rows if len(row) == width]
+    numbers = sum(any(map(NUMBER.fullmatch, row)) for row in alike)
+    if width < 2 or len(rows[0]) < 2 or len(alike) < 0.8 * len(rows):
+        return False
+    return numbers >= len(alike) / 2
 
 
 def uses_quotes(lines: Iterable[str], dialect: Dialect, width: int) -> bool:

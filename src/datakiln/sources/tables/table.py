@@ -1,8 +1,8 @@
 """A table of numbers, texts, labels and the names of image, mask or audio files."""
 
-import dataclasses
 import functools
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -10,38 +10,38 @@ import pydantic
 
 from datakiln.core.errors import some
 from datakiln.core.options import Estimate, Folders
-from datakiln.core.schema import Batch, Json, Schema
+from datakiln.core.schema import Batch, Json, Role, Schema
 from datakiln.core.system.archives import unpack
 from datakiln.core.system.walk import locate
 from datakiln.core.work import Work
+from datakiln.sources._overlays import Overlaid
 from datakiln.sources.base import Scan
 from datakiln.sources.images.files import mean_size
 from datakiln.sources.tables import paths
-from datakiln.sources.tables.cells import Request
+from datakiln.sources.tables.cells import GROUP
 from datakiln.sources.tables.fields import FILES, LABELS, ColumnOptions, FieldEntry
-from datakiln.sources.tables.kinds import classes
-from datakiln.sources.tables.kinds.choose import Readers
 from datakiln.sources.tables.kinds.named_files import FILE, Root
-from datakiln.sources.tables.options import TableSource, Word, field_name
-from datakiln.sources.tables.rows import account_for_others
-from datakiln.sources.tables.tabulate import Tabulator, note_unnamed, option_of
+from datakiln.sources.tables.options import TableSource, Word, column_of, field_name
+from datakiln.sources.tables.reading import Reading, Wanted
 
 _MAY_BE_ABSENT = (*LABELS, "text", "date", "float16", "float32", "float64")
+_PATTERN = re.compile(r"[\\^$*+(\[]")
+"""What shows that `group_by` is a pattern for the files' paths."""
 
 
-class Table(TableSource):
+class Table(Overlaid, TableSource):
     """Rows of numbers, texts and labels, and of the image, mask or audio files that they name."""
 
     columns: dict[Word, FieldEntry] = pydantic.Field(
         {},
         description="Each field of the records, with its kind or its options. Default: every "
-        "column, as numbers where all of its cells are, else as text.",
+        "column, with the type that the file stores; in CSV, numbers where all of its cells are.",
     )
     decimal: Literal[".", ","] | None = pydantic.Field(
         None, description="The decimal mark of numbers. Default: as found."
     )
 
-    version = 1
+    version = 2
 
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -53,7 +53,7 @@ class Table(TableSource):
                 )
         if self.columns and len(self._fields) < len(self.columns) + len(self.keep):
             raise ValueError("`keep` repeats a field: take it out")
-        if self.header is False and self._request("").by_name:
+        if self.header is False and self.reading("", None).request.by_name:
             raise ValueError("with `header: false`, give each field a `from`, as a number from 0")
         for name, options in self._fields.items():
             if isinstance(options.root, dict) and options.root.keys() != self.split_paths.keys():
@@ -105,15 +105,37 @@ class Table(TableSource):
             ]
         return options
 
-    def _request(self, split: str) -> Request:
-        fields = {
-            option_of(name): (name if each.column is None else each.column, each.kind)
+    @property
+    def loads_files(self) -> bool:
+        return bool(self._file_fields or self.positions)
+
+    @property
+    def _wanted(self) -> dict[str, Wanted]:
+        def role(options: ColumnOptions) -> Role | None:
+            usual: Role | None = "content" if options.kind in FILES else None
+            return options.role or ("target" if options.is_target else usual)
+
+        return {
+            name: Wanted(f"columns.{name}.from", each.kind, role(each), each.format)
             for name, each in self._fields.items()
-            if not (each.is_target and split in self.unlabelled)
         }
-        columns = {option: column for option, (column, _) in fields.items()}
-        lists = [option for option, (_, kind) in fields.items() if kind == "labels"]
-        return self.request(columns, optional=columns, lists=lists)
+
+    def reading(self, split: str, group_by: str | None) -> Reading:
+        absent = [
+            n for n, each in self._fields.items() if each.is_target and split in self.unlabelled
+        ]
+        fields = {name: each for name, each in self._wanted.items() if name not in absent}
+        given = {n: n if each.column is None else each.column for n, each in self._fields.items()}
+        columns = {each.option: (given[name], each.kind) for name, each in fields.items()}
+        group = column_of(group_by) if group_by else None
+        if group_by and fields:
+            group = group_by if group_by in fields else None
+            of_paths = self._file_fields and (group_by == "path" or _PATTERN.search(group_by))
+            if group is None and not of_paths:
+                columns[GROUP] = (column_of(group_by), "text")
+        request = self.request(columns, required=False)
+        keep = () if fields else tuple(self.keep)
+        return Reading(request, fields, keep, self.decimal, self.compose, group)
 
     def _root_path(self, options: ColumnOptions, split: str) -> str:
         if isinstance(options.root, dict):
@@ -142,7 +164,6 @@ class Table(TableSource):
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         rows = super().estimate(folders, config, split)
-        rows = dataclasses.replace(rows, scan_seconds=3 * rows.scan_seconds)
         if not self._file_fields:
             return rows
         samples = size = 0
@@ -158,27 +179,32 @@ class Table(TableSource):
         return Estimate(samples, scan, load, 600 + samples // 500, size, size)
 
     def scan(self, scan: Scan) -> None:
+        from datakiln.sources.tables.kinds.choose import readers_of
+        from datakiln.sources.tables.kinds.classes import Label
+        from datakiln.sources.tables.tabulate import Tabulator, account_for_others
+
         entries, roots = self.entries(scan.folders), self._roots(scan.folders)
-        readers = Readers(scan, roots, self.keep, self.decimal, self.compose)
-        digests = {n: d for n, d in scan.digests.items() if n.partition("/")[0] in entries}
-        with paths.unchanged(self.inputs_of(entries), digests):
-            for split, each in entries.items():
-                account_for_others(scan, split, [] if roots else each)
-            requests = {split: self._request(split) for split in entries}
-            Tabulator(scan, self._fields, readers).run(paths.table_files(entries), requests)
+        readers = readers_of(self._fields, roots, scan)
+        if not roots:
+            account_for_others(scan, entries)
+        tabulator = Tabulator(scan, entries, self.readings(scan), self._wanted)
+        labels = [each for each in readers.values() if isinstance(each, Label)]
+        if len(labels) == len(readers) and not self.positions:
+            tabulator.add_parts(labels)
+            return
+        from datakiln.sources.tables.file_rows import FileRows, note_unnamed
+
+        FileRows(scan, tabulator, readers, self.overlays()).add()
         note_unnamed(scan, _distinct(roots))
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         batch = dict(rows)
         bad: dict[int, str] = {}
-        for name, options in self.columns.items():
-            if options.kind == "labels":
-                batch[name] = classes.unpack(rows[name])
-            elif options.kind in FILES:
-                batch[name], faults = self._load_files(name, rows, schema, work)
-                for row, reason in faults.items():
-                    bad.setdefault(row, f"the {name} {rows[FILE + name][row]}: {reason}")
-        return work.reject(batch, bad)
+        for name in self._file_fields:
+            batch[name], faults = self._load_files(name, rows, schema, work)
+            for row, reason in faults.items():
+                bad.setdefault(row, f"the {name} {rows[FILE + name][row]}: {reason}")
+        return self.upright(work.reject(batch, bad), schema, work)
 
     def _load_files(
         self, name: str, rows: Batch, schema: Schema, work: Work

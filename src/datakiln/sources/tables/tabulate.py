@@ -1,192 +1,225 @@
-"""The scan of `source: table`. Cells wait in a temporary file until every column is settled."""
+"""The scan of tables: each file becomes a part, and the parts get one schema."""
 
+import collections
+import contextlib
 import dataclasses
-import hashlib
-import pickle
-import re
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, plural, some
-from datakiln.core.schema import Batch, Schema, text_field
-from datakiln.sources.base import Scan, add_good_rows
-from datakiln.sources.tables.cells import GROUP, OpenTable, Request, fold
-from datakiln.sources.tables.fields import ColumnOptions
-from datakiln.sources.tables.kinds.base import Part
-from datakiln.sources.tables.kinds.choose import Readers
+from datakiln.core import arrow
+from datakiln.core.errors import KilnError, some
+from datakiln.core.parts import Part, PartWriter
+from datakiln.core.schema import UNLABELLED, Array, Json, Schema
+from datakiln.core.system.inputs import changed
+from datakiln.sources.base import Scan
+from datakiln.sources.tables import paths
+from datakiln.sources.tables.files import suffix_of
 from datakiln.sources.tables.kinds.classes import Label
-from datakiln.sources.tables.kinds.named_files import FILE, NamedFiles, Root
-from datakiln.sources.tables.options import column_of, field_name
-from datakiln.sources.tables.paths import TableFile
-from datakiln.sources.tables.rows import batches, read_tables
+from datakiln.sources.tables.parse import LINE, Parser, content_of, converter_for
+from datakiln.sources.tables.reading import Choices, Input, Reading, Wanted, inputs_in, inputs_of
+from datakiln.sources.tables.settle import Parsed, settle
 
-_PATTERN = re.compile(r"[\\^$*+(\[]")
-"""What shows that `group_by` is a pattern for the files' paths."""
+_MOST_NOTES = 10
 
 
-def option_of(name: str) -> str:
-    """What a message calls the option that gives a field's column."""
-    return f"columns.{name}.from"
+def parse_files(
+    scan: Scan,
+    entries: Mapping[str, list[paths.Entry]],
+    readings: Mapping[str, Reading],
+    names: Mapping[str, str],
+) -> None:
+    """Fill the cache with the parts of these inputs."""
+    parts = _Parts(scan)
+    for split, each in entries.items():
+        for entry in each:
+            if entry.key in names or (not entry.archive and entry.listing is not None):
+                for source in inputs_in(entry):
+                    if source.key in names:
+                        parts.of(source, readings[split], Choices())
+
+
+class _Parts:
+    def __init__(self, scan: Scan) -> None:
+        self._scan = scan
+        self._archives: set[str] = set()
+        """Those that were unpacked as they were hashed."""
+
+    def of(self, source: Input, reading: Reading, choices: Choices) -> Part:
+        if source.key not in self._scan.digests:
+            raise changed(source.file.given)
+
+        def read(writer: PartWriter) -> Json:
+            with self._unchanged(source):
+                facts = Parser(source, reading, choices).parse(writer.add)
+            writer.content = content_of(facts)
+            return facts
+
+        place = [source.member, suffix_of(source.file.path), source.partitions]
+        settings = [place, dataclasses.asdict(reading), dataclasses.asdict(choices)]
+        return self._scan.parse(source.key, settings, read)
+
+    @contextlib.contextmanager
+    def _unchanged(self, source: Input) -> Iterator[None]:
+        """Rows of other content would be kept under this digest for ever."""
+        keys = [] if source.key in self._archives else [source.key]
+        path = source.archive or source.file.path
+        with paths.unchanged(dict.fromkeys(keys, path), {k: self._scan.digests[k] for k in keys}):
+            yield
+        if source.archive:
+            self._archives.add(source.key)
+
+
+@dataclasses.dataclass
+class Table:
+    """One file's part, with what the other files have decided of it."""
+
+    split: str
+    parsed: Parsed
+    part: Part
+    faults: dict[int, str] = dataclasses.field(default_factory=dict)
+    """Why more of its rows are bad, by their positions in the part."""
+    labels: dict[str, Array] = dataclasses.field(default_factory=dict)
+    """The provisional numbers in each field of the kind `label`."""
+
+    @property
+    def good(self) -> Array:
+        good = np.ones(self.part.rows, bool)
+        good[list(self.faults)] = False
+        return good
 
 
 class Tabulator:
-    def __init__(self, scan: Scan, fields: Mapping[str, ColumnOptions], readers: Readers) -> None:
-        """With no `fields`, every column of the first file becomes one."""
-        self._scan, self._fields, self._make = scan, fields, readers
-        self._readers = {name: readers.declared(name, each) for name, each in fields.items()}
-        self._files = {n: r for n, r in self._readers.items() if isinstance(r, NamedFiles)}
-        self._schema: Schema = {}
-        self._first = ""
-
-    def run(
-        self, files: Mapping[str, Sequence[TableFile]], requests: Mapping[str, Request]
+    def __init__(
+        self,
+        scan: Scan,
+        entries: Mapping[str, list[paths.Entry]],
+        readings: Mapping[str, Reading],
+        fields: Mapping[str, Wanted],
     ) -> None:
-        with tempfile.TemporaryFile(dir=self._scan.folders.output) as waiting:
-            for split, each in files.items():
-                for learned in self._learn(split, each, self._with_group(requests[split], split)):
-                    pickle.dump(learned, waiting)
-            self._settle()
-            for part, learned in _unpickled(waiting):
-                self._add(part, learned)
-        notes = [note for reader in self._readers.values() for note in reader.notes()]
-        for note in (*notes, *self._make.texts.notes()):
-            self._scan.warn(note)
+        """Parses what is not yet cached. `fields` has those of all splits, or none."""
+        self._scan, parts = scan, _Parts(scan)
+        self.tables = [
+            Table(split, Parsed(source, readings[split], part.facts), part)
+            for split, sources in inputs_of(entries).items()
+            for source in sources
+            for part in [parts.of(source, readings[split], Choices())]
+        ]
+        self._account_for_files()
+        self.tables = [
+            table
+            for table in self.tables
+            if table.parsed.facts["rows"] or table.parsed.facts["bad"]
+        ]
+        by_file = {id(table.parsed): table for table in self.tables}
 
-    def _with_group(self, request: Request, split: str) -> Request:
-        group = self._scan.group_by
-        if not group or split != "train" or not self._fields or group in self._fields:
-            return request
-        if self._files and (group == "path" or _PATTERN.search(group)):
-            return request
-        return dataclasses.replace(request, columns={**request.columns, GROUP: column_of(group)})
+        def again(parsed: Parsed) -> Json:
+            part = parts.of(parsed.source, parsed.reading, parsed.choices)
+            by_file[id(parsed)].part = part
+            return dict(part.facts)
 
-    def _learn(
-        self, split: str, files: Sequence[TableFile], request: Request
-    ) -> Iterator[tuple[Part, dict[str, Any]]]:
-        for file, table, rows in read_tables(self._scan, files, request):
-            names = self._names(file, table, request)
-            group = self._group_among(names) if split == "train" else None
-            for where, cells in batches(rows, lambda *bad: self._scan.reject(split, *bad)):
-                part = Part(split, where, {}, table.delimiter)
-                found = dict(zip(names, map(list, zip(*cells, strict=True)), strict=True))
-                learned = {
-                    name: reader.learn(found[name], part)
-                    for name, reader in self._readers.items()
-                    if name in found
-                }
-                if group:
-                    learned["_group"] = [cell.strip() for cell in found[group]]
-                yield part, learned
+        self.schema, notes = settle([table.parsed for table in self.tables], again)
+        if fields:
+            self.schema = _with_all(fields, self.schema)
+        for note in notes:
+            scan.warn(note)
 
-    def _names(self, file: TableFile, table: OpenTable, request: Request) -> list[str]:
-        """The field of each of a file's cells. Its readers are made ready for them."""
-        if self._fields:
-            for name, reader in self._readers.items():
-                if isinstance(reader, Label) and option_of(name) in table.class_names:
-                    reader.labels.adopt(table.class_names[option_of(name)], file.shown)
-            known = {option_of(name): name for name in self._fields}
-            return [known.get(option, option) for option in request.columns]
-        names = list(map(field_name, table.names))
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise KilnError(
-                f"{file.given} has several columns called {twice!r}. Rename them, or give them "
-                "by number in `columns`."
+    def _account_for_files(self) -> None:
+        by_split = collections.defaultdict(list)
+        for table in self.tables:
+            by_split[table.split].append(table.parsed)
+        for files in by_split.values():
+            empty = [file for file in files if not (file.facts["rows"] or file.facts["bad"])]
+            if len(empty) == len(files):
+                why = files[0].facts.get("empty") if len(files) == 1 else None
+                given = some([file.source.file.given for file in files], 3)
+                raise KilnError(given + (why or " has no rows below its header."))
+            if empty:
+                shown = [file.source.file.shown for file in empty]
+                self._scan.warn(f"These files have no rows: {some(shown, 5)}.")
+            notes = [f"{f.source.file.shown} {note}" for f in files for note in f.facts["notes"]]
+            for note in notes[:_MOST_NOTES]:
+                self._scan.warn(note)
+            if more := notes[_MOST_NOTES:]:
+                self._scan.warn(f"The files have {len(more):,} more notes, the last: {more[-1]}")
+
+    def adopt_class_names(self, table: Table, name: str, labels: Any) -> None:
+        """Tell `labels` what the file calls the numbers in a field, if anything."""
+        wanted = table.parsed.reading.fields[name]
+        if names := table.parsed.facts["class_names"].get(wanted.option):
+            labels.adopt(names, table.parsed.source.file.shown)
+
+    def number_labels(self, readers: Sequence[Label]) -> None:
+        """Settle the fields of the kind `label`. A row with a label that is none becomes bad."""
+        for table in self.tables:
+            present = [each for each in readers if each.name in table.parsed.reading.fields]
+            for reader in present if table.part.rows else ():
+                self.adopt_class_names(table, reader.name, reader.labels)
+                numbers, first = [], 0
+                for segment in table.part.segments():
+                    numbers.append(reader.learn(segment.column(reader.name), table.faults, first))
+                    first += len(segment)
+                table.labels[reader.name] = np.concatenate(numbers)
+            for reader in present if table.part.rows else ():
+                reader.count(table.split, table.labels[reader.name][table.good])
+        for reader in readers:
+            self.schema[reader.name] = dataclasses.replace(
+                reader.settle(), role=self.schema[reader.name].role
             )
-        if not self._readers:
-            self._first, self._readers = file.given, self._make.undeclared(names, file.given)
-        spelled = {fold(name): name for name in self._readers}
-        names = [n if n in self._readers else spelled.get(fold(n), n) for n in names]
-        if odd := sorted(set(names) ^ self._readers.keys()):
-            raise KilnError(
-                f"only one of {self._first} and {file.given} has the columns {some(odd)}. Choose "
-                "the fields in `columns`, and list a split without targets in `unlabelled`."
-            )
-        return names
+            for note in reader.notes:
+                self._scan.warn(note)
 
-    def _group_among(self, names: list[str]) -> str | None:
-        """What holds the groups. If nothing does, the holdout says so, or matches the paths."""
-        wanted = column_of(self._scan.group_by or "")
-        for name in (GROUP, self._scan.group_by):
-            if name in names:
-                return name
-        if isinstance(wanted, int):
-            return names[wanted] if wanted < len(names) else None
-        return next((name for name in names if wanted and fold(name) == fold(wanted)), None)
+    def classes(self, table: Table, readers: Iterable[Label]) -> dict[str, Array]:
+        """The class of each of a part's rows, by field."""
+        return {
+            each.name: each.convert(table.labels[each.name])
+            if each.name in table.labels
+            else np.full(table.part.rows, UNLABELLED, np.int64)
+            for each in readers
+        }
 
-    def _settle(self) -> None:
-        for name, reader in self._readers.items():
-            field = reader.settle()
-            role = self._make.roles.get(name) or field.role
-            self._schema[name] = dataclasses.replace(field, role=role)
-            further = reader.further_fields()
-            if taken := further.keys() & self._readers.keys():
-                raise KilnError(f"{name} brings the field {taken.pop()}. Rename yours.")
-            self._schema |= further
-        if self._files:
-            self._schema.setdefault("path", text_field("identifier"))
+    def reject_bad_rows(self, table: Table) -> None:
+        bad = list(map(tuple, table.parsed.facts["bad"]))
+        if table.faults:
+            lines = np.concatenate([arrow.numbers(each) for each in table.part.column(LINE).chunks])
+            bad += [(int(lines[row]), reason) for row, reason in table.faults.items()]
+        for line, reason in sorted(bad):
+            self._scan.reject(table.split, f"{table.parsed.where}{line}", reason)
+
+    def add_parts(self, readers: Sequence[Label]) -> None:
+        """Add the rows of tables that need nothing more than their classes."""
+        self.number_labels(readers)
+        for table in self.tables:
+            self.reject_bad_rows(table)
+            if table.part.rows:
+                classes, keep = self.classes(table, readers), table.good if table.faults else None
+                self._scan.add_part(table.split, table.part, table.parsed.where, classes, keep)
         for split in self._scan.splits:
-            self._scan.declare(split, self._schema)
-
-    def _add(self, part: Part, learned: dict[str, Any]) -> None:
-        count = len(part.where)
-        batch: Batch = {"_where": part.where}
-        weights = np.zeros(count, np.int64)
-        for name, reader in self._readers.items():
-            if name in learned:
-                batch |= reader.convert(learned[name], part)
-                weights += batch.pop("_bytes", 0)
-            else:
-                batch[name] = reader.absent(count)
-        if "_group" in learned:
-            batch["_group"] = learned["_group"]
-            for row, group in enumerate(learned["_group"]):
-                if not group:
-                    part.faults.setdefault(row, "the group is empty")
-        if self._files:
-            self._match_masks(learned, part)
-            batch.setdefault("path", batch[FILE + next(iter(self._files))])
-            batch |= {"_split": [part.split] * count, "_bytes": weights}
-            batch["_digest"] = self._digests(batch)
-        add_good_rows(self._scan, part.split, batch, part.where, part.faults)
-
-    def _match_masks(self, learned: dict[str, Any], part: Part) -> None:
-        """A mask lies over the first image, pixel by pixel."""
-        kinds = {name: self._fields[name].kind for name in self._files}
-        image = next((name for name, kind in kinds.items() if kind == "image"), None)
-        if image is None:
-            return
-        for mask in (name for name, kind in kinds.items() if kind == "mask"):
-            surveys = (self._files[n].surveys(learned[n], part.split) for n in (mask, image))
-            for row, (over, under) in enumerate(zip(*surveys, strict=True)):
-                if row not in part.faults and over["size"] != under["size"]:
-                    sizes = ["{}x{}".format(*each["size"]) for each in (over, under)]
-                    part.faults[row] = (
-                        f"the {mask} {learned[mask][row]} is {sizes[0]}, and its {image} is "
-                        f"{sizes[1]} when upright"
-                    )
-
-    def _digests(self, batch: Batch) -> list[str]:
-        content = [name for name, field in self._schema.items() if field.role == "content"]
-        found = [batch[name] for name in content or self._files]
-        plain = (each if isinstance(each, list) else each.tolist() for each in found)
-        return [hashlib.sha256(ascii(row).encode()).hexdigest() for row in zip(*plain, strict=True)]
+            self._scan.declare(split, self.schema)
 
 
-def _unpickled(file: IO[bytes]) -> Iterator[Any]:
-    end = file.tell()
-    file.seek(0)
-    while file.tell() < end:
-        yield pickle.load(file)
+def _with_all(fields: Mapping[str, Wanted], schema: Schema) -> Schema:
+    """The schema in the order of the config, and with the fields that no split has."""
+    found: Schema = {}
+    for name, wanted in fields.items():
+        own = {
+            each: field
+            for each, field in schema.items()
+            if each == name or (each.startswith(f"{name}/") and each not in fields)
+        }
+        if not own:
+            absent = converter_for(name, wanted._asdict(), Reading()).settle([], set()).field
+            own = {name: dataclasses.replace(absent, role=wanted.role or "content")}
+        found |= own
+    return found
 
 
-def note_unnamed(scan: Scan, roots: Sequence[Root]) -> None:
-    """Account for the files that no row names."""
-    unnamed = [name for root in roots for name in root.files if name not in root.named]
-    if roots:
-        scan.describe(ignored={"not_named": len(unnamed)})
-    if unnamed:
-        scan.warn(f"No row names {plural(len(unnamed), 'file')} in `root`: {some(unnamed, 5)}.")
+def account_for_others(scan: Scan, entries: Mapping[str, list[paths.Entry]]) -> None:
+    """Name what else lies in a folder of tables, and may have been meant as one."""
+    for split, each in entries.items():
+        for listing in (entry.listing for entry in each if entry.listing is not None):
+            for name, reason in listing.problems.items():
+                scan.reject(split, name, reason)
+            if others := sorted(listing.files.keys() - set(paths.tables_in(listing))):
+                scan.warn(f"Files in {split} that are no tables were left out: {some(others, 5)}.")

@@ -9,10 +9,9 @@ from pydantic import Field
 from datakiln.core.errors import KilnError, some
 from datakiln.core.schema import Kind
 from datakiln.core.system.walk import Listing
-from datakiln.sources._class_folders import Tree, check_class_folders
 from datakiln.sources.base import Scan
-from datakiln.sources.tables import paths
-from datakiln.sources.tables.cells import GROUP, Request
+from datakiln.sources.tables import folder, paths
+from datakiln.sources.tables.cells import GROUP
 from datakiln.sources.tables.collect import TextCollector
 from datakiln.sources.tables.folder import texts_in
 from datakiln.sources.tables.labels import Labels
@@ -26,7 +25,7 @@ from datakiln.sources.tables.options import (
     column_of,
     field_name,
 )
-from datakiln.sources.tables.rows import account_for_others
+from datakiln.sources.tables.reading import Reading, Wanted
 
 _TABLE_OPTIONS = ("text", "text_pair", "keep", "header", "delimiter", "quotes", "sheet")
 
@@ -46,7 +45,7 @@ class Text(TableSource):
     class_names: ClassNames | None = Field(None, description=CLASS_NAMES)
     label_map: dict[Word, Word | None] = Field({}, description=LABEL_MAP)
 
-    version = 1
+    version = 2
     holds: ClassVar[frozenset[Kind] | None] = frozenset({"text", "label"})
 
     @pydantic.field_validator("label", mode="before")
@@ -58,7 +57,9 @@ class Text(TableSource):
     def _check_together(self) -> Self:
         if self.label is None and (self.class_names or self.label_map):
             raise ValueError("with `label: none`, remove `class_names` and `label_map`")
-        if self.header is False and any(self._request(s).by_name for s in self.split_paths):
+        if self.header is False and any(
+            self.reading(s, None).request.by_name for s in self.split_paths
+        ):
             raise ValueError("with `header: false`, give `text` and `label` as numbers from 0")
         names = [*self._fields, "label", *self._kept.values()]
         if twice := [name for name in self._kept.values() if names.count(name) > 1]:
@@ -76,36 +77,53 @@ class Text(TableSource):
     def _labelled(self, split: str) -> bool:
         return self.label is not None and split not in self.unlabelled
 
-    def _request(self, split: str, group_by: str | None = None) -> Request:
-        label = self.label if self._labelled(split) else None
-        named = {"text": self.text, "text_pair": self.text_pair, "label": label}
-        columns = {option: column for option, column in named.items() if column is not None}
+    def _wanted(self, labelled: bool) -> dict[str, Wanted]:
+        fields = {name: Wanted(name, "text", "content", required=True) for name in self._fields}
+        if labelled:
+            fields["label"] = Wanted("label", "label", "target")
+        return fields | {name: Wanted(o, "text", "identifier") for o, name in self._kept.items()}
+
+    def reading(self, split: str, group_by: str | None) -> Reading:
+        fields = self._wanted(self._labelled(split))
+        given: dict[str, Any] = {
+            "text": self.text,
+            "text_pair": self.text_pair,
+            "label": self.label,
+        }
+        given |= zip(self._kept, self.keep, strict=True)
+        columns = {each.option: (given[each.option], each.kind) for each in fields.values()}
         if group_by and group_by not in columns:
-            columns[GROUP] = column_of(group_by)
-        columns |= zip(self._kept, self.keep, strict=True)
-        return self.request(columns, optional=self._kept)
+            columns[GROUP] = (column_of(group_by), "text")
+        return Reading(self.request(columns, required=True), fields, compose=self.compose)
 
     def files_to_read(self, split: str, listing: Listing) -> list[str]:
         return texts_in(listing, self._labelled(split)) or paths.tables_in(listing)
 
+    def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:
+        split, entries = next(iter(self.entries(scan.folders).items()))
+        if not self._holds_texts(split, entries[0]):
+            super().scan_files(scan, files)
+
     def scan(self, scan: Scan) -> None:
         entries = self.entries(scan.folders)
         labels = Labels(self.class_names, self.label_map) if self.label is not None else None
-        collector = TextCollector(scan, self._fields, self._kept, labels, self.compose)
-        with paths.unchanged(self.inputs_of(entries), scan.digests):
-            kinds = {self._holds_texts(s, entry) for s, each in entries.items() for entry in each}
-            if len(kinds) > 1:
-                raise KilnError(
-                    "`path` mixes tables and folders of texts. Give every split in the same way."
-                )
-            if kinds.pop():
+        kinds = {self._holds_texts(s, entry) for s, each in entries.items() for entry in each}
+        if len(kinds) > 1:
+            raise KilnError(
+                "`path` mixes tables and folders of texts. Give every split in the same way."
+            )
+        if kinds.pop():
+            collector = TextCollector(scan, labels, self.compose)
+            with paths.unchanged(self.inputs_of(entries), scan.digests):
                 self._read_folders(scan, entries, collector)
-            else:
-                for split, files in paths.table_files(entries).items():
-                    account_for_others(scan, split, entries[split])
-                    request = self._request(split, scan.group_by if split == "train" else None)
-                    collector.read_tables(split, files, request)
-        collector.finish()
+            collector.finish()
+            return
+        from datakiln.sources.tables.kinds.classes import Label
+        from datakiln.sources.tables.tabulate import Tabulator, account_for_others
+
+        account_for_others(scan, entries)
+        tabulator = Tabulator(scan, entries, self.readings(scan), self._wanted(labels is not None))
+        tabulator.add_parts([Label("label", labels)] if labels else [])
 
     def _holds_texts(self, split: str, entry: paths.Entry) -> bool:
         if (listing := entry.listing) is None:
@@ -122,10 +140,8 @@ class Text(TableSource):
         if options := [option for option in _TABLE_OPTIONS if option in self.recipe_options()]:
             given = entries[scan.splits[0]][0].given
             raise KilnError(f"{given} is a folder, and `{options[0]}` is for tables. Remove it.")
-        if self.label not in (None, "folders"):
-            trees = {s: list(map(_tree, each)) for s, each in entries.items() if self._labelled(s)}
-            for warning in check_class_folders(trees, "label"):
-                scan.warn(warning)
+        for warning in folder.check(entries, self._labelled, self.label, self.class_names):
+            scan.warn(warning)
         for split, each in entries.items():
             names = paths.short_names([entry.given for entry in each])
             if len(set(names)) < len(names):
@@ -135,12 +151,6 @@ class Text(TableSource):
                 prefix = f"{name}/" if len(each) > 1 else ""
                 labelled = self._labelled(split)
                 collector.read_folder(split, entry.listing, prefix, labelled, self.encoding)
-
-
-def _tree(entry: paths.Entry) -> Tree:
-    assert entry.listing is not None
-    texts = texts_in(entry.listing, labelled=True)
-    return Tree(entry.given, texts, entry.listing.files.keys() - set(texts))
 
 
 SOURCE = Text

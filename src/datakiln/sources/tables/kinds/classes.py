@@ -7,12 +7,15 @@ import json
 import re
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from datakiln.core.schema import UNLABELLED, Array, Batch, Column, Field, label_field
+from datakiln.core.errors import KilnError
+from datakiln.core.schema import UNLABELLED, Array, Batch, Field, label_field
 from datakiln.sources.tables.cells import as_text
-from datakiln.sources.tables.kinds.base import Part, Reader
+from datakiln.sources.tables.kinds.base import Reader, Rows
+from datakiln.sources.tables.kinds.plain import distinct
 from datakiln.sources.tables.labels import Labels
 
 _LONGEST_LIST = 100_000
@@ -20,70 +23,76 @@ _LONGEST_LIST = 100_000
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
-class Label(Reader):
+class Label:
+    """Numbers a part's labels by their distinct spellings."""
+
     def __init__(self, name: str, labels: Labels) -> None:
-        super().__init__(name)
-        self.labels = labels
-        self._notes: list[str] = []
+        self.name, self.labels = name, labels
+        self.notes: list[str] = []
         self._classes: Array = np.zeros(0, np.int64)
 
-    def learn(self, cells: list[str], part: Part) -> list[int] | list[list[int]]:
-        numbers = self.labels.numbers(cells, part.faults)
-        self.labels.count(part.split, [n for k, n in enumerate(numbers) if k not in part.faults])
-        return numbers
+    def learn(self, texts: Any, faults: dict[int, str], first: int) -> Array:
+        """Provisional numbers. `faults` are by position, in which these texts start at `first`."""
+        spellings, codes = distinct(texts)
+        found = list(map(self.labels.number, spellings))
+        for at in np.flatnonzero(np.array([isinstance(each, str) for each in found], bool)[codes]):
+            faults.setdefault(first + int(at), str(found[codes[at]]))
+        numbers = [UNLABELLED if isinstance(each, str) else each for each in found]
+        return np.array(numbers, np.int32)[codes]
+
+    def count(self, split: str, numbers: Array) -> None:
+        counts = np.bincount(numbers - UNLABELLED)
+        self.labels.count(split, {n + UNLABELLED: c for n, c in enumerate(counts.tolist()) if c})
 
     def settle(self) -> Field:
-        names, classes, self._notes = self.labels.settle()
+        names, classes, self.notes = self.labels.settle()
         self._classes = np.append(classes, UNLABELLED)  # so that -1 indexes to itself
         return label_field(names)
 
-    def convert(self, learned: list[int] | list[list[int]], part: Part) -> Batch:
-        return {self.name: self._classes[learned]}
-
-    def absent(self, rows: int) -> Column:
-        return np.full(rows, UNLABELLED, np.int64)
-
-    def notes(self) -> Iterable[str]:
-        return self._notes
+    def convert(self, numbers: Array) -> Array:
+        return self._classes[numbers]
 
 
-class LabelList(Label):
-    """Its scanned values are the bytes of the class numbers, which `unpack` turns into arrays."""
-
-    def __init__(self, name: str, labels: Labels, separator: str | None) -> None:
-        super().__init__(name, labels)
-        self._separator = separator
+class LabelList(Reader):
+    def __init__(self, name: str, labels: Labels, separator: str | None, named: bool) -> None:
+        """With `named`, the config lists the classes, so that no cell can be misread."""
+        super().__init__(name)
+        self.labels, self._separator = labels, separator
+        self._single, self._named = Label(name, labels), named
         self._words: dict[str, None] = {}
         self._divided = separator is not None
         self._flags: str | None = None
         """A cell that looks like a 0 or 1 for each class."""
 
-    def learn(self, cells: list[str], part: Part) -> list[list[int]]:
-        known = {cell: self._numbers(cell) for cell in dict.fromkeys(cells)}
+    def learn(self, cells: list[str | list[str]], rows: Rows) -> list[list[int]]:
+        given = [cell if isinstance(cell, str) else tuple(cell) for cell in cells]
+        known = {cell: self._numbers(cell) for cell in dict.fromkeys(given)}
         lists = []
-        for row, cell in enumerate(cells):
+        for row, cell in enumerate(given):
             if isinstance(numbers := known[cell], str):
-                part.faults.setdefault(row, numbers)
-            lists.append([] if isinstance(numbers, str) or row in part.faults else numbers)
-        self.labels.count(part.split, [number for numbers in lists for number in numbers])
+                rows.faults.setdefault(row, numbers)
+            lists.append([] if isinstance(numbers, str) or row in rows.faults else numbers)
+        self.labels.count(rows.split, [number for numbers in lists for number in numbers])
         return lists
 
-    def _numbers(self, cell: str) -> list[int] | str:
+    def _numbers(self, cell: str | tuple[str, ...]) -> list[int] | str:
         """A cell's provisional numbers, or the reason why it has none."""
         if len(cell) > _LONGEST_LIST:
             return f"the {self.name} has over {_LONGEST_LIST:,} characters"
-        labels, numbers = self._split(cell.strip()), []
+        labels, numbers = self._split(cell), []
         if len(labels) > 2 and set(labels) <= {"0", "1", "0.0", "1.0", "0.", "1."}:
-            self._flags = self._flags or cell[:40]
+            self._flags = self._flags or str(labels[:12])
         for label in labels:
             if isinstance(number := self.labels.number(label), str):
                 return number
             numbers.append(number)
         return numbers
 
-    def _split(self, cell: str) -> list[str]:
-        if (labels := _as_list(cell)) is not None:
-            self._divided = True
+    def _split(self, cell: str | tuple[str, ...]) -> list[str]:
+        if not isinstance(cell, str):
+            labels, self._divided = list(cell), True
+        elif (items := _as_list(cell := cell.strip())) is not None:
+            labels, self._divided = items, True
         elif self._separator:
             labels = cell.split(self._separator)
         else:
@@ -94,32 +103,26 @@ class LabelList(Label):
         return [label.strip() for label in labels if label.strip()]
 
     def settle(self) -> Field:
-        return dataclasses.replace(super().settle(), shape=(None,))
+        if self._flags and not self._named:
+            raise KilnError(
+                f"the {self.name} {self._flags} looks like a 0 or 1 for each class. List the "
+                "classes that apply instead, or give it the kind uint8. If 0 and 1 are the "
+                "classes, list them in `class_names`."
+            )
+        if self._words and not self._divided and not self._named:
+            raise KilnError(
+                f"no {self.name} has more than one class, unless spaces divide them, as they may "
+                f'in {next(iter(self._words))}. Set `separator: " "` if they do, and '
+                '`separator: ","` if not.'
+            )
+        return dataclasses.replace(self._single.settle(), shape=(None,))
 
-    def convert(self, learned: list[int] | list[list[int]], part: Part) -> Batch:
-        classes = self._classes.tolist()
-        found = ({classes[n] for n in numbers} - {UNLABELLED} for numbers in learned)  # type: ignore[union-attr]
-        return {self.name: [np.array(sorted(each), "<i8").tobytes() for each in found]}
-
-    def absent(self, rows: int) -> Column:
-        return [b""] * rows
+    def convert(self, learned: list[list[int]], rows: Rows) -> Batch:
+        found = (set(self._single.convert(np.array(each, np.int64)).tolist()) for each in learned)
+        return {self.name: [np.array(sorted(each - {UNLABELLED}), np.int64) for each in found]}
 
     def notes(self) -> Iterable[str]:
-        yield from self._notes
-        if self._flags:
-            yield (
-                f"The {self.name} {self._flags!r} looks like a 0 or 1 for each class, and was read "
-                "as a list of the classes 0 and 1. List the classes that apply instead."
-            )
-        if self._words and not self._divided:
-            yield (
-                f"No {self.name} has more than one class. If spaces divide them, as they may in "
-                f'{next(iter(self._words))}, set `separator: " "`.'
-            )
-
-
-def unpack(column: Column) -> list[Array]:
-    return [np.frombuffer(value, "<i8") for value in column]
+        return self._single.notes
 
 
 def _as_list(cell: str) -> list[str] | None:

@@ -2,10 +2,18 @@
 
 import datetime
 import re
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from datakiln.core import arrow
 from datakiln.core.errors import KilnError
-from datakiln.core.schema import Batch, Field, text_field
-from datakiln.sources.tables.kinds.base import Part, Reader
+from datakiln.core.schema import text_field
+from datakiln.sources.tables.kinds.base import Cells, Converter, Seen, Settled, example
+from datakiln.sources.tables.kinds.plain import distinct, spelled
 
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -27,50 +35,66 @@ _TIME = re.compile(
 )
 _MISSING = ("", "na", "n/a", "nan", "nat", "null", "none")
 _LONGEST = 80
+_NANOSECONDS = re.compile(r":\d\d[.,]\d{6}(\d{1,3})")
+_ISO = r"^[1-9]\d{3}-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?$"
+_COUNT = re.compile(r"-?\d{9,}(\.\d*)?")
+"""Seconds or the like since 1970, whose first digits `fromisoformat` would take for a date."""
 
 
-class Date(Reader):
-    def __init__(self, name: str, format: str | None) -> None:
-        super().__init__(name)
-        self._format, self._day_first = format, True
-        self._examples: dict[str, str] = {}
-        """A cell for each thing that `_order` says."""
+class Date(Converter):
+    def __init__(self, name: str, format: str | None, choice: str | None = None) -> None:
+        super().__init__(name, choice)
+        self._format = format
 
-    def learn(self, cells: list[str], part: Part) -> list[str]:
+    def convert(self, values: Any, cells: Cells) -> Any:
+        if pa.types.is_timestamp(values.type) and values.type.tz:
+            values = values.cast(pa.timestamp(values.type.unit, "UTC"))
+        texts = spelled(values, self.name, cells)
+        if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+            return pc.replace_substring(texts, " ", "T")
+        if not self._format and _are_iso(texts):
+            return pc.replace_substring(pc.replace_substring(texts, " ", "T"), "T00:00:00", "")
+        spellings, codes = distinct(texts)
+        day_first = self._format is not None or self._day_first(spellings, codes, cells)
+        dates = [self._as_iso(cell.strip(), day_first) for cell in spellings]
+        for at in np.flatnonzero(np.array([date is None for date in dates], bool)[codes]):
+            cell = spellings[codes[at]]
+            self.fault(cells, at, cell, self._problem(cell.strip()))
+        return pa.array([date or "" for date in dates], pa.string()).take(arrow.from_numpy(codes))
+
+    def _day_first(self, spellings: list[str], codes: Any, cells: Cells) -> bool:
+        orders = [_order(cell) if len(cell) < _LONGEST else None for cell in spellings]
+        for order in set(filter(None, orders)) - self.facts["examples"].keys():
+            code = orders.index(order)
+            self.facts["examples"][order] = [spellings[code], int(cells.lines[codes == code][0])]
+        self.facts["examples"] = dict(sorted(self.facts["examples"].items()))
+        first = self.choice or ("month" if "month" in self.facts["examples"] else "day")
+        if any(orders):
+            self.assume(first)
+        return first == "day"
+
+    def _problem(self, cell: str) -> str:
         if self._format:
-            return cells
-        for cell, where in zip(cells, part.where, strict=True):
-            order = _order(cell) if len(cell) < _LONGEST else None
-            if order and order not in self._examples:
-                self._examples[order] = f"{cell!r} in {where}"
-        return cells
+            return f"is not {self._format}"
+        if _COUNT.fullmatch(cell):
+            return "is a number with no unit, not a date. The kind int64 keeps its order"
+        return "is no date with a year of four digits. If it is a date, set `format`"
 
-    def settle(self) -> Field:
-        shown = self._examples.keys() & {"day", "month"}
+    def settle(self, seen: Sequence[Seen], marks: set[str]) -> Settled:
+        day, month, doubt = (example(seen, order) for order in ("day", "month", "doubt"))
         cure = 'Set its `format`, as to "%d/%m/%Y" or "%m/%d/%Y".'
-        if len(shown) > 1:
+        if day and month:
             raise KilnError(
-                f"the {self.name} {self._examples['day']} starts with the day, and "
-                f"{self._examples['month']} with the month. {cure}"
+                f"the {self.name} {day} starts with the day, and {month} with the month. {cure}"
             )
-        if not shown and "doubt" in self._examples:
+        if doubt and not (day or month):
             raise KilnError(
-                f"the {self.name} {self._examples['doubt']} may start with the day or with the "
-                f"month. {cure}"
+                f"the {self.name} {doubt} may start with the day or with the month. {cure}"
             )
-        self._day_first = "month" not in shown
-        return text_field()
+        return Settled(text_field(), "month" if month else "day")
 
-    def convert(self, learned: list[str], part: Part) -> Batch:
-        known = {cell: self._as_iso(cell.strip()) for cell in set(learned)}
-        problem = "is no date with a year of four digits. If it is a date, set `format`"
-        for row, cell in enumerate(learned):
-            if known[cell] is None:
-                self.fault(part, row, cell, f"is not {self._format}" if self._format else problem)
-        return {self.name: [known[cell] or "" for cell in learned]}
-
-    def _as_iso(self, cell: str) -> str | None:
-        if len(cell) >= _LONGEST:
+    def _as_iso(self, cell: str, day_first: bool) -> str | None:
+        if len(cell) >= _LONGEST or (not self._format and _COUNT.fullmatch(cell)):
             return None
         if cell.lower() in _MISSING:
             return ""
@@ -78,12 +102,25 @@ class Date(Reader):
             if self._format:
                 moment = datetime.datetime.strptime(cell, self._format)
             else:
-                moment = _parse(cell, self._day_first)
-            if moment.tzinfo:
-                return moment.astimezone(datetime.UTC).isoformat()
+                moment = _parse(cell, day_first)
+            moment = moment.astimezone(datetime.UTC) if moment.tzinfo else moment
         except (ValueError, OverflowError):
             return None
+        if (finer := _NANOSECONDS.search(cell)) and int(finer[1]):
+            iso = moment.isoformat(timespec="microseconds")
+            return f"{iso[:26]}{finer[1]:0<3}{iso[26:]}"
         return moment.isoformat().removesuffix("T00:00:00")
+
+
+def _are_iso(texts: Any) -> bool:
+    """Whether all are dates that exist, in the spelling that they should get."""
+    if not pc.all(pc.match_substring_regex(texts, _ISO)).as_py():
+        return False
+    try:
+        texts.cast(pa.timestamp("s"))
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _order(cell: str) -> str | None:

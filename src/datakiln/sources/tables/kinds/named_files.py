@@ -19,9 +19,9 @@ from datakiln.core.system.parallel import process_map
 from datakiln.core.system.walk import Listing, walk
 from datakiln.sources._surveys import survey_files
 from datakiln.sources.base import Scan
-from datakiln.sources.tables.kinds.base import Part, Reader
+from datakiln.sources.tables.kinds.base import Reader, Rows
 
-FILE = "_file/"
+FILE = "_name/"
 """Starts the scanned column of a field's file names. The field's own column has their digests."""
 
 
@@ -105,8 +105,8 @@ class NamedFiles(Reader):
         """Why a file does not fit the field."""
         return None
 
-    def learn(self, cells: list[str], part: Part) -> list[str]:
-        root, names = self._roots[part.split], []
+    def learn(self, cells: list[str], rows: Rows) -> list[str]:
+        root, names = self._roots[rows.split], []
         for row, cell in enumerate(cells):
             wanted = self._spellings(cell, root)
             name = next(filter(None, map(root.find, wanted)), "") if cell.strip() else ""
@@ -114,8 +114,8 @@ class NamedFiles(Reader):
                 self._used[root, name] = None
                 root.named.add(name)
             else:
-                self._first_missing = self._first_missing or (root, wanted[0], part.where[row])
-                self.fault(part, row, cell.strip() and wanted[0], _why_absent(wanted[0], root))
+                self._first_missing = self._first_missing or (root, wanted[0], rows.where[row])
+                self.fault(rows, row, cell.strip() and wanted[0], _why_absent(wanted[0], root))
             names.append(name)
         return names
 
@@ -149,11 +149,11 @@ class NamedFiles(Reader):
         root = self._roots[split]
         return [self._verdicts[self._digests.get((root, name), "")] for name in names]
 
-    def convert(self, learned: list[str], part: Part) -> Batch:
-        root, weights = self._roots[part.split], np.zeros(len(learned), np.int64)
-        for row, survey in enumerate(self.surveys(learned, part.split)):
+    def convert(self, learned: list[str], rows: Rows) -> Batch:
+        root, weights = self._roots[rows.split], np.zeros(len(learned), np.int64)
+        for row, survey in enumerate(self.surveys(learned, rows.split)):
             if reason := survey if isinstance(survey, str) else self.misfit(survey):
-                part.faults.setdefault(row, f"the {self.name} {learned[row]}: {reason}")
+                rows.faults.setdefault(row, f"the {self.name} {learned[row]}: {reason}")
             else:
                 weights[row] = survey["bytes"]
         digests = [self._digests.get((root, name), "") for name in learned]

@@ -20,7 +20,7 @@ _WHITE = (255, 255, 255)
 
 class Photos(NamedFiles):
     def __init__(
-        self, name: str, roots: Mapping[str, Root], options: ColumnOptions, scan: Scan, sized: bool
+        self, name: str, roots: Mapping[str, Root], options: ColumnOptions, scan: Scan
     ) -> None:
         self._form = _form(options)
         look = functools.partial(_survey, self._form, options.max_pixels)
@@ -46,7 +46,7 @@ class Photos(NamedFiles):
 
 def _form(options: ColumnOptions) -> Form:
     span = (options.range[0], options.range[1]) if options.range else None
-    return Form(options.dtype, options.channels, span)
+    return Form(options.dtype, options.channels, span, first_page=options.pages == "first")
 
 
 def _survey(form: Form, max_pixels: int, path: str) -> Json:

@@ -1,0 +1,56 @@
+"""Tables as Arrow batches, for a source that finds its own files. Nothing is cached."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+from datakiln.sources.tables.cells import Request
+from datakiln.sources.tables.kinds.undeclared import TEXT
+from datakiln.sources.tables.parse import Parser
+from datakiln.sources.tables.paths import TableFile
+from datakiln.sources.tables.reading import Choices, Input, Reading
+from datakiln.sources.tables.settle import Parsed, settle
+
+
+class Typed:
+    """Every column of some files, typed as `source: table` does without `columns`."""
+
+    def __init__(
+        self,
+        files: Sequence[TableFile],
+        request: Request | None = None,
+        texts: Collection[str] = (),
+    ) -> None:
+        """Reads them all once. Raises KilnError where they leave doubt or do not agree.
+
+        `request` says how they were saved. The columns in `texts` are never taken for numbers.
+        """
+        reading, choices = (
+            Reading(request or Request()),
+            Choices(columns=dict.fromkeys(texts, TEXT)),
+        )
+        self._files = {file: Parsed(Input(file), reading, {}, choices) for file in files}
+        for parsed in self._files.values():
+            parsed.facts = _parser(parsed).parse(lambda _: None)
+        self.schema, notes = settle(
+            list(self._files.values()), lambda parsed: _parser(parsed).parse(lambda _: None)
+        )
+        self.notes = [
+            f"{file.shown or file.given} {note}"
+            for file, parsed in self._files.items()
+            for note in parsed.facts["notes"]
+        ] + notes
+
+    def where(self, file: TableFile) -> str:
+        """What comes before `_line` in the name of a row of a file that has any."""
+        return self._files[file].where
+
+    def batches(self, file: TableFile, reject: Callable[[str, str], None]) -> Iterator[Any]:
+        """A column for each field that has a value, and `_line`. `reject` gets the bad rows."""
+        parsed = self._files[file]
+        for line, reason in parsed.facts["bad"]:
+            reject(f"{parsed.where}{line}", reason)
+        return _parser(parsed).batches()
+
+
+def _parser(parsed: Parsed) -> Parser:
+    return Parser(parsed.source, parsed.reading, parsed.choices)
