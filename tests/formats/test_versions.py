@@ -17,8 +17,8 @@ from tests.tools.golden import check_golden
 from tests.tools.samples import notes, write_notes
 
 GOLDEN = {
-    "npz": (1, "276c344b7dac16ea"),
-    "parquet": (1, "e27a7e5854307142"),
+    "npz": (2, "276c344b7dac16ea"),
+    "parquet": (2, "e27a7e5854307142"),
     "tfds": (1, "8b56c317bc958b89"),
     "webdataset": (1, "4892ed280a38e572"),
 }

@@ -16,10 +16,10 @@ from tests.tools.golden import check_golden
 from tests.tools.planted import encoded
 
 GOLDEN = {
-    "images": (2, "c6719747b2a2ff88"),
-    "image_files": (2, "27f2c991277c8d6b"),
-    "texts": (2, "7b45573f0664c9e3"),
-    "several_fields": (2, "2efd0cfceb786879"),
+    "images": (3, "c6719747b2a2ff88"),
+    "image_files": (3, "27f2c991277c8d6b"),
+    "texts": (3, "43cd6039c6d00684"),
+    "several_fields": (3, "9c931d6e45e01df7"),
 }
 WHICH_VERSION = (
     "`dedupe: near` and `copies: together` depend on the signatures and the matching, so the "

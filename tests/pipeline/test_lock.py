@@ -68,7 +68,7 @@ def test_any_history_moves_no_sample_and_the_lock_gives_the_same_bytes(
         options = {"source": "table", "path": "*.csv", "columns": columns, "lock": "d.lock"}
         options |= {"holdout": {"val": 0.2, "test": 0.2} | holdout} | more
         anew = Project(tmp_path / f"anew{step}")
-        for path in Path().glob("*.*"):
+        for path in Path().glob("[!.]*.*"):
             shutil.copy(path, anew.root)
         if step % 2:  # the lock from before this build, or the one after it
             build(anew, SPLITS, **options)
@@ -162,7 +162,7 @@ def test_a_lock_from_git_rebuilds_and_clean_forgets_only_the_default_one(project
 
 def test_a_build_that_fails_decides_nothing(project):
     write_notes(Path("notes.csv"), 100)
-    Path("p.py").write_text("def f(record):\n    return {'x': 1 / (record['text'][-2:] != '99')}\n")
+    Path("p.py").write_text("def f(r):\n    return {'x': 1 / (r['text'][-2:] != '99')}\n")
     with pytest.raises(KilnError, match="ZeroDivisionError"):
         build(project, ["train"], **notes(steps=[{"map": "p.py:f"}]))
     assert not (project.results / "d/datakiln.lock").exists()

@@ -7,11 +7,11 @@ from tests.tools.golden import check_golden
 from tests.tools.samples import notes, texts, write_notes
 
 GOLDEN = {
-    "shuffle": (1, "b21e16d763e98d68"),
-    "stratified holdout": (1, "c9aa95270ed4a98a"),
-    "hashed holdout": (1, "813199cd3ab1e916"),
-    "grouped holdout": (1, "c0965701f1a78d54"),
-    "dedupe": (1, "bca915744f229a47"),
+    "shuffle": (2, "b21e16d763e98d68"),
+    "stratified holdout": (2, "c9aa95270ed4a98a"),
+    "hashed holdout": (2, "813199cd3ab1e916"),
+    "grouped holdout": (2, "c0965701f1a78d54"),
+    "dedupe": (2, "bca915744f229a47"),
 }
 
 CASES = {

@@ -42,7 +42,8 @@ def rebuild(project, rows, *steps, **options):
     )
     project.build("d_train")
     calls, rebuilt = Path("calls").read_text().splitlines(), tree(project.results)
-    shutil.rmtree(project.results)
+    for folder in ("d", ".cache"):
+        shutil.rmtree(project.results / folder)
     project.build("d_train")
     assert tree(project.results) == rebuilt
     return sorted(calls)

@@ -314,7 +314,8 @@ def test_the_page_s_recipes_run(project):
 
 FEWER = """
 def f(r, names):
-    return {f"objects/{name}": r[f"objects/{name}"][r["objects/label"] > 0] for name in names}
+    kept = r["objects/label"] > 0
+    return {f"objects/{name}": np.asarray(r[f"objects/{name}"])[kept] for name in names}
 """
 
 
@@ -323,9 +324,24 @@ def test_a_map_that_drops_boxes_has_to_drop_their_flags(project):
     with pytest.raises(KilnError, match="objects/is_crowd has 2 values, and objects/bbox has 1"):
         built(project, FEWER, step, source=source)
     step["args"]["names"].append("is_crowd")
+    with pytest.raises(KilnError, match="objects/mask has 2 values, and objects/bbox has 1"):
+        built(project, FEWER, step, source=source)
+    step["args"]["names"].append("mask")
     record = built(project, FEWER, step, source=source)[0][3]
     assert record["objects/label"].tolist() == [1, 2]
     assert record["objects/is_crowd"].tolist() == [True, False]
+
+
+def test_a_map_that_moves_boxes_has_to_move_their_masks(project):
+    code = """def f(r, masks):
+    flipped = {'image': r['image'][::-1], 'objects/bbox': r['objects/bbox'][:, [2, 1, 0, 3]]}
+    flipped['objects/bbox'][:, ::2] = 1 - flipped['objects/bbox'][:, ::2]
+    return flipped | ({'objects/mask': [m[::-1] for m in r['objects/mask']]} if masks else {})"""
+    source, step = write("coco", "set"), {"map": "p.py:f", "args": {"masks": False}}
+    with pytest.raises(KilnError, match="objects/mask stays, though image and objects/bbox have"):
+        built(project, code, step, source=source)
+    record = built(project, code, step | {"args": {"masks": True}}, source=source)[0][1]
+    assert record["image"][record["objects/mask"][0][..., 0] == 1].std(axis=0).max() == 0
 
 
 def test_pixels_that_replace_an_encoded_image_are_not_named_after_its_format(project):

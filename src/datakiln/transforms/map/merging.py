@@ -8,7 +8,7 @@ import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.audio.rates import doubt_about_rate
-from datakiln.core.schema import Batch, Column, Field, Schema
+from datakiln.core.schema import IMAGE, Batch, Column, Field, Schema
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.storing import Stored, store
 from datakiln.core.user_code.values import BadField
@@ -28,6 +28,7 @@ def merge(
     given = _gather(calls, results, after)
     rows = [row for row in range(columns.count(calls.batch)) if row not in calls.bad]
     _check_objects(calls, given, rows)
+    _check_moved_together(calls, given, rows)
     _check_rates(calls, given, rows, options)
     changed: Batch = {}
     for name, field in after.items():
@@ -74,7 +75,7 @@ def _beside_boxes(schema: Schema) -> list[tuple[str, str]]:
         for boxes in lists
         if schema[boxes].kind == "boxes" and (group := boxes.rpartition("/")[0])
         for name in lists
-        if name.rpartition("/")[0] == group and not schema[name].encoding
+        if name.rpartition("/")[0] == group and (schema[name].depth or not schema[name].encoding)
     ]
 
 
@@ -102,6 +103,27 @@ def _check_rates(
                 result = {key: values[row] for key, values in given.items() if row in values}
                 if reason := doubt_about_rate(name, field, calls.batch[name][row], result):
                     raise calls.refusal(row, BadField(name, reason))
+
+
+def _check_moved_together(calls: Calls, given: Given, rows: list[int]) -> None:
+    """A function that moves the image and its boxes has to move their masks and points too."""
+
+    def changed(name: str, row: int) -> bool:
+        if row not in given.get(name, ()):
+            return False
+        return bool(calls.schema[name].encoding) or not calls.is_old(name, row, given[name][row])
+
+    for boxes, name in _beside_boxes(calls.schema):
+        field = calls.schema[name]
+        if field.role == "mask" or field.meta.get("positions", "NONE") != "NONE":
+            moved = [row for row in rows if changed(IMAGE, row) and changed(boxes, row)]
+            # One symmetric mask may well stay as it is, but not all of them.
+            if moved and not any(changed(name, row) for row in moved):
+                reason = (
+                    f"stays, though {IMAGE} and {boxes} have moved. Give it too, or do without "
+                    "masks by `masks: false`"
+                )
+                raise calls.refusal(moved[0], BadField(name, reason))
 
 
 def _is_list(value: Any) -> bool:
