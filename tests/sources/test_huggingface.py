@@ -1,5 +1,6 @@
 """`source: huggingface`, against `datasets` itself and a Hub on loopback."""
 
+import bz2
 import datetime
 import hashlib
 import io
@@ -100,7 +101,7 @@ def assert_same_rows(ours, theirs):
 
 def build(project, *splits, path="data", **options):
     dataset = {"source": "huggingface", "path": path, "formats": ["parquet"], "shuffle": False}
-    project.configure(datasets={"d": dataset | options})
+    project.configure(datasets={"d": dataset | {"drawn_on": "upright"} | options})
     project.build(*(f"d_{split}" for split in splits or ["train"]))
     return project.open("d", (splits or ["train"])[0])
 
@@ -258,8 +259,7 @@ def test_missing_values_are_kept_and_counted(project):
         assert np.isnan(empty.pop("n"))
         assert [plain(value) for value in empty.values()] == ["", -1, [], [], ""]
     save(n=[2**60 + 1, None])
-    with pytest.raises(KilnError, match="n in train has no form that keeps its values"):
-        build(project)
+    assert [plain(record["n"]) for record in build(project)] == [[2**60 + 1], []]
 
 
 def test_bad_rows_are_named(project):
@@ -298,7 +298,11 @@ def test_a_folder_that_changes_is_read_again(project):
         ({"name": "small", "splits": ["train", "test"]}, {}, "there is no split 'test'"),
         ({"name": "small", "text": "meta/word"}, {}, "did you mean meta/words"),
         ({"name": "small", "text": "label"}, {}, "label is not a single text"),
-        ({"name": "small"}, {"small/train-1.parquet": "cut"}, "`datasets` cannot read data"),
+        (
+            {"name": "small"},
+            {"small/train-1.parquet": "cut"},
+            "small/train-1.parquet cannot be read as Parquet",
+        ),
         ({"path": "./absent"}, {}, "There is no folder absent"),
         ({}, {"README.md": "---\nconfigs: [\n---\n"}, "README.md cannot be read"),
         ({}, {"README.md": "---\nconfigs: [small]\n---\n"}, "`configs` in the card"),
@@ -332,11 +336,17 @@ class Hub(Mirror):
         self.publish("a" * 40, files)
 
     def publish(self, commit, files):
-        info = {"id": "lab/pets", "sha": commit, "siblings": [{"rfilename": n} for n in files]}
+        """`siblings` is cut short, as it is for a large repository."""
+        info = {"id": "lab/pets", "sha": commit, "siblings": [{"rfilename": min(files)}]}
+        tree = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in files]
+        tree.append({"type": "directory", "path": "small", "oid": "0"})
+        self.files[f"api/datasets/lab/pets/tree/{commit}"] = json.dumps(tree).encode()
         self.files["api/datasets/lab/pets/revision/main"] = json.dumps(info).encode()
         self.files |= {f"datasets/lab/pets/resolve/{commit}/{n}": d for n, d in files.items()}
 
     def _describe(self, name):
+        if "/tree/" in name and (tree := self.files.get(name.partition("?")[0])):
+            self.files[name] = tree
         if "/resolve/" in name:
             etag = hashlib.sha256(self.files.get(name, b"")).hexdigest()
             return {"X-Repo-Commit": name.split("/")[4], "ETag": f'"{etag}"'}
@@ -463,7 +473,199 @@ def test_fetch_writes_nothing_at_home_and_planning_imports_no_datasets(project, 
     assert tree(home) == {}
 
 
-def test_boxes_that_resize_leaves_behind_are_noted(project):
-    samples(0, 3).save_to_disk("data")
-    [note] = build(project, resize={"size": 2}).manifests[0].warnings
-    assert note.startswith("`resize` does not move positions in objects/bbox,")
+def test_boxes_move_with_their_image_or_are_refused(project):
+    features = {"image": datasets.Image(), "bbox": List(List(Value("int32"), 4))}
+    save(features, image=[picture(0, size=(8, 8))], bbox=[[[2, 4, 4, 2]]])
+    with pytest.raises(KilnError, match=r"positions: \{bbox"):
+        build(project, resize={"size": 4})
+    ours = build(project, resize={"size": 4}, positions={"bbox": "xywh"})
+    assert ours[0]["bbox"].tolist() == [[1, 2, 2, 1]]
+
+
+def test_boxes_turn_with_their_photo_once_their_frame_is_known(project):
+    features = {"image": datasets.Image(), "bbox": List(List(Value("int32"), 4))}
+    save(features, image=[picture(0, turned=True)], bbox=[[[0, 0, 2, 1]]])
+    with pytest.raises(KilnError, match="EXIF turns the image of train row 0"):
+        build(project, drawn_on=None)
+    ours = build(project, drawn_on="stored", positions={"bbox": "xyxy"})
+    assert ours[0]["bbox"].tolist() == [[3, 0, 4, 2]]
+
+
+def test_a_palette_beside_a_photo_needs_its_kind(project):
+    features = {"image": datasets.Image(), "parsing": datasets.Image()}
+    theirs = save(features, image=[picture(0)], parsing=[picture(1, "P")])[0]["parsing"]
+    with pytest.raises(KilnError, match="parsing have palettes"):
+        build(project)
+    ids = build(project, positions={"parsing": "mask"})[0]["parsing"]
+    np.testing.assert_array_equal(ids[..., 0], theirs)
+    colours = build(project, positions={"parsing": "none"})[0]["parsing"]
+    np.testing.assert_array_equal(colours, theirs.convert("RGB"))
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "F", "YCbCr"])
+def test_the_mode_of_a_feature_applies(project, mode):
+    files = [picture(n, each, turned=n == 1) for n, each in enumerate(["RGB", "RGBA", "L", "P"])]
+    theirs = save({"image": datasets.Image(mode=mode)}, image=files)
+    for ours, row in zip(build(project), theirs, strict=True):
+        np.testing.assert_array_equal(ours["image"], np.atleast_3d(row["image"]))
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def column(dataset, name):
+    return [plain(record[name]) for record in dataset]
+
+
+def classes(dataset):
+    return [
+        dataset.class_names[label] if label >= 0 else None for label in column(dataset, "label")
+    ]
+
+
+def test_cells_stay_as_they_are_written(project):
+    files = {"train.csv": "text,code,_id\nNone,007,a\nNA,12,b\n", "test.csv": "text,code\nnull,5\n"}
+    write(project.root / "data", files)
+    train = build(project, "train", "test")
+    assert (column(train, "text"), column(train, "code")) == (["None", "NA"], ["007", "12"])
+    assert project.open("d", "test")[0] == {"text": "null", "code": "5", "hf_id": ""}
+
+
+def test_the_features_of_a_card_type_the_cells(project):
+    features = "[{name: v, dtype: string}, {name: n, dtype: int8}, {name: label, dtype: "
+    features += "{class_label: {names: [up, down]}}}, {name: image, dtype: image}]"
+    config = "[{config_name: default, data_files: rows.csv, sep: ;}]"
+    files = {"README.md": f"---\nconfigs: {config}\ndataset_info: {{features: {features}}}\n---\n"}
+    files["rows.csv"] = "v;n;label;image\n1.10;1;down;0.png\n2.0;2;0;0.png\n3;3;;0.png\n"
+    write(project.root / "data", files | {"0.png": picture(0)["bytes"]})
+    ours = build(project)
+    assert (column(ours, "v"), classes(ours)) == (["1.10", "2.0", "3"], ["down", "up", None])
+    assert (ours.schema["n"].dtype, ours[0]["image"].shape) == ("int8", (4, 6, 3))
+    assert ours.manifests[0].warnings == []
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_chats_keep_their_fields_and_their_texts(project, tmp_path, saved):
+    parts = [{"type": "text", "text": "Again."}]
+    chats = [
+        [
+            {"role": "user", "content": 'Say "1969-07-20".'},
+            {"role": "bot", "content": "1969-07-20"},
+        ],
+        [{"role": "user", "content": parts}, {"role": "bot", "content": "12", "calls": [1]}],
+    ]
+    write(project.root / "data", {"train.jsonl": lines(*({"messages": chat} for chat in chats))})
+    if saved:
+        datasets.load_dataset("./data", cache_dir=tmp_path / "cache").save_to_disk("saved")
+    ours = build(project, path="saved" if saved else "data")
+    assert column(ours, "messages/role") == [["user", "bot"]] * 2
+    first, (listed, number) = column(ours, "messages/content")
+    assert (first, json.loads(listed), number) == ([m["content"] for m in chats[0]], parts, "12")
+
+
+def test_classes_match_by_name_and_a_split_may_lack_them(project):
+    def labelled(names, labels):
+        features = datasets.Features(text=Value("string"), label=ClassLabel(names=names))
+        return parquet(datasets.Dataset.from_dict({"text": names, "label": labels}, features))
+
+    files = {"train.parquet": labelled(["neg", "pos"], [0, 1])}
+    files["dev.parquet"] = labelled(["pos", "neg"], [0, 1])
+    files["test.parquet"] = parquet(datasets.Dataset.from_dict({"text": ["so-so"]}))
+    write(project.root / "data", files)
+    assert classes(build(project, "validation", "train", "test")) == ["pos", "neg"]
+    assert project.open("d", "train").class_names == ["neg", "pos"]
+    assert classes(project.open("d", "test")) == [None]
+
+
+def test_the_ignore_index_means_unlabelled(project):
+    save({"tags": List(ClassLabel(names=["O", "PLACE"]))}, tags=[[-100, 0, 1]])
+    assert column(build(project), "tags") == [[-1, 0, 1]]
+
+
+def lay_out(project, names):
+    """Each file has its number, as a row or as a picture."""
+    for n, name in enumerate(names.split()):
+        texts = {"csv": f"text\nrow {n}\n", "jsonl": lines({"text": f"row {n}"})}
+        data = texts.get(name.rpartition(".")[2]) or picture(n)["bytes"]
+        archive, is_member, member = name.partition(".zip/")
+        if is_member:
+            (project.root / "data").mkdir(exist_ok=True)
+            with zipfile.ZipFile(f"data/{archive}.zip", "a") as file:
+                file.writestr(member, data)
+        else:
+            write(project.root / "data", {name: data})
+
+
+@pytest.mark.parametrize(
+    ("names", "left_out"),
+    [
+        ("train.jsonl more.jsonl", "more.jsonl"),
+        ("train/a.jsonl train/b.jsonl train/c.csv", "train/c.csv"),
+        ("bus.png old_train.png", "bus.png"),
+        ("train.zip/0.png train.zip/1.png train.zip/labels.csv", "train.zip/labels.csv"),
+    ],
+)
+def test_data_that_no_split_has_is_refused_until_it_is_ignored(project, names, left_out):
+    lay_out(project, names)
+    with pytest.raises(KilnError, match=f"would be left out.*: {left_out}. .*`ignore`"):
+        build(project)
+    assert len(build(project, ignore=[left_out])) == len(names.split()) - 1
+
+
+def test_other_files_are_named(project):
+    lay_out(project, "train.csv cover.png")
+    write(project.root / "data", {"README.md": "Rows.", "stats.json": "{}"})
+    [note] = build(project).manifests[0].warnings
+    assert note == "No split holds 2 files of the dataset: cover.png, stats.json."
+
+
+@pytest.mark.parametrize(
+    ("names", "train", "test"),
+    [
+        ("train/0.png train/1.png test/2.png", 2, 1),
+        ("Train/Cat/0.png Train/dog/1.png Test/cat/2.png", ["Cat", "dog"], ["Cat"]),
+        ("train/car/0.png train/train/1.png test/train/2.png", ["car", "train"], ["train"]),
+        ("train/a/0.png train/b/1.png test/2.png", ["a", "b"], [None]),
+        ("a/train/0.png b/train/1.png a/test/2.png", ["a", "b"], ["a"]),
+        ("all.zip/train/a/0.png all.zip/train/b/1.png all.zip/test/b/2.png", ["a", "b"], ["b"]),
+        ("all.zip/train.csv all.zip/test.csv", 1, 1),
+    ],
+)
+def test_the_folders_of_splits_are_splits_and_no_classes(project, names, train, test):
+    lay_out(project, names)
+    build(project, "train", "test")
+    for split, expected in {"train": train, "test": test}.items():
+        ours = project.open("d", split)
+        assert (classes(ours) if ours.class_names else len(ours)) == expected
+
+
+def test_metadata_keeps_its_cells_and_names_every_image(project):
+    lay_out(project, "train/0.png train/1.png test/2.png")
+    write(project.root / "data", {"train/metadata.csv": "file_name,text\n1.png,NA\n"})
+    with pytest.raises(KilnError, match=r"No row of the metadata names 1 file: train/0\.png"):
+        build(project)
+    (record,) = build(project, "train", "test", ignore=["*/0.png"])
+    assert record["text"] == "NA"
+    assert np.array_equal(record["image"], Image.open("data/train/1.png"))
+    assert column(project.open("d", "test"), "text") == [""]
+
+
+def test_loose_sounds_and_lines_of_text(project):
+    write(project.root / "data", {f"{name}/0.flac": sound(8000)["bytes"] for name in "ab"})
+    ours = build(project)
+    assert (classes(ours), len(ours[0]["audio"])) == (["a", "b"], 800)
+    write(project.root / "plain", {"train.txt": "one\nNA\n", "Test.txt": "three\n"})
+    with pytest.raises(KilnError, match=r"left out.*Test\.txt"):
+        build(project, path="plain")
+    assert column(build(project, path="plain", ignore=["Test.txt"]), "text") == ["one", "NA"]
+
+
+def test_the_other_shapes_of_json_that_datasets_reads(project):
+    files = {
+        "a.json": json.dumps({"text": "one", "tags": [1]}, indent=1),
+        "b.json": '["two", "NA"]',
+    }
+    files["c.jsonl.bz2"] = bz2.compress(lines({"text": "four"}).encode())
+    write(project.root / "data", files)
+    assert column(build(project), "text") == ["one", "two", "NA", "four"]

@@ -69,7 +69,9 @@ def test_a_held_out_split_takes_no_training_table(project):
         build(project, "table", {"train": "data/train.csv", "test": "data"})
 
 
-@pytest.mark.parametrize(("source", "option", "ending"), [("images", "labels", "png")])
+@pytest.mark.parametrize(
+    ("source", "option", "ending"), [("images", "labels", "png"), ("text", "label", "txt")]
+)
 @pytest.mark.parametrize(
     ("names", "labels"),
     [
@@ -86,6 +88,13 @@ def test_samples_of_another_split_are_refused(project, source, option, ending, n
     lay_out(project, " ".join(f"{name}.{ending}" for name in names.split()))
     with pytest.raises(KilnError, match=r"(?i)split.*(test|val)|(test|val).*split"):
         build(project, source, **({option: labels} if labels else {}))
+
+
+def test_a_pattern_does_not_merge_folders_of_texts_that_are_splits(project):
+    lay_out(project, "train/a/0.txt train/b/1.txt test/a/2.txt test/b/3.txt")
+    with pytest.raises(KilnError, match="holds test, named like another split"):
+        build(project, "text", "data/*")
+    assert build(project, "text", ["data/train", "data/test"]) == {"train": 4}
 
 
 def test_splits_within_the_classes_can_be_listed(project):

@@ -32,7 +32,7 @@ def _letters(label: str) -> str:
     return "".join(filter(str.isalpha, label))
 
 
-def is_short(label: str) -> bool:
+def _is_short(label: str) -> bool:
     """One or two letters, as in `Mg` and `mg`, are seldom a word."""
     return len(_letters(label)) <= 2 and fold(label) not in _SHORT_WORDS
 
@@ -114,7 +114,7 @@ def _are_apart(
 ) -> bool | None:
     """Whether spellings that differ in case are several classes. None if they may be."""
     least, second = min(sizes.values()), sorted(sizes.values())[-2]
-    total, short = sum(sizes.values()), is_short(next(iter(sizes)))
+    total, short = sum(sizes.values()), _is_short(next(iter(sizes)))
     if any(map(_is_symbol, sizes)):
         return True if beside and (deliberate or 10 * least >= total) else None
     if not beside:
@@ -123,6 +123,16 @@ def _are_apart(
         return True if deliberate else None
     is_common = second >= _COMMON and 4 * second >= total
     return None if deliberate or (is_common and not by_habit) else False
+
+
+def with_classes(known: Sequence[str], own: Sequence[str]) -> tuple[tuple[str, ...], list[int]]:
+    """All classes, and the number of each of `own`. `cat` is `Cat`, unless one list has both."""
+    numbers, find = {name: at for at, name in enumerate(known)}, Lookup(known).find
+    alike = {name: numbers.get(name, None if _is_short(name) else find(name)) for name in own}
+    uses = collections.Counter(alike.values())
+    matched = {name: at for name, at in alike.items() if at is not None and uses[at] == 1}
+    found = [matched[n] if n in matched else numbers.setdefault(n, len(numbers)) for n in own]
+    return tuple(numbers), found
 
 
 def merges(classes: Mapping[str, str], what: str) -> list[str]:

@@ -1,9 +1,8 @@
 """Other datasets of the same config, merged split by split."""
 
-import collections
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.options import Estimate, Folders, Name
 from datakiln.core.schema import Array, Batch, Field, Schema
-from datakiln.sources._spellings import Lookup, is_short
+from datakiln.sources._spellings import with_classes
 from datakiln.sources.base import Layout, Scan, Source, UpstreamSplit
 
 _CLASSES = "classes"
@@ -142,7 +141,7 @@ def _merged(
                     f"{first} and {dataset} cannot be merged, since their {name} differs: "
                     f"{merged[name].to_json()} and {field.to_json()}. Build both the same way."
                 )
-            names, own = _with_classes(merged[name].class_names or (), field.class_names or ())
+            names, own = with_classes(merged[name].class_names or (), field.class_names or ())
             merged[name] = _joined(merged[name], field, names)
             if own != list(range(len(own))):
                 numbers[each][name] = np.array(own, np.int64)
@@ -166,16 +165,6 @@ def _joined(one: Field, other: Field, names: tuple[str, ...]) -> Field:
     return dataclasses.replace(
         one, shape=shape, class_names=names or None, encoding=encoding, meta=meta
     )
-
-
-def _with_classes(known: Sequence[str], own: Sequence[str]) -> tuple[tuple[str, ...], list[int]]:
-    """All classes, and the number of each of `own`. `cat` is `Cat`, unless a dataset has both."""
-    numbers, find = {name: at for at, name in enumerate(known)}, Lookup(known).find
-    alike = {name: numbers.get(name, None if is_short(name) else find(name)) for name in own}
-    uses = collections.Counter(alike.values())
-    matched = {name: at for name, at in alike.items() if at is not None and uses[at] == 1}
-    found = [matched[n] if n in matched else numbers.setdefault(n, len(numbers)) for n in own]
-    return tuple(numbers), found
 
 
 def _converted(batch: Batch, own: Schema, merged: Schema, numbers: Mapping[str, Array]) -> Batch:

@@ -4,12 +4,13 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import pydantic
 
-from datakiln.core.errors import KilnError
+from datakiln.core.errors import KilnError, require
 from datakiln.core.fingerprint import digest
 from datakiln.core.options import Estimate, Folders, LocalPath, Need
 from datakiln.core.schema import Batch, Schema
@@ -17,12 +18,16 @@ from datakiln.core.system.hub import HUB_NAME
 from datakiln.core.system.store import write_file
 from datakiln.core.work import Work
 from datakiln.sources._chosen import AsImage, AsLabel, AsText, AsTextPair
-from datakiln.sources.base import Layout, Scan, Source, check_splits
+from datakiln.sources._overlays import Overlaid
+from datakiln.sources.base import Layout, Scan, check_splits
 from datakiln.sources.huggingface import folder as local
 from datakiln.sources.huggingface.hub import Selection
 
+if TYPE_CHECKING:
+    from datakiln.sources.huggingface.opening import Opened
 
-class HuggingFace(Source):
+
+class HuggingFace(Overlaid):
     """A dataset of Hugging Face's `datasets` library."""
 
     path: LocalPath = pydantic.Field(
@@ -38,12 +43,17 @@ class HuggingFace(Source):
     splits: list[str] | None = pydantic.Field(
         None, min_length=1, description="The splits to build. The default is all."
     )
+    ignore: list[str] = pydantic.Field(
+        [],
+        description="Files and folders of the dataset to leave out, as in `[extra.csv, raw/, "
+        '"*.wav"]`.',
+    )
     text: AsText = None
     text_pair: AsTextPair = None
     label: AsLabel = None
     image: AsImage = None
 
-    version = 2
+    version = 3
     environment: ClassVar[str] = "huggingface"
     not_in_recipe: ClassVar[frozenset[str]] = frozenset({"path", "revision"})
 
@@ -65,7 +75,7 @@ class HuggingFace(Source):
         return selection.folder if selection else Path(self.path)
 
     def _digest(self, folders: Folders) -> str:
-        return digest([os.path.abspath(self._folder(folders)), self.name])[:12]
+        return digest([os.path.abspath(self._folder(folders)), self.name, self.ignore])[:12]
 
     def _splits_file(self, folders: Folders) -> Path:
         return _home(folders) / ".splits" / f"{self._digest(folders)}.json"
@@ -112,11 +122,16 @@ class HuggingFace(Source):
     def meet(self, need: Need, folders: Folders) -> None:
         if need.download and (selection := self._on_hub(folders)):
             return selection.fetch()
-        from datakiln.sources.huggingface.opening import list_splits
-
-        folder = self._folder(folders)
-        found = [local.outline(folder, folders), list_splits(folder, self.name, _home(folders))]
+        with self._opened(folders) as data:
+            found = [local.outline(self._folder(folders), folders), list(data.splits)]
         write_file(self._splits_file(folders), json.dumps(found).encode())
+
+    def _opened(self, folders: Folders) -> "AbstractContextManager[Opened]":
+        require("datasets", "huggingface", "`source: huggingface`")
+        from datakiln.sources.huggingface.opening import opened
+
+        from_hub = bool(self._on_hub(folders))
+        return opened(self._folder(folders), self.name, self.ignore, _home(folders), from_hub)
 
     def layout(self, folders: Folders) -> Layout | None:
         splits = self._splits(folders)
@@ -132,24 +147,30 @@ class HuggingFace(Source):
         return Estimate(size // 1000, 5 + size / 30e6, size / 50e6, 1000, size, size)
 
     def scan(self, scan: Scan) -> None:
-        from datakiln.sources.huggingface.opening import opened
-        from datakiln.sources.huggingface.rows import ArrowScanner
-
         folder, own = self._folder(scan.folders), self._splits(scan.folders)
         if selection := self._on_hub(scan.folders):
             scan.describe(**selection.about())
         options = {key: getattr(self, key) for key in ("image", "text", "text_pair", "label")}
         chosen = {option: field for option, field in options.items() if field}
-        with opened(folder, self.name, _home(scan.folders), bool(selection)) as data:
-            check_splits(list(own.values()), list(data.splits))
+        names = list(local.files(folder, scan.folders))
+        with self._opened(scan.folders) as data:
+            from datakiln.sources.huggingface.rows import ArrowScanner
+
+            others = selection.unclaimed() if selection else local.unclaimed(data.card, names)
+            data.account_for(names, others)
             scan.describe(**data.about)
-            splits = {split: data.splits[own[split]] for split in scan.splits}
-            ArrowScanner(splits, data.read_file, chosen, scan).run()
+            parts = data.parts([own[split] for split in scan.splits])
+            splits = {split: parts[own[split]] for split in scan.splits}
+            rows = ArrowScanner(
+                splits, data.declared, data.read_file, chosen, self.overlays(), scan
+            ).run()
+            for note in data.finish({own[split]: count for split, count in rows.items()}):
+                scan.warn(note)
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
         from datakiln.sources.huggingface import media
 
-        return media.load(rows, schema, work)
+        return self.upright(media.load(rows, schema, work), schema, work)
 
 
 def _home(folders: Folders) -> Path:

@@ -1,6 +1,9 @@
 """What a dataset's folder shows without `datasets`, which takes seconds to import."""
 
+import fnmatch
 import json
+import posixpath
+from collections.abc import Collection
 from pathlib import Path
 
 from datakiln.core.errors import KilnError, suggest
@@ -95,6 +98,18 @@ def patterns_by_split(config: Json) -> dict[str, list[str]]:
         )
         found.setdefault(str(split), []).extend([paths] if isinstance(paths, str) else paths)
     return found
+
+
+def matching(config: Json, names: Collection[str]) -> set[str]:
+    """fnmatch's * crosses folders, so this may give more than `datasets` reads, but never less."""
+    patterns = [posixpath.normpath(path).replace("**/", "*") for path in all_patterns(config)]
+    return {name for pattern in patterns for name in fnmatch.filter(names, pattern)}
+
+
+def unclaimed(card: Json, names: Collection[str]) -> list[str]:
+    """The files that no config of a card reads."""
+    claimed = {n for config in card.get("configs") or [{}] for n in matching(config, names)}
+    return [name for name in names if name not in claimed]
 
 
 def all_patterns(config: Json) -> list[str]:

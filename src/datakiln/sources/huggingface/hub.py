@@ -1,9 +1,7 @@
 """Fetches one config of a dataset from the Hub, with the user's token and endpoint."""
 
 import dataclasses
-import fnmatch
 import json
-import posixpath
 from pathlib import Path
 
 from datakiln.core.errors import KilnError
@@ -12,11 +10,13 @@ from datakiln.core.schema import Json
 from datakiln.core.system.hub import endpoint, why_failed
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import Progress
-from datakiln.core.system.store import link_or_copy, remove_tree, write_file
+from datakiln.core.system.store import link_or_copy, read_json, remove_tree, write_file
 from datakiln.sources.base import check_splits
 from datakiln.sources.huggingface import folder as local
 
 _AT_ONCE = 8
+_LISTING = "tree"
+"""Where the pinned files come from. A dataset's `siblings` are cut short if there are many."""
 _DESCRIPTIONS = (local.CARD, local.SETTINGS, "dataset_infos.json")
 
 
@@ -38,7 +38,7 @@ class Selection:
     @property
     def folder(self) -> Path:
         """Has links to the selected files, in the Hub's layout. It appears only when whole."""
-        return self.repository / digest([self.config, self.splits])[:8]
+        return self.repository / digest([self.config, self.splits, _LISTING])[:8]
 
     @property
     def _files(self) -> Path:
@@ -51,6 +51,10 @@ class Selection:
     def about(self) -> Json:
         commit = json.loads(self._pin.read_bytes())["commit"]
         return {"url": f"https://huggingface.co/datasets/{self.name}", "revision": commit}
+
+    def unclaimed(self) -> list[str]:
+        """The repository's files that no config reads, and so are never fetched."""
+        return local.unclaimed(local.read_card(self._files), read_json(self._pin)["files"])
 
     def fetch(self) -> None:
         hub = endpoint(self.home.parent)
@@ -79,9 +83,7 @@ class Selection:
         if self.splits and (by_split := local.patterns_by_split(config)):
             check_splits(self.splits, list(by_split))
             config["data_files"] = [{"split": s, "path": by_split[s]} for s in self.splits]
-        # fnmatch's * crosses folders, so this may take more than `datasets` reads, but never less.
-        patterns = [posixpath.normpath(p).replace("**/", "*") for p in local.all_patterns(config)]
-        data = sorted({n for p in patterns for n in fnmatch.filter(names, p)} - set(wanted))
+        data = sorted(local.matching(config, names) - set(wanted))
         self._download(commit, data)
         staging = self.folder.with_name(f".{self.folder.name}.part")
         remove_tree(staging)
@@ -97,14 +99,20 @@ class Selection:
     def _pinned(self) -> tuple[str, list[str]]:
         """The commit that the revision stood for when it was first fetched, and its files."""
         from huggingface_hub import HfApi, constants
+        from huggingface_hub.hf_api import RepoFile
 
-        if not self._pin.is_file():
-            info = HfApi().dataset_info(
-                self.name, revision=self.revision, timeout=constants.HF_HUB_ETAG_TIMEOUT
+        if (pin := read_json(self._pin)).get("listing") != _LISTING:
+            api, timeout = HfApi(), constants.HF_HUB_ETAG_TIMEOUT
+            commit = pin.get("commit")
+            commit = (
+                commit or api.dataset_info(self.name, revision=self.revision, timeout=timeout).sha
             )
-            pin = {"commit": info.sha, "files": [file.rfilename for file in info.siblings or ()]}
+            tree = api.list_repo_tree(
+                self.name, recursive=True, revision=commit, repo_type="dataset"
+            )
+            files = [entry.path for entry in tree if isinstance(entry, RepoFile)]
+            pin = {"commit": commit, "listing": _LISTING, "files": files}
             write_file(self._pin, json.dumps(pin, indent=1).encode())
-        pin = json.loads(self._pin.read_bytes())
         for name in pin["files"]:
             if name.startswith("/") or ".." in name.split("/"):
                 raise KilnError(f"{self.name} lists {name!r}, which lies outside its folder.")

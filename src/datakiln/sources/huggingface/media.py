@@ -10,17 +10,19 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from datakiln.core import columns
+from datakiln.core.audio.errors import BadAudio
 from datakiln.core.encodings.image import encode_png
-from datakiln.core.errors import require
-from datakiln.core.images import photo
+from datakiln.core.errors import KilnError, require
+from datakiln.core.images import gps, pages, photo
 from datakiln.core.images.errors import BadImage
+from datakiln.core.overlays import masks
 from datakiln.core.schema import Array, Batch, Field, Schema
 from datakiln.core.work import Work
 
-UNREADABLE = (BadImage, RuntimeError)
-"""The second is what soundfile raises."""
+UNREADABLE = (BadImage, BadAudio)
 _WHITE = (255, 255, 255)
 _WITHIN_RGB = ("RGB", "L", "1", "P")
+_AS_THEY_ARE = ("RGB", "L", "LA", "RGBA", "I;16")
 _FORMS = (
     # Pillow's modes, and the dtype and channels that hold all of them unchanged.
     ({"L", "1"}, "uint8", 1),
@@ -33,13 +35,19 @@ _FORMS = (
 
 
 def reason(error: Exception) -> str:
-    return str(getattr(error, "error_string", None) or getattr(error, "strerror", None) or error)
+    return str(getattr(error, "strerror", None) or error)
 
 
 class ImageSurvey:
     """Learns from their headers which form the images of a field share."""
 
-    def __init__(self) -> None:
+    def __init__(self, mode: str | None) -> None:
+        """`mode` is the one to which the feature converts each image."""
+        if mode is not None and mode not in Image.MODES:
+            raise KilnError(
+                f"An image's feature has the mode {mode!r}, which Pillow lacks. Correct it."
+            )
+        self._mode = mode
         self._modes: set[str] = set()
         self._sizes: set[tuple[int, int]] = set()
         self._losing = 0
@@ -47,6 +55,7 @@ class ImageSurvey:
     def add(self, data: bytes) -> int:
         """Note a file, and give the memory that loading it may take."""
         with photo.opened(io.BytesIO(data)) as image:
+            pages.refuse_several(image)
             width, height = image.size
             if len(self._sizes) < 2:
                 # Pillow gives a TIFF's size upright, and decodes a PNG to find its EXIF.
@@ -57,16 +66,25 @@ class ImageSurvey:
             self._losing += image.has_transparency_data or image.mode not in _WITHIN_RGB
             return len(data) if image.format == "JPEG" else 4 * width * height
 
+    @property
+    def has_palettes(self) -> bool:
+        return not self._mode and "P" in self._modes and self._modes <= {"P", "L", "1"}
+
     def settle(self, field: Field) -> tuple[Field, str | None]:
         """The field that holds them all, and a warning if some must change for it."""
         # A mask's palette only colours its ids.
         modes = {"L" if mode == "P" and field.role == "mask" else mode for mode in self._modes}
         dtype, channels = next((f[1:] for f in _FORMS if modes <= f[0]), ("uint8", 3))
+        if self._mode:
+            pixel = _pixels(Image.new(self._mode, (1, 1)), field)
+            dtype, channels = pixel.dtype.name, pixel.shape[-1]
+            if self._modes != {self._mode} or self._mode not in _AS_THEY_ARE:
+                field = dataclasses.replace(field, meta={**field.meta, "mode": self._mode})
         size = next(iter(self._sizes)) if len(self._sizes) == 1 else (None, None)
         encoding = "image" if dtype.startswith("uint") else None
         field = dataclasses.replace(field, dtype=dtype, shape=(*size, channels), encoding=encoding)
         note = f"is 8-bit RGB, which changes {self._losing:,} of its images (alpha, CMYK, depth)"
-        return field, note if channels == 3 and self._losing else None
+        return field, note if channels == 3 and self._losing and not self._mode else None
 
 
 class SoundSurvey:
@@ -80,12 +98,12 @@ class SoundSurvey:
         self._channels: set[int] = set()
 
     def add(self, data: bytes) -> int:
-        import soundfile
+        from datakiln.core.audio import clip
 
-        info = soundfile.info(io.BytesIO(data))
-        self._rates[info.samplerate] += 1
-        self._channels.add(info.channels)
-        return int(4 * info.frames * info.channels)
+        facts = clip.survey(data)
+        self._rates[facts.rate] += 1
+        self._channels.add(facts.channels)
+        return facts.nbytes(self._rate or facts.rate)
 
     def settle(self, field: Field) -> tuple[Field, str | None]:
         rate = self._rate or max(self._rates, default=0)
@@ -116,29 +134,33 @@ def load(rows: Batch, schema: Schema, work: Work) -> Batch:
 
 
 def _image(data: bytes, field: Field) -> bytes | Array:
-    if field.shape[-1] == 3:
+    mode = field.meta.get("mode")
+    if mode:
+        with photo.opened(io.BytesIO(data)) as file:
+            mode = None if file.mode == mode and mode in _AS_THEY_ARE else mode
+    if field.role == "mask" and (not mode or "colours" in field.meta):
+        return masks.stored(data, field)
+    if field.shape[-1] == 3 and not mode:
         return photo.pack(data, _WHITE)
     with photo.opened(io.BytesIO(data)) as file:
         file.load()
         usual = ("L", "LA", "RGBA") if field.dtype == "uint8" else ("I;16",)
-        is_plain = file.format in ("PNG", "JPEG") and file.mode in usual
+        is_plain = file.format in ("PNG", "JPEG") and file.mode in usual and not mode
         if field.encoding and is_plain and photo.orientation(file) == 1:
-            return data
+            return gps.without_gps(data)
         image: Image.Image = ImageOps.exif_transpose(file)
-    if image.mode == "1" and field.role != "mask":
-        image = image.convert("L")
-    pixels = np.atleast_3d(np.asarray(image)).astype(field.dtype)
+        pixels = _pixels(image.convert(mode) if mode else image, field).astype(field.dtype)
     return encode_png(pixels) if field.encoding else pixels
 
 
+def _pixels(image: Image.Image, field: Field) -> Array:
+    """Black and white are 0 and 1 in a mask, and 0 and 255 in a picture."""
+    if image.mode == "1":
+        return np.atleast_3d(np.asarray(image)) * np.uint8(1 if field.role == "mask" else 255)
+    return np.atleast_3d(np.asarray(image))
+
+
 def _sound(data: bytes, field: Field) -> Array:
-    import soundfile
+    from datakiln.core.audio import clip
 
-    samples, rate = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)
-    if len(field.shape) == 1:
-        samples = samples.mean(axis=1)
-    if rate != field.meta["sample_rate"]:
-        from scipy.signal import resample_poly
-
-        samples = resample_poly(samples, field.meta["sample_rate"], rate)
-    return np.asarray(samples, np.float32)
+    return clip.decode(data, field)

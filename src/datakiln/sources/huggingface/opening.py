@@ -1,131 +1,235 @@
-"""Has `datasets` read a local folder, with a cache that lasts only as long as the reading."""
+"""Opens a local folder, with a cache that lasts only as long as the reading.
+
+`datasets` tells which files make each split, and reads those that are no tables and no media.
+"""
 
 import contextlib
-import dataclasses
-import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from datakiln.core.errors import KilnError, require
+import datasets
+
+from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
 from datakiln.core.system.archives import extracted
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.store import remove_tree
+from datakiln.sources.base import check_splits
 from datakiln.sources.huggingface import folder as local
+from datakiln.sources.huggingface import media_folder, parts, tables
+from datakiln.sources.huggingface.files import TABLES, File, Files, by_own_names, is_about
+from datakiln.sources.huggingface.leaves import Leaf, leaves_of
+from datakiln.sources.huggingface.parts import Part
 
-
-def list_splits(folder: Path, config: str | None, home: Path) -> list[str]:
-    with _cache(folder, home) as cache, _explained(folder):
-        return [str(split) for split in _builder(folder, config, cache).config.data_files]
-
-
-@dataclasses.dataclass(frozen=True)
-class Opened:
-    splits: dict[str, Any]
-    """Each a `datasets.Dataset`."""
-    about: Json
-    read_file: Callable[[str], bytes]
-    """Of the path in a cell. Raises OSError or ValueError."""
+_TABLE_BUILDERS = ("csv", "json", "parquet")
+_MEDIA_BUILDERS = ("imagefolder", "audiofolder", "videofolder", "pdffolder")
+_KNOWN_OPTIONS = {
+    *("config_name", "data_files", "data_dir", "default", "description", "version", "features"),
+    *("drop_labels", "drop_metadata", *tables.OPTIONS),
+}
 
 
 @contextlib.contextmanager
-def opened(folder: Path, config: str | None, home: Path, from_hub: bool) -> Iterator[Opened]:
-    """A stranger's dataset could name any file of the user's, so it reads only its own."""
-    with _cache(folder, home) as cache:
-        roots = [folder.resolve(), cache.resolve()]  # archives are unpacked into the cache
-
-        def checked(path: str) -> Path:
-            file = folder / path
-            if from_hub and not any(map(file.resolve().is_relative_to, roots)):
-                raise ValueError("a dataset from the Hub may name no file outside its folder")
-            return file
-
-        def read_file(path: str) -> bytes:
-            if in_zip := re.fullmatch("zip://(.*)::(.*)", path):
-                path = str(extracted(str(checked(in_zip[2])), cache) / in_zip[1])
-            return checked(path).read_bytes()
-
-        with _explained(folder):
-            if saved := local.saved_splits(folder):
-                splits = _saved(folder, config, saved)
-                files = [each["filename"] for s in splits.values() for each in s.cache_files]
-                _check_data_files(files, checked)
-            else:
-                builder = _builder(folder, config, cache)
-                _check_data_files(itertools.chain(*builder.config.data_files.values()), checked)
-                splits = _converted(folder, builder)
-            info, card = next(iter(splits.values())).info, local.read_card(folder)
-        license = info.license or card.get("license")
-        about = {
-            "description": info.description,
-            "citation": info.citation,
-            "url": info.homepage,
-            "license": ", ".join(map(str, license)) if isinstance(license, list) else license,
-        }
-        about = {name: fact for name, fact in about.items() if fact}
-        yield Opened(splits, about, read_file)
-
-
-def _check_data_files(files: Iterable[str], checked: Callable[[str], Path]) -> None:
-    for file in files:
-        try:
-            # As in zip://a.csv::file:///data.zip
-            checked(os.path.abspath(file.rpartition("::")[2].removeprefix("file://")))
-        except ValueError as error:
-            raise KilnError(
-                f"The dataset takes its rows from {file}, and {error}. If you trust it, set "
-                "`path` to a local copy."
-            ) from None
-
-
-def _library() -> Any:
-    require("datasets", "huggingface", "`source: huggingface`")
-    import datasets
-
+def opened(
+    folder: Path, config: str | None, ignore: Sequence[str], home: Path, from_hub: bool
+) -> Iterator["Opened"]:
     datasets.disable_progress_bars()
-    return datasets
-
-
-def _saved(folder: Path, config: str | None, splits: list[str]) -> dict[str, Any]:
-    if config is not None:
-        raise KilnError(f"{folder} was written by save_to_disk, and has no configs. Remove `name`.")
-    found = _library().load_from_disk(os.path.abspath(folder))
-    return dict(found) if isinstance(found, dict) else {splits[0]: found}
-
-
-def _builder(folder: Path, config: str | None, cache: Path) -> Any:
-    name = local.choose_config(local.read_card(folder), config).get("config_name")
-    # A relative path such as `json` would name one of the library's own readers.
-    return _library().load_dataset_builder(os.path.abspath(folder), name, cache_dir=str(cache))
-
-
-def _converted(folder: Path, builder: Any) -> dict[str, Any]:
-    stated = {name: split.num_examples for name, split in (builder.info.splits or {}).items()}
-    # Its own check would want every split of the card, though only some may have been fetched.
-    builder.download_and_prepare(verification_mode="no_checks")
-    splits = {str(name): split for name, split in builder.as_dataset().items()}
-    for name, split in splits.items():
-        if stated.get(name) and stated[name] != len(split):
-            raise KilnError(
-                f"{name} in {folder} has {len(split):,} rows, and its card says {stated[name]:,}. "
-                "Restore its files, or correct `dataset_info` in the card."
-            )
-    return splits
-
-
-@contextlib.contextmanager
-def _cache(folder: Path, home: Path) -> Iterator[Path]:
     cache = home.absolute() / f".reading-{digest(os.path.abspath(folder))[:12]}"
     with Locks(home).hold(cache.name):
         try:
             remove_tree(cache)
-            yield cache
+            with _explained(folder):
+                data = Opened(folder, config, ignore, cache, from_hub)
+            yield data
         finally:
             remove_tree(cache)
+
+
+class Opened:
+    def __init__(
+        self, folder: Path, config: str | None, ignore: Sequence[str], cache: Path, from_hub: bool
+    ) -> None:
+        self._folder, self._cache, self._from_hub = folder, cache, from_hub
+        self._roots = [folder.resolve(), cache.resolve()]  # archives are unpacked into the cache
+        self._files = Files(folder, cache, ignore, self._checked)
+        self.card = local.read_card(folder)
+        self._saved: dict[str, Any] = {}
+        self._config: Json = {}
+        self._endings: Collection[str] = ()
+        """Of the files that this module reads. Empty where `datasets` does."""
+        self._notes: list[str] = []
+        self._described: list[File] = []
+        """The media of the splits that have metadata, each of which a row has to name."""
+        self._left_out: list[str] = []
+        self._stated: dict[str, int] = {}
+        """The rows of each split, where the card has them."""
+        self.declared: list[Leaf] = []
+        """The leaves of the card's features."""
+        if saved := local.saved_splits(folder):
+            self._open_saved(config, saved)
+        else:
+            self._open_layout(config)
+        self.splits = {s: kept for s, each in self._found.items() if (kept := self._own(each))}
+
+    def _open_saved(self, config: str | None, splits: list[str]) -> None:
+        if config is not None:
+            raise KilnError(
+                f"{self._folder} was written by save_to_disk, and has no configs. Remove `name`."
+            )
+        found = datasets.load_from_disk(str(self._roots[0]))
+        self._saved = dict(found) if isinstance(found, dict) else {splits[0]: found}
+        self._info = next(iter(self._saved.values())).info
+        self._found = {
+            split: self._files.found([file["filename"] for file in data.cache_files], unzip=False)
+            for split, data in self._saved.items()
+        }
+
+    def _open_layout(self, config: str | None) -> None:
+        self._config = local.choose_config(self.card, config)
+        # A relative path such as `json` would name one of the library's own readers.
+        self._builder = builder = datasets.load_dataset_builder(
+            str(self._roots[0]), self._config.get("config_name"), cache_dir=str(self._cache)
+        )
+        self._info, kind = builder.info, builder.info.builder_name
+        self.declared = leaves_of(builder.info.features) if builder.info.features else []
+        if not self._files.ignore:
+            self._stated = {n: s.num_examples for n, s in (builder.info.splits or {}).items()}
+        unknown = sorted(self._config.keys() - _KNOWN_OPTIONS)
+        if options := [key for key in unknown if hasattr(builder.config, key)]:
+            self._notes.append(f"The card sets {some(options)}, so `datasets` typed the values.")
+        elif kind in _TABLE_BUILDERS:
+            self._endings = TABLES
+        elif kind in _MEDIA_BUILDERS:
+            self._endings = {ending.lower() for ending in builder.EXTENSIONS}
+        self._found = {
+            str(split): self._files.found(files, unzip=bool(self._endings))
+            for split, files in builder.config.data_files.items()
+        }
+        if not self._config.get("data_files"):
+            self._found = by_own_names(self._found)
+
+    def _own(self, files: list[File]) -> list[File]:
+        """Those that are read."""
+        if not self._endings:
+            return files
+        return [
+            file
+            for file in files
+            if (file.ending in self._endings or self._is_metadata(file)) and not is_about(file.name)
+        ]
+
+    def _is_metadata(self, file: File) -> bool:
+        return os.path.basename(file.name) in media_folder.METADATA
+
+    def _checked(self, path: str) -> Path:
+        """A stranger's dataset could name any file of the user's, so it reads only its own."""
+        file = self._roots[0] / path
+        if self._from_hub and not any(map(file.resolve().is_relative_to, self._roots)):
+            raise ValueError("a dataset from the Hub may name no file outside its folder")
+        return file
+
+    def read_file(self, path: str, base: Path | None) -> bytes:
+        """Of the path in a cell. Raises OSError or ValueError."""
+        if in_zip := re.fullmatch("zip://(.*)::(.*)", path):
+            path = str(extracted(str(self._checked(in_zip[2])), self._cache) / in_zip[1])
+        file = self._checked(str(base / path.replace("\\", "/")) if base else path)
+        self._files.read.add(os.path.normpath(file))
+        return file.read_bytes()
+
+    @property
+    def about(self) -> Json:
+        license = self._info.license or self.card.get("license")
+        about = {
+            "description": self._info.description,
+            "citation": self._info.citation,
+            "url": self._info.homepage,
+            "license": ", ".join(map(str, license)) if isinstance(license, list) else license,
+        }
+        return {name: fact for name, fact in about.items() if fact}
+
+    def account_for(self, names: Collection[str], unclaimed: Collection[str]) -> None:
+        """`names` are the folder's files, and no config of the card has the `unclaimed`."""
+        used = [file for files in self.splits.values() for file in files]
+        matched = [file.name for files in self._found.values() for file in files]
+        if not self._config.get("data_files"):
+            below = os.path.normpath(self._config.get("data_dir") or "")
+            matched += [name for name in names if below == "." or name.startswith(f"{below}/")]
+        endings = {*self._endings, *(file.ending for file in used)}
+        if not any(file.ending == ".json" for file in used):
+            endings.discard(".json")  # which more often holds statistics or settings
+        self._files.refuse_data(self._files.left_out(matched, used), endings)
+        self._left_out = self._files.left_out([*matched, *unclaimed], used)
+
+    def parts(self, splits: Sequence[str]) -> dict[str, list[Part]]:
+        if self._saved:
+            check_splits(splits, list(self._saved))
+            return {split: [_whole(split, self._saved[split])] for split in splits}
+        check_splits(splits, list(self.splits))
+        wanted = {split: self.splits[split] for split in splits}
+        with _explained(self._folder):
+            if not self._endings:
+                return self._converted(wanted)
+            if self._endings != TABLES:
+                return self._media(wanted)
+            read = self._tables([file for files in wanted.values() for file in files])
+        return {split: [read[file] for file in files] for split, files in wanted.items()}
+
+    def _tables(self, files: list[File]) -> dict[File, Part]:
+        found, notes = tables.read(files, self._config, self.declared, self._cache)
+        self._notes += notes
+        return found
+
+    def _media(self, wanted: Mapping[str, list[File]]) -> dict[str, list[Part]]:
+        column, feature = self._builder.BASE_COLUMN_NAME, self._builder.BASE_FEATURE()
+        metadata = [file for files in wanted.values() for file in files if self._is_metadata(file)]
+        read = {} if self._config.get("drop_metadata") else self._tables(metadata)
+        # Every split has a say in the classes, whichever are built.
+        media = {s: [f for f in fs if not self._is_metadata(f)] for s, fs in self.splits.items()}
+        drop_labels = True if read else self._config.get("drop_labels")
+        plain, notes = media_folder.of_files(media, column, feature, drop_labels)
+        self._notes += notes
+        found = {}
+        for split, files in wanted.items():
+            own = [
+                media_folder.with_files(read[file], file.path, column, feature)
+                for file in files
+                if file in read
+            ]
+            found[split] = own or [plain[split]]
+            self._described += media[split] if own else []
+        return found
+
+    def _converted(self, wanted: Mapping[str, list[File]]) -> dict[str, list[Part]]:
+        files = self._builder.config.data_files
+        files.clear()
+        files.update({split: [file.path for file in each] for split, each in wanted.items()})
+        # Its own check would want every split of the card, though only some may have been fetched.
+        self._builder.download_and_prepare(verification_mode="no_checks")
+        return {split: [_whole(split, self._builder.as_dataset(split))] for split in wanted}
+
+    def finish(self, rows: Mapping[str, int]) -> list[str]:
+        """Check that nothing was lost, given the rows that each split had. Gives notes."""
+        for split, count in rows.items():
+            if self._stated.get(split) and self._stated[split] != count:
+                raise KilnError(
+                    f"{split} in {self._folder} has {count:,} rows, and its card says "
+                    f"{self._stated[split]:,}. Restore its files, or correct `dataset_info` in "
+                    "the card."
+                )
+        if unnamed := [file.name for file in self._described if file.path not in self._files.read]:
+            raise KilnError(
+                f"No row of the metadata names {plural(len(unnamed), 'file')}: {some(unnamed, 5)}. "
+                "Add a row for each, or name it in `ignore`."
+            )
+        return self._notes + self._files.note(self._left_out)
+
+
+def _whole(split: str, data: Any) -> Part:
+    return parts.of_table(split, data.data.table, data.features)
 
 
 @contextlib.contextmanager

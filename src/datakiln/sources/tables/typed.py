@@ -19,10 +19,12 @@ class Typed:
         files: Sequence[TableFile],
         request: Request | None = None,
         texts: Collection[str] = (),
+        alike: bool = True,
     ) -> None:
         """Reads them all once. Raises KilnError where they leave doubt or do not agree.
 
         `request` says how they were saved. The columns in `texts` are never taken for numbers.
+        Unless the files must be `alike`, a column that some lack is empty there.
         """
         reading, choices = (
             Reading(request or Request()),
@@ -32,7 +34,7 @@ class Typed:
         for parsed in self._files.values():
             parsed.facts = _parser(parsed).parse(lambda _: None)
         self.schema, notes = settle(
-            list(self._files.values()), lambda parsed: _parser(parsed).parse(lambda _: None)
+            list(self._files.values()), lambda each: _parser(each).parse(lambda _: None), alike
         )
         self.notes = [
             f"{file.shown or file.given} {note}"
@@ -40,9 +42,13 @@ class Typed:
             for note in parsed.facts["notes"]
         ] + notes
 
-    def where(self, file: TableFile) -> str:
-        """What comes before `_line` in the name of a row of a file that has any."""
-        return self._files[file].where
+    def names_in_files(self) -> dict[str, str]:
+        """Each field's name as the first file that has it spells its column."""
+        return {
+            name: column["key"] + name.removeprefix(column["top"])
+            for parsed in reversed(self._files.values())
+            for name, column in parsed.columns.items()
+        }
 
     def batches(self, file: TableFile, reject: Callable[[str, str], None]) -> Iterator[Any]:
         """A column for each field that has a value, and `_line`. `reject` gets the bad rows."""
