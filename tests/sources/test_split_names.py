@@ -53,6 +53,8 @@ def test_tables_are_refused_and_the_path_that_is_offered_builds(project, names, 
     [
         ("train.csv test.csv", ["data/train.csv", "data/test.csv"], 2),
         ("train.csv more.csv latest.csv contest.csv", "data", 4),
+        ("valid.csv invalid.csv", "data", 2),
+        ("dev1.csv dev2.csv", "data", 2),
         ("blood_test_1.csv blood_test_2.csv", "data", 2),
         ("a/test.csv b/test.csv a/train.csv", "data/*/test.csv", 2),
         ("train-0.csv train-1.csv test-0.csv", "data/train-*", 2),

@@ -70,6 +70,8 @@ def refuse_in_paths(split: str, given: str, names: Collection[str]) -> None:
     found = {mark.split for each in marks.values() for mark in each}
     if not found or split_of(split) is None:
         return
+    if found == {"val"} and _are_ordinary(names):
+        return
     # One word in every name is the data's subject, as in blood_test_1.csv, or was asked for.
     asked = {mark.split for mark in _marks_in(_own_part(given))}
     shared = all(any(m.rest or m.split in asked for m in each) for each in marks.values())
@@ -133,6 +135,13 @@ def refuse_in_file_names(root: str, samples: Collection[str]) -> None:
             f"{root} has files that are named like another split, and would be packed into train: "
             f"{some(held, 3)}. Move each split into a folder of its own, and give those in `path`."
         )
+
+
+def _are_ordinary(names: Collection[str]) -> bool:
+    """As `valid` is beside `invalid`, and `dev` in dev1.csv and dev2.csv, the logs of devices."""
+    if any(_INVALID.match(os.path.basename(name)) for name in names):
+        return True
+    return len(names) > 1 and all(re.search(r"(?i)dev\d", name) for name in names)
 
 
 def _may_hold(split: str, found: set[str]) -> bool:

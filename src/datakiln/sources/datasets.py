@@ -184,8 +184,8 @@ def _converted(batch: Batch, own: Schema, merged: Schema, numbers: Mapping[str, 
 
 def _renumbered(numbers: Array, labels: Any) -> Array:
     """A negative label, such as -1 or the -100 that a loss passes over, is no class."""
-    labels = np.asarray(labels)
-    return np.where(labels < 0, labels, numbers[labels.clip(0)]).astype(labels.dtype)
+    old = np.asarray(labels)
+    return np.asarray(np.where(old < 0, old, numbers[old.clip(0)]), old.dtype)
 
 
 SOURCE = Datasets

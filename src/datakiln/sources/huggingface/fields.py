@@ -94,7 +94,8 @@ class Joined:
                     f"{some(stated)}. Correct `dataset_info` in the card."
                 )
             numbers[part] = np.array(found, np.int64)
-        return names or tuple(max(stored.values(), key=len, default=())), numbers
+        count = max(map(len, stored.values()), default=0)
+        return names or tuple(map(str, range(count))), numbers
 
     def _find(self, part: Part, table: pa.Table) -> Found:
         leaf = self._leaves.get(part, self._usual)

@@ -41,7 +41,7 @@ class Leaf:
 
     @property
     def is_file(self) -> bool:
-        return getattr(self.feature, "pa_type", None) == FILE
+        return bool(getattr(self.feature, "pa_type", None) == FILE)
 
     @property
     def is_json(self) -> bool:

@@ -155,9 +155,8 @@ def _image(data: bytes, field: Field) -> bytes | Array:
 
 def _pixels(image: Image.Image, field: Field) -> Array:
     """Black and white are 0 and 1 in a mask, and 0 and 255 in a picture."""
-    if image.mode == "1":
-        return np.atleast_3d(np.asarray(image)) * np.uint8(1 if field.role == "mask" else 255)
-    return np.atleast_3d(np.asarray(image))
+    pixels: Array = np.atleast_3d(np.asarray(image))
+    return np.uint8(1 if field.role == "mask" else 255) * pixels if image.mode == "1" else pixels
 
 
 def _sound(data: bytes, field: Field) -> Array:
