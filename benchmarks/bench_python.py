@@ -77,7 +77,7 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     rows = 10_000 if quick else 100_000
     ours, peer = {}, {}
     for name in _STEPS:
-        ours[name], peer[name] = _both(scratch / name, name, rows)
+        ours[name], peer[name] = both(scratch / name, name, rows)
     added, peer_added = _added(scratch, _OWN_TURN), _added(scratch, _PEER_TURN)
     for name, how in (("one", "record by record"), ("many", "in batches of 1,000")):
         cpu, other = ours[name].cpu, peer[name].cpu
@@ -108,7 +108,7 @@ def _added(scratch: Path, turn: str) -> dict[str, float]:
     return {name: seconds - least["none"] for name, seconds in least.items()}
 
 
-def _both(folder: Path, name: str, rows: int) -> tuple[Usage, Usage]:
+def both(folder: Path, name: str, rows: int) -> tuple[Usage, Usage]:
     dataset = {"source": "text", "path": "texts.jsonl", "formats": ["parquet"]}
     project(folder, {"datasets": {"texts": dataset | {"steps": _STEPS[name]}}})
     (folder / "prep.py").write_text(_CODE)

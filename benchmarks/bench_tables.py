@@ -2,12 +2,10 @@
 take at most about ten times as long. The fixed cost is that of a run on a table of one row.
 
 The sizes are 300 and 3,000 files of 20 rows of JSON Lines in Zstandard for `text`, and 500 and
-5,000 small images named by a CSV for `table`. A CSV of 300,000 rows of 8 numbers is set against
-pandas' `read_csv` and `to_parquet`.
+5,000 small images named by a CSV for `table`.
 """
 
 import json
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,11 +15,10 @@ import pyarrow as pa
 from PIL import Image
 
 import datakiln
-from benchmarks.harness import Result, Usage, measure, project, snakemake
+from benchmarks.harness import Result, Usage, project, snakemake
 
 TITLE = "Tables"
 
-_PANDAS = "import pandas; pandas.read_csv('numbers.csv').to_parquet('numbers.parquet')"
 
 _Maker = Callable[[Path, int], tuple[dict[str, Any], int]]
 """Writes an input of some size into a folder, and gives its options and its number of rows."""
@@ -39,14 +36,6 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
             "at most 12×",
             whole <= 12 * tenth,
         )
-    rows = 300_000 // share
-    ours = _build(scratch, _numbers, rows)
-    peer = measure([sys.executable, "-c", _PANDAS], scratch / f"_numbers{rows}")
-    yield Result(
-        f"{rows:,} rows of 8 numbers: CPU of the whole build against pandas",
-        f"{ours.cpu / peer.cpu:.1f}× ({ours.cpu:.1f} s against {peer.cpu:.1f} s), "
-        f"in {ours.peak_mb:.0f} MB",
-    )
 
 
 def _build(scratch: Path, make: _Maker, size: int) -> Usage:

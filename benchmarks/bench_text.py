@@ -77,11 +77,11 @@ def _project(scratch: Path, rows: int) -> Path:
     folder = project(scratch / str(rows), config)
     with (folder / "text.csv").open("w", encoding="utf-8", newline="") as file:
         labels = ("negative" if row < rows // 2 else "positive" for row in range(rows))
-        csv.writer(file).writerows([("text", "label"), *zip(_sentences(), labels, strict=False)])
+        csv.writer(file).writerows([("text", "label"), *zip(sentences(), labels, strict=False)])
     return folder
 
 
-def _sentences() -> Iterator[str]:
+def sentences() -> Iterator[str]:
     """Of 5 to 35 words, most of them common and some made up, as in short reviews."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 

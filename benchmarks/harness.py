@@ -35,6 +35,8 @@ class Usage:
     peak_mb: float
     """Of the largest single process."""
     output: str
+    private_mb: float
+    """The same for anonymous memory, which leaves mapped files out."""
 
 
 def measure(command: Sequence[object], cwd: Path | None = None, **env: str) -> Usage:
@@ -55,15 +57,32 @@ def measure(command: Sequence[object], cwd: Path | None = None, **env: str) -> U
         wall = time.perf_counter() - started
         if done.returncode:
             raise RuntimeError(f"{command} failed:\n{done.stdout[-4000:]}")
-        cpu, peak_kb = map(float, usage.read_text().split())
-    return Usage(cpu, wall, peak_kb / 1024, done.stdout)
+        cpu, peak_kb, private_kb = map(float, usage.read_text().split())
+    return Usage(cpu, wall, peak_kb / 1024, done.stdout, private_kb / 1024)
 
 
 _MEASURE = """
-import os, sys
-_, status, used = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+import glob, os, sys, threading, time
+
+def private_kb(process):
+    try:
+        own = open(f"/proc/{process}/status").read().partition("RssAnon:")[2].split()[:1]
+        lists = glob.glob(f"/proc/{process}/task/*/children")
+        children = [child for each in lists for child in open(each).read().split()]
+    except OSError:
+        return 0
+    return max([0, *map(int, own), *map(private_kb, children)])
+
+def watch():
+    while True:
+        seen.append(private_kb(command))
+        time.sleep(0.05)
+
+command, seen = os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), [0]
+threading.Thread(target=watch, daemon=True).start()
+_, status, used = os.wait4(command, 0)
 with open(sys.argv[1], "w") as file:
-    print(used.ru_utime + used.ru_stime, used.ru_maxrss, file=file)
+    print(used.ru_utime + used.ru_stime, used.ru_maxrss, max(seen), file=file)
 sys.exit(status != 0)
 """
 
