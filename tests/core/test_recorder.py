@@ -37,10 +37,12 @@ def write(name, text="one"):
 def record(body, meanwhile=lambda: None, **args):
     write("prep.py", HEAD + "".join(f"    {line}\n" for line in body.splitlines()))
     step = CallsUser(function="prep.py:f", args=args)
+    summary = Summary(step.recorder, FOLDERS, "data", CACHE, {})
     with step.loaded.running() as function:
         function(None, **args)
+    first = summary.news(whole=False)
     meanwhile()
-    reads = Summary(step.recorder, FOLDERS, "data", CACHE).reads({})
+    reads = Reads.merged([first, summary.news(whole=True)])
     return Reads(**json.loads(json.dumps(reads.to_json())))
 
 

@@ -177,3 +177,40 @@ def test_an_input_that_no_rule_can_make_does_not_leave_old_data_as_current(proje
     host.configure(datasets={"notes": notes()}).build("notes_train")
     outcome = host.configure(datasets={"notes": notes(path="clean.csv")}).snakemake(target)
     assert not outcome.ok and "no rule can make clean.csv" in outcome.output, outcome.output
+
+
+TRAINS = """
+rule on_file:
+    input: data.ready("notes_train")
+    output: "on_file"
+    shell: "echo file >> runs.log; touch {output}"
+
+rule on_folder:
+    input: "results/notes/npz/train"
+    output: "on_folder"
+    shell: "echo folder >> runs.log; touch {output}"
+
+rule evaluate:
+    input: "on_file", "on_folder", data.ready("notes_test")
+    output: "score"
+    shell: "echo score >> runs.log; touch {output}"
+"""
+
+
+def test_a_rule_runs_again_only_when_its_own_split_has_changed(project):
+    host = Host(project.root, "module")
+    with (host.root / "Snakefile").open("a") as file:
+        file.write(TRAINS)
+    host.configure(datasets={"notes": notes(path={"train": "a.csv", "test": "b.csv"})})
+
+    def runs(train, test):
+        write_notes(host.root / "a.csv", train)
+        write_notes(host.root / "b.csv", test, word="other")
+        (host.root / "runs.log").write_text("")
+        host.succeed("score", "results/figures/notes.png")
+        return sorted((host.root / "runs.log").read_text().split())
+
+    assert runs(40, 10) == ["file", "folder", "score"]
+    assert runs(40, 12) == ["score"]
+    assert "Nothing to be done" in host.succeed("score", "results/figures/notes.png").output
+    assert runs(42, 12) == ["file", "folder", "score"]

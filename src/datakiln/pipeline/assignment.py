@@ -21,7 +21,9 @@ from datakiln.pipeline import exclude, selection, stable, step_cache
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.class_numbers import number_classes, open_classes
 from datakiln.pipeline.dedupe import dedupe
+from datakiln.pipeline.dependencies import Dependencies
 from datakiln.pipeline.holdout import Holdout
+from datakiln.pipeline.input_checks import check_inputs
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.lock_file import Lock, digest_of
 from datakiln.pipeline.matching import checked_photos
@@ -55,6 +57,7 @@ def filter_rows(job: Job, config: str | None, origins: list[str], part: int, par
                 rows = np.array_split(origin.rows, parts)[part]
                 for some in slices(len(rows)):
                     origin.steps.left_out(rows[some])
+                origin.steps.dependencies.save(whole=True)
 
 
 def _reach(stage: Stage, job: Job, recipe: ScanRecipe, in_parts: bool, redo: bool = True) -> None:
@@ -64,7 +67,13 @@ def _reach(stage: Stage, job: Job, recipe: ScanRecipe, in_parts: bool, redo: boo
 
         def is_done(stage: Stage) -> bool:
             done = recipe.result(stage)
-            return bool(done) and all(files[step].match(done["inputs"][step]) for step in files)
+            if not (done and all(files[step].match(done["inputs"][step]) for step in files)):
+                return False
+            dependencies = Dependencies(recipe, done["inputs"])
+            is_of_this_run = bool(job.run) and done["run"] == job.run
+            return dependencies.is_latest(done["token"]) and (
+                is_of_this_run or not dependencies.why_stale()
+            )
 
         is_forced = job.force and redo and recipe.result("merged").get("run") != job.run
         if is_done(stage) and not is_forced:
@@ -107,10 +116,19 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
     spec, digests, locked = job.dataset, files["source"].digests, recipe.lock_file.digest()
     cache = PartCache(recipe.parts_folder, digests, not in_parts, job.force and not in_parts)
     scanner = Scanner(recipe, job.threads, digests, cache)
-    spec.source.scan(scanner)
+    inputs = {step: each.summary for step, each in files.items()}
+    check_inputs(files.values(), recipe.folders)
+    dependencies = Dependencies(recipe, inputs)
+    token = dependencies.renew()
+    dependencies.begin("source")
+    try:
+        spec.source.scan(scanner)
+    finally:
+        if "source" not in recipe.recorded:  # whose record tells
+            recipe.check_unchanged(files["source"])
+    dependencies.save(whole=True)
     excluded = exclude.read_names(recipe)
     _refuse_bad_inputs(recipe, scanner, excluded)
-    inputs = {step: each.summary for step, each in files.items()}
 
     lock = recipe.lock_file.read(with_lists=False)
     said = open_classes(recipe, lock, scanner.collected[recipe.origins[0]].schema)
@@ -132,8 +150,10 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
         origin.rows = selection.candidates(spec, origin)
         _write_rows(recipe, f"candidates of {origin.name}", origin.rows)
     classes |= _learn(job, recipe, origins, lock)
+    dependencies.save(whole=True)
     return {
         "run": job.run,
+        "token": token,
         "inputs": inputs,
         "locks": [locked],
         "rows": [origin.table.description for origin in origins],
@@ -225,7 +245,8 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
             splits[name] = {"warnings": merged["warnings"] + (origin.warnings if is_own else [])}
             left_out = [origin.removed, origin.filtered] if is_own else [[], []]
             write_file(recipe.left_out_file(name), json.dumps(left_out).encode())
+    origins[0].steps.dependencies.save(whole=True)
     section = lock.to_bytes()
     write_file(recipe.folder / "lock", section)
-    kept = {key: merged[key] for key in ("inputs", "rows", "about")}
+    kept = {key: merged[key] for key in ("run", "token", "inputs", "rows", "about")}
     return kept | {"locks": [*merged["locks"], digest_of(section)], "splits": splits, "said": said}

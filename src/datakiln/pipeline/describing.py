@@ -7,6 +7,7 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
+from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json, schema_to_json
 from datakiln.core.system.store import read_json, write_file
@@ -56,8 +57,14 @@ def _facts(manifest: Manifest) -> Json:
         "samples": manifest.samples,
         "shards": len(manifest.shards),
         "bytes": manifest.size,
-        "fingerprint": manifest.fingerprint,
+        "fingerprint": _content(manifest),
     }
+
+
+def _content(manifest: Manifest) -> str:
+    """Unlike the manifest's own fingerprint, it stays while the split's content does."""
+    shards = [(shard.name, shard.sha256) for shard in manifest.shards]
+    return digest([schema_to_json(manifest.schema), shards])
 
 
 def _encode(content: Json) -> bytes:

@@ -5,16 +5,18 @@ import dataclasses
 import os
 from pathlib import Path
 
-from datakiln.core.errors import KilnError, human_size, plural
+from datakiln.core.errors import KilnError, human_size, plural, some
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
 from datakiln.core.system.store import remove_tree, restore, swap_in, write_file
+from datakiln.pipeline import failures
 from datakiln.pipeline.assignment import assign_splits
 from datakiln.pipeline.changes import Changes, compare, renumbering
+from datakiln.pipeline.dependencies import Dependencies
 from datakiln.pipeline.describing import describe_split
 from datakiln.pipeline.job import Job
-from datakiln.pipeline.recipes import ScanRecipe, SplitRecipe
+from datakiln.pipeline.recipes import RECORDS, ScanRecipe, SplitRecipe
 from datakiln.pipeline.samples import read_samples
 from datakiln.pipeline.sharding import SplitBuilder
 from datakiln.pipeline.staging import Staged, stage
@@ -53,7 +55,7 @@ def build_split(
             root = recipe.dataset_folder / recipe.format
             for file, content in integrity.outdated_index(root, map(Path, siblings)).items():
                 write_file(file, content)
-    write_file(Path(path), describe_split(Manifest.read(recipe.folder)))
+    _describe(Path(path), Manifest.read(recipe.folder))
 
 
 def _with_other_classes(job: Job, recipe: SplitRecipe, siblings: list[str]) -> list[str]:
@@ -78,10 +80,15 @@ def _publish_together(splits: list[tuple[Job, SplitRecipe]]) -> None:
         locks.enter_context(job.locks.hold(own.scan.cache_lock, shared=True))
         for lock in sorted(recipe.lock for _, recipe in splits):
             locks.enter_context(job.locks.hold(lock, quiet=True))
-        staged = []
-        for its_job, recipe in splits:
-            builder, manifest = SplitBuilder(its_job, recipe), integrity.read_intact(recipe.folder)
-            if its_job.force or manifest is None or manifest.fingerprint != digest(builder.recipe):
+        staged, intact = [], [integrity.read_intact(recipe.folder) for _, recipe in splits]
+        retries = any(failures.due(r, m, job.run) for (_, r), m in zip(splits, intact, strict=True))
+        dependencies = Dependencies(own.scan, own.scan.finished("assigned")["inputs"])
+        for (its_job, recipe), old in zip(splits, intact, strict=True):
+            builder = SplitBuilder(its_job, recipe)
+            is_fresh = (
+                old and _has_recipe(old, builder.recipe) and dependencies.gave(recipe.folder, old)
+            )
+            if its_job.force or retries or not is_fresh:
                 staged.append(stage(recipe, builder))
         before = [(each, integrity.read_or_none(each.recipe.folder)) for each in staged]
         replaced = [(each, manifest) for each, manifest in before if manifest]
@@ -92,17 +99,43 @@ def _publish_together(splits: list[tuple[Job, SplitRecipe]]) -> None:
             for record in each.recipe.work_folder.glob("*.npz"):
                 record.unlink()
         _update_lock_file(job, own.scan)
+        same = {
+            each.recipe.folder: each.recipe.folder.stat()
+            for each, old in replaced
+            if describe_split(old) == describe_split(each.manifest) and not job.force
+        }
         for each in staged:
-            swap_in(each.folder, each.recipe.folder, own.dataset_folder)
+            swap_in(each.folder, each.recipe.folder, own.dataset_folder, each.ours)
+        dependencies.vouch_for((each.recipe.folder, each.manifest) for each in staged)
         for each in staged:
             if each.recipe is not own:
-                write_file(each.recipe.file, describe_split(each.manifest))
-            for parent in each.recipe.folder.relative_to(job.folders.output).parents:
-                with contextlib.suppress(PermissionError):  # for rules that take it as an input
-                    os.utime(job.folders.output / parent)
+                _describe(each.recipe.file, each.manifest)
+            _date(job, each.recipe.folder, same.get(each.recipe.folder))
+            failures.note(each.recipe, each.manifest, job.run)
             remove_tree(each.recipe.work_folder)
             _tell(job, each)
         _tell_changes(job, own, changes)
+        if moved := dependencies.changed_meanwhile():
+            job.warn(f"{own.scan.name}: {some(moved)} changed during the build. Run it again.")
+
+
+def _has_recipe(manifest: Manifest, recipe: Json) -> bool:
+    return digest(recipe) == digest({k: v for k, v in manifest.recipe.items() if k != RECORDS})
+
+
+def _describe(file: Path, manifest: Manifest) -> None:
+    if not (file.is_file() and file.read_bytes() == describe_split(manifest)):
+        write_file(file, describe_split(manifest))
+
+
+def _date(job: Job, folder: Path, as_before: os.stat_result | None) -> None:
+    """For rules that take a split's folder, or one above it, as their input."""
+    with contextlib.suppress(PermissionError):
+        if as_before:
+            os.utime(folder, ns=(as_before.st_atime_ns, as_before.st_mtime_ns))
+            return
+        for parent in folder.relative_to(job.folders.output).parents:
+            os.utime(job.folders.output / parent)
 
 
 def _update_lock_file(job: Job, scan: ScanRecipe) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -15,15 +16,21 @@ from datakiln.core.manifest import Place
 from datakiln.core.options import Folders
 from datakiln.core.schema import Array, Json
 from datakiln.core.system.inputs import InputFiles, hash_file
-from datakiln.core.system.store import WORK, read_json
+from datakiln.core.system.store import WORK, read_json, remove_tree
+from datakiln.core.user_code.options import Recorded
+from datakiln.core.user_code.reads import Writes
 from datakiln.formats import get_format
 from datakiln.pipeline.job import CACHE, STATE, CacheFolder
 from datakiln.pipeline.lock_file import LOCK_FILE, LockFile
+from datakiln.pipeline.reads_file import READS, ReadsFile
 
 VERSION = 2
 """Raise it when splitting or sharding would give other shards. That rebuilds every dataset."""
 COPIES_VERSION = 3
 """Raise it when other samples would be near copies. That rebuilds the datasets that seek those."""
+
+RECORDS = "records"
+"""In the recipe of a split that a user's function has shaped: a digest of what came of that."""
 
 Stage: TypeAlias = Literal["merged", "assigned"]
 
@@ -150,10 +157,41 @@ class ScanRecipe:
     def input_files(self, step: str = "source", threads: int = 1) -> InputFiles:
         """What the source, or the step of this name, reads."""
         if step == "source":
-            paths = self.spec.source.inputs(self.folders, self.config)
-            return InputFiles(paths, self.cache("inputs"), threads)
-        paths = self.spec.transforms[step].inputs(self.folders)
-        return InputFiles(paths, self.cache(f"inputs of {step}"), threads)
+            paths, purpose = self.spec.source.inputs(self.folders, self.config), "inputs"
+        else:
+            paths, purpose = self.spec.transforms[step].inputs(self.folders), f"inputs of {step}"
+        entry = self.reads_file.entries().get(step) if step in self.recorded else None
+        if entry and (made := Writes(self.reads_cache(step), entry.reads.code).made):
+            # What the function writes into a folder of its `inputs` is no input.
+            own = set(map(os.path.abspath, made))
+            paths = {
+                name: path
+                for name, path in paths.items()
+                if "/" not in name or name.startswith("code/") or os.path.abspath(path) not in own
+            }
+        return InputFiles(paths, self.cache(purpose), threads)
+
+    def check_unchanged(self, files: InputFiles) -> None:
+        """After a scan. Raises KilnError, and drops the parts that may hold another content."""
+        try:
+            files.check_unchanged()
+        except KilnError:
+            remove_tree(self.parts_folder)
+            raise
+
+    @functools.cached_property
+    def recorded(self) -> dict[str, Recorded]:
+        """The components that call functions of the user's."""
+        components = self.spec.components.items()
+        return {n: c for n, c in components if isinstance(c, Recorded) and c.runs_foreign_code}
+
+    @functools.cached_property
+    def reads_file(self) -> ReadsFile:
+        name = f"{self.kept_folder.name}.json"
+        return ReadsFile(self.folders.output / self.spec.name / READS / name)
+
+    def reads_cache(self, step: str) -> Path:
+        return self.cache(f"reads of {step}")
 
 
 @dataclasses.dataclass(frozen=True)

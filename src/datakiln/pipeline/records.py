@@ -37,7 +37,7 @@ class RecordMaker:
         if self._job.force or not self._reads_back:
             return []
         folder, place = self._recipe.dataset_folder, self._recipe.place
-        return list(earlier_builds(folder, place, self.steps.recipe(), self.steps.fields()))
+        return list(earlier_builds(folder, place, self.steps))
 
     def fingerprints(self, rows: Array) -> Array:
         """By which a rebuild finds records to read back."""
@@ -91,7 +91,7 @@ class RecordMaker:
         for name in batch:
             if name.startswith(COUNT):
                 results.count(name.removeprefix(COUNT))[kept] = batch[name]
-        if self._reads_back:
+        if self._reads_back or self._recipe.scan.recorded.keys() - {"source"}:
             results.checksums[kept] = checksums(batch, self._made)
         return self._labelled(batch, kept, results), kept
 

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from datakiln.core.manifest import Manifest, Place
-from datakiln.core.schema import Array, Batch, Json
+from datakiln.core.schema import Array, Batch
 from datakiln.core.system import machine
 from datakiln.core.system.store import find_split_folders
 from datakiln.formats import as_written, get_format
 from datakiln.pipeline.samples import Results, read_samples
 from datakiln.pipeline.step_cache import still_holds
+from datakiln.pipeline.steps import Steps
 from datakiln.reading import integrity
 from datakiln.reading.dataset import Dataset
 
@@ -60,12 +61,15 @@ class Earlier:
         return self.shards.read(self._positions[rows], fields)
 
 
-def earlier_builds(dataset: Path, place: Place, recipe: str, fields: Json) -> Iterator[Earlier]:
-    """The config's built splits whose samples have this recipe, the quickest to read first."""
+def earlier_builds(dataset: Path, place: Place, steps: Steps) -> Iterator[Earlier]:
+    """The config's built splits that went through these steps, the quickest to read first."""
     manifests = {folder: integrity.read_or_none(folder) for folder in find_split_folders(dataset)}
     built = [(f, m) for f, m in manifests.items() if m and m.place.config == place.config]
     built.sort(key=lambda each: (each[1].place != place, get_format(each[1].format).read_rank))
+    recipe, fields = steps.recipe(), steps.fields()
     for folder, manifest in built:
+        if not steps.dependencies.gave(folder, manifest, steps_only=True):
+            continue
         samples = read_samples(folder, manifest)
         whole = all(map(get_format(manifest.format).gives_back, manifest.schema.values()))
         if not (whole and samples and len(samples.fingerprints)):

@@ -21,7 +21,7 @@ from datakiln.core.schema import Array, Batch, Json, schema_to_json
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_file
 from datakiln.formats import KEY, get_format
-from datakiln.pipeline import stable
+from datakiln.pipeline import failures, stable
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.matching import checked_photos
 from datakiln.pipeline.recipes import SplitRecipe
@@ -79,12 +79,15 @@ class SplitBuilder:
         manifest = None if self._job.force else integrity.read_or_none(folder)
         if manifest is None or (samples := read_samples(folder, manifest)) is None:
             return {}
+        if not self.records.steps.dependencies.gave(folder, manifest, steps_only=True):
+            return {}
         found, spans = {}, samples.facts["shards"]
         for fingerprint, shard in integrity.intact_shards(folder).items():
             rows = np.arange(*spans[fingerprint])
             results = Results.none_yet(len(rows))
             results.copy_from(samples.results, rows, np.arange(len(rows)))
-            found[fingerprint] = Written(shard, folder / shard.name, results)
+            if not any(failures.is_raised(reason) for reason, _ in results.dropped.values()):
+                found[fingerprint] = Written(shard, folder / shard.name, results)
         return found
 
     def shards(self, numbers: range) -> list[Written]:
@@ -107,7 +110,16 @@ class SplitBuilder:
                 if written := self._published.get(fingerprint) or _waiting(path):
                     progress.advance(len(rows))
                 found.append(written or self._write(path, rows, start, keys, progress))
+        self.records.steps.dependencies.save(whole=True)
         return found
+
+    def digest_of(self, samples: SampleList) -> str:
+        """Of the split's records, whatever the format."""
+        found = hashlib.sha256(digest(schema_to_json(self.records.schema)).encode())
+        for some in slices(len(self._order)):
+            found.update(self._rows.fingerprints(self._order[some]).tobytes())
+        found.update(samples.results.kept.tobytes() + samples.results.checksums.tobytes())
+        return found.hexdigest()
 
     def _write(
         self, path: Path, rows: Array, first: int, keys: list[str] | None, progress: Progress

@@ -15,7 +15,7 @@ from datakiln.core.schema import Json
 from datakiln.core.system.store import link_or_copy, remove_tree, write_file
 from datakiln.formats import get_format
 from datakiln.pipeline.bad_inputs import refusal
-from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.recipes import RECORDS, SplitRecipe
 from datakiln.pipeline.samples import SAMPLES, SampleList
 from datakiln.pipeline.shard_size import SHARD_BYTES
 from datakiln.pipeline.sharding import SplitBuilder
@@ -30,6 +30,8 @@ class Staged:
     samples: SampleList
     filtered: int
     """How many of the manifest's `rejected`, at its end, a step left out on purpose."""
+    ours: set[str]
+    """The files of this build and of the one that it replaces."""
 
 
 def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
@@ -49,13 +51,16 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
     statistics, warnings = _measure(spec, shards)
     removed, filtered = json.loads(recipe.scan.left_out_file(recipe.split).read_bytes())
     unwanted = filtered + unwanted
+    complete = builder.recipe | (
+        {RECORDS: builder.digest_of(samples)} if recipe.scan.recorded else {}
+    )
     manifest = Manifest(
         place,
         recipe.format,
         builder.records.schema,
         shards,
-        builder.recipe,
-        digest(builder.recipe),
+        complete,
+        digest(complete),
         rejected=removed + bad + unwanted,
         warnings=builder.warnings + warnings,
         about=builder.about,
@@ -75,8 +80,10 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
         link_or_copy(each.path, new / shard.name)
     for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
         write_file(new / name, content)
-    integrity.keep_foreign_files(recipe.folder, new, _built_before(recipe, manifest))
-    return Staged(recipe, new, manifest, samples, len(unwanted))
+    before = _built_before(recipe, manifest)
+    integrity.keep_foreign_files(recipe.folder, new, before)
+    ours = before | integrity.own_files(manifest)
+    return Staged(recipe, new, manifest, samples, len(unwanted), ours)
 
 
 def _built_before(recipe: SplitRecipe, coming: Manifest) -> set[str]:

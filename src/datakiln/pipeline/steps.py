@@ -21,6 +21,7 @@ from datakiln.core.schema import (
 )
 from datakiln.core.work import ROW, Dropped, Work
 from datakiln.pipeline.bad_inputs import refusal
+from datakiln.pipeline.dependencies import Dependencies
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import Rows, runs
 from datakiln.pipeline.step_cache import (
@@ -63,6 +64,7 @@ class Steps:
         self._inputs, self._threads, self._checked = inputs, threads, checked
         self._steps = list(self._spec.transforms.items())
         self._caches: dict[int, StepCache] = {}
+        self.dependencies = Dependencies(recipe, inputs)
         classes = rows.description["classes"]
         self.schemas = [
             {
@@ -111,7 +113,8 @@ class Steps:
     def cache_folder(self, at: int) -> Path:
         earlier = {name: Field.from_json(f) for name, f in self.fields(at).items() if ": " in name}
         name = digest([self.recipe(at + 1), without_classes_and_sizes(earlier)])[:20]
-        return self._recipe.kept_folder / "steps" / name
+        key = self.dependencies.keys[self._steps[at][0]]
+        return self._recipe.kept_folder / "steps" / f"{key[:8]}-{name}"
 
     def cache(self, at: int) -> StepCache:
         if at not in self._caches:
@@ -123,6 +126,7 @@ class Steps:
         return [at for at, (_, step) in enumerate(self._steps) if step.keeps_results]
 
     def save(self, use: bool = False) -> None:
+        self.dependencies.save()
         for cache in self._caches.values():
             cache.save(use)
 
@@ -161,6 +165,7 @@ class Steps:
 
     def _apply(self, at: int, batch: Batch, work: Work) -> Batch:
         name, step = self._steps[at]
+        self.dependencies.begin(name)
         work.after, work.changed, before = self.schemas[at + 1], set(), len(work.dropped)
         result = conform(step.apply(batch, self.schemas[at], work), work.after, f"the step {name}")
         if step.keeps_results:
@@ -260,7 +265,9 @@ class Steps:
         if not columns.count(batch):
             batch = {key: [] for key in (ROW, *before)}
         work.changed = set()
+        self.dependencies.begin(self._steps[at][0])
         batch, after = self._steps[at][1].learn(batch, before, work)
+        self.dependencies.save()
         if work.sketches:
             sketches = {keys[row]: each for row, each in work.sketches.items()}
             write_sketches(folder, {"fields": self.fields(at), "rows": sketches})

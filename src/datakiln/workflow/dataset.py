@@ -1,7 +1,7 @@
 """One declared dataset: its configs and splits, and what they wait for."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from datakiln.config import DatasetSpec
 from datakiln.core.errors import KilnError, some
@@ -9,6 +9,7 @@ from datakiln.core.options import Folders
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.sources.base import Layout, UpstreamSplit
 from datakiln.workflow.needs import FetchInput, PrepareInput
+from datakiln.workflow.output import Output
 from datakiln.workflow.scans import AssignSplits
 from datakiln.workflow.sizes import Machine
 from datakiln.workflow.splits import BuildSplit
@@ -24,8 +25,11 @@ class DatasetPlan:
         machine: Machine,
         upstream: Sequence["DatasetPlan"],
         rewritten: bool,
+        linked: Callable[[], Sequence[Output]],
     ) -> None:
-        """`rewritten` says that a rule of the user's may write an input during this run."""
+        """`rewritten` says that a rule of the user's may write an input during this run, and
+        `linked` gives the outputs of other datasets that lie at its paths."""
+        self._linked = functools.cache(linked)
         self.spec, self.folders, self._machine, self._rewritten = spec, folders, machine, rewritten
         self.name, self.folder = spec.name, folders.output / spec.name
         self._upstream = upstream
@@ -80,6 +84,7 @@ class DatasetPlan:
 
     def splits_of(self, config: str | None, format: str) -> dict[str, BuildSplit]:
         if (config, format) not in self._splits:
+            self._linked()  # which may raise, and must not leave the splits half made
             splits = self._splits[config, format] = {}
             for split in self.layout[config]:
                 splits[split] = BuildSplit(
@@ -107,7 +112,8 @@ class DatasetPlan:
             name = f"{name}/{origins[0]}"
         if (config, origins) not in self._scans:
             recipe = ScanRecipe(self.spec, self.folders, config, origins)
-            upstream = [each for each in self._upstream_splits if each.place.config == config]
+            merged = [each for each in self._upstream_splits if each.place.config == config]
+            upstream = [*merged, *self._linked()]
             scan = AssignSplits(recipe, name, self.needs, upstream, self._rewritten, self._machine)
             self._scans[config, origins] = scan
         return self._scans[config, origins]

@@ -27,7 +27,7 @@ class Host:
 
     @functools.cached_property
     def _rules(self) -> list[Any]:
-        return [rule for rule in self._workflow.rules if not _is_ours(rule)]
+        return [rule for rule in self._workflow.rules if not is_ours(rule)]
 
     @functools.cached_property
     def _named(self) -> list[str]:
@@ -90,7 +90,7 @@ class Host:
 
         `paths` has the dataset of each.
         """
-        theirs = {str(f): job.rule for job in jobs if not _is_ours(job.rule) for f in job.output}
+        theirs = {str(f): job.rule for job in jobs if not is_ours(job.rule) for f in job.output}
         for path, dataset in paths.items() if theirs else ():
             if unawaited := set(_within(path, theirs)).difference(self.makes(path)):
                 file = min(unawaited)
@@ -100,7 +100,7 @@ class Host:
                 )
 
 
-def _is_ours(rule: Any) -> bool:
+def is_ours(rule: Any) -> bool:
     return bool(rule.snakefile.startswith(f"{WORKFLOW}/rules/"))
 
 

@@ -18,7 +18,7 @@ from datakiln.core.system import machine
 from datakiln.core.system.store import remove_empty
 from datakiln.pipeline.job import STATE
 from datakiln.workflow import cluster
-from datakiln.workflow.host import Host
+from datakiln.workflow.host import Host, is_ours
 from datakiln.workflow.jobs import Jobs
 from datakiln.workflow.launching import SCRIPTS, Launcher
 from datakiln.workflow.needs import AwaitSplits
@@ -28,8 +28,10 @@ from datakiln.workflow.plan import Plan, Verdict
 from datakiln.workflow.recipes import RecipeFiles, date_in_the_past
 from datakiln.workflow.run import Run, summary
 from datakiln.workflow.sizes import Machine
+from datakiln.workflow.splits import BuildSplit
 from datakiln.workflow.targets import Targets
 from datakiln.workflow.terminal import Terminal
+from datakiln.workflow.unchanged import UnchangedSplits
 from datakiln.workflow.upkeep import RefuseDataset
 
 _NOT_OURS = ".snakemake/datakiln/no-such-target"
@@ -160,6 +162,12 @@ class Kiln:
         if self._workflow.dag_settings.forceall or file in self._forced or file in dag.forcefiles:
             return True
         return any(rule.is_producer(file) for rule in dag.forcerules if rule.output)
+
+    @functools.cached_property
+    def _unchanged(self) -> UnchangedSplits:
+        return UnchangedSplits(
+            self._workflow.dag, lambda job: is_ours(job.rule) and bool(job.output)
+        )
 
     def _check_each_graph(self) -> None:
         """Snakemake postprocesses its graph before the first job, and after each checkpoint."""
@@ -344,6 +352,8 @@ class Kiln:
     def _for_this_run(self, verdict: Verdict, file: str, recipe: Json) -> Json:
         """Make ready for a job that may start. Gives what its recipe still lacks."""
         output = verdict.output
+        if isinstance(output, BuildSplit) and not output.forced:
+            self._unchanged.watch(file, keeps_date=not verdict.sources)
         if output.is_temporary:
             Path(file).unlink(missing_ok=True)
         for each in (output, *(other.output for one in verdict.inputs.values() for other in one)):

@@ -11,6 +11,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.options import Estimate
 from datakiln.core.schema import Json
 from datakiln.core.system.inputs import InputFiles
+from datakiln.pipeline.dependencies import Dependencies
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.sources.base import Source
 from datakiln.workflow.needs import FetchInput, work_file
@@ -51,6 +52,7 @@ class AssignSplits(Output):
         self.environment = recipe.spec.source.environment
         self._own_needs = [need for need in needs if need.step == "source"]
         self._files: dict[str, InputFiles] = {}
+        self._stale_reads: dict[tuple[str, ...], str | None] = {}
 
     def files(self, step: str = "source") -> InputFiles:
         """What the source, or the step of this name, reads."""
@@ -78,9 +80,19 @@ class AssignSplits(Output):
     def why_stale(self) -> str | None:
         if not self.input_is_there:
             return "its input is not ready"
-        inputs = {} if self.needs else self.recipe.result("assigned").get("inputs", {})
-        is_done = inputs and all(self.files(step).match(inputs[step]) for step in inputs)
-        return None if is_done else "not assigned"
+        done = {} if self.needs else self.recipe.result("assigned")
+        if not (done and all(self.files(s).match(each) for s, each in done["inputs"].items())):
+            return "not assigned"
+        dependencies = Dependencies(self.recipe, done["inputs"])
+        is_latest = dependencies.is_latest(done["token"])
+        return self.why_reads_are_stale(dependencies) if is_latest else "not assigned"
+
+    def why_reads_are_stale(self, dependencies: Dependencies) -> str | None:
+        """All of the scan's splits ask, and the files are looked at once."""
+        keys = tuple(dependencies.keys.values())
+        if keys not in self._stale_reads:
+            self._stale_reads[keys] = dependencies.why_stale()
+        return self._stale_reads[keys]
 
     def inputs(self) -> Inputs:
         return {"datasets": self.upstream}

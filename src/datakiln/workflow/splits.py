@@ -7,13 +7,15 @@ import math
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from datakiln.core.errors import KilnError
+from datakiln.core.errors import KilnError, plural
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.schema import Json
 from datakiln.formats import get_format
+from datakiln.pipeline import failures
+from datakiln.pipeline.dependencies import Dependencies
 from datakiln.pipeline.describing import describe_split
-from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.recipes import RECORDS, SplitRecipe
 from datakiln.pipeline.stable import SHARDS
 from datakiln.reading import integrity
 from datakiln.workflow.needs import work_file
@@ -74,12 +76,25 @@ class BuildSplit(Output):
             return " ".join(min(damage.items()))
         if self._input_changed:
             return _INPUT_CHANGED
+        if reason := self._why_reads_are_stale(self.manifest):
+            return reason
         if built.get("lock", "") != self.scan.recipe.lock_file.digest():
             return "its lock file changed"
         root = self.recipe.dataset_folder / self.recipe.format
         if integrity.outdated_index(root, (each.folder for each in self._siblings)):
             return "its format's index is out of date"
         return None
+
+    def _why_reads_are_stale(self, manifest: Manifest) -> str | None:
+        if not self.scan.recipe.recorded:
+            return None
+        dependencies = Dependencies(self.scan.recipe, manifest.recipe["inputs"])
+        if reason := self.scan.why_reads_are_stale(dependencies):
+            return reason
+        if not dependencies.gave(self.folder, manifest):
+            return "what its functions read has changed"
+        failed = sum(failures.due(each.recipe, each.manifest) for each in (self, *self._pool))
+        return f"{plural(failed, 'failed sample')} to try again" if failed else None
 
     @functools.cached_property
     def _input_changed(self) -> bool:
@@ -268,7 +283,9 @@ def _changed_options(built: Json, options: Json) -> list[str]:
 
     def by_key(recipe: Json) -> dict[str, str]:
         flat = {
-            k: v for k, v in recipe.items() if k not in ("versions", "inputs", "options", "lock")
+            k: v
+            for k, v in recipe.items()
+            if k not in ("versions", "inputs", "options", "lock", RECORDS)
         }
         flat |= {f"source.{key}": value for key, value in recipe["options"].items()}
         flat["steps"] = [list(step) for step in recipe["steps"]]

@@ -11,6 +11,7 @@ from datakiln.core.system.store import find_split_folders
 from datakiln.workflow import derived
 from datakiln.workflow.catalog import catalog_figures
 from datakiln.workflow.dataset import DatasetPlan
+from datakiln.workflow.links import Links
 from datakiln.workflow.needs import AwaitSplits
 from datakiln.workflow.output import Output
 from datakiln.workflow.report import WriteReport
@@ -31,6 +32,7 @@ class Targets:
         self.regular = [name for name, spec in config.datasets.items() if not spec.on_demand]
         self._datasets: dict[str, DatasetPlan] = {}
         self._prepared: set[str] = set()
+        self._links = Links(config)
 
     def dataset(self, name: str) -> DatasetPlan:
         if name not in self._datasets:
@@ -41,9 +43,23 @@ class Targets:
             except KilnError:  # the plan meets it too, and refuses this dataset alone
                 rewritten = True
             self._datasets[name] = DatasetPlan(
-                spec, self.config.folders, self._machine, upstream, rewritten
+                spec,
+                self.config.folders,
+                self._machine,
+                upstream,
+                rewritten,
+                lambda: self._linked(name),
             )
         return self._datasets[name]
+
+    def _linked(self, name: str) -> list[Output]:
+        found: dict[str, Output] = {}
+        for other, paths in self._links.of(name).items():
+            outputs = self._select(name, [other], everything)
+            if any(isinstance(each, AwaitSplits) for each in outputs):
+                raise KilnError(f"the splits of {other} are not known yet. Build it first.")
+            found |= {each.file: each for path in paths for each in _touching(path, outputs)}
+        return list(found.values())
 
     def look_again(self, name: str) -> None:
         """Call when the job of the dataset's `AwaitSplits` has run."""

@@ -1,21 +1,28 @@
 """Digests of files that many jobs find one by one, kept by each file's status."""
 
 import contextlib
+import functools
 import json
 import os
 import stat
 import time
-from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from datakiln.core.system.inputs import hash_file
 
-_MOST_LINES = 200
+_MOST_LINES = 20
 
 
 def status_of(found: os.stat_result) -> str:
     return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns} {found.st_ino}"
+
+
+def status_now(path: str) -> str | None:
+    try:
+        return status_of(os.stat(path))
+    except (OSError, ValueError):
+        return None
 
 
 def is_settled(found: os.stat_result, now: int) -> bool:
@@ -25,45 +32,41 @@ def is_settled(found: os.stat_result, now: int) -> bool:
 
 
 class DigestCache:
-    """Each job appends a line, so none waits for another. A line that is lost only costs time."""
+    """Each job appends lines, so none waits for another. A line that is lost only costs time."""
 
     def __init__(self, folder: Path) -> None:
         self._file = folder / "digests"
+        self._new: dict[str, str] = {}
 
-    def digests(
-        self, paths: Iterable[str], as_of: Mapping[str, str] | None = None
-    ) -> dict[str, str]:
-        """Of those that are files, and that still have the status which `as_of` gives them."""
-        known: dict[str, str] | None = None
-        found, new, now = {}, {}, time.time_ns()
-        for path in paths:
-            try:
-                seen = os.stat(path)
-            except (OSError, ValueError):
-                continue
-            status = status_of(seen)
-            if not stat.S_ISREG(seen.st_mode) or (as_of and as_of[path] != status):
-                continue
-            if known is None:
-                known = self._read()
-            entry = known.get(path, "")
-            if entry[65:] == status:
-                found[path] = entry[:64]
-                continue
-            digest = hash_file(path)
-            with contextlib.suppress(OSError):
-                if status_of(os.stat(path)) == status:
-                    found[path] = digest
-                    if digest and is_settled(seen, now):
-                        new[path] = f"{digest} {status}"
-        if new:
-            append_line(self._file, json.dumps(new))
-        return found
+    def digest(self, path: str, as_of: str | None = None) -> str | None:
+        """None unless it is a file, and still has the status `as_of`."""
+        try:
+            seen = os.stat(path)
+        except (OSError, ValueError):
+            return None
+        status = status_of(seen)
+        if not stat.S_ISREG(seen.st_mode) or (as_of and as_of != status):
+            return None
+        if (entry := self._known.get(path, ""))[65:] == status:
+            return entry[:64]
+        settled, digest = is_settled(seen, time.time_ns()), hash_file(path)
+        if status_now(path) != status:
+            return None
+        if digest and settled:
+            self._known[path] = self._new[path] = f"{digest} {status}"
+        return digest
 
-    def _read(self) -> dict[str, str]:
-        lines, known = read_lines(self._file), {}
-        for line in lines:
-            known.update(line)
+    def save(self) -> None:
+        if self._new:
+            append_line(self._file, json.dumps(self._new))
+            self._new = {}
+
+    @functools.cached_property
+    def _known(self) -> dict[str, str]:
+        lines = read_lines(self._file)
+        if len(lines) == 1:
+            return cast(dict[str, str], lines[0])
+        known = {path: entry for line in lines for path, entry in line.items()}
         if len(lines) > _MOST_LINES or sum(map(len, lines)) > 1.5 * len(known):
             with contextlib.suppress(OSError):
                 self._file.write_text(f"{json.dumps(known)}\n")

@@ -79,6 +79,24 @@ class InputFiles:
     def __len__(self) -> int:
         return len(self.paths)
 
+    @property
+    def statuses(self) -> dict[str, str]:
+        """By each file's absolute path."""
+        return {
+            os.path.abspath(self.paths[name]): status.removesuffix(f" {name}")
+            for name, status in self._statuses.items()
+        }
+
+    def check_unchanged(self) -> None:
+        """Call it once they are read. Else one content would be kept under another's digest."""
+        now = InputFiles(self.paths, self._cache)
+        for name in self._statuses:
+            is_same = now._statuses.get(name) == self._statuses[name]
+            if is_same and name in self._unsettled:
+                is_same = hash_file(self.paths[name]) == self.digests[name]
+            if not is_same:
+                raise changed(self.paths[name])
+
     @functools.cached_property
     def _shares(self) -> list[Path]:
         return [] if self._is_share else list(self._cache.with_suffix(".shares").glob("[!.]*"))

@@ -5,12 +5,15 @@ import functools
 import inspect
 import math
 import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pydantic
 
 from datakiln.core.errors import KilnError
 from datakiln.core.options import Component, Estimate, Folders, LocalPath
+from datakiln.core.schema import Json
 from datakiln.core.system.walk import locate, printable, walk
 from datakiln.core.user_code.finding import Reference, code_files
 from datakiln.core.user_code.reads import NEVER_LISTED
@@ -25,6 +28,11 @@ class Recorded(Component):
     def recorder(self) -> Recorder:
         """Sees all that they do in this job."""
         return Recorder()
+
+    @functools.cached_property
+    def summaries(self) -> list[Any]:
+        """Has the recorder's `Summary`, from when the component begins to run."""
+        return []
 
 
 class CallsUser(Recorded):
@@ -45,15 +53,11 @@ class CallsUser(Recorded):
     @classmethod
     def _survives_json(cls, args: dict[str, Any]) -> dict[str, Any]:
         """They reach a job as JSON, which would turn the key 1 into "1"."""
-        waiting: list[Any] = [args]
-        for value in waiting:
+        for value in _nested(args):
             if isinstance(value, dict):
                 if odd := [key for key in value if not isinstance(key, str)]:
                     raise ValueError(f"the key {odd[0]!r} is not text: quote it, or use a list")
-                waiting += value.values()
-            elif isinstance(value, list):
-                waiting += value
-            elif not isinstance(value, str | int | float | None) or (
+            elif not isinstance(value, list | str | int | float | None) or (
                 isinstance(value, float) and not math.isfinite(value)
             ):
                 raise ValueError("give texts, finite numbers, lists and mappings only")
@@ -63,6 +67,12 @@ class CallsUser(Recorded):
     def runs_foreign_code(self) -> bool:
         return True
 
+    def recipe_options(self) -> Json:
+        """A recipe's digest ignores the order of keys, which a function may well follow."""
+        order = [list(each) for each in _nested(self.args) if isinstance(each, dict)]
+        is_sorted = all(keys == sorted(keys) for keys in order)
+        return super().recipe_options() | ({} if is_sorted else {"order of args": order})
+
     def inputs(self, folders: Folders, config: str | None = None) -> dict[str, str]:
         """The user's code and all of `inputs`, by names that survive a move."""
         found = code_files(self.function)
@@ -70,7 +80,8 @@ class CallsUser(Recorded):
             if os.path.isdir(path):
                 listing = walk(path, folders)
                 paths = listing.files | dict.fromkeys(listing.problems, "")
-                for name in listing.clutter:
+                is_built = Path(path).absolute().is_relative_to(folders.output.absolute())
+                for name in () if is_built else listing.clutter:
                     paths |= _hidden(path, name)
                 found |= {f"{number}/{name}": file for name, file in paths.items()}
             elif os.path.isfile(path):
@@ -91,7 +102,7 @@ class CallsUser(Recorded):
     def loaded(self) -> UserFunction:
         """Imported once for each job, since a job checks its dataset's options anew."""
         self.recorder.code["args"] = self.args
-        self.recorder.note_paths_in(self.args)
+        self.recorder.note_paths_in(texts_in(self.args))
         loaded = UserFunction(self.function, self.recorder)
         try:
             signature = inspect.signature(loaded.function, follow_wrapped=False)
@@ -105,6 +116,19 @@ class CallsUser(Recorded):
                 "by name."
             ) from None
         return loaded
+
+
+def texts_in(args: Any) -> list[str]:
+    """The values that may be paths."""
+    return [each for each in _nested(args) if isinstance(each, str) and "\0" not in each]
+
+
+def _nested(args: Any) -> Iterator[Any]:
+    waiting = [args]
+    for value in waiting:
+        yield value
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
 
 
 def _hidden(folder: str, name: str) -> dict[str, str]:

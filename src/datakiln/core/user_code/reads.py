@@ -59,7 +59,7 @@ class Reads:
             if files[path] in (ABSENT, CHANGED):
                 del files[path]
         return cls(
-            min((each.code for each in records), default=""),
+            max((each.code for each in records), default=""),
             dict(sorted(files.items())),
             dict(sorted(folders.items())),
             dict(sorted(found.items())),
@@ -82,15 +82,23 @@ class Reads:
         )
         writes = Writes(cache, self.code)
         for path, names in self.folders.items():
-            now_there = set(names_in(path) or ())
+            try:
+                now_there = set(os.listdir(path)) - NEVER_LISTED
+            except OSError:
+                now_there = set()
+                if path not in writes.made:
+                    yield f"{printable(path)} is gone"
             for name in sorted(now_there.symmetric_difference(names)):
                 if (file := _joined(path, name)) not in self._written and file not in writes.made:
                     yield f"{printable(file)} is {'new' if name in now_there else 'gone'}"
-        read = [path for path, seen in self.files.items() if len(seen) in (0, 64)]
-        digests = DigestCache(cache).digests(read)
-        for path, seen in self.files.items():
-            if digests.get(path) == seen:
-                continue
+        digests = DigestCache(cache)
+        others = [
+            (path, seen)
+            for path, seen in self.files.items()
+            if len(seen) not in (0, 64) or digests.digest(path) != seen
+        ]
+        digests.save()
+        for path, seen in others:
             is_there = os.path.exists(path)
             if seen == (PRESENT if is_there else ABSENT) or path in writes.rewritten:
                 continue
@@ -110,6 +118,7 @@ class Writes:
 
     def __init__(self, cache: Path, code: str) -> None:
         self._file = cache / f"writes-{code[:20]}"
+        self.changed_before = functools.cache(self._changed_before)
 
     @functools.cached_property
     def _entries(self) -> list[Any]:
@@ -124,17 +133,20 @@ class Writes:
         """The files that were there already, or that were written more than once."""
         return {path for each in self._entries for path in each["rewritten"]}
 
-    def changed_before(self, moment: float) -> set[str]:
+    def _changed_before(self, moment: float) -> set[str]:
         """The files that changed, by an unknown hand, under the last job to end before then."""
         earlier = [each for each in self._entries if each["at"] < moment]
         return set(earlier[-1]["changed"]) if earlier else set()
 
     def add(self, made: set[str], rewritten: set[str], changed: set[str], at: float) -> None:
         made, rewritten = made - self.made, rewritten - self.rewritten
-        if made or rewritten or changed or self.changed_before(at):
+        if made or rewritten or changed != self._changed_before(at):
             lists = {"made": made, "rewritten": rewritten, "changed": changed}
             entry = {key: sorted(paths) for key, paths in lists.items()} | {"at": at}
             append_line(self._file, json.dumps(entry))
+            self._entries.append(entry)
+            self.made.update(made, rewritten)
+            self.rewritten.update(rewritten)
 
 
 def names_in(folder: str) -> list[str] | None:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,9 @@ class Recorder:
         """Those of `imports` that are the user's own."""
         self.usual_folders = {each for each in sys.path if each not in _added_folders}
         """Where the process that plans finds packages too."""
+        self.recent: set[str] = set()
+        """The paths of which there is news. `Summary` empties it, and sets the next two."""
+        self.digest_of: Callable[[str], str | None] = hash_file
         self.at_exit: Callable[[], None] = lambda: None
         self.relative: set[str] = set()
         """The paths outside the working directory that the code named from there."""
@@ -95,22 +98,22 @@ class Recorder:
         """Even one that lies among Python's."""
         self._take("read", path, _sight(path))
 
-    def note_paths_in(self, arguments: Any) -> None:
+    def note_paths_in(self, arguments: Iterable[str]) -> None:
         """Native code may open what an argument names, so all of that counts as read."""
-        waiting = [arguments]
-        for value in waiting:
-            if isinstance(value, dict | list):
-                waiting += value.values() if isinstance(value, dict) else value
-            elif isinstance(value, str) and "\0" not in value:
-                path = os.path.expanduser(value)
-                if os.path.isfile(path):
-                    self.note("read", path)
-                elif os.path.isdir(path) and not _holds_much_else(path):
-                    for parent, folders, files in os.walk(path):
-                        folders[:] = set(folders) - NEVER_LISTED
-                        self.note("list", parent)
-                        for file in set(files) - NEVER_LISTED:
-                            self.note("read", os.path.join(parent, file))
+        for path in map(os.path.expanduser, arguments):
+            if os.path.isfile(path):
+                self.note("read", path)
+            elif os.path.isdir(path) and not _holds_much_else(path):
+                for parent, folders, files in os.walk(path):
+                    folders[:] = set(folders) - NEVER_LISTED
+                    self.note("list", parent)
+                    for file in set(files) - NEVER_LISTED:
+                        self.note("read", os.path.join(parent, file))
+
+    def note_value(self, file: Path) -> str:
+        """A file whose path the code gives as a value counts as read. Gives its digest."""
+        self.note("read", path := os.path.abspath(file))
+        return self.digest_of(path) or ""
 
     def collect(self) -> None:
         """Take in what the workers have reported."""
@@ -132,7 +135,9 @@ class Recorder:
     def _take(self, event: str, path: str, value: Any) -> None:
         if event == "import":
             self.imports.add(path)
-        elif event == "relative":
+            return
+        self.recent.add(path)
+        if event == "relative":
             self.relative.add(path)
         elif event == "list":
             self.listed.setdefault(path, value)

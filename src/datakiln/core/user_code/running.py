@@ -36,13 +36,13 @@ class UserFunction:
     def __init__(self, reference: str, recorder: Recorder | None = None) -> None:
         self.name = os.path.basename(reference)
         self._code = code = locate(reference)
-        self._recorder = recorder or Recorder()
-        self._finder = _Finder(code, self._recorder)
+        self.recorder = recorder or Recorder()
+        self._finder = _Finder(code, self.recorder)
         self._tops = {name.partition(".")[0] for name in code.modules()} if code.roots else set()
         self._modules: dict[str, ModuleType] = {}
-        self._recorder.local |= self._tops
-        self._recorder.imports.add(code.module.partition(".")[0])
-        self._recorder.code[self.name] = hash_file(code.file or "")
+        self.recorder.local |= self._tops
+        self.recorder.imports.add(code.module.partition(".")[0])
+        self.recorder.code[self.name] = hash_file(code.file or "")
         if _of_this_job is not None:
             _of_this_job.append(self)
         try:
@@ -79,9 +79,9 @@ class UserFunction:
         # For a module that the user's code reaches by changing `sys.path`.
         before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         arguments, sys.argv = sys.argv, [str(self._code.file or self.name)]
-        sys.path.append(entry := _Inheritance(self._code, self._recorder.journal()))
+        sys.path.append(entry := _Inheritance(self._code, self.recorder.journal()))
         try:
-            with self._recorder.recording():
+            with self.recorder.recording():
                 yield
         finally:
             sys.argv = arguments
@@ -108,7 +108,7 @@ def as_a_script() -> Iterator[None]:
 
     def note_late_writes() -> None:
         for each in functions:
-            each._recorder.at_exit()
+            each.recorder.at_exit()
 
     atexit.register(note_late_writes)  # before any handler of the user's, to run after it
     try:

@@ -11,7 +11,7 @@ from datakiln.core import discovery
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import MANIFEST
 from datakiln.core.options import Folders
-from datakiln.core.system.digests import DigestCache, status_of
+from datakiln.core.system.digests import DigestCache, status_now
 from datakiln.core.system.inputs import hash_file
 from datakiln.core.user_code import hook, packages
 from datakiln.core.user_code.finding import imported_tops
@@ -26,88 +26,132 @@ _CREDENTIALS = (
 
 
 class Summary:
-    def __init__(self, recorder: Recorder, folders: Folders, dataset: str, cache: Path) -> None:
-        """`cache` is a folder for what only saves work."""
+    def __init__(
+        self,
+        recorder: Recorder,
+        folders: Folders,
+        dataset: str,
+        cache: Path,
+        inputs: Mapping[str, str],
+    ) -> None:
+        """`cache` is a folder for what only saves work. `inputs` has the status of the files that
+        the recipe vouches for, by their absolute names: those need no entry."""
         self._recorder, self._cache, self._dataset = recorder, cache.absolute(), dataset
+        self._inputs, self._digests = inputs, DigestCache(self._cache)
         self._here, self._output = os.getcwd(), os.path.abspath(folders.output)
         self._builds = {self._output, *map(os.path.abspath, (folders.downloads, folders.figures))}
         self._secret = {os.path.expanduser(f"~/{each}") for each in _CREDENTIALS}
-        self._skips = functools.cache(self._skips_tree)
+        self._in_skipped = functools.cache(self._skips)
+        self._told: dict[str, str] = {}
+        self._followed: set[str] = set()
+        self._looked_up: set[str] = set()
+        self._changed: set[str] = set()
+        self.is_kept = False
+        """For its user: whether any of its records is."""
+        recorder.digest_of = lambda path: self._digests.digest(self._spelt(path))
+        recorder.at_exit = lambda: self._keep_writes(self._recent(whole=True))
 
-    def reads(self, inputs: Mapping[str, str]) -> Reads:
-        """`inputs` has the status of files that the recipe vouches for. They need no entry."""
+    @functools.cached_property
+    def _writes(self) -> Writes:
+        return Writes(self._cache, digest(self._recorder.code))
+
+    def news(self, whole: bool) -> Reads:
+        """What is to add to the records that it gave before.
+
+        Only for the `whole` does it look again at the files that are in those.
+        """
         recorder = self._recorder
         recorder.collect()
         self._follow_imports()
         found, lacking = self._packages()
-        self._skips.cache_clear()
-        folders = dict(self._folders())
-        files = self._files(inputs)
-        code = digest(recorder.code)
-        writes = Writes(self._cache, code)
-        changed = {path for path in files if files[path] == CHANGED}
-        # Native code writes unseen. A file that changes under two builds in a row is its work.
-        again = changed & writes.changed_before(recorder.began)
-        files |= {path: _presence(path) for path in again} | DigestCache(self._cache).digests(again)
-        self._keep_writes(changed)
-        recorder.at_exit = functools.partial(self._keep_writes, changed)
-        own = {*recorder.made, *recorder.trees, *self._builds}
-        written = {self._spelt(path) for path in own if os.path.dirname(path) in folders}
+        self._in_skipped.cache_clear()
+        folders = dict(self._folders(recorder.recent & recorder.listed.keys()))
+        paths = self._recent(whole)
+        files = dict(self._files(paths & recorder.seen.keys()))
+        if whole:
+            files |= {self._spelt(path): CHANGED for path in self._changed_inputs()}
+        self._digests.save()
+        self._keep_writes(paths)
+        own = {
+            *recorder.trees,
+            *self._builds,
+            *(recorder.made if folders else paths & recorder.made),
+        }
+        written = {self._spelt(path) for path in own if os.path.dirname(path) in recorder.listed}
+        for name in {self._spelt(path) for path in paths & recorder.made} & self._told.keys():
+            if name not in files:  # which takes it out again
+                files[name] = CHANGED
+                written.add(name)
+        files = {name: seen for name, seen in files.items() if self._told.get(name) != seen}
+        self._told |= files
         listed = {self._spelt(path): names for path, names in folders.items()}
-        return Reads.merged([Reads(code, files, listed, found, lacking, sorted(written))])
+        return Reads(digest(recorder.code), files, listed, found, lacking, sorted(written))
 
-    def _keep_writes(self, changed: set[str]) -> None:
+    def _recent(self, whole: bool) -> set[str]:
+        """The paths to look at. Those that the code turns out to have changed are now its own."""
         recorder = self._recorder
         recorder.collect()
-        recorder.rewritten |= {path for path in recorder.may_write if self._differs(path)}
+        paths = {*recorder.seen, *recorder.made} if whole else recorder.recent
+        recorder.recent = set()
+        for path in paths & recorder.seen.keys():
+            if (path in recorder.may_write or path in recorder.made) and self._differs(path):
+                recorder.rewritten.add(path)
+                recorder.made.add(path)
+        return paths
+
+    def _keep_writes(self, paths: set[str]) -> None:
         made, rewritten = (
-            {self._spelt(path) for path in paths if not self._skips(path)}
-            for paths in (recorder.made, recorder.rewritten)
+            {self._spelt(path) for path in paths & each if not self._skips(path)}
+            for each in (self._recorder.made, self._recorder.rewritten)
         )
-        writes = Writes(self._cache, digest(recorder.code))
-        writes.add(made, rewritten, changed, time.time())
+        self._writes.add(made, rewritten, self._changed, time.time())
 
     def _differs(self, path: str) -> bool:
-        status, _, content = self._recorder.seen.get(path, PRESENT).partition("=")
-        try:
-            now = status_of(os.stat(path))
-        except (OSError, ValueError):
+        status, _, content = self._recorder.seen[path].partition("=")
+        if (now := status_now(path)) is None:
             return status != ABSENT
         return status != PRESENT and (now != status or bool(content and hash_file(path) != content))
 
-    def _files(self, inputs: Mapping[str, str]) -> dict[str, str]:
+    def _files(self, paths: set[str]) -> Iterator[tuple[str, str]]:
         recorder = self._recorder
-        for path in recorder.may_write | recorder.made.intersection(recorder.seen):
-            if self._differs(path):
-                recorder.rewritten.add(path)
-                recorder.made.add(path)
-        files, statuses, contents = {}, {}, {}
-        for path, sight in list(recorder.seen.items()):
-            if path in recorder.rewritten or self._skips(path) or self._is_built_here(path):
+        for path in paths - recorder.rewritten:
+            if self._skips(path) or self._is_built_here(path):
                 continue
-            status, _, content = sight.partition("=")
-            if sight not in (ABSENT, PRESENT):
-                if content or inputs.get(path) != status:
-                    name = self._spelt(path)
-                    statuses[name], contents[name] = status, content
-            # A word of a command is no file just for being absent.
-            elif not (path in recorder.may_write or f"{self._here}/".startswith(f"{path}/")):
-                files[self._spelt(path)] = sight if sight == _presence(path) else CHANGED
-        digests = DigestCache(self._cache).digests(statuses, statuses)
-        for name, content in contents.items():
-            if name not in digests or content not in ("", digests[name]):
-                files[name] = CHANGED
-            elif not content or inputs.get(os.path.abspath(name)) != statuses[name]:
-                files[name] = digests[name]
-        return files
+            name, (status, _, content) = self._spelt(path), recorder.seen[path].partition("=")
+            is_input, seen = self._inputs.get(path) == status, None
+            if status in (ABSENT, PRESENT):
+                # A word of a command is no file just for being absent.
+                if path in recorder.may_write or f"{self._here}/".startswith(f"{path}/"):
+                    continue
+                seen = status if status == _presence(path) else None
+            elif is_input and not content:
+                continue
+            elif (now := self._digests.digest(name, status)) is not None and content in ("", now):
+                if is_input:
+                    continue
+                seen = now
+            if seen is None:
+                self._changed.add(name)
+                # Native code writes unseen. What changes under two builds in a row is its work.
+                again = name in self._writes.changed_before(recorder.began)
+                seen = (self._digests.digest(name) or _presence(path)) if again else CHANGED
+            yield name, seen
 
-    def _folders(self) -> Iterator[tuple[str, list[str]]]:
-        for path, names in list(self._recorder.listed.items()):
+    def _changed_inputs(self) -> Iterator[str]:
+        """Native code may have read them at any time. A module is read once."""
+        recorder = self._recorder
+        for path, status in self._inputs.items():
+            is_settled = path in recorder.made or (path.endswith(".py") and path in recorder.seen)
+            if not is_settled and status_now(path) != status:
+                yield path
+
+    def _folders(self, paths: set[str]) -> Iterator[tuple[str, list[str]]]:
+        for path in paths:
             if self._skips(path) or self._is_built_here(path):
                 continue
             parts = self._in_output(path)
             if parts is None or (len(parts) > 1 and parts[1] not in _built_folders()):
-                yield path, names
+                yield path, self._recorder.listed[path]
             elif os.path.exists(f"{path}/{MANIFEST}"):  # which changes with any of its files
                 self._recorder.note("read", f"{path}/{MANIFEST}")
 
@@ -122,11 +166,11 @@ class Summary:
         is_own = parts[0] == self._dataset and len(parts) > 1 and parts[1] in _built_folders()
         return is_own or any(part.startswith(".") for part in parts)
 
-    def _skips_tree(self, path: str) -> bool:
+    def _skips(self, path: str) -> bool:
         if path in self._recorder.trees or path in self._secret:
             return True
         parent, _, name = path.rpartition("/")
-        return name in NEVER_LISTED or bool(parent and self._skips(parent))
+        return name in NEVER_LISTED or bool(parent and self._in_skipped(parent))
 
     def _spelt(self, path: str) -> str:
         if path.startswith(f"{self._here}/"):
@@ -138,12 +182,13 @@ class Summary:
 
     def _follow_imports(self) -> None:
         """A module that the process had imported already raises no event."""
-        recorder, done = self._recorder, set()
-        while new := {path for path in recorder.seen if path.endswith(".py")} - done:
-            done |= new
-            recorder.imports.update(*map(imported_tops, new))
+        recorder = self._recorder
+        while new := {p for p in recorder.recent if p.endswith(".py")} - self._followed:
+            self._followed |= new
+            recorder.imports.update(*map(imported_tops, new - recorder.made))
+            tops = recorder.imports - recorder.local - {"datakiln"}
             for name, module in list(sys.modules.items()):
-                if name.partition(".")[0] in recorder.imports - recorder.local:
+                if name.partition(".")[0] in tops:
                     file = getattr(module, "__dict__", {}).get("__file__")
                     if isinstance(file, str) and not hook.in_python(file):
                         recorder.note("read", file)
@@ -151,7 +196,9 @@ class Summary:
     def _packages(self) -> tuple[dict[str, list[str]], list[str]]:
         recorder, found, lacking = self._recorder, [], []
         elsewhere = bool(os.environ.get(packages.OWN_ENVIRONMENT))
-        for top in sorted(recorder.imports - recorder.local - sys.stdlib_module_names):
+        tops = recorder.imports - recorder.local - sys.stdlib_module_names - self._looked_up
+        self._looked_up |= tops
+        for top in sorted(tops):
             spec = packages.find_module(top)
             if spec is None and top not in sys.modules and not elsewhere:
                 lacking.append(top)

@@ -5,8 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from datakiln.core.schema import Record
 from datakiln.core.user_code.fields import FieldOptions
+
+_HOLD_NO_PATH = frozenset({str, bytes, int, float, bool, np.ndarray})
 
 
 def image_fields(given: Mapping[str, FieldOptions]) -> dict[str, bool]:
@@ -30,3 +34,11 @@ def _read(value: Any, text_too: bool) -> Any:
         with contextlib.suppress(OSError, ValueError):  # storing it will say what is wrong
             return Path(value).read_bytes()
     return value
+
+
+def paths_in(values: list[Any]) -> list[Path]:
+    """Among plain values."""
+    if _HOLD_NO_PATH.issuperset(map(type, values)):
+        return []
+    inner = [path for value in values if isinstance(value, list) for path in paths_in(value)]
+    return [value for value in values if isinstance(value, Path)] + inner

@@ -13,7 +13,7 @@ from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.learning import learn_field
 from datakiln.core.user_code.storing import store
 from datakiln.core.user_code.values import BadField, PilImage, plain_record, unwrapped
-from datakiln.core.user_code.yielded import image_fields, with_images_read
+from datakiln.core.user_code.yielded import image_fields, paths_in, with_images_read
 from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.python.classes import NAMES, Classes
 
@@ -35,11 +35,13 @@ class RecordCollector:
         self._classes: dict[str, Classes] = {}
         self._samples = 0
         self._declared = {name for name, field in given.items() if field.kind}
+        self._has_paths = False
         self._images = image_fields(given)
 
     def read(self, split: str, args: Json) -> None:
         names: list[str] = []
         records: list[Record] = []
+        digests: list[str] = []
         size = 0
         with self._function.running() as function:
             for number, item in enumerate(self._items(function, split, args)):
@@ -50,12 +52,16 @@ class RecordCollector:
                 path = record.get("path")
                 names.append(path if isinstance(path, str) and path else name)
                 records.append(record)
+                files = paths_in(list(record.values()))
+                digests.append(
+                    "".join(map(self._function.recorder.note_value, files)) if files else ""
+                )
                 size += sum(map(_size, record.values()))
                 if len(records) == _BATCH_ROWS or size > _BATCH_BYTES:
-                    self._add(split, names, records)
-                    names, records, size = [], [], 0
+                    self._add(split, names, records, digests)
+                    names, records, digests, size = [], [], [], 0
         if records:
-            self._add(split, names, records)
+            self._add(split, names, records, digests)
 
     def finish(self) -> None:
         schema = self._schema | {name: each.field() for name, each in self._classes.items()}
@@ -119,12 +125,13 @@ class RecordCollector:
     def _refusal(self, name: str, reason: object) -> KilnError:
         return KilnError(f"{self._function.name}, for {name}: {reason}.")
 
-    def _add(self, split: str, names: list[str], records: list[Record]) -> None:
+    def _add(self, split: str, names: list[str], records: list[Record], digests: list[str]) -> None:
         rows: Batch = {}
         bad: dict[int, str] = {}
         try:
             if not self._schema:
                 self._learn(records)
+                self._has_paths = any(digests)
                 self._schema = self._overlays.with_masks(self._schema)
             self._check_names(records)
             for name, field in self._schema.items():
@@ -143,6 +150,8 @@ class RecordCollector:
         given = {name: [unwrapped(each.get(name)) for each in records] for name in arrays}
         rows |= self._overlays.see(self._schema, names, given, bad)
         rows["_where"] = names
+        if self._has_paths:  # a step may open such a file, so its content belongs to the row
+            rows["_contents"] = digests
         if (group := f"{NAMES}{self._scan.group_by}") in rows:
             rows["_group"] = [str(value) for value in rows[group]]
         if files := [rows[n] for n, f in self._schema.items() if f.encoding and not f.depth]:
