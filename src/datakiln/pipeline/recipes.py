@@ -183,7 +183,9 @@ class ScanRecipe:
     def recorded(self) -> dict[str, Recorded]:
         """The components that call functions of the user's."""
         components = self.spec.components.items()
-        return {n: c for n, c in components if isinstance(c, Recorded) and c.runs_foreign_code}
+        return {
+            n: c for n, c in components if isinstance(c, Recorded) and c.calls_user(self.config)
+        }
 
     @functools.cached_property
     def reads_file(self) -> ReadsFile:

@@ -153,6 +153,9 @@ class Algorithms(Recorded, Source):
     def runs_foreign_code(self) -> bool:
         return bool(self._own())
 
+    def calls_user(self, config: str | None) -> bool:
+        return config in self._own()
+
     def layout(self, folders: Folders) -> Layout:
         return dict.fromkeys(map(_config_of, self.algorithms), tuple(self.splits))
 

@@ -24,6 +24,9 @@ from datakiln.core.user_code.running import UserFunction
 class Recorded(Component):
     """A component that may call functions of the user's."""
 
+    def calls_user(self, config: str | None) -> bool:
+        return True
+
     @functools.cached_property
     def recorder(self) -> Recorder:
         """Sees all that they do in this job."""
