@@ -162,8 +162,7 @@ def _check_columns(files: Sequence[Parsed]) -> None:
                 "fields in `columns`, and list a split without targets in `unlabelled`."
             )
     keys = list(dict.fromkeys(each["key"] for file in files for each in file.columns.values()))
-    for column in files[0].reading.keep:
-        if not matches(keys, column):
-            advice = suggest(field_name(column), keys)
-            given = files[0].source.file.given
-            raise KilnError(f"`keep`: {given} has no column {column!r}: {advice}")
+    for kept in files[0].reading.keep:
+        if not matches(keys, kept):
+            advice = suggest(field_name(kept), keys)
+            raise KilnError(f"`keep`: {files[0].source.file.given} has no column {kept!r}: {advice}")

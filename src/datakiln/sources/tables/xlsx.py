@@ -52,7 +52,7 @@ class _Uncomputed(str):
     """A formula without a result."""
 
 
-class _Reader(ExcelReader):  # type: ignore[misc]
+class _Reader(ExcelReader):
     def read_strings(self) -> None:
         """openpyxl's own undoes half of an escape, after which none can be told from a text."""
         if (part := self.package.find(SHARED_STRINGS)) is not None:
@@ -158,7 +158,7 @@ def _choose(grids: Mapping[str, Grid], request: Request) -> str:
 def _rows(sheet: Any) -> Iterator[Any]:
     # Some programs record a wrong size for the sheet, and the rows beyond it would be lost.
     sheet.reset_dimensions()
-    return iter(sheet.iter_rows())
+    yield from sheet.iter_rows()
 
 
 def _value(cell: Any) -> Any:
@@ -191,6 +191,7 @@ def _blocks(
 ) -> Iterator[Block]:
     faults = dict(header.faults)
     numeric: set[str] = set()
+    noted = {*request.columns, *request.texts}
     for some_rows in batched(rows, lambda row: len(row[1]), _BLOCK_ROWS, _BLOCK_CELLS):
         good = {}
         for number, values in some_rows:
@@ -209,6 +210,9 @@ def _blocks(
                 numeric.add(key)
             else:
                 numeric.discard(key)
+                if key not in noted and (note := _note_on_texts(key, column)):
+                    noted.add(key)
+                    header.notes.append(note)
             columns[key] = _column(column, key in numeric, faults)
         yield Block(np.fromiter(good, np.int64, len(good)), columns, faults)
         faults = {}
@@ -226,6 +230,18 @@ def _are_numbers(values: Iterable[Any], were_numbers: bool) -> bool:
         and not (isinstance(value, str) and value.strip().lower() in MISSING)
     ]
     return all(type(value) in (int, float) for value in present) if present else were_numbers
+
+
+def _note_on_texts(name: str, cells: Mapping[int, Any]) -> str | None:
+    """Names a cell that makes text of a column of numbers."""
+    texts = {row: v for row, v in cells.items() if type(v) is str and v.lower() not in MISSING}
+    if not 0 < len(texts) < sum(type(value) in (int, float) for value in cells.values()):
+        return None
+    row = min(texts)
+    return (
+        f"has text among the numbers of {name}, such as {texts[row][:40]!r} in row {row}, and so "
+        "all are text. To choose its kind, set `columns`."
+    )
 
 
 def _column(cells: Mapping[int, Any], numeric: bool, faults: dict[int, str]) -> Any:

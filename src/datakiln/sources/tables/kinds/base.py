@@ -6,7 +6,7 @@ values in the one job that sees all files, as classes and the names of files nee
 
 import abc
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 from datakiln.core.schema import Array, Batch, Field, Json
 
@@ -21,7 +21,7 @@ class Cells(NamedTuple):
     delimiter: str | None
     """That of their file, or None if its values have types."""
 
-    def fault(self, at: int, reason: str) -> None:
+    def fault(self, at: SupportsIndex, reason: str) -> None:
         self.faults.setdefault(int(self.lines[at]), reason)
 
 
@@ -77,7 +77,7 @@ class Converter(abc.ABC):
         if choice not in self.facts["assumed"]:
             self.facts["assumed"].append(choice)
 
-    def fault(self, cells: Cells, at: int, cell: str, problem: str) -> None:
+    def fault(self, cells: Cells, at: SupportsIndex, cell: str, problem: str) -> None:
         cells.fault(at, _reason(self.name, cell, problem))
 
 
