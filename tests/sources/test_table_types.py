@@ -134,7 +134,7 @@ def test_chats_give_a_field_for_each_leaf_and_these_line_up(typed, monkeypatch, 
     assert (schema["messages/role"].depth, schema["meta/n"].dtype) == (1, "float64")
 
 
-SCALARS = st.sampled_from([None, 1, 2.5, "1.10", "a", True])
+SCALARS = st.sampled_from([None, 1, 2**60 + 1, 2.5, NAN, "1.10", "a", True])
 VALUES = st.recursive(
     SCALARS,
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("pq"), inner),
@@ -225,6 +225,7 @@ def test_doubt_stops_and_names_the_cure(typed, ending, content, message):
     [
         (",,rain\nn,may,1.5\nn,june,2.5\n", {}, 2),
         ('"site","rain"\n"1","n",1.5\n"2","n",2.5\n', {"header": True}, 1),
+        ("Rain\nas of May,2024\n\nsite,day,rain\nn,a,1.5\nn,b,2.5\n", {}, 0),
         ("site,,rain\nn,may,1.5\nn,june,2.5\n", {}, 0),
         ("  site  rain\n     n   1.5\n     n   2.5 \n", {"delimiter": " "}, 0),
     ],
@@ -262,6 +263,12 @@ def test_workbook_cells_keep_their_types(typed):
         "ok": [True, False, True],
     }
     assert same(typed("xlsx", workbook(a=rows))[0], expected)
+
+
+def test_a_text_among_a_sheets_numbers_is_named(table):
+    dataset = table(workbook(a=[["w"], [1.5], [2], ["about 3"]]), "a.xlsx")
+    assert [record["w"] for record in dataset] == ["1.5", "2", "about 3"]
+    assert "such as 'about 3' in row 4" in dataset.manifests[0].warnings[0]
 
 
 def test_a_formula_gives_only_a_result_that_was_computed(typed):

@@ -6,6 +6,7 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 
+from datakiln.core.errors import plural
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.tables.cells import (
     Empty,
@@ -120,7 +121,7 @@ def _is_header(first: list[str], later: list[list[str]], request: Request) -> bo
 
 def _of_all(grid: Grid, request: Request, unit: str) -> tuple[int, list[str], list[int]]:
     """With no names to look for, the header is the first row that spans the table."""
-    last_rows = [cells for _, cells in grid[-100:]]
+    last_rows = [cells for _, cells in grid[len(grid) // 2 :]]
     if request.header is False:
         width = statistics.median_high(map(len, last_rows))
         return 0, [""] * width, list(range(width))
@@ -193,7 +194,7 @@ def _above(
     full = [] if set_off else [line for line, cells in above if _filled(cells) >= named]
     if full:
         return {line: _ABOVE.format(f"{unit} {header}") for line, _ in above if line >= full[0]}, []
-    note = f"has its header in {unit} {header}, below a title of {len(above)} rows."
+    note = f"has its header in {unit} {header}, below a title of {plural(len(above), unit)}."
     return {}, [note] if len(above) > (_LONGEST_TITLE if request.columns else 0) else []
 
 

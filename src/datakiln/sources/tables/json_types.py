@@ -1,8 +1,8 @@
 """The type that some JSON values share, and those values as Arrow holds them.
 
 A type is None where there were only nulls, a list of one type, a dict of types, or one of `bool`,
-`int`, `float`, `nan`, `text` and `mixed`. Values that are `mixed` become text: a string as it is,
-and any other as its JSON.
+`int`, `long`, `float`, `nan`, `text` and `mixed`. A `long` is an int that a float would round.
+Values that are `mixed` become text: a string as it is, and any other as its JSON.
 """
 
 import json
@@ -16,13 +16,16 @@ from datakiln.core.columns import offsets
 from datakiln.sources.tables.cells import Unreadable
 
 DEEPEST = 32
+EXACT = 2**53
+"""A float holds every whole number up to this."""
 _MOST_KEYS = 1000
 """How many more keys the objects of a column may have between them than one of them has."""
 _TEXTS = ("text", "mixed")
+_NUMBERS = {frozenset(["int", "float"]): "float", frozenset(["int", "long"]): "long"}
 _ARROW = {
     None: pa.null(),
     "bool": pa.bool_(),
-    "int": pa.int64(),
+    **dict.fromkeys(["int", "long"], pa.int64()),
     **dict.fromkeys(["float", "nan"], pa.float64()),
     **dict.fromkeys(_TEXTS, pa.string()),
 }
@@ -47,7 +50,7 @@ def type_of(value: Any, depth: int = 0) -> Any:
     if kind is str or kind is bytearray:
         return "text"
     if kind is int:
-        return "int" if -(1 << 63) <= value < 1 << 63 else "text"
+        return "int" if abs(value) <= EXACT else "long" if abs(value) < 1 << 63 else "text"
     if kind is Spelled:
         return "nan" if math.isnan(value) else "float"
     if kind is bool or value is None:
@@ -80,7 +83,9 @@ def merged(one: Any, other: Any) -> Any:
         return both
     if isinstance(one, list) and isinstance(other, list):
         return [merged(one[0], other[0])]
-    return "float" if (one, other) in (("int", "float"), ("float", "int")) else "mixed"
+    if not isinstance(one, str) or not isinstance(other, str):
+        return "mixed"
+    return _NUMBERS.get(frozenset([one, other]), "mixed")
 
 
 def spelled_out(kind: Any) -> Any:

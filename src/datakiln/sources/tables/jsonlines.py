@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from datakiln.core import arrow
 from datakiln.core.columns import batched
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.tables import json_types
@@ -32,8 +33,10 @@ from datakiln.sources.tables.cells import (
 )
 from datakiln.sources.tables.chunks import Utf8File
 from datakiln.sources.tables.json_values import LONG, Value, first_of, of_array, of_lines
+from datakiln.sources.tables.leaves import leaves
 
 _BLOCK_ROWS = 20_000
+_LONG_INT = r"[-:,\[ ]\d{16,}[,}\] ]"
 
 
 def read(file: Utf8File, suffix: str, request: Request) -> OpenTable:
@@ -145,6 +148,8 @@ class _Rows:
         whole = {
             n: c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for n, c in found.items()
         }
+        if any(map(_may_be_rounded, whole.values())) and _count(_LONG_INT, chunk):
+            return None
         self._note_type()
         columns = {key: whole[name] for key, name in self._names.items()}
         return Block(np.arange(first, first + len(table)), columns, {})
@@ -230,6 +235,18 @@ def _spelled_otherwise(name: str, chunk: bytes) -> bool:
     """Whether some line has a key that differs from this one in its case or spacing."""
     letters = (f"\\x{{{ord(letter):x}}}" for letter in fold(name))
     pattern = '(?i)"[ _-]*' + "[ _-]*".join(letters) + r'[ _-]*"\s*:'
-    text = pa.array([chunk], pa.binary()).view(pa.string())
-    exact = chunk.count(json.dumps(name, ensure_ascii=False).encode() + b":")
-    return bool(pc.count_substring_regex(text, pattern)[0].as_py() > exact)
+    return _count(pattern, chunk) > chunk.count(
+        json.dumps(name, ensure_ascii=False).encode() + b":"
+    )
+
+
+def _may_be_rounded(column: Any) -> bool:
+    floats = (leaf.values for leaf in leaves(column) if leaf.values.type == pa.float64())
+    return any((np.abs(arrow.numbers(each)) >= json_types.EXACT).any() for each in floats)
+
+
+def _count(pattern: str, chunk: bytes) -> int:
+    """Arrow's regular expressions are many times quicker than Python's."""
+    buffers = [None, pa.py_buffer(np.array([0, len(chunk)], np.int32)), pa.py_buffer(chunk)]
+    text = pa.Array.from_buffers(pa.string(), 1, buffers)
+    return int(pc.count_substring_regex(text, pattern)[0].as_py())

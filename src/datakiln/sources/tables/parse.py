@@ -188,7 +188,7 @@ class Parser:
         if name not in self._columns:
             facts: Json = {"key": wanted.option, "top": top, "role": wanted.role, "rows": 0}
             facts |= {"kind": wanted.kind or None, "format": wanted.format, "sizes": sizes}
-            facts |= {"required": wanted.required, "found": False, "nulls": False}
+            facts |= {"required": wanted.required, "found": False, "null_depth": -1}
             if wanted.kind == "classes":
                 facts["class_names"] = table.class_names[wanted.option]
             choice = self._choices.columns.get(name)
@@ -196,7 +196,8 @@ class Parser:
             self._converters[name] = converter_for(name, facts, self._reading, choice)
         facts, is_null = self._columns[name], leaf.values.type == pa.null()
         facts["rows"] += len(cells.lines)
-        facts["nulls"] |= bool(leaf.values.null_count)
+        if leaf.values.null_count:
+            facts["null_depth"] = max(facts["null_depth"], len(sizes))
         facts["sizes"] = widest(facts["sizes"], sizes)
         facts["found"] |= not is_null
         inner = cells._replace(lines=leaf.spread(cells.lines))

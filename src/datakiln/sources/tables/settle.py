@@ -97,7 +97,7 @@ class _Column:
         self.seen = []
         for file, each in zip(having, facts, strict=True):
             # A missing list is an empty one, and so no gap among the values.
-            is_gap = each.get("gaps") and (len(each["sizes"]) == len(self.sizes))
+            is_gap = each.get("gaps") and each["null_depth"] in (-1, len(self.sizes))
             self.seen.append(Seen(file.where, each | {"gaps": is_gap or (gaps and not self.sizes)}))
 
 
@@ -150,7 +150,7 @@ def _check_columns(files: Sequence[Parsed]) -> None:
     needed: dict[str, Parsed] = {}
     for file in files:
         for column in file.columns.values():
-            always = column["rows"] == file.facts["rows"] and not column["nulls"]
+            always = column["rows"] == file.facts["rows"] and column["null_depth"] < 0
             if always or not file.facts["json_types"]:
                 needed.setdefault(column["top"], file)
     for file in files:
@@ -165,4 +165,6 @@ def _check_columns(files: Sequence[Parsed]) -> None:
     for kept in files[0].reading.keep:
         if not matches(keys, kept):
             advice = suggest(field_name(kept), keys)
-            raise KilnError(f"`keep`: {files[0].source.file.given} has no column {kept!r}: {advice}")
+            raise KilnError(
+                f"`keep`: {files[0].source.file.given} has no column {kept!r}: {advice}"
+            )
