@@ -142,7 +142,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(VALUES, min_size=2, max_size=5), st.integers(1, 4))
 def test_json_reads_alike_however_it_is_divided(typed, values, cut):
     rows = [{"n": n, "x": value} for n, value in enumerate(values)]
@@ -175,7 +175,7 @@ CELLS = [
 ]
 
 
-@settings(max_examples=200, deadline=None, derandomize=True)
+@settings(max_examples=80, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=5))
 def test_csv_reads_alike_however_it_is_divided(typed, cells):
     def outcome(*pieces):

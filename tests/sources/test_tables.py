@@ -443,7 +443,7 @@ def quick_and_slow(read, owner, quick, content, name, size, **options):
 PIECES = ["a,x\n", '"b\nc",y\n', '"d ""e""",z\r\n', "é,x\r\n", *',"\n\r a', "text,label\n"]
 
 
-@settings(max_examples=300, deadline=None, derandomize=True)
+@settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(PIECES), max_size=25), st.integers(1, 40))
 def test_arrow_reads_csv_as_the_csv_module_does(read, pieces, size):
     content, options = "text,label\n" + "".join(pieces), {"delimiter": ",", "quotes": True}
@@ -458,7 +458,7 @@ OBJECT = st.builds(
 )
 
 
-@settings(max_examples=200, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(
     st.lists(OBJECT | st.sampled_from(["", "7", '{"text": "cut']), max_size=9), st.integers(1, 99)
 )

@@ -71,6 +71,8 @@ def leaves(
         pairs = pa.list_(pa.struct([kind.key_field, kind.item_field]))
         yield from leaves(array.cast(pairs), path, levels)
     elif pa.types.is_struct(kind):
+        if not kind.num_fields:
+            yield Leaf(path, pa.nulls(len(array)), levels)
         for child, values in zip(kind, array.flatten(), strict=True):
             yield from leaves(values, (*path, child.name), levels)
     elif isinstance(kind, _LISTS):
