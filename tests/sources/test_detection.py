@@ -386,4 +386,4 @@ def test_a_12_bit_image_needs_a_range(project):
 def test_a_guessed_encoding_of_class_names_is_said(tmp_path, capfd):
     (tmp_path / "data.yaml").write_bytes("names: [kočka, pes]\n".encode("cp1250"))
     read_text(str(tmp_path / "data.yaml"), 100)
-    assert "read as Windows-1252, with words such as koèka" in capfd.readouterr().err
+    assert "read as Windows-1250, with words such as kočka" in capfd.readouterr().err

@@ -372,3 +372,21 @@ def test_one_colour_has_one_id(project, files, colours):
         built(project, dataset)
     records = built(project, dataset, mask_colours=["#000000", f"#{colours}"])
     assert [record["mask"].ravel().tolist() for record in records] == [[0, 1]] * len(files)
+
+
+def test_boxes_in_nested_json_follow_their_photo(project):
+    it = scene(6)
+    save("a.png", it.file)
+    objects = [{"bbox": box} for box in it.written("xywh").astype(int).tolist()]
+    Path("set.jsonl").write_text(json.dumps({"image": "a.png", "objects": objects}))
+    columns = {"image": "image", "bbox": {"from": "objects/bbox", "kind": "int64"}}
+    dataset = {"source": "table", "path": "set.jsonl", "columns": columns, "drawn_on": "stored"}
+    (record,) = built(project, dataset, positions={"bbox": "xywh"}, resize={"size": 99})
+    assert check(record | {"objects/bbox": record["bbox"]}, "xywh", None) == {"bbox"}
+
+
+def test_a_column_of_photos_is_not_made_a_mask_after_it_was_read(project):
+    dataset = as_table([scene(1)], "stored", "xyxy", "xy")
+    dataset["columns"]["mask"], dataset["positions"]["mask"] = "image", "mask"
+    with pytest.raises(KilnError, match="give it `kind: mask`"):
+        built(project, dataset)

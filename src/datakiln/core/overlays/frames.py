@@ -103,6 +103,8 @@ class Overlays:
     ) -> None:
         if not (found := _look_at_mask(value, field)):
             return
+        if isinstance(value, dict) and "colours" not in value:
+            raise KilnError(f"{name} is read as a photo. In `columns`, give it `kind: mask`.")
         size, upright, orientation = found["size"][::-1], exif[:2].tolist(), int(exif[2])
         stored = upright[::-1] if orientation in SWAPS else upright
         # Files that a table names have to agree exactly: another size is another photo's mask.
