@@ -7,6 +7,7 @@ keeps its key when a new row changes the type of a column. Its *spelling* tells 
 Keys decide `method: hash` and `stable`, and lock files hold them. They must never change.
 """
 
+import functools
 import hashlib
 import itertools
 import math
@@ -33,7 +34,7 @@ def sample_keys(arrays: Sequence[pa.Array]) -> tuple[Array, Array]:
     """Each row's key, as two numbers, and its spelling."""
     rows = len(arrays[0])
     lanes, spellings = np.zeros((2, rows), np.uint64), np.zeros(rows, np.uint64)
-    framed = []
+    texts = []
     for position, array in enumerate(map(arrow.plain, arrays)):
         salts = mix(_LANES + np.uint64(position))
         if arrow.is_list(array.type):
@@ -45,20 +46,30 @@ def sample_keys(arrays: Sequence[pa.Array]) -> tuple[Array, Array]:
         elif arrow.is_number(array.type) or array.type == pa.null():
             lanes += mix(_values(array) + salts)
         else:
-            cells = arrow.byte_strings(array)
-            at, values = _numbers_among(cells, array)
-            lanes[:, at] += mix(values + salts)
-            spellings[at] += mix(_xxh3([cells[row] for row in at.tolist()]) + salts[0])
-            cells = [len(cell).to_bytes(8) + cell for cell in cells]
-            for row in at.tolist():
-                cells[row] = b""
-            framed.append(cells)
-    if framed:
-        joined = framed[0] if len(framed) == 1 else map(b"".join, zip(*framed, strict=True))
-        sha256, nothing = hashlib.sha256, bytes(32)
-        digests = b"".join([sha256(row).digest() if row else nothing for row in joined])
-        lanes += np.frombuffer(digests, "<u8").reshape(rows, 4)[:, :2].T
+            at, cells = _numbers_among(array)
+            lanes[:, at] += mix(np.fromiter(map(_value, cells), np.uint64, len(at)) + salts)
+            spellings[at] += mix(_xxh3(cells) + salts[0])
+            texts.append((array, np.isin(np.arange(rows), at, invert=True)))
+    if texts:
+        lanes += _sha256(texts, rows).T
     return np.ascontiguousarray(lanes.T, "<u8"), spellings
+
+
+def _sha256(texts: list[tuple[pa.Array, Array]], rows: int) -> Array:
+    """Of each row's cells that count, each after its length; zeros where none does."""
+    each = []
+    for array, counts in texts:
+        bounds, data = arrow.spans(array)
+        lengths = np.diff(bounds).astype(">u8").view("V8").tolist()
+        cells = zip(
+            counts.tolist(), lengths, bounds[:-1].tolist(), bounds[1:].tolist(), strict=True
+        )
+        each.append([length + data[a:b] if counts else b"" for counts, length, a, b in cells])
+    sha256 = hashlib.sha256
+    joined = each[0] if len(each) == 1 else map(b"".join, zip(*each, strict=True))
+    found = np.frombuffer(b"".join([sha256(row).digest() for row in joined]), "<u8")
+    has_any = np.any([counts for _, counts in texts], axis=0)
+    return np.asarray(found.reshape(rows, 4)[:, :2] * has_any[:, None])
 
 
 def exact_hashes(array: pa.Array) -> Array:
@@ -101,15 +112,20 @@ def _values(array: pa.Array) -> Array:
     return bits
 
 
-def _numbers_among(cells: list[bytes], array: pa.Array) -> tuple[Array, Array]:
-    """The cells that would be numbers, or missing, in a column of numbers; and their `_values`."""
-    short = (arrow.row_sizes(array) <= _LONGEST_NUMBER) | arrow.nulls(array)
-    chosen = list(itertools.compress(cells, short.tolist()))
-    known = {cell: value for cell in set(chosen) if (value := _value(cell)) is not None}
-    at = np.flatnonzero(short)[np.fromiter(map(known.__contains__, chosen), bool, len(chosen))]
-    return at, np.array([known[cells[row]] for row in at.tolist()], np.uint64)
+def _numbers_among(array: pa.Array) -> tuple[Array, list[bytes]]:
+    """The cells that would be numbers, or missing, in a column of numbers, and where they are."""
+    short = np.flatnonzero((arrow.row_sizes(array) <= _LONGEST_NUMBER) | arrow.nulls(array))
+    if not len(short):
+        return short, []
+    cells = arrow.byte_strings(
+        array if len(short) == len(array) else array.take(arrow.from_numpy(short))
+    )
+    known = {cell for cell in set(cells) if _value(cell) is not None}
+    is_number = list(map(known.__contains__, cells))
+    return short[is_number], list(itertools.compress(cells, is_number))
 
 
+@functools.lru_cache(1 << 12)
 def _value(cell: bytes) -> int | None:
     cell = cell.strip().lower()
     if cell in _MISSING:

@@ -120,7 +120,11 @@ class Manifest:
             **{name: getattr(self, name) for name in _PLAIN},
             "shards": [shard.to_json() for shard in self.shards],
         }
-        return (json.dumps(data | {"checksum": _checksum(data)}, indent=1) + "\n").encode()
+        # Python indents slowly, and a filter can leave out millions: those get a line each.
+        text = json.dumps(data | {"checksum": _checksum(data), "rejected": []}, indent=1)
+        lines = ",".join([f"\n  {json.dumps(entry)}" for entry in self.rejected])
+        listed = f'\n "rejected": [{lines}\n ]' if lines else '\n "rejected": []'
+        return (text.replace('\n "rejected": []', listed, 1) + "\n").encode()
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":

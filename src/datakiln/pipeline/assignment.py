@@ -7,7 +7,6 @@ small dataset needs no job for any of them.
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,7 +15,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.hashes import Lookup
 from datakiln.core.schema import LABEL, Array, Json
 from datakiln.core.system.inputs import InputFiles
-from datakiln.core.system.store import remove_tree, write_file
+from datakiln.core.system.store import remove_tree, write_blocks, write_file
 from datakiln.pipeline import exclude, selection, stable, step_cache
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.class_numbers import number_classes, open_classes
@@ -25,7 +24,7 @@ from datakiln.pipeline.dependencies import Dependencies
 from datakiln.pipeline.holdout import Holdout
 from datakiln.pipeline.input_checks import check_inputs
 from datakiln.pipeline.job import Job
-from datakiln.pipeline.lock_file import Lock, digest_of
+from datakiln.pipeline.lock_file import Lock
 from datakiln.pipeline.matching import checked_photos
 from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.part_cache import PartCache
@@ -106,15 +105,14 @@ def _save(recipe: ScanRecipe, stage: Stage, result: Json) -> None:
 
 
 def _write_rows(recipe: ScanRecipe, name: str, rows: Array) -> None:
-    with recipe.order_file(name).open("wb") as file:
-        file.write(np.ascontiguousarray(rows, "<i8").data)
-        file.flush()
-        os.fsync(file.fileno())
+    write_blocks(recipe.order_file(name), [np.ascontiguousarray(rows, "<i8").data])
 
 
 def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts: bool) -> Json:
     spec, digests, locked = job.dataset, files["source"].digests, recipe.lock_file.digest()
-    cache = PartCache(recipe.parts_folder, digests, not in_parts, job.force and not in_parts)
+    cache = PartCache(
+        recipe.parts_folder, files["source"], not in_parts, job.force and not in_parts
+    )
     scanner = Scanner(recipe, job.threads, digests, cache)
     inputs = {step: each.summary for step, each in files.items()}
     check_inputs(files.values(), recipe.folders)
@@ -246,7 +244,8 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
             left_out = [origin.removed, origin.filtered] if is_own else [[], []]
             write_file(recipe.left_out_file(name), json.dumps(left_out).encode())
     origins[0].steps.dependencies.save(whole=True)
-    section = lock.to_bytes()
-    write_file(recipe.folder / "lock", section)
     kept = {key: merged[key] for key in ("run", "token", "inputs", "rows", "about")}
     return kept | {"locks": [*merged["locks"], digest_of(section)], "splits": splits, "said": said}
+    locked = lock.save(recipe.folder / "lock")
+    kept = {key: merged[key] for key in ("inputs", "rows", "about")}
+    return kept | {"locks": [*merged["locks"], locked], "splits": splits, "said": said}

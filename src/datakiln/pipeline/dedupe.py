@@ -28,6 +28,7 @@ def dedupe(recipe: ScanRecipe, train: Origin, others: Sequence[Origin], lock: Lo
         rows = [origin.rows for origin in origins]
         hashes = _keys(origins) if not spec.compared_fields else _compared(origins, fields)
         originals, is_exact = first_equal(hashes), np.ones(len(hashes), bool)
+        del hashes
     starts = columns.offsets(list(map(len, rows)))
     later = np.flatnonzero(originals != np.arange(len(originals)))
     later = later[later >= starts[-2]]

@@ -67,7 +67,9 @@ class Holdout:
         )
         self._refuse_empty(chosen, is_first=(known == ABSENT).all())
         self._leave_out(sides)
-        return {name: rows[members] for name, members in chosen.items()}
+        for members in chosen.values():
+            members[:] = rows[members]
+        return chosen
 
     def _open_lock(self, keys: Array) -> bool:
         """Bring it up to date with the options and the built splits. Says if it had samples."""
@@ -137,7 +139,9 @@ class Holdout:
         """Adds the sides of new rows that are tied to known ones. Sets `_units` for the rest."""
         sides, new = known.copy(), np.flatnonzero(known == ABSENT)
         links = self._links.all
-        self._units = units([link[new] for link in links], len(new))
+        self._units = units(
+            [link[new] if len(new) < len(link) else link for link in links], len(new)
+        )
         if len(new) in (0, len(known)) and not self._lock.groups:
             return sides
         touches = np.zeros((self._in_train + 1, len(new)), bool)
@@ -213,6 +217,7 @@ class Holdout:
                 chosen = sampling.split_unlabelled(count, sizes, seed)
             for name, members in chosen.items():
                 sides[members] = self._names.index(name)
+            del free
             order = np.concatenate(list(chosen.values()))
         else:
             if len(free) and (self._links.groups or self._links.near):
@@ -292,7 +297,8 @@ class Holdout:
     def _record(self, sides: Array, known: Array, order: Array | None) -> None:
         """New samples go to random places among the others, so that a split stays shuffled."""
         lock, order = self._lock, np.arange(len(sides)) if order is None else order
-        new, remembered = order[known[order] == ABSENT], self._remembered()
+        new = order if (known == ABSENT).all() else order[known[order] == ABSENT]
+        remembered = self._remembered()
         for side, name in enumerate(self._names[:-1]):
             added = self._ids[new[sides[new] == side]]
             if len(old := lock.samples.get(name, added[:0])):

@@ -8,20 +8,24 @@ hashes, one on each line, each list under a line that names it.
 import dataclasses
 import hashlib
 import json
+import mmap
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array, Json
-from datakiln.core.system.store import write_file
+from datakiln.core.system.store import write_blocks
 
 LOCK_FILE = "datakiln.lock"
 LEFT_OUT = "(left out)"
 """Stands for a split in `Lock.samples`."""
 _HEAD = b"# datakiln lock file 1: each sample's split, and each class's number. Builds write it.\n"
-_SIGNATURE = b"# datakiln lock file 1:"
+_SIGNATURE = rb"(?:\xef\xbb\xbf)?# datakiln lock file 1:[^\r\n]*(\r?)"
+_LINES_AT_ONCE = 1 << 16
 _LIST = re.compile(rb"\n(samples|groups) of ([^\n]+)")
 
 
@@ -40,34 +44,38 @@ class Lock:
     groups: dict[str, Array] = dataclasses.field(default_factory=dict)
     """The hashes of each split's groups, media files and paths."""
 
-    def to_bytes(self) -> bytes:
+    def save(self, path: Path) -> str:
+        """Write the section to a file of its own, and give its digest."""
+        write_blocks(path, self._blocks())
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() if file.peek(1) else ""
+
+    def _blocks(self) -> Iterator[bytes]:
         facts = (
             {"classes": self.classes, "class_options": self.class_options} if self.classes else {}
         )
         facts |= {"holdout": self.holdout, "fields": self.fields} if self.holdout else {}
-        lines = [json.dumps(facts, sort_keys=True).encode()] if facts else []
+        if facts:
+            yield json.dumps(facts, sort_keys=True).encode() + b"\n"
         for kind, lists in (("samples", self.samples), ("groups", self.groups)):
             for split in sorted(name for name in lists if len(lists[name])):
-                hashes = np.ascontiguousarray(lists[split], "<u8").data.hex("\n", 8)
-                lines += [f"{kind} of {split}".encode(), hashes.encode()]
-        return b"\n".join([*lines, b""])
+                yield f"{kind} of {split}\n".encode()
+                hashes = np.ascontiguousarray(lists[split], "<u8")
+                for start in range(0, len(hashes), _LINES_AT_ONCE):
+                    yield hashes[start : start + _LINES_AT_ONCE].data.hex("\n", 8).encode() + b"\n"
 
     @classmethod
-    def parse(cls, data: bytes, with_lists: bool) -> "Lock":
-        if not data:
-            return cls()
-        lock = cls(**json.loads(data[: data.index(b"\n")]))
+    def parse(cls, data: memoryview, with_lists: bool) -> "Lock":
+        first = re.match(rb"[^\n]+", data)
+        lock = cls(**json.loads(first[0])) if first else cls()
         heads = list(_LIST.finditer(data)) if with_lists else []
-        for head, stop in zip(
-            heads, [*(each.start() for each in heads[1:]), len(data)], strict=False
-        ):
-            hashes = np.frombuffer(bytes.fromhex(data[head.end() : stop].decode()), "<u8")
-            getattr(lock, head[1].decode())[head[2].decode()] = hashes
+        stops = [*(head.start() for head in heads[1:]), len(data)]
+        for head, stop in zip(heads, stops, strict=False):
+            lines, step, hashes = data[head.end() : stop], 17 * _LINES_AT_ONCE, bytearray()
+            for start in range(0, len(lines), step):
+                hashes += bytes.fromhex(str(lines[start : start + step], "ascii"))
+            getattr(lock, head[1].decode())[head[2].decode()] = np.frombuffer(hashes, "<u8")
         return lock
-
-
-def digest_of(section: bytes) -> str:
-    return hashlib.sha256(section).hexdigest() if section else ""
 
 
 class LockFile:
@@ -85,48 +93,54 @@ class LockFile:
             return ""
         status = found.st_size, found.st_mtime_ns, found.st_ino
         if self._known[0] != status:
-            self._known = status, digest_of(self._sections().get(self._title, b""))
+            section = self._sections().get(self._title)
+            self._known = status, hashlib.sha256(section).hexdigest() if section else ""
         return self._known[1]
 
     def read(self, with_lists: bool = True) -> Lock:
         try:
-            return Lock.parse(self._sections().get(self._title, b""), with_lists)
+            return Lock.parse(self._sections().get(self._title, memoryview(b"")), with_lists)
         except (ValueError, TypeError):
             raise self._damaged() from None
 
-    def write(self, section: bytes) -> None:
-        """Hold a lock on it, since the jobs of other configs write it too."""
-        sections = self._sections()
-        if sections.get(self._title, b"") != section:
-            sections[self._title] = section
-            parts = [
-                part for t in sorted(sections) if sections[t] for part in (t, b"\n", sections[t])
-            ]
-            write_file(self.path.resolve(), b"".join([_HEAD, *parts]))
+    def write(self, saved: Path) -> None:
+        """Put in what `Lock.save` wrote. Hold a lock, since other configs' jobs write it too."""
+        sections = self._sections() | {self._title: _mapped(saved)}
+        titles = sorted(title for title in sections if sections[title])
+        blocks = [block for title in titles for block in (title + b"\n", sections[title])]
+        write_blocks(self.path.resolve(), [_HEAD, *blocks])
 
-    def _sections(self) -> dict[bytes, bytes]:
+    def _sections(self) -> dict[bytes, memoryview]:
         try:
-            data = self.path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+            data = _mapped(self.path)
         except FileNotFoundError:
             return {}
-        if data and not data.startswith(_SIGNATURE):
+        if not (first := re.match(_SIGNATURE, data)):
+            if not data:
+                return {}
             raise KilnError(
                 f"{self.path} is no lock file of this datakiln. Move it, or change `lock`."
             )
-        if b"\r" in data:  # git does that on Windows
-            data = data.replace(b"\r\n", b"\n")
-        if b"\n<<<<<<< " in data:
+        if first[1] or data[-1:] != b"\n":  # as git leaves it on Windows, or an editor
+            data = memoryview(bytes(data).replace(b"\r\n", b"\n").rstrip() + b"\n")
+        if re.search(rb"\n<<<<<<< ", data):
             raise self._damaged()
-        starts = [found.start() + 1 for found in re.finditer(rb"\nconfig ", data)]
-        sections = {}
-        for start, stop in zip(starts, [*starts[1:], len(data)], strict=False):
-            middle = data.find(b"\n", start, stop)
-            section = data[middle + 1 : stop]
-            sections[data[start:middle]] = section if section.endswith(b"\n") else section + b"\n"
-        return sections
+        heads = list(re.finditer(rb"\n(config [^\n]*)", data))
+        stops = [*(head.start() + 1 for head in heads[1:]), len(data)]
+        return {
+            head[1]: data[head.end() + 1 : stop] for head, stop in zip(heads, stops, strict=False)
+        }
 
     def _damaged(self) -> KilnError:
         return KilnError(
             f"{self.path} is damaged, or has a merge conflict. Restore one version of it, or "
             "delete it: the built splits then say where their samples belong."
+        )
+
+
+def _mapped(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        is_large = os.fstat(file.fileno()).st_size > 1 << 20
+        return memoryview(
+            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if is_large else file.read()
         )

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from datakiln.core import arrow
 from datakiln.core.fingerprint import digest
 from datakiln.core.parts import SUFFIX, Part, PartWriter
 from datakiln.core.schema import Array, Json
+from datakiln.core.system.inputs import InputFiles, changed
 from datakiln.core.system.store import read_json, remove_tree, write_file
 from datakiln.pipeline.index import ENTRY, index_of
 
@@ -22,24 +23,25 @@ _AHEAD = "memory-ahead-"
 
 
 class PartCache:
-    def __init__(
-        self, folder: Path, digests: Mapping[str, str], checks: bool, renews: bool
-    ) -> None:
+    def __init__(self, folder: Path, files: InputFiles, checks: bool, renews: bool) -> None:
         """It `checks` the parts that it finds, unless jobs have just done so. One that `renews`
         finds none."""
         self._renews = renews
-        self._folder, self._digests, self._checks = folder, digests, checks
+        self._folder, self._files, self._checks = folder, files, checks
         self._used: dict[str, Part] = {}
         self._memories = 0
 
     def parse(self, name: str, settings: Any, read: Callable[[PartWriter], Any]) -> Part:
-        key = digest([self._digests[name], settings])[:32]
+        if name not in self._files.digests:
+            raise changed(name)
+        key = digest([self._files.digests[name], settings])[:32]
         if part := self._find(key):
             for index in self._indexes.get(key, ()):
                 self._find(index)
             return part
         with PartWriter(self._folder) as writer:
             facts = read(writer)
+            self._files.check(name)  # rows of other content would be kept under its digest for ever
             part = self._used[key] = writer.finish(key, facts)
         if writer.content:
             self.index(part, sorted(writer.content))

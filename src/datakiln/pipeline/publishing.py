@@ -143,7 +143,7 @@ def _update_lock_file(job: Job, scan: ScanRecipe) -> None:
     with job.locks.hold(f"the lock file of {job.dataset.name}", quiet=True):
         assigned = scan.finished("assigned")
         if scan.lock_file.digest() != assigned["locks"][-1]:
-            scan.lock_file.write((scan.folder / "lock").read_bytes())
+            scan.lock_file.write(scan.folder / "lock")
     for warning in assigned["said"]:
         job.warn(f"{scan.name}: {warning}")
 

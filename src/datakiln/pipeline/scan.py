@@ -37,7 +37,7 @@ def scan_part(job: Job, config: str | None, origins: list[str], files: dict[str,
     inputs = InputFiles(files, recipe.cache("inputs"), job.threads, is_share=True)
     readable = {name: path for name, path in files.items() if inputs.digests[name]}
     with job.locks.hold(recipe.cache_lock, shared=True):
-        cache = PartCache(recipe.parts_folder, inputs.digests, checks=True, renews=job.force)
+        cache = PartCache(recipe.parts_folder, inputs, checks=True, renews=job.force)
         job.dataset.source.scan_files(
             Scanner(recipe, job.threads, inputs.digests, cache, True), readable
         )
@@ -156,7 +156,8 @@ class Collector:
 
     @property
     def usable(self) -> Array:
-        return np.delete(np.arange(self._count), np.concatenate(self._left_out))
+        rows, left_out = np.arange(self._count), np.concatenate(self._left_out)
+        return np.delete(rows, left_out) if len(left_out) else rows
 
     def finish(self, numbers: Array | None) -> Rows:
         """Write the index. `numbers` are those that the lock file gives the source's classes."""

@@ -140,6 +140,14 @@ class InputFiles:
         combined = hashlib.sha256(listing.encode(errors="surrogatepass")).hexdigest()
         return {"files": len(self), "bytes": self.size, "sha256": combined}
 
+    def check(self, name: str) -> None:
+        """Raises KilnError unless a file still has the content that its digest stands for."""
+        path = self.paths[name]
+        now = InputFiles({name: path}, self._cache)
+        is_same = now._statuses.get(name) == self._statuses.get(name)
+        if not is_same or (name in self._unsettled and hash_file(path) != self.digests[name]):
+            raise changed(path)
+
     def match(self, summary: Json) -> bool:
         """Whether the content is as recorded. Nothing is read if the sizes already differ."""
         same_size = (summary.get("files"), summary.get("bytes")) == (len(self), self.size)

@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from datakiln.core.manifest import META
@@ -20,12 +20,16 @@ _BUSY = ".removed"
 
 
 def write_file(path: Path, data: bytes) -> None:
+    write_blocks(path, [data])
+
+
+def write_blocks(path: Path, blocks: Iterable[bytes | memoryview]) -> None:
     """Replace a file in one step. What a kill leaves behind, the next write takes over."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(data)
+            file.writelines(blocks)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

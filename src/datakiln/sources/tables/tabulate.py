@@ -1,9 +1,8 @@
 """The scan of tables: each file becomes a part, and the parts get one schema."""
 
 import collections
-import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,32 +42,19 @@ def parse_files(
 class _Parts:
     def __init__(self, scan: Scan) -> None:
         self._scan = scan
-        self._archives: set[str] = set()
-        """Those that were unpacked as they were hashed."""
 
     def of(self, source: Input, reading: Reading, choices: Choices) -> Part:
         if source.key not in self._scan.digests:
             raise changed(source.file.given)
 
         def read(writer: PartWriter) -> Json:
-            with self._unchanged(source):
-                facts = Parser(source, reading, choices).parse(writer.add)
+            facts = Parser(source, reading, choices).parse(writer.add)
             writer.content = content_of(facts)
             return facts
 
         place = [source.member, suffix_of(source.file.path), source.partitions]
         settings = [place, dataclasses.asdict(reading), dataclasses.asdict(choices)]
         return self._scan.parse(source.key, settings, read)
-
-    @contextlib.contextmanager
-    def _unchanged(self, source: Input) -> Iterator[None]:
-        """Rows of other content would be kept under this digest for ever."""
-        keys = [] if source.key in self._archives else [source.key]
-        path = source.archive or source.file.path
-        with paths.unchanged(dict.fromkeys(keys, path), {k: self._scan.digests[k] for k in keys}):
-            yield
-        if source.archive:
-            self._archives.add(source.key)
 
 
 @dataclasses.dataclass
