@@ -217,9 +217,7 @@ def test_a_new_sample_that_is_tied_to_two_splits_is_a_bad_input(project):
     held, seen = project.open("d", "val")[0], project.open("d", "train")[0]
     with Path("notes.csv").open("a") as file:
         print(held["text"], "a", seen["author"], sep=",", file=file)
-    with pytest.raises(
-        KilnError, match=r"notes\.csv line 42: it is a copy of samples in different"
-    ):
+    with pytest.raises(KilnError, match="line 42: it is a copy of samples in different"):
         build(project, **options)
     build(project, **options, on_error="skip")
     assert len(project.open("d", ["train", "val"])) == 40

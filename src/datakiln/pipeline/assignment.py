@@ -245,7 +245,8 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
             write_file(recipe.left_out_file(name), json.dumps(left_out).encode())
     origins[0].steps.dependencies.save(whole=True)
     kept = {key: merged[key] for key in ("run", "token", "inputs", "rows", "about")}
-    return kept | {"locks": [*merged["locks"], digest_of(section)], "splits": splits, "said": said}
+    locked = lock.save(recipe.folder / "lock")
+    return kept | {"locks": [*merged["locks"], locked], "splits": splits, "said": said}
     locked = lock.save(recipe.folder / "lock")
     kept = {key: merged[key] for key in ("inputs", "rows", "about")}
     return kept | {"locks": [*merged["locks"], locked], "splits": splits, "said": said}
