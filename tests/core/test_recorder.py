@@ -93,6 +93,7 @@ def test_an_edit_shows_and_a_touch_or_a_move_does_not(project, monkeypatch, body
         "glob.glob('r*/b.txt')",
         "list(Path().rglob('*.txt'))",
         "os.path.exists('raw/b.txt')",
+        "import pickle; pickle.loads(pickle.dumps(os.path.isfile))('raw/b.txt')",
         "Path('raw/b.txt').is_file()",
         "try: read('raw/b.txt')\nexcept OSError: pass",
     ],

@@ -67,9 +67,7 @@ def test_both_nodes_give_a_local_build_s_bytes_while_a_failing_dataset_says_why(
     assert {node for _, _, node in jobs_of(project)} == {"n1", "n2"}
 
 
-def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_jobs_do_no_harm(
-    cluster, project, tmp_path
-):
+def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_job_ends(cluster, project, tmp_path):
     expected = twins(project, tmp_path, notes=notes(shard_size=10, resources={"mem_mb": 700}))
 
     def waiting():
@@ -86,6 +84,7 @@ def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_jobs_do_no_harm(
         first.send_signal(signal.SIGKILL)
         first.wait()
         ((orphan, _, _),) = jobs_of(project)
+        wait_until(lambda: jobs_of(project)[0][1] == "FAILED")
         second = start()
         wait_until(lambda: waiting() == 2)
         (cancelled,) = (job for job, _, _ in jobs_of(project) if job != orphan)

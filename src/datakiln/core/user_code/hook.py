@@ -113,7 +113,11 @@ def _opened(path: Any, mode: str | None, flags: int) -> None:
 def _listed(path: Any) -> None:
     caller = _caller(2)
     is_search = "importlib" in caller or "pkg_resources" in caller or "pkgutil" in caller
-    if not is_search and not (isinstance(path, str) and path.startswith(_SYSTEM)):
+    if (
+        not is_search
+        and path != "/dev"
+        and not (isinstance(path, str) and f"{path}/".startswith(_SYSTEM))
+    ):
         _tell("list", "." if path is None else path)
 
 
@@ -174,4 +178,6 @@ def _watched(probe: Callable[..., Any]) -> Callable[..., Any]:
             _tell(event, arguments[0])
         return probe(*arguments, **options)
 
+    if watched.__module__ == "genericpath":  # so that pickle finds it, as for a pool's `map`
+        watched.__module__ = os.path.__name__
     return watched

@@ -85,7 +85,7 @@ class CallsUser(Recorded):
                 paths = listing.files | dict.fromkeys(listing.problems, "")
                 is_built = Path(path).absolute().is_relative_to(folders.output.absolute())
                 for name in () if is_built else listing.clutter:
-                    paths |= _hidden(path, name)
+                    paths |= _hidden(path, name, folders)
                 found |= {f"{number}/{name}": file for name, file in paths.items()}
             elif os.path.isfile(path):
                 found[str(number)] = path
@@ -134,12 +134,15 @@ def _nested(args: Any) -> Iterator[Any]:
             waiting += value.values() if isinstance(value, dict) else value
 
 
-def _hidden(folder: str, name: str) -> dict[str, str]:
+def _hidden(folder: str, name: str, folders: Folders) -> dict[str, str]:
     """The files of an entry that sources pass over. A function may well read `.classes`."""
     base, path = name.rpartition("/")[2], locate(folder, name)
     if not base.startswith(".") or base in NEVER_LISTED or base.startswith(("._", ".nfs")):
         return {}
     if not os.path.isdir(path):
         return {name: path}
+    built = (folders.output, folders.downloads, Path(folders.figures))
+    if any(each.absolute().is_relative_to(os.path.abspath(path)) for each in built):
+        return {}
     below = (os.path.join(at, file) for at, _, files in os.walk(path) for file in files)
     return {printable(name + each.removeprefix(path)): each for each in sorted(below)}

@@ -16,7 +16,7 @@ from datakiln.core.user_code import packages
 
 ABSENT, PRESENT, CHANGED = "absent", "present", "changed"
 """In place of a digest: the code found no file, only asked if there is one, or saw it change."""
-NEVER_LISTED = frozenset({".snakemake", "__pycache__", ".DS_Store", ".git"})
+NEVER_LISTED = frozenset({".snakemake", "__pycache__", ".DS_Store", ".git", ".ipynb_checkpoints"})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,9 +77,9 @@ class Reads:
                 yield f"the package {name} changed during the build"
             elif (now := packages.version_of(name, folder)) != version:
                 yield f"the package {name} was {version}, and is {now or 'gone'}"
-        yield from (
-            f"{name} is now installed" for name in self.lacking if packages.find_module(name)
-        )
+        for name in self.lacking:
+            if (spec := packages.find_module(name)) and spec.origin:  # a mere folder is none
+                yield f"{name} is now installed"
         writes = Writes(cache, self.code)
         for path, names in self.folders.items():
             try:

@@ -163,8 +163,14 @@ class Summary:
         """Whether it is the build's own work, or part of the very dataset that is being made."""
         if not path.startswith(self._output) or not (parts := self._in_output(path)):
             return False
-        is_own = parts[0] == self._dataset and len(parts) > 1 and parts[1] in _built_folders()
-        return is_own or any(part.startswith(".") for part in parts)
+        is_report = len(parts) <= 2 and parts[-1].endswith((".json", ".lock", ".passed"))
+        is_split = len(parts) > 1 and parts[1] in _built_folders()
+        is_own = parts[0] == self._dataset and (is_split or is_report)
+        return (
+            is_own
+            or parts[0] in ("figures", "report.html")
+            or any(part.startswith(".") for part in parts)
+        )
 
     def _skips(self, path: str) -> bool:
         if path in self._recorder.trees or path in self._secret:
