@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from datakiln.core import arrow
 from datakiln.core.schema import Array
+from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.tables.cells import Block
 from datakiln.sources.tables.chunks import line_end
 from datakiln.sources.tables.header import Header
@@ -76,7 +78,10 @@ def read_chunk(
         return None
     wanted = {key: columns[at] for key, at in header.positions.items()}
     if (filled := _filled(columns)) is not None:
-        starts, wanted = starts[filled], {key: each.filter(filled) for key, each in wanted.items()}
+        starts, wanted = (
+            starts[filled],
+            {key: each.filter(arrow.from_numpy(filled)) for key, each in wanted.items()},
+        )
     return Block(starts + first, wanted, {}), count
 
 
@@ -123,7 +128,15 @@ def _fit(columns: list[Any], header: Header) -> bool:
     if not header.line or header.width == 1:
         return True
     named = zip(columns[: header.width], header.names, strict=False)
-    return not all(pc.any(pc.equal(column, name)).as_py() for column, name in named)
+    return not all(_holds(column, name) for column, name in named)
+
+
+def _holds(column: Any, text: str) -> bool:
+    """`pc.equal` would import pandas, to make a scalar of the text."""
+    as_long = arrow.row_sizes(column) == len(text.encode(errors="replace"))
+    if not as_long.any() or UNDECODED.search(text):
+        return False
+    return bool((as_long & arrow.numbers(pc.starts_with(column, text))).any())
 
 
 def _filled(columns: list[Any]) -> Array | None:

@@ -135,8 +135,8 @@ class _Rows:
                     explicit_schema=schema, unexpected_field_behavior="ignore" if skips else "error"
                 ),
             )
-            if not chunk.isascii():
-                table.validate(full=True)
+            # Older releases of Arrow give a broken array for a list of nulls.
+            table.validate(full=not chunk.isascii())
         except (pa.ArrowException, UnicodeError, RecursionError):
             return None
         found = {name: table[name] for name in types}

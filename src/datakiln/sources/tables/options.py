@@ -161,11 +161,6 @@ class TableSource(Source):
             s: self.reading(s, scan.group_by if s == "train" else None) for s in self.split_paths
         }
 
-    def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:
-        from datakiln.sources.tables.tabulate import parse_files
-
-        parse_files(scan, self.entries(scan.folders), self.readings(scan), files)
-
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         size, seconds = 0, 0.1
         inputs = self.inputs_of({split: paths.find(split, self.split_paths[split], folders)})

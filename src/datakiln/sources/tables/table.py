@@ -178,6 +178,11 @@ class Table(Overlaid, TableSource):
         scan, load = rows.scan_seconds + samples * 1e-4, samples * 1e-4 + size / 60e6
         return Estimate(samples, scan, load, 600 + samples // 500, size, size)
 
+    def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:
+        from datakiln.sources.tables.tabulate import parse_files
+
+        parse_files(scan, self.entries(scan.folders), self.readings(scan), files)
+
     def scan(self, scan: Scan) -> None:
         from datakiln.sources.tables.kinds.choose import readers_of
         from datakiln.sources.tables.kinds.classes import Label

@@ -100,9 +100,12 @@ class Text(TableSource):
         return texts_in(listing, self._labelled(split)) or paths.tables_in(listing)
 
     def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:
-        split, entries = next(iter(self.entries(scan.folders).items()))
-        if not self._holds_texts(split, entries[0]):
-            super().scan_files(scan, files)
+        from datakiln.sources.tables.tabulate import parse_files
+
+        entries = self.entries(scan.folders)
+        split, each = next(iter(entries.items()))
+        if not self._holds_texts(split, each[0]):
+            parse_files(scan, entries, self.readings(scan), files)
 
     def scan(self, scan: Scan) -> None:
         entries = self.entries(scan.folders)
