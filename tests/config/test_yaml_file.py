@@ -13,12 +13,14 @@ def test_only_a_guessed_encoding_gets_a_note(tmp_path, capfd):
     assert read(tmp_path, "Fotky koček a psů", "utf-8") == "Fotky koček a psů"
     assert capfd.readouterr().err == ""
     read(tmp_path, "Fotky koček a psů", "cp1250")
-    assert "read as Windows-1252, with words such as koèek, psù" in capfd.readouterr().err
+    assert "read as Windows-1250, with words such as koček, psů" in capfd.readouterr().err
 
 
 def test_bytes_that_are_no_text_are_named_by_their_line(tmp_path):
-    with pytest.raises(KilnError, match="line 2: this is not UTF-8"):
-        read(tmp_path, "とても良い映画、でした。", "shift_jis")
+    path = tmp_path / "config.yaml"
+    path.write_bytes("a: The café is open\n".encode() + b"b: it isn\x92t\n")
+    with pytest.raises(KilnError, match=r"config\.yaml .* line 1 is garbled.* byte in line 2"):
+        read_yaml(path)
 
 
 def aliases(form):

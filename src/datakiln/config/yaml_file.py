@@ -9,7 +9,7 @@ import yaml
 
 from datakiln.config.problems import Location, Problem
 from datakiln.core.errors import KilnError
-from datakiln.core.system.decoding import UNDECODED, decode
+from datakiln.core.system.decoding import UNDECODED, Garbled, decode
 from datakiln.core.system.progress import say
 from datakiln.core.system.yaml_limits import MOST_BYTES, check_limits
 
@@ -64,7 +64,10 @@ def read_yaml(path: Path) -> tuple[Any, dict[Location, int], list[Problem]]:
 
 
 def _text(path: Path, data: bytes) -> str:
-    decoded, guess = decode(io.BytesIO(data))
+    try:
+        decoded, guess = decode(io.BytesIO(data))
+    except Garbled as error:
+        raise KilnError(f"{path} cannot be decoded: {error}. Save it as UTF-8.") from None
     text = decoded.read()
     if bad := UNDECODED.search(text):
         line = text.count("\n", 0, bad.start()) + 1

@@ -96,6 +96,6 @@ def _check_guess(file: IO[bytes], codec: str, guess: str) -> list[str]:
         broken = f" with a broken byte in line {stray}" if stray else ""
         raise Garbled(
             f"{guess}, {garbled or 'it is garbled'}, as in {some(list(words)[:3])}. It may be "
-            f"UTF-8{broken}: mend that, or set `encoding`"
+            f"UTF-8{broken}"
         )
     return list(words)[:5]

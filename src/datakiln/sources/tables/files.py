@@ -54,7 +54,7 @@ def explained(path: str) -> Iterator[None]:
     except Unreadable as error:
         raise KilnError(f"{path} {error}") from None
     except Garbled as error:
-        raise KilnError(f"{path} cannot be decoded: {error}.") from None
+        raise KilnError(f"{path} cannot be decoded: {error}. Mend it, or set `encoding`.") from None
     except UnicodeError as error:
         raise KilnError(f"{path} cannot be decoded ({error}). Check `encoding`.") from None
     except (EOFError, zlib.error) as error:
