@@ -196,7 +196,7 @@ def test_rows_that_share_a_photo_stay_on_one_side_as_they_grow(project, method):
         "import numpy as np\n"
         "def records(split, count):\n"
         "    for k in range(count):\n"
-        "        yield {'image': np.full((4, 4, 3), k % 20, 'u1'), 'text': f'{k} of', 'of': k % 20}\n"
+        "        yield {'image': np.full((4, 4, 3), k % 20, 'u1'), 'text': str(k), 'of': k % 20}\n"
     )
     for count in (40, 100):
         options = {"source": "python", "function": "p.py:records", "args": {"count": count}}
