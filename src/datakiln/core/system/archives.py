@@ -20,7 +20,8 @@ from datakiln.core.options import Folders
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import remove_tree
-from datakiln.core.system.walk import UNPACKED, is_clutter
+from datakiln.core.system.unpacked import home_of
+from datakiln.core.system.walk import is_clutter
 from datakiln.core.system.zip_names import UnknownEncoding, name_of
 
 _ENDINGS = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
@@ -66,7 +67,7 @@ def unpack(path: str, folders: Folders) -> str:
 def extracted(archive: str, downloads: Path) -> Path:
     """The folder that has an archive's members under their full names."""
     status = os.stat(archive)
-    home = downloads / UNPACKED / digest(os.path.realpath(archive))[:16]
+    home = home_of(archive, downloads)
     folder = home / digest([_VERSION, status.st_size, status.st_mtime_ns, status.st_ctime_ns])[:16]
     if not folder.is_dir():
         with Locks(downloads).hold(f"unpacking {home.name}"):
