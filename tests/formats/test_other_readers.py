@@ -147,7 +147,7 @@ def test_webdataset_and_wids(built, name):
 
 
 @pytest.mark.parametrize("name", ["photos", "texts"])
-def test_arrow_has_the_order_of_the_files_that_it_is_given(built, name):
+def test_arrow_reads_a_folder_of_shards_in_their_own_order(built, name):
     import pyarrow.dataset
 
     def read(source):
@@ -155,8 +155,8 @@ def test_arrow_has_the_order_of_the_files_that_it_is_given(built, name):
         return [as_record(r | {"image": r["image"]["bytes"]} if "image" in r else r) for r in rows]
 
     expected, files = records(built, name, "train", "parquet"), shard_files(built, name, "parquet")
-    assert read(files) == expected
-    assert read(built.results / name / "parquet/train") == read(sorted(files)) != expected
+    assert len(files) > 10
+    assert read(built.results / name / "parquet/train") == read(files) == expected
 
 
 @pytest.mark.parametrize("name", ["photos", "texts"])
