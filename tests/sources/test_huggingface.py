@@ -669,3 +669,18 @@ def test_the_other_shapes_of_json_that_datasets_reads(project):
     files["c.jsonl.bz2"] = bz2.compress(lines({"text": "four"}).encode())
     write(project.root / "data", files)
     assert column(build(project), "text") == ["one", "two", "NA", "four"]
+
+
+def test_xet_stays_on_and_writes_only_among_the_downloads(project, tmp_path):
+    script = (
+        "import os, pathlib; os.environ.pop('HF_HUB_DISABLE_XET', None); "
+        "from datakiln.core.system.hub import endpoint; endpoint(pathlib.Path('downloads')); "
+        "from huggingface_hub import constants; print('off:', constants.HF_HUB_DISABLE_XET); "
+        "import hf_xet; hf_xet.XetSession()"
+    )
+    (home := tmp_path / "home").mkdir()
+    env = {"HOME": str(home), "HF_HOME": str(home), "PYTHONPATH": os.pathsep.join(sys.path)}
+    run = project.run([sys.executable, "-c", script], env=env)
+    assert run.ok and "off: False" in run.output, run.output
+    assert tree(home) == {}
+    assert (project.root / "downloads/.xet").is_dir()
