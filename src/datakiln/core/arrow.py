@@ -44,9 +44,8 @@ def _encoded(column: Column) -> tuple[pa.Array, bytes | None]:
         return _binary(data, sizes), json.dumps([column.dtype.str, column.shape[1:]]).encode()
     kinds = set(map(type, column))
     if all(issubclass(kind, str) for kind in kinds):
-        whole = "".join(column)
-        if whole.isascii():
-            return _binary(whole.encode(), _lengths(column)), _TEXT
+        if all(map(str.isascii, column)):
+            return _binary("".join(column).encode(), _lengths(column)), _TEXT
         # A file's name can hold lone surrogates, which Arrow's strings cannot.
         values, holds = [text.encode("utf-8", "surrogatepass") for text in column], _TEXT
     elif all(issubclass(kind, bytes) for kind in kinds):
@@ -78,7 +77,10 @@ def from_bytes(values: Any) -> pa.Array:
 
 
 def from_texts(values: Any) -> pa.Array:
-    return from_bytes([text.encode() for text in values]).view(pa.string())
+    if not all(map(str.isascii, values)):
+        return from_bytes([text.encode() for text in values]).view(pa.string())
+    parts = short_offsets(_lengths(values)), "".join(values).encode()
+    return pa.Array.from_buffers(pa.string(), len(values), [None, *map(pa.py_buffer, parts)])
 
 
 def characters(texts: pa.Array) -> Array:
@@ -162,11 +164,15 @@ def byte_strings(array: pa.Array) -> list[bytes]:
 
 def _texts(array: pa.Array) -> list[str]:
     bounds, data = spans(array)
-    whole = str(data[bounds[0] : bounds[-1]], "utf-8", "surrogatepass")
-    if whole.isascii() and not array.null_count:
-        return [whole[a:b] for a, b in itertools.pairwise((bounds - bounds[0]).tolist())]
-    del whole
-    return [value.decode("utf-8", "surrogatepass") for value in byte_strings(array)]
+    if np.frombuffer(data[bounds[0] : bounds[-1]], np.uint8).max(initial=0) < 128:
+        whole = str(data[bounds[0] : bounds[-1]], "ascii")
+        texts = [whole[a:b] for a, b in itertools.pairwise((bounds - bounds[0]).tolist())]
+    else:
+        pairs = itertools.pairwise(bounds.tolist())
+        texts = [str(data[a:b], "utf-8", "surrogatepass") for a, b in pairs]
+    for row in np.flatnonzero(nulls(array)).tolist():
+        texts[row] = ""
+    return texts
 
 
 def items(array: pa.Array) -> tuple[pa.Array, Array]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from datakiln.core.errors import KilnError, some
-from datakiln.core.system.decoding import decode
+from datakiln.core.system.decoding import Garbled, decode
 from datakiln.pipeline.index import FILE_DIGEST
 from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.recipes import ScanRecipe
@@ -19,8 +19,11 @@ def read_names(recipe: ScanRecipe) -> set[str]:
     """A line may start with a config, and is then a name in that config alone."""
     if recipe.spec.exclude is None:
         return set()
-    with open(recipe.spec.exclude, "rb") as file:
-        lines = {line.strip() for line in decode(file)[0]} - {""}
+    try:
+        with open(recipe.spec.exclude, "rb") as file:
+            lines = {line.strip() for line in decode(file)[0]} - {""}
+    except Garbled as error:
+        raise KilnError(f"{recipe.spec.exclude}: {error}. Save it as UTF-8.") from None
     return lines | {line.removeprefix(f"{recipe.config}: ") for line in lines if recipe.config}
 
 

@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import itertools
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from datakiln.core import columns
 from datakiln.core.conform import conform
 from datakiln.core.errors import KilnError
+from datakiln.core.hashes import mix
 from datakiln.core.schema import LABEL, Array, Batch, class_names_of
 from datakiln.core.work import COUNT, ROW
 from datakiln.formats import get_format
@@ -152,18 +155,22 @@ def listed_fields(steps: Steps) -> list[str]:
 
 def checksums(batch: Batch, names: Sequence[str]) -> Array:
     """Of each record's values in these fields, in the very form in which they are written."""
-    found = [0] * columns.count(batch)
+    count = columns.count(batch)
+    found = np.zeros(count, np.uint64)
     for name in names:
         column = batch[name]
         if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-            rows: Any = np.ascontiguousarray(column).reshape(len(column), -1)
-            found = list(map(zlib.crc32, rows, found))
-        elif set(map(type, column)) == {str}:
-            texts = [text.encode("utf-8", "surrogatepass") for text in column]
-            found = list(map(zlib.crc32, texts, found))
+            rows = np.ascontiguousarray(column).reshape(count, -1).view(np.uint8)
+            if rows.shape[1] in (1, 2, 4, 8):
+                own = rows.view(f"<u{rows.shape[1]}")[:, 0]
+            else:
+                own = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, count)
+        elif set(map(type, column)) == {str} and all(map(str.isascii, column)):
+            own = np.fromiter(map(zlib.crc32, map(str.encode, column)), np.uint64, count)
         else:
-            found = list(map(_checksum, column, found))
-    return np.array(found, np.uint32)
+            own = np.fromiter(map(_checksum, column, itertools.repeat(0)), np.uint64, count)
+        found = mix(found + own)
+    return found.astype(np.uint32)
 
 
 def _checksum(value: Any, before: int) -> int:

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +54,8 @@ class Rows:
             (at, k) for at, each in enumerate(parts) for k in range(len(each["rows"]))
         ]
         self._starts = columns.offsets([count for each in parts for count in each["rows"]])
+        self._part_of_segment = np.array([at for at, _ in self._segments])
+        self._name_patterns = [f"{each['where']}\0" for each in parts]
         self.count = int(self._starts[-1])
         self.segment = functools.lru_cache(_OPEN_SEGMENTS)(self._open)
 
@@ -149,7 +151,7 @@ class Rows:
         if len(stored) < len(wanted):
             batch[LABEL] = self.labels(rows).astype(np.int64)
         if names is None and "_line" in self.columns:
-            batch["_where"] = self.names(rows)
+            batch["_where"] = cast(Column, self.short_names(rows))
         return batch
 
     def _decoded(self, piece: pa.RecordBatch, is_typed: bool, texts: bool) -> Batch:
@@ -168,8 +170,8 @@ class Rows:
     def short_names(self, rows: Array) -> Names:
         if "_line" in self.columns:
             lines = self.compute(rows, ["_line"], lambda s: arrow.numbers(s.column(0)).astype("u8"))
-            parts = np.array([at for at, _ in self._segments])[self._segments_of(rows)]
-            return Names([f"{each['where']}\0" for each in self.description["parts"]], parts, lines)
+            parts = self._part_of_segment[self._segments_of(rows)]
+            return Names(self._name_patterns, parts, lines)
         for name in ("_where", "path"):
             if name in self.columns:
                 return Names([str(value) for value in self.column(name, rows)])

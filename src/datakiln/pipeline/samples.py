@@ -9,6 +9,7 @@ import json
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -72,6 +73,18 @@ class Names:
     texts: list[str]
     patterns: Array | None = None
     numbers: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.texts if self.numbers is None else self.numbers)
+
+    def __getitem__(self, at: int | slice) -> Any:
+        """As a column of a batch, whose names are seldom needed."""
+        if self.patterns is None or self.numbers is None:
+            return self.texts[at]
+        if isinstance(at, slice):
+            return Names(self.texts, self.patterns[at], self.numbers[at])
+        before, _, after = self.texts[self.patterns[at]].rpartition("\0")
+        return f"{before}{self.numbers[at]}{after}"
 
     def spelled(self) -> list[str]:
         if self.patterns is None or self.numbers is None:
