@@ -28,9 +28,9 @@ def cluster():
     need(up, "no test cluster is running: tests/tools/local-slurm start")
 
 
-def jobs_of(project):
+def jobs_of(project, columns="%i|%T|%N"):
     """The id, state and node of each job that was submitted from this project."""
-    listing = [*ON_CLUSTER, "squeue", "--noheader", "--states=all", "--format=%Z|%i|%T|%N"]
+    listing = [*ON_CLUSTER, "squeue", "--noheader", "--states=all", f"--format=%Z|{columns}"]
     rows = [line.split("|") for line in subprocess.check_output(listing, text=True).splitlines()]
     return [row[1:] for row in rows if row[0] == str(project.root)]
 
@@ -65,6 +65,25 @@ def test_both_nodes_give_a_local_build_s_bytes_while_a_failing_dataset_says_why(
     found = tree(project.results)
     assert {name: found[name] for name in found if not name.startswith("wrong")} == expected
     assert {node for _, _, node in jobs_of(project)} == {"n1", "n2"}
+
+
+def test_one_dataset_is_scanned_and_signed_on_both_nodes(cluster, project, tmp_path):
+    options = notes(path="data", audit=True, holdout={"val": 0.2}, shards=2)
+    local = Project(tmp_path / "local")
+    for each, resources in ((local, {}), (project, {"jobs": 2, "threads": 2})):
+        (each.root / "data").mkdir()
+        for number in range(4):
+            write_notes(each.root / f"data/{number}.csv", 20, f"file {number} note")
+        each.configure(datasets={"notes": options | {"resources": resources}})
+    local.build(target := "results/notes/audit.json")
+    outcome = project.run([*BUILD, target, *PROFILE])
+    assert outcome.ok, outcome.output
+    assert tree(project.results) == tree(local.results)
+    for rule in ("scan_part", "sign_shards"):
+        assert {node for _, node, comment in jobs_of(project, "%i|%N|%k") if rule in comment} == {
+            "n1",
+            "n2",
+        }
 
 
 def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_job_ends(cluster, project, tmp_path):

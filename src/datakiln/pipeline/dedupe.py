@@ -70,6 +70,7 @@ def _by_signatures(
 ) -> tuple[list[Array], Array, Array]:
     """Each origin's rows; and for all in turn, the place of its original and if it is exact."""
     from datakiln.pipeline import copies
+    from datakiln.pipeline.copies.scratch import Scratch, chunks
     from datakiln.pipeline.signatures import signatures
 
     signed = [signatures(recipe, origin.steps, origin.rows) for origin in origins]
@@ -77,13 +78,18 @@ def _by_signatures(
     rows, own = signed[-1]
     known = Lookup(np.concatenate([np.zeros(0, np.uint64), *lock.samples.values()]))
     order = np.argsort(known.find(origins[-1].table.keys(rows)) == ABSENT, kind="stable")
-    signed[-1] = rows[order], own[order]
-    found = np.concatenate([each for rows, each in signed if len(rows)] or [own])
+    chosen = [*(np.arange(len(each)) for each, _ in signed[:-1]), order]
+    blocks = (
+        each[at[part]]
+        for (_, each), at in zip(signed, chosen, strict=True)
+        for part in chunks(len(at), 1 << 12)
+    )
+    found = Scratch(recipe.folder).joined(blocks, own.dtype)
+    in_turn = [*(each for each, _ in signed[:-1]), rows[order]]
     if not len(found):
-        return [rows for rows, _ in signed], np.arange(0), np.zeros(0, bool)
-    is_exact = copies.originals(found, near=False) != np.arange(len(found))
-    originals = copies.originals(found, near=recipe.spec.dedupe == "near")
-    return [rows for rows, _ in signed], originals, is_exact
+        return in_turn, np.arange(0), np.zeros(0, bool)
+    is_exact = copies.originals(found, False, recipe.folder) != np.arange(len(found))
+    return in_turn, copies.originals(found, recipe.spec.dedupe == "near", recipe.folder), is_exact
 
 
 def _without_conflicts(train: Origin, at: Array, rows: Array, twins: Array) -> tuple[Array, Array]:

@@ -78,7 +78,7 @@ def _clusters(recipe: ScanRecipe, train: Origin) -> Array:
     rows, found = signatures(recipe, train.steps, train.rows)
     clusters, places = np.arange(len(train.rows)), np.searchsorted(train.rows, rows)
     if len(rows):
-        clusters[places] = places[copies.clusters(found, near=True)]
+        clusters[places] = places[copies.clusters(found, True, recipe.folder)]
     return mix(~clusters.astype(np.uint64))
 
 
