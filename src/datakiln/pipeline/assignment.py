@@ -123,7 +123,7 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
         spec.source.scan(scanner)
     finally:
         if "source" not in recipe.recorded:  # whose record tells
-            recipe.check_unchanged(files["source"])
+            files["source"].check_unchanged()
     dependencies.save(whole=True)
     excluded = exclude.read_names(recipe)
     _refuse_bad_inputs(recipe, scanner, excluded)

@@ -16,7 +16,7 @@ from datakiln.core.manifest import Place
 from datakiln.core.options import Folders
 from datakiln.core.schema import Array, Json
 from datakiln.core.system.inputs import InputFiles, hash_file
-from datakiln.core.system.store import WORK, read_json, remove_tree
+from datakiln.core.system.store import WORK, read_json
 from datakiln.core.user_code.options import Recorded
 from datakiln.core.user_code.reads import Writes
 from datakiln.formats import get_format
@@ -170,14 +170,6 @@ class ScanRecipe:
                 if "/" not in name or name.startswith("code/") or os.path.abspath(path) not in own
             }
         return InputFiles(paths, self.cache(purpose), threads)
-
-    def check_unchanged(self, files: InputFiles) -> None:
-        """After a scan. Raises KilnError, and drops the parts that may hold another content."""
-        try:
-            files.check_unchanged()
-        except KilnError:
-            remove_tree(self.parts_folder)
-            raise
 
     @functools.cached_property
     def recorded(self) -> dict[str, Recorded]:
