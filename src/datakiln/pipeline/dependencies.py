@@ -33,8 +33,9 @@ class Dependencies:
     def keys(self) -> dict[str, str]:
         """A step's stays the same as the source's input grows."""
         recipe, keys = self._recipe, {}
-        so_far = [[recipe.reading(origin) for origin in recipe.origins], self._inputs[_SOURCE]]
-        keys[_SOURCE], so_far = digest(so_far), []
+        reading = [recipe.reading(origin) for origin in recipe.origins]
+        keys[_SOURCE] = digest([reading, self._inputs[_SOURCE]])
+        so_far: list[object] = []
         for name, step in recipe.spec.transforms.items():
             so_far += [name, step.recipe_options(), step.version, self._inputs[name]]
             keys[name] = digest(so_far)

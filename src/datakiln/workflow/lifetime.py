@@ -65,7 +65,7 @@ def end_children_with_job() -> None:
     os.waitpid(between, 0)
     os.close(reading)
     held = [writing]
-    os.register_at_fork(after_in_child=lambda: held and os.close(held.pop()))
+    os.register_at_fork(after_in_child=lambda: os.close(held.pop()) if held else None)
     os.setsid()
 
 

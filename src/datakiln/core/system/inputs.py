@@ -89,13 +89,10 @@ class InputFiles:
 
     def check_unchanged(self) -> None:
         """Call it once they are read. Else one content would be kept under another's digest."""
-        now = InputFiles(self.paths, self._cache)
-        for name in self._statuses:
-            is_same = now._statuses.get(name) == self._statuses[name]
-            if is_same and name in self._unsettled:
-                is_same = hash_file(self.paths[name]) == self.digests[name]
-            if not is_same:
-                raise changed(self.paths[name])
+        now = InputFiles(self.paths, self._cache)._statuses
+        for name, status in self._statuses.items():
+            if now.get(name) != status or name in self._unsettled:
+                self.check(name)
 
     @functools.cached_property
     def _shares(self) -> list[Path]:

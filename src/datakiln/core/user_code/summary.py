@@ -39,7 +39,11 @@ class Summary:
         self._recorder, self._cache, self._dataset = recorder, cache.absolute(), dataset
         self._inputs, self._digests = inputs, DigestCache(self._cache)
         self._here, self._output = os.getcwd(), os.path.abspath(folders.output)
-        self._builds = {self._output, *map(os.path.abspath, (folders.downloads, folders.figures))}
+        self._builds = {
+            self._output,
+            os.path.abspath(folders.downloads),
+            os.path.abspath(folders.figures),
+        }
         self._secret = {os.path.expanduser(f"~/{each}") for each in _CREDENTIALS}
         self._in_skipped = functools.cache(self._skips)
         self._told: dict[str, str] = {}
