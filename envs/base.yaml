@@ -37,5 +37,5 @@ dependencies:
       - simplejpeg>=1.8  # not on conda-forge
       - opencv-python-headless>=4.10  # conda-forge's brings all of FFmpeg
       - pycocotools>=2.0.8
-      - transformers>=5  # conda-forge's brings `datasets` and pandas
+      - transformers>=5
       - pillow-heif

@@ -70,7 +70,8 @@ def test_both_nodes_give_a_local_build_s_bytes_while_a_failing_dataset_says_why(
 def test_one_dataset_is_scanned_and_signed_on_both_nodes(cluster, project, tmp_path):
     options = notes(path="data", audit=True, holdout={"val": 0.2}, shards=2)
     local = Project(tmp_path / "local")
-    for each, resources in ((local, {}), (project, {"jobs": 2, "threads": 2})):
+    # With that memory, each job fills a node.
+    for each, resources in ((local, {}), (project, {"jobs": 2, "mem_mb": 3000})):
         (each.root / "data").mkdir()
         for number in range(4):
             write_notes(each.root / f"data/{number}.csv", 20, f"file {number} note")
