@@ -199,6 +199,11 @@ def test_an_optional_package_that_is_installed_later_counts(tmp_path):
     assert reads.why_stale(CACHE) == "embedder is now installed"
 
 
+def test_what_a_library_seeks_along_sys_path_is_not_recorded():
+    reads = record("[glob.glob(f'{each}/nvidia/*.so') for each in sys.path if each]")
+    assert [path for path in reads.files if os.path.isabs(path)] == []
+
+
 def test_nothing_stays_changed_in_the_process():
     before = os.path.exists, Path.exists, list(sys.path), list(sys.argv)
     record("assert sys.argv == [__file__]")

@@ -224,6 +224,14 @@ def source(split):
         assert column(project, "word") == [word] and reasons() == []
 
 
+def test_a_step_s_log_is_no_news_to_a_source_that_lists_its_folder(project):
+    code = "def source(split): return [{'name': name} for name in os.listdir()]\n"
+    write("prep.py", NUMBERS + code + "def log(record): return open('log', 'a').close() or {}")
+    project.configure(datasets={"d": python("source", steps=[{"map": "prep.py:log"}])})
+    project.build("d_train")
+    assert Path("log").exists() and reasons() == []
+
+
 def test_the_order_of_args_counts(project):
     write("prep.py", "def source(split, by):\n    yield {'order': ''.join(by)}")
     for order in ("ab", "ba"):

@@ -12,7 +12,7 @@ from datakiln.core.schema import Json
 from datakiln.core.system.inputs import InputFiles, changed
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.store import remove_tree, write_file
-from datakiln.core.user_code.reads import CHANGED
+from datakiln.core.user_code.reads import CHANGED, Writes
 from datakiln.core.user_code.summary import Summary
 from datakiln.pipeline.reads_file import Entry
 from datakiln.pipeline.recipes import ScanRecipe, SplitRecipe
@@ -47,7 +47,7 @@ class Dependencies:
 
     def _why_stale(self, step: str) -> str | None:
         if entry := self._entry(step):
-            return entry.reads.why_stale(self._recipe.reads_cache(step))
+            return entry.reads.why_stale(self._recipe.reads_cache(step), self._writes())
         return "what its functions read is not recorded"
 
     def why_stale(self) -> str | None:
@@ -132,8 +132,14 @@ class Dependencies:
                 self._file.write(entries)
 
     def changed_meanwhile(self) -> list[str]:
+        """The files that changed while they were read, and not by the functions' own hand."""
         entries = self._file.entries().values()
-        return [path for e in entries for path, seen in e.reads.files.items() if seen == CHANGED]
+        files = {path for e in entries for path, seen in e.reads.files.items() if seen == CHANGED}
+        return sorted(files.difference(*(each.made for each in self._writes()))) if files else []
+
+    def _writes(self) -> list[Writes]:
+        entries = self._file.entries().items()
+        return [Writes(self._recipe.reads_cache(step), each.reads.code) for step, each in entries]
 
     def _locked(self) -> contextlib.AbstractContextManager[None]:
         recipe = self._recipe

@@ -12,11 +12,14 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Literal, TypeAlias
 
+from datakiln.core.packaged import WORKFLOW
+
 Event: TypeAlias = Literal["read", "use", "write", "own", "list", "probe", "import"]
 """`use` may read or write, as with "r+". `own` is of a whole tree, such as a temporary folder."""
 Listener: TypeAlias = Callable[[Event, str], None]
 
 _DATAKILN = f"{Path(__file__).parents[2]}/"
+_SCRIPTS = f"{WORKFLOW}/scripts/"
 _STDLIB = f"{sysconfig.get_path('stdlib')}/"
 _SYSTEM = ("/etc/", "/usr/lib", "/usr/local/cuda", "/lib/", "/lib64/", "/usr/share/zoneinfo/")
 """What libraries look up here differs from node to node."""
@@ -58,7 +61,7 @@ def importing(module: str) -> None:
 
 def in_python(path: str) -> bool:
     """Whether a path belongs to Python, to an installed package, or to datakiln."""
-    return _is_library(path) or path.startswith(_DATAKILN)
+    return _is_library(path) or path.startswith((_DATAKILN, _SCRIPTS))
 
 
 def _is_library(path: str) -> bool:

@@ -67,11 +67,15 @@ class Reads:
             sorted(written),
         )
 
-    def why_stale(self, cache: Path) -> str | None:
-        """The first thing that differs now. `cache` is the folder that the recorder had."""
-        return next(self._differences(cache), None)
+    def why_stale(self, cache: Path, beside: Iterable["Writes"] = ()) -> str | None:
+        """The first thing that differs now.
 
-    def _differences(self, cache: Path) -> Iterator[str]:
+        `cache` is the folder that the recorder had, and `beside` are the writes of the dataset's
+        other functions.
+        """
+        return next(self._differences(cache, [Writes(cache, self.code), *beside]), None)
+
+    def _differences(self, cache: Path, writes: list["Writes"]) -> Iterator[str]:
         for name, (version, folder) in self.packages.items():
             if version == CHANGED:
                 yield f"the package {name} changed during the build"
@@ -80,16 +84,19 @@ class Reads:
         for name in self.lacking:
             if (spec := packages.find_module(name)) and spec.origin:  # a mere folder is none
                 yield f"{name} is now installed"
-        writes = Writes(cache, self.code)
+
+        def is_made(path: str) -> bool:
+            return any(path in each.made for each in writes)
+
         for path, names in self.folders.items():
             try:
                 now_there = set(os.listdir(path)) - NEVER_LISTED
             except OSError:
                 now_there = set()
-                if path not in writes.made:
+                if not is_made(path):
                     yield f"{printable(path)} is gone"
             for name in sorted(now_there.symmetric_difference(names)):
-                if (file := _joined(path, name)) not in self._written and file not in writes.made:
+                if (file := _joined(path, name)) not in self._written and not is_made(file):
                     yield f"{printable(file)} is {'new' if name in now_there else 'gone'}"
         digests = DigestCache(cache)
         others = [
@@ -100,11 +107,13 @@ class Reads:
         digests.save()
         for path, seen in others:
             is_there = os.path.exists(path)
-            if seen == (PRESENT if is_there else ABSENT) or path in writes.rewritten:
+            if seen == (PRESENT if is_there else ABSENT) or any(
+                path in w.rewritten for w in writes
+            ):
                 continue
             if seen not in (ABSENT, CHANGED):
                 yield f"{printable(path)} {'changed' if is_there else 'is gone'}"
-            elif path not in writes.made:
+            elif not is_made(path):
                 how = "is new" if seen == ABSENT else "changed during the build"
                 yield f"{printable(path)} {how}"
 

@@ -17,6 +17,7 @@ from datakiln.core.system.inputs import hash_file
 from datakiln.core.user_code import hook
 from datakiln.core.user_code.reads import ABSENT, NEVER_LISTED, PRESENT, names_in
 
+JOURNAL = "datakiln-journal-"
 _NO_FILES = ("/proc/", "/sys/")
 _added_folders: set[str] = set()
 """What any function has put on `sys.path`."""
@@ -63,7 +64,7 @@ class Recorder:
 
     def journal(self) -> str:
         if not self._journal:
-            descriptor, self._journal = tempfile.mkstemp(prefix="datakiln-")
+            descriptor, self._journal = tempfile.mkstemp(prefix=JOURNAL)
             os.close(descriptor)
             weakref.finalize(self, _remove, self._journal, os.getpid())
         return self._journal

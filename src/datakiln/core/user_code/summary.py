@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,13 +17,14 @@ from datakiln.core.system.inputs import hash_file
 from datakiln.core.user_code import hook, packages
 from datakiln.core.user_code.finding import imported_tops
 from datakiln.core.user_code.reads import ABSENT, CHANGED, NEVER_LISTED, PRESENT, Reads, Writes
-from datakiln.core.user_code.recorder import Recorder
+from datakiln.core.user_code.recorder import JOURNAL, Recorder
 
-_CREDENTIALS = (
+_NO_DATA = (
     *(".aws", ".azure", ".config/gcloud", ".kaggle", ".netrc", ".ssh"),
     *(".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
+    *(".cache/matplotlib", ".cache/fontconfig"),
 )
-"""Below the home folder. A new key changes no data."""
+"""Below the home folder: credentials, and lists of fonts."""
 
 
 class Summary:
@@ -44,10 +46,18 @@ class Summary:
             os.path.abspath(folders.downloads),
             os.path.abspath(folders.figures),
         }
-        self._secret = {os.path.expanduser(f"~/{each}") for each in _CREDENTIALS}
+        self._no_data = {os.path.expanduser(f"~/{each}") for each in _NO_DATA}
+        searched = (f"{os.path.abspath(each)}/" for each in recorder.usual_folders)
+        self._searched = (
+            *(each for each in searched if not f"{self._here}/".startswith(each)),
+            os.path.join(tempfile.gettempdir(), JOURNAL),
+        )
+        """Libraries look for their parts in each folder of `sys.path`."""
         self._in_skipped = functools.cache(self._skips)
         self._told: dict[str, str] = {}
         self._followed: set[str] = set()
+        self._named: set[str] = set()
+        """The modules that the user's own `import` statements name."""
         self._looked_up: set[str] = set()
         self._changed: set[str] = set()
         self.is_kept = False
@@ -127,6 +137,8 @@ class Summary:
                 # A word of a command is no file just for being absent.
                 if path in recorder.may_write or f"{self._here}/".startswith(f"{path}/"):
                     continue
+                if f"{path}/".startswith(self._searched) and not path.startswith(f"{self._here}/"):
+                    continue
                 seen = status if status == _presence(path) else None
             elif is_input and not content:
                 continue
@@ -177,7 +189,7 @@ class Summary:
         )
 
     def _skips(self, path: str) -> bool:
-        if path in self._recorder.trees or path in self._secret:
+        if path in self._recorder.trees or path in self._no_data:
             return True
         parent, _, name = path.rpartition("/")
         return name in NEVER_LISTED or bool(parent and self._in_skipped(parent))
@@ -195,7 +207,8 @@ class Summary:
         recorder = self._recorder
         while new := {p for p in recorder.recent if p.endswith(".py")} - self._followed:
             self._followed |= new
-            recorder.imports.update(*map(imported_tops, new - recorder.made))
+            self._named.update(*map(imported_tops, new - recorder.made))
+            recorder.imports |= self._named
             tops = recorder.imports - recorder.local - {"datakiln"}
             for name, module in list(sys.modules.items()):
                 if name.partition(".")[0] in tops:
@@ -210,7 +223,7 @@ class Summary:
         self._looked_up |= tops
         for top in sorted(tops):
             spec = packages.find_module(top)
-            if spec is None and top not in sys.modules and not elsewhere:
+            if spec is None and top in self._named and top not in sys.modules and not elsewhere:
                 lacking.append(top)
             if spec is None or top == "datakiln":
                 continue
