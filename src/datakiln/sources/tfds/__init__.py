@@ -78,7 +78,7 @@ class Tfds(Source):
     label: AsLabel = None
     image: AsImage = None
 
-    version = 2
+    version = 3
     environment: ClassVar[str] = "tfds"
     not_in_recipe: ClassVar[frozenset[str]] = frozenset(
         {"builder", "builder_inputs", "splits", "data_dir", "manual_dir", "mirror"}

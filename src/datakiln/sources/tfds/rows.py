@@ -10,7 +10,7 @@ import numpy as np
 from datakiln.core.columns import batched
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError, suggest
-from datakiln.core.schema import UNLABELLED, Batch, Column, Field, Schema, class_names_of
+from datakiln.core.schema import MEDIA, UNLABELLED, Batch, Column, Field, Schema, class_names_of
 from datakiln.core.system.inputs import changed
 from datakiln.formats.base import EXTENSION
 from datakiln.formats.tfds import shards, wire
@@ -39,11 +39,13 @@ class TfdsScanner:
         self._dataset, self._names, self._schema, self._scan = dataset, names, schema, scan
         self._features = {name: dataset.features[own] for name, own in names.items()}
         self._classes = len(class_names_of(self._schema) or ())
-        self._content = [
-            key
-            for name in content_fields(self._schema)
-            for key in stored_keys(names[name], self._features[name])
-        ]
+        content = {n: stored_keys(names[n], self._features[n]) for n in content_fields(schema)}
+        self._content = [key for keys in content.values() for key in keys]
+        self._media = {
+            name: keys
+            for name, keys in content.items()
+            if schema[name].kind in MEDIA and len(content) > 1
+        }
         self._binary: set[str] = set()
         self._extensions = {n: "png" for n, field in schema.items() if field.kind == "image"}
         self._group = scan.group_by and self._single(scan.group_by)
@@ -97,10 +99,16 @@ class TfdsScanner:
             "_file": [file] * len(records),
             "_position": np.array([each.position for each in records], np.int64),
             "_record": [_digest([each.payload]) for each in records],
-            "_digest": [self._content_digest(each.example) for each in records],
+            "_digest": [_digest_of(each.example, self._content) for each in records],
             "_bytes": np.array([2 * len(each.payload) for each in records], np.int64),
             "_where": [f"{file} record {each.number}" for each in records],
         }
+        for name, keys in self._media.items():
+            rows[f"_file/{name}"] = [
+                # Records that lack the file have none in common.
+                _digest_of(each.example, keys if _has_any(each.example, keys) else self._content)
+                for each in records
+            ]
         for name in self._extensions:  # TFDS keeps files as given, whatever a feature says
             key = values_key(self._names[name], self._features[name])
             files, _ = read_lists([records[0].example], key, wire.BYTES)
@@ -120,10 +128,6 @@ class TfdsScanner:
     def _column(self, records: list[_Record], own: str) -> Column:
         examples = [each.example for each in records]
         return decode_column(examples, own, self._dataset.features[own], "backslashreplace")
-
-    def _content_digest(self, example: wire.Lists) -> str:
-        bodies = [example[key][1] if key in example else b"" for key in self._content]
-        return _digest([part for body in bodies for part in (wire.opening(len(body)), body)])
 
     def _text_faults(self, records: list[_Record]) -> dict[int, str]:
         """The rows whose text is not UTF-8. In a plain string tensor that is no fault."""
@@ -165,6 +169,15 @@ def load(dataset: PreparedDataset, names: Mapping[str, str], rows: Batch, schema
         }
     except ValueError as error:
         raise shards.damaged(dataset.folder, error) from None
+
+
+def _has_any(example: wire.Lists, keys: Sequence[str]) -> bool:
+    return any(len(example[key][1]) for key in keys if key in example)
+
+
+def _digest_of(example: wire.Lists, keys: Sequence[str]) -> str:
+    bodies = [example[key][1] if key in example else b"" for key in keys]
+    return _digest([part for body in bodies for part in (wire.opening(len(body)), body)])
 
 
 def _digest(parts: Sequence[wire.Buffer]) -> str:
