@@ -11,7 +11,7 @@ from datakiln.config.problems import Problem
 from datakiln.core import discovery
 from datakiln.core.errors import KilnError, some, suggest
 from datakiln.core.options import Folders, safe_name
-from datakiln.core.system.store import WORK
+from datakiln.core.system.store import LOCK_FILE, WORK
 from datakiln.sources.base import Layout
 
 GENERAL_TARGETS = ("all", "all_figures", "fetch", "report", "verify")
@@ -47,6 +47,7 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
     owners = dict.fromkeys((*GENERAL_TARGETS, *RULES), "a target of the workflow")
     owners["figures"] = "the folder of figures"
     figures: dict[str, str] = {}
+    locks: dict[str, str] = {}
     real_path = functools.cache(os.path.realpath)  # a large config names the same folders often
     for name, spec in specs.items():
         at = ("datasets", name)
@@ -74,6 +75,9 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
             yield Problem(at, "its folder would hold downloads_dir: choose another name")
         if spec:
             yield from _check_overlap(spec, folders, real_path)
+            lock = spec.lock or folders.output / name / LOCK_FILE
+            if (other := locks.setdefault(real_path(lock).lower(), name)).lower() != name.lower():
+                yield Problem(at, f"{lock} is also the lock file of {other}: give each its own")
     yield from _check_upstream(specs)
 
 

@@ -44,8 +44,13 @@ def distinct(hashes: Array) -> Array:
     turns = np.arange(len(at)) - np.searchsorted(hashes[at], hashes[at])
     result = hashes.copy()
     later = at[turns > 0]
-    result[later] = mix(hashes[later] + mix(turns[turns > 0].astype(np.uint64)))
+    result[later] = by_turn(hashes[later], turns[turns > 0])
     return result
+
+
+def by_turn(hashes: Array, turns: Array) -> Array:
+    """What `distinct` makes of hashes that have so many equal ones before them."""
+    return mix(hashes + mix(turns.astype(np.uint64)))
 
 
 class Lookup:

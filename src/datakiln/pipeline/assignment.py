@@ -21,7 +21,7 @@ from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.class_numbers import number_classes, open_classes
 from datakiln.pipeline.dedupe import dedupe
 from datakiln.pipeline.dependencies import Dependencies
-from datakiln.pipeline.holdout import Holdout
+from datakiln.pipeline.holdout import hold_out
 from datakiln.pipeline.input_checks import check_inputs
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.lock_file import Lock
@@ -230,9 +230,8 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
             dedupe(recipe, origin, [other for other in origins if other is not origin], lock)
             own = {origin.name: origin.rows}
         if origin.name == "train" and spec.holdout:
-            holdout = Holdout(recipe, origin, lock)
-            own = holdout.splits()
-            said += holdout.warnings
+            own, warnings = hold_out(recipe, origin, lock)
+            said += warnings
         for name, rows in own.items():
             if spec.stable:
                 rows = stable.order(origin.table, rows, spec)
@@ -245,8 +244,5 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
             write_file(recipe.left_out_file(name), json.dumps(left_out).encode())
     origins[0].steps.dependencies.save(whole=True)
     kept = {key: merged[key] for key in ("run", "token", "inputs", "rows", "about")}
-    locked = lock.save(recipe.folder / "lock")
-    return kept | {"locks": [*merged["locks"], locked], "splits": splits, "said": said}
-    locked = lock.save(recipe.folder / "lock")
-    kept = {key: merged[key] for key in ("inputs", "rows", "about")}
+    locked = recipe.lock_file.prepare(lock, recipe.folder / "lock")
     return kept | {"locks": [*merged["locks"], locked], "splits": splits, "said": said}

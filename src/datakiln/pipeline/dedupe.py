@@ -26,7 +26,12 @@ def dedupe(recipe: ScanRecipe, train: Origin, others: Sequence[Origin], lock: Lo
         rows, originals, is_exact = _by_signatures(recipe, origins, lock)
     else:
         rows = [origin.rows for origin in origins]
-        hashes = _keys(origins) if not spec.compared_fields else _compared(origins, fields)
+        if spec.compared_fields:
+            rows[-1] = train.rows[_dealt_first(recipe, train.table.keys(train.rows), lock)]
+            each = zip(origins, rows, strict=True)
+            hashes = np.concatenate([origin.table.hashes(own, fields) for origin, own in each])
+        else:
+            hashes = _keys(origins)
         originals, is_exact = first_equal(hashes), np.ones(len(hashes), bool)
         del hashes
     starts = columns.offsets(list(map(len, rows)))
@@ -61,8 +66,11 @@ def _keys(origins: Sequence[Origin]) -> Array:
     return keys
 
 
-def _compared(origins: Sequence[Origin], fields: Sequence[str]) -> Array:
-    return np.concatenate([origin.table.hashes(origin.rows, fields) for origin in origins])
+def _dealt_first(recipe: ScanRecipe, keys: Array, lock: Lock) -> Array:
+    """An order in which no new copy replaces a sample that has its split, to go to another."""
+    dealt = lock.samples.values() if recipe.spec.holdout else ()
+    known = Lookup(np.concatenate([keys[:0], *dealt]))
+    return np.argsort(known.find(keys) == ABSENT, kind="stable")
 
 
 def _by_signatures(
@@ -74,10 +82,8 @@ def _by_signatures(
     from datakiln.pipeline.signatures import signatures
 
     signed = [signatures(recipe, origin.steps, origin.rows) for origin in origins]
-    # A new near copy must not replace a sample that has its split, and be dealt to another.
     rows, own = signed[-1]
-    known = Lookup(np.concatenate([np.zeros(0, np.uint64), *lock.samples.values()]))
-    order = np.argsort(known.find(origins[-1].table.keys(rows)) == ABSENT, kind="stable")
+    order = _dealt_first(recipe, origins[-1].table.keys(rows), lock)
     chosen = [*(np.arange(len(each)) for each, _ in signed[:-1]), order]
     blocks = (
         each[at[part]]

@@ -20,7 +20,6 @@ from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array, Json
 from datakiln.core.system.store import write_blocks
 
-LOCK_FILE = "datakiln.lock"
 LEFT_OUT = "(left out)"
 """Stands for a split in `Lock.samples`."""
 _HEAD = b"# datakiln lock file 1: each sample's split, and each class's number. Builds write it.\n"
@@ -44,13 +43,7 @@ class Lock:
     groups: dict[str, Array] = dataclasses.field(default_factory=dict)
     """The hashes of each split's groups, media files and paths."""
 
-    def save(self, path: Path) -> str:
-        """Write the section to a file of its own, and give its digest."""
-        write_blocks(path, self._blocks())
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() if file.peek(1) else ""
-
-    def _blocks(self) -> Iterator[bytes]:
+    def blocks(self) -> Iterator[bytes]:
         facts = (
             {"classes": self.classes, "class_options": self.class_options} if self.classes else {}
         )
@@ -81,34 +74,53 @@ class Lock:
 class LockFile:
     """One config's section."""
 
-    def __init__(self, path: Path, config: str) -> None:
+    def __init__(self, path: Path, config: str, has_holdout: bool) -> None:
+        self._has_holdout = has_holdout
         self.path, self._title = path, b"config " + json.dumps(config).encode()
         self._known: tuple[object, str] = None, ""
 
     def digest(self) -> str:
-        """Empty if there is no such section."""
+        """Of what in the section shapes a build. Empty if nothing does."""
         try:
             found = self.path.stat()
         except FileNotFoundError:
             return ""
         status = found.st_size, found.st_mtime_ns, found.st_ino
         if self._known[0] != status:
-            section = self._sections().get(self._title)
-            self._known = status, hashlib.sha256(section).hexdigest() if section else ""
+            self._known = status, self._digest(self._section())
         return self._known[1]
 
+    def _digest(self, section: memoryview) -> str:
+        """A holdout that the config no longer has stays in the section, as it may return."""
+        shaping: bytes | memoryview = section
+        if not self._has_holdout:
+            lock = self._parsed(section, with_lists=False)
+            shaping = b"".join(Lock(lock.classes, lock.class_options).blocks())
+        return hashlib.sha256(shaping).hexdigest() if shaping else ""
+
     def read(self, with_lists: bool = True) -> Lock:
+        return self._parsed(self._section(), with_lists)
+
+    def _parsed(self, section: memoryview, with_lists: bool) -> Lock:
         try:
-            return Lock.parse(self._sections().get(self._title, memoryview(b"")), with_lists)
+            return Lock.parse(section, with_lists)
         except (ValueError, TypeError):
             raise self._damaged() from None
 
+    def prepare(self, lock: Lock, saved: Path) -> str:
+        """Write the section to a file of its own, and give the digest that it will have."""
+        write_blocks(saved, lock.blocks())
+        return self._digest(_mapped(saved))
+
     def write(self, saved: Path) -> None:
-        """Put in what `Lock.save` wrote. Hold a lock, since other configs' jobs write it too."""
+        """Put in what `prepare` wrote. Hold a lock, since other configs' jobs write it too."""
         sections = self._sections() | {self._title: _mapped(saved)}
         titles = sorted(title for title in sections if sections[title])
         blocks = [block for title in titles for block in (title + b"\n", sections[title])]
         write_blocks(self.path.resolve(), [_HEAD, *blocks])
+
+    def _section(self) -> memoryview:
+        return self._sections().get(self._title, memoryview(b""))
 
     def _sections(self) -> dict[bytes, memoryview]:
         try:

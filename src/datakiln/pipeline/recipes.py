@@ -16,12 +16,12 @@ from datakiln.core.manifest import Place
 from datakiln.core.options import Folders
 from datakiln.core.schema import Array, Json
 from datakiln.core.system.inputs import InputFiles, hash_file
-from datakiln.core.system.store import WORK, read_json
+from datakiln.core.system.store import LOCK_FILE, WORK, read_json
 from datakiln.core.user_code.options import Recorded
 from datakiln.core.user_code.reads import Writes
 from datakiln.formats import get_format
 from datakiln.pipeline.job import CACHE, STATE, CacheFolder
-from datakiln.pipeline.lock_file import LOCK_FILE, LockFile
+from datakiln.pipeline.lock_file import LockFile
 from datakiln.pipeline.reads_file import READS, ReadsFile
 
 VERSION = 2
@@ -123,9 +123,8 @@ class ScanRecipe:
     def lock_file(self) -> LockFile:
         path = self.spec.lock or self.folders.output / self.spec.name / LOCK_FILE
         is_apart = self.spec.source.independent_splits and "train" not in self.origins
-        return LockFile(
-            Path(path), "/".join(filter(None, (self.config, is_apart and self.origins[0])))
-        )
+        config = "/".join(filter(None, (self.config, is_apart and self.origins[0])))
+        return LockFile(Path(path), config, bool(self.spec.holdout))
 
     def result(self, stage: Stage) -> Json:
         """What a stage found. Empty unless it has finished, under the lock file of today."""

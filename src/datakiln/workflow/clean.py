@@ -7,6 +7,7 @@ from datakiln.core.errors import KilnError, suggest
 from datakiln.core.manifest import Manifest
 from datakiln.core.system import locks
 from datakiln.core.system.store import (
+    LOCK_FILE,
     WORK,
     read_json,
     remove_empty,
@@ -16,7 +17,6 @@ from datakiln.core.system.store import (
 )
 from datakiln.pipeline.describing import description_files
 from datakiln.pipeline.job import CACHE, STATE, CacheFolder
-from datakiln.pipeline.lock_file import LOCK_FILE
 from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files

@@ -13,6 +13,7 @@ from pathlib import Path
 from datakiln.core.manifest import META
 from datakiln.core.schema import Json
 
+LOCK_FILE = "datakiln.lock"
 WORK = ".work"
 """In a dataset's folder: all that is unfinished. It goes once the dataset's jobs have succeeded."""
 _SET_ASIDE = f"{WORK}/replaced"

@@ -1,0 +1,60 @@
+"""The rows of train that a holdout shares out."""
+
+import numpy as np
+
+from datakiln.core.errors import some
+from datakiln.core.hashes import ABSENT, first_equal
+from datakiln.core.schema import Array
+from datakiln.pipeline.links import Links
+from datakiln.pipeline.lock_file import LEFT_OUT
+from datakiln.pipeline.origin import Origin
+from datakiln.pipeline.recipes import ScanRecipe
+
+COPIES_APART = "set `copies: apart` in the holdout to let them fall on both sides"
+
+
+class Pool:
+    """A row's *side* is the number of its split in `splits`, or `left_out`, or ABSENT if unknown.
+
+    Rows are counted by their position among those of train that are left.
+    """
+
+    def __init__(self, recipe: ScanRecipe, origin: Origin) -> None:
+        assert recipe.spec.holdout is not None
+        self.recipe, self.origin, self.options = recipe, origin, recipe.spec.holdout
+        self.splits = [*self.options.sizes, "train"]
+        self.train, self.left_out = len(self.splits) - 1, len(self.splits)
+        self.count = len(origin.rows)
+        self.keys = origin.table.keys(origin.rows)
+        self.links = Links.of(recipe, origin, self.keys)
+
+    @property
+    def side_names(self) -> list[str]:
+        return [*self.splits, LEFT_OUT]
+
+    @property
+    def how_to_deal_anew(self) -> str:
+        spec = self.recipe.spec
+        return f"run `datakiln clean {spec.name}`" + (
+            f" and delete {spec.lock}" if spec.lock else ""
+        )
+
+    def no_sides(self) -> Array:
+        return np.full(self.count, ABSENT, np.int16)
+
+    def shuffled(self) -> Array:
+        return np.random.RandomState(self.options.seed).permutation(self.count)
+
+    def astride(self, links: list[Array], sides: Array) -> Array:
+        """The rows of one link that lie in several splits, if there is any such link."""
+        rows = np.flatnonzero((sides != ABSENT) & (sides != self.left_out))
+        if not links or not len(rows):
+            return rows[:0]
+        first = first_equal(np.concatenate([link[rows] for link in links]))
+        everyone = np.tile(rows, len(links))
+        apart = np.flatnonzero(sides[everyone[first]] != sides[everyone])
+        return np.unique(everyone[first == first[apart[0]]]) if len(apart) else rows[:0]
+
+    def shown(self, places: Array) -> str:
+        names = self.origin.table.names(self.origin.rows[places[:3]])
+        return some(names) + (f" and {len(places) - 3:,} more" if len(places) > 3 else "")
