@@ -116,14 +116,16 @@ def test_a_date_needs_no_quotes(project, written, month, day):
     assert metadata.date_published.timetuple()[:3] == (2024, month, day)
 
 
-def test_all_that_croissant_requires_is_there_by_default(project, monkeypatch):
-    monkeypatch.setenv("SOURCE_DATE_EPOCH", "86400")
+def test_all_that_croissant_requires_is_there_by_default(project):
     (project.root / "a.csv").write_text("text,label\none,a\ntwo,b\n")
     metadata = build(project, source="text", path="a.csv").metadata
     document = json.loads((project.root / TARGET).read_text())
     required = "@context @type conformsTo description license name url creator distribution"
     assert all(document.get(key) for key in required.split())
-    assert metadata.date_published.timetuple()[:3] == (1970, 1, 2)
+    assert metadata.date_published.timetuple()[:3] == (1970, 1, 1)
+    assert "No date" in document["disambiguatingDescription"]
+    build(project, source="text", path="a.csv", date_published="2024")
+    assert "No date" not in (project.root / TARGET).read_text()
 
 
 def test_lists_of_images_are_arrays_that_load(project):

@@ -3,9 +3,7 @@
 import contextlib
 import datetime
 import json
-import os
 import re
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -22,6 +20,11 @@ from datakiln.reports.credits import find_credits, given_credits
 
 _PARQUET = "application/x-parquet"
 _NO_LICENCE_KNOWN = "http://spdx.org/rdf/terms#noassertion"
+_NO_DATE_KNOWN = {
+    "datePublished": "1970-01-01",
+    "disambiguatingDescription": "No date of publication is known. 1970-01-01 stands for none.",
+}
+"""Croissant requires a date and has no word for none. The clock's would change the file's bytes."""
 _MEDIA_TYPES = {
     ".parquet": _PARQUET,
     ".tar": "application/x-tar",
@@ -58,6 +61,7 @@ def write_croissant(job: Job, path: str, folders: list[str], fingerprint: str) -
 def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str) -> Json:
     """The document for splits, given by their folders' paths from where it will lie."""
     known = find_credits(given_credits(spec), next(iter(splits.values())))
+    date = known.get("date_published")
     tables = {folder: m for folder, m in splits.items() if m.format == "parquet"}
     by_config = {manifest.place.config: manifest for manifest in splits.values()}
     document = {
@@ -71,7 +75,7 @@ def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str
         "citeAs": known.get("citation"),
         "creator": {"@type": "sc:Organization", "name": known.get("creator", "Unknown")},
         "url": known.get("url", "./"),
-        "datePublished": _checked_date(known.get("date_published") or _today()),
+        **({"datePublished": _checked_date(date)} if date else _NO_DATE_KNOWN),
         "distribution": [
             *(file for folder, manifest in splits.items() for file in _files(folder, manifest)),
             *(_file_set(folder, manifest) for folder, manifest in tables.items()),
@@ -82,12 +86,6 @@ def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str
         ],
     }
     return {key: value for key, value in document.items() if value}
-
-
-def _today() -> str:
-    """Croissant requires a date. Reproducible builds give theirs in SOURCE_DATE_EPOCH."""
-    given = os.environ.get("SOURCE_DATE_EPOCH", "")
-    return time.strftime("%Y-%m-%d", time.gmtime(int(given) if given.isdecimal() else None))
 
 
 def _checked_date(text: str) -> str:
