@@ -187,6 +187,27 @@ def test_a_loader_saved_at_the_end_resumes_with_the_next_epoch(built, route, wor
         assert (len(one_pass(second)), one_pass(second)) == (1, wanted[0])
 
 
+def test_a_sampler_of_full_batches_resumes_with_the_next_epoch(built):
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    dataset = built.open("notes")
+    samplers = (dataset.sampler(drop_remainder=True, batch_size=4) for _ in range(2))
+    first, second = (StatefulDataLoader(dataset, 4, sampler=s, drop_last=True) for s in samplers)
+    second.load_state_dict([first.state_dict() for _ in first][-1])
+    assert (found := one_pass(second)) == one_pass(first)
+    assert list(map(len, found)) == [4] * 11
+
+
+def test_an_epoch_that_the_loader_passes_over_is_an_error(built):
+    first, _ = stateful_loader(built.open("notes"), "records", 0)
+    second, set_epoch = stateful_loader(built.open("notes"), "records", 0)
+    second.load_state_dict([first.state_dict() for _ in first][-1])
+    set_epoch(1)
+    assert one_pass(second) == []
+    with pytest.raises(KilnError, match="nothing in epoch 1"):
+        set_epoch(2)
+
+
 def test_keras_fits(built, monkeypatch):
     import keras
 

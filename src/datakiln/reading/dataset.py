@@ -63,13 +63,22 @@ class Dataset(Records):
         """For a DataLoader: `transform(record)` in place of each record."""
         return Transformed(self, transform)
 
-    def sampler(self, seed: int = 0, shuffle: bool = True, drop_remainder: bool = False) -> Sampler:
+    def sampler(
+        self,
+        seed: int = 0,
+        shuffle: bool = True,
+        drop_remainder: bool = False,
+        *,
+        batch_size: int = 1,
+    ) -> Sampler:
         """For a DataLoader: this rank's samples, in a new order in each pass.
 
         In a shuffle all ranks get the same number: a few samples come twice, or with
         `drop_remainder` a few are left out. Without either, each sample comes exactly once.
+        Given the loader's `batch_size`, `drop_remainder` leaves only full batches.
         """
-        return Sampler(Division(self, shuffle, seed, drop_remainder))
+        check_count("batch_size", batch_size)
+        return Sampler(Division(self, shuffle, seed, drop_remainder, batch_size))
 
     def as_tf(
         self,

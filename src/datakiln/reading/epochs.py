@@ -4,11 +4,12 @@ import zlib
 
 import numpy as np
 
+from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array
 
 MOST_WORKERS = 1024
-CELLS = 3 + 2 * MOST_WORKERS
-_OFFSET, _CHOSEN_PASS, _CHOSEN_EPOCH = range(3)
+CELLS = 4 + 2 * MOST_WORKERS
+_OFFSET, _CHOSEN_PASS, _CHOSEN_EPOCH, _DUE = range(4)
 _NUMBER = (1 << 32) - 1
 
 
@@ -21,7 +22,7 @@ class Epochs:
     def __init__(self, cells: Array) -> None:
         """`cells` are `CELLS` of int64, at first all 0."""
         self._cells = cells
-        self._tickets, self._unfinished = cells[3:].reshape(2, MOST_WORKERS)
+        self._tickets, self._unfinished = cells[4:].reshape(2, MOST_WORKERS)
 
     @property
     def latest(self) -> int:
@@ -34,13 +35,24 @@ class Epochs:
         has_begun = alike.max() > alike[worker]
         number = int(alike.max() if has_begun else (tickets & _NUMBER).max() + 1)
         self._tickets[worker] = mark << 32 | number
+        self.expect(None)
         return number
 
     def choose(self, epoch: int) -> None:
         """What `set_epoch` does."""
+        if 0 < (due := int(self._cells[_DUE])) < epoch:
+            raise KilnError(
+                f"The loader gave nothing in epoch {due}: without workers, torchdata's stays at "
+                f"its end if it was saved at a short last batch. Start epoch {due} without loading "
+                "the loader's state, which loses nothing. `as_torch(batch_size=...)` avoids this."
+            )
         number = self.latest + 1
         self._cells[_CHOSEN_PASS], self._cells[_CHOSEN_EPOCH] = number, epoch
         self.set(number, epoch)
+
+    def expect(self, epoch: int | None) -> None:
+        """The epoch that a resumed pass has yet to begin, so that it is not skipped unnoticed."""
+        self._cells[_DUE] = epoch or 0
 
     def chosen(self, number: int) -> int | None:
         return int(self._cells[_CHOSEN_EPOCH]) if self._cells[_CHOSEN_PASS] == number else None

@@ -118,10 +118,13 @@ class Pass(Generic[T]):
         self._epochs.report(self._worker, self._done >= self._shares.lengths[self._share])
         chosen = self._epochs.chosen(self._number)
         self._epochs.set(self._number, max(self._epoch, (chosen or 0) - 1))
+        if len(self._shares.lengths) == 1 and chosen is not None and chosen > self._epoch:
+            self._epochs.expect(chosen)
 
     def _resume(self) -> None:
         """Go on to a later epoch if that is due. By now all workers have loaded their states."""
         lengths, chosen = self._shares.lengths, self._epochs.chosen(self._number)
+        self._epochs.expect(None)
         is_over = self._epochs.all_finished(len(lengths))
         if chosen is None and is_over:
             epoch, self._counts_at_end = self._epoch + 1, True
