@@ -94,6 +94,19 @@ def test_12_bits_keep_their_shades_or_stop_the_build(project, kind):
         np.testing.assert_array_equal(record["image"][..., 0], GREY)
 
 
+@pytest.mark.parametrize("name", ["a.pgm", "a.tif"])
+def test_a_dark_file_that_states_its_depth_needs_no_range(project, name):
+    values = np.array([[0, 100, 500, 1000]], np.uint16)
+    data = encoded(values, "TIFF", tiffinfo={281: 4095})
+    if name == "a.pgm":
+        data = b"P5\n# 12 bits\n4 1\n4095\n" + values.astype(">u2").tobytes()
+    for options in ({}, {"range": [0, 4095]}):
+        [record] = build(project, source("images", data, name, **options))
+        assert record["image"][0, :, 0].tolist() == [0, 6, 31, 62]
+    [record] = build(project, source("images", data, name, dtype="uint16"))
+    np.testing.assert_array_equal(record["image"][..., 0], values)
+
+
 def test_originals_are_read_with_the_range_of_their_dataset(project):
     dataset = source("images", encoded(GREY.astype(np.uint16) * 16), "a.png", range=[0, 4080])
     feed = build(project, dataset | {"resize": {"size": 8}}).feed(1, originals="in")
