@@ -81,6 +81,26 @@ def test_pages_stop_the_build_unless_the_first_is_asked_for(project, kind):
         np.testing.assert_array_equal(record["image"][..., 0], GREY)
 
 
+@pytest.mark.parametrize("steps", [{}, {"resize": {"size": 8}}, {"dedupe": True}])
+def test_all_pages_become_samples_and_stay_in_one_split(project, steps):
+    wanted = {("one.png", 0): 250}
+    save("in/one.png", np.full((8, 8), 250, np.uint8))
+    for at, name in enumerate(["a.tif", "b.tif", "c.gif", "d.png", "deep.tif"]):
+        greys = [40 * at + 10 * page + 5 for page in range(3)]
+        dtype, step = ("uint16", 16) if name == "deep.tif" else ("uint8", 1)
+        first, *rest = (Image.fromarray(np.full((8, 8), g * step, dtype)) for g in greys)
+        first.save(f"in/{name}", save_all=True, append_images=rest)
+        wanted |= {(name, page): grey for page, grey in enumerate(greys)}
+    dataset = {"source": "images", "path": "in", "pages": "all", "range": [0, 4080], **steps}
+    project.configure(datasets={"d": dataset | {"holdout": {"val": 0.4}}}).build("d_train", "d_val")
+    train, val = (list(project.open("d", split)) for split in ("train", "val"))
+    assert {(r["path"], r["page"]): r["image"].mean() for r in train + val} == wanted
+    assert val
+    assert not {r["path"] for r in train} & {r["path"] for r in val}
+    originals = project.open("d", "val").feed(1, originals="in").originals
+    assert [each.mean() for each in originals] == [r["image"].mean() for r in val]
+
+
 @pytest.mark.parametrize("kind", [*FILES, "python", "map", "huggingface"])
 def test_12_bits_keep_their_shades_or_stop_the_build(project, kind):
     data = encoded(values := GREY.astype(np.uint16) * 16)

@@ -64,6 +64,8 @@ def _media(train: Origin) -> list[Array]:
     content = {name: field for name, field in table.schema.items() if field.role == "content"}
     media = [name for name, field in content.items() if field.kind in MEDIA and len(content) > 1]
     stored = [FILE_DIGEST + name if FILE_DIGEST + name in table.columns else name for name in media]
+    if (whole := FILE_DIGEST + "path") in table.columns and whole not in stored:
+        stored.append(whole)
     return [
         table.hashes(train.rows, [name])
         for name in stored

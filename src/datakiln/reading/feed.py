@@ -127,8 +127,11 @@ class Feed:
         from datakiln.core.images.stored import read_original
 
         name = str(self._dataset.read(row, ["path"])["path"][0])
-        span = self._dataset.manifests[0].recipe["options"].get("range")
-        return read_original(self._originals, name, tuple(schema["image"].meta["background"]), span)
+        options = self._dataset.manifests[0].recipe["options"]
+        has_pages = options.get("pages") == "all"
+        page = int(self._dataset.read(row, ["page"])["page"][0]) if has_pages else 0
+        background = tuple(schema["image"].meta["background"])
+        return read_original(self._originals, name, background, options.get("range"), page)
 
 
 class _Originals(Sequence[Array]):

@@ -104,7 +104,8 @@ class Source(Component, abc.ABC):
     - `_file_bytes`: the size of the file that a record will hold, which caps the shards.
     - `_where`: the row's name in messages, where it has no `path`, as in `reviews.csv line 7`.
     - `_file/<field>`: the digest of the file that a field will hold. Rows that share one stay in
-      one split, and these columns serve for `_digest`.
+      one split, and these columns serve for `_digest`. `_file/path` is that of a file that gives
+      several rows.
     - `_classes`: an array of each row's classes, if it has several, by which holdouts stratify.
     - `_group`: see `Scan.group_by`.
     """

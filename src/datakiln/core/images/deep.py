@@ -14,7 +14,7 @@ from datakiln.core.schema import Array, Field
 _PNG_BITS, _PNG_COLOURS = 24, 25
 """Where a PNG file gives its bits for each channel, and which channels it has."""
 _PNG_CHANNELS = {2: 3, 4: 2, 6: 4}
-_TIFF_BITS, _TIFF_MOST, _TIFF_PLANES = 258, 281, 284
+_TIFF_BITS, TIFF_MOST, _TIFF_PLANES = 258, 281, 284
 _WHITES = (1023, 4095, 16383)
 _PGM_HEADER = re.compile(rb"P[25](?:(?:\s|#[^\r\n]*+)++(\d{1,9})){3}")
 """Its last number is the value of white."""
@@ -37,7 +37,7 @@ def stated_white(image: Image.Image, data: bytes = b"") -> int | None:
         return None
     tags = image.tag_v2  # type: ignore[attr-defined]
     # Any other MaxSampleValue is just the brightest pixel.
-    most = 4095 if tags.get(_TIFF_BITS) == (12,) else tags.get(_TIFF_MOST, (0,))[0]
+    most = 4095 if tags.get(_TIFF_BITS) == (12,) else tags.get(TIFF_MOST, (0,))[0]
     return most if most in _WHITES else None
 
 

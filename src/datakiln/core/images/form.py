@@ -41,6 +41,8 @@ class Form(NamedTuple):
     """Whether the user vouches for the files, so that none is decoded just to look for damage."""
     first_page: bool = False
     """Whether the user wants only the first of a file's pages or frames."""
+    all_pages: bool = False
+    """Whether each of them is to be a sample."""
     has_options: bool = True
     """Whether the source has `range` and `pages`, so that a message may name them."""
 

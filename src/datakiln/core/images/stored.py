@@ -2,16 +2,17 @@
 
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from datakiln.core.errors import KilnError
-from datakiln.core.images import jpeg, photo, thumbnails
+from datakiln.core.images import jpeg, pages, photo, thumbnails
 from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.form import RGB, Colour, Form
 from datakiln.core.schema import Array
-from datakiln.core.system.inputs import read_as_hashed
+from datakiln.core.system.inputs import changed, read_as_hashed
 from datakiln.core.system.walk import folder_of, locate, printable
 
 
@@ -20,6 +21,8 @@ class StoredPhoto(NamedTuple):
     digest: str
     background: Colour
     form: Form = RGB
+    page: int | None = None
+    """Of a file with several. The digest is then that of the page, so the rest need not be read."""
 
     def pixels(self) -> Array:
         return photo.decode(self.read(), self.background, self.form)
@@ -29,7 +32,15 @@ class StoredPhoto(NamedTuple):
         return self.pixels()
 
     def read(self) -> bytes:
-        return read_as_hashed(self.path, self.digest)
+        if self.page is None:
+            return read_as_hashed(self.path, self.digest)
+        try:
+            data, digest = _read_page(self.path, self.page)
+        except (OSError, BadImage):
+            raise changed(self.path) from None
+        if digest != self.digest:
+            raise changed(self.path)
+        return data
 
     @property
     def short_digest(self) -> int:
@@ -42,6 +53,11 @@ class StoredPhoto(NamedTuple):
             if self.form.dtype == "uint8" and (grey := thumbnails.decode_jpeg(data)) is not None:
                 return thumbnails.of_greys([photo.turn(grey, photo.jpeg_orientation(data))])
         return None
+
+
+def _read_page(path: str, page: int) -> tuple[bytes, str]:
+    with open(path, "rb") as file, photo.opened(file) as image:
+        return pages.as_file(image, page)
 
 
 def pack_each(
@@ -72,13 +88,15 @@ def pack_each(
     return packed
 
 
-def read_original(root: str, name: str, background: Colour, span: Sequence[float] | None) -> Array:
+def read_original(
+    root: str, name: str, background: Colour, span: Sequence[float] | None, page: int = 0
+) -> Array:
     """The upright pixels of the file that a record's `path` names. `span` is its `range`."""
     path = locate(folder_of(root), name)
     form = RGB._replace(range=(span[0], span[1]) if span else None, first_page=True)
     try:
-        with open(path, "rb") as file:
-            return photo.decode(file.read(), background, form).copy()
+        data = _read_page(path, page)[0] if page else Path(path).read_bytes()
+        return photo.decode(data, background, form).copy()
     except OSError as error:
         raise KilnError(
             f"cannot read the original {printable(path)}: {error.strerror}. `originals` must be "

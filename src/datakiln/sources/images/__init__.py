@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from datakiln.core.errors import KilnError, some
-from datakiln.core.images.form import Colour, Form, Pages, Range, reads_heic
+from datakiln.core.images.form import Colour, Form, Range, reads_heic
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
 from datakiln.core.schema import Batch, Schema
 from datakiln.core.system.archives import archive_of, unpack
@@ -69,7 +69,11 @@ class Images(Source):
         None,
         description="The values of [black, white] in files of more than 8 bits, as in `[0, 4095]`.",
     )
-    pages: Pages = None
+    pages: Literal["first", "all"] | None = pydantic.Field(
+        None,
+        description="For a TIFF of several pages, or an animation: `all` makes a sample of each, "
+        "and `first` keeps only the first. By default such a file is a bad input.",
+    )
     background: list[_Level] = pydantic.Field(
         [255, 255, 255],
         min_length=3,
@@ -126,6 +130,7 @@ class Images(Source):
             span,
             trusted=self.check == "headers",
             first_page=self.pages == "first",
+            all_pages=self.pages == "all",
         )
 
     @property
@@ -217,6 +222,11 @@ class Images(Source):
             StoredPhoto(locate(roots[key], path.removeprefix(key[1])), digest, background, form)
             for key, path, digest in zip(keys, rows["path"], rows["_digest"], strict=True)
         ]
+        if form.all_pages:
+            photos = [
+                photo if photo.digest == whole else photo._replace(page=int(page))
+                for photo, page, whole in zip(photos, rows["page"], rows["_file/path"], strict=True)
+            ]
         if work.images_as == "pixels":
             # The step calls each on a thread of its own, so that only a few are ever in memory.
             return rows | {"image": photos}

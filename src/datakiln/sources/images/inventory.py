@@ -11,7 +11,7 @@ import numpy as np
 from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.images.errors import BadImage, NotAnImage
 from datakiln.core.images.form import Colour, Form, reads_heic
-from datakiln.core.schema import UNLABELLED, Batch, label_field, text_field
+from datakiln.core.schema import UNLABELLED, Batch, Field, label_field, text_field
 from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import changed, hash_file
 from datakiln.core.system.parallel import process_map
@@ -102,6 +102,8 @@ class Inventory:
             **({"label": label_field(names)} if names else {}),
             "path": text_field("identifier"),
         }
+        if self._form.all_pages:
+            schema["page"] = Field("tensor", "int64", role="identifier")
         for folder in self._folders:
             split = folder.entry.split
             if names:
@@ -167,6 +169,8 @@ class Inventory:
             folder.bad[name] = _LOOSE
 
     def _rows(self, folder: _Folder, names: list[str], numbers: Mapping[str, int]) -> Batch:
+        pages = [(name, *page) for name in names for page in folder.images[name].pages or [(0, "")]]
+        names = [name for name, _, _ in pages]
         entry, images = folder.entry, [folder.images[name] for name in names]
         as_files = self._scan.images_as == "files"
         rows: Batch = {
@@ -177,6 +181,10 @@ class Inventory:
             "_bytes": np.array([i.weight if as_files else AS_PIXELS for i in images], np.int64),
             "_file_bytes": np.array([image.size for image in images], np.int64),
         }
+        if self._form.all_pages:
+            rows["page"] = np.array([number for _, number, _ in pages], np.int64)
+            rows["_file/path"] = rows["_digest"]  # which keeps a file's pages in one split
+            rows["_digest"] = [digest or folder.digests[name] for name, _, digest in pages]
         if numbers:
             labels = [
                 numbers.get(class_of(folder.above + name) or "", UNLABELLED) for name in names

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
 from PIL import Image
@@ -31,6 +32,8 @@ class Survey(NamedTuple):
     span: tuple[float, float] | None = None
     """The least and the largest value, in a file of more than 8 bits."""
     colour_jpeg: bool = False
+    pages: Sequence[tuple[int, str]] = ()
+    """The number and digest of each, if there are several. The rest is then about one of them."""
 
     @property
     def weight(self) -> int:
@@ -68,6 +71,8 @@ def _survey_any(
 ) -> Survey:
     with photo.opened(file) as image:
         pixels = _count_pixels(image.width, image.height, max_pixels)
+        if form.all_pages and len(numbers := pages.numbers(image)) > 1:
+            return _survey_pages(image, numbers, size, max_pixels, form)
         pages.refuse_several(image, form)
         # Pillow decodes a whole PNG in search of an orientation, which next to none has.
         turned = image.format != "PNG" and photo.orientation(image) != 1
@@ -83,6 +88,24 @@ def _survey_any(
     values = photo.deep_values(file.read(), form)
     span = colours.span_of(values, form)
     return found if form.range is None and values.dtype.kind == "f" else found._replace(span=span)
+
+
+def _survey_pages(
+    image: Image.Image, numbers: list[int], size: int, max_pixels: int, form: Form
+) -> Survey:
+    found, digests = [], []
+    for number in numbers:
+        try:
+            image.seek(number)
+            _count_pixels(image.width, image.height, max_pixels)
+            data, digest = pages.as_file(image, number)
+            found.append(_survey_any(io.BytesIO(data), len(data), data, data, max_pixels, form))
+        except BadImage as error:
+            raise BadImage(f"page {number}: {error}") from None
+        digests.append((number, digest))
+    ends = [end for each in found for end in each.span or ()]
+    span, pixels = (min(ends), max(ends)) if ends else None, max(each.pixels for each in found)
+    return Survey(size // len(numbers), pixels, False, span, pages=digests)
 
 
 def _looks_whole(image: Image.Image, size: int, end: bytes) -> bool:
