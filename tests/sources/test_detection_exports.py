@@ -278,3 +278,30 @@ def test_voc_s_rotated_boxes_and_polygons(project, shape):
     stems(project, "voc", ["train"])
     (mask,) = project.open("d")[0]["objects/mask"]
     assert mask.sum() == mask[10:30, 10:40].sum() == 600
+
+
+def test_xml_in_a_code_page_is_read_unless_a_class_is_in_doubt(project):
+    def classes(start, name):
+        box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox>"
+        text = (
+            f"<annotation><path>文件夹</path><object><name>{name}</name>{box}</object></annotation>"
+        )
+        save("set/a.xml", (start + text).encode("gbk"))
+        project.configure(datasets={"d": {"source": "voc", "path": "set"}}).build("d_train")
+        return project.open("d").schema["objects/label"].class_names
+
+    lay_out({"a.png": None})
+    assert classes("", "cat") == ("cat",)
+    assert classes('<?xml version="1.0" encoding="GB2312"?>', "狗") == ("狗",)
+    with pytest.raises(KilnError, match=r"a\.xml: it is not XML in UTF-8"):
+        classes("", "狗")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"train: [", "names: [café, Müller, größe]\n# été à Orléans\n".encode() + b"# caf\xe9\n"],
+)
+def test_a_fault_in_a_folders_data_yaml_names_the_file(project, content):
+    save("set/data.yaml", content)
+    with pytest.raises(KilnError, match=r"set/data\.yaml[:,] (line 1|read as)"):
+        project.configure(datasets={"d": {"source": "yolo", "path": "set"}}).build("d_train")

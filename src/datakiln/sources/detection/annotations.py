@@ -12,7 +12,7 @@ import numpy as np
 
 from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.schema import Batch, Column, Schema
-from datakiln.core.system.decoding import decode
+from datakiln.core.system.decoding import Garbled, decode
 from datakiln.core.system.inputs import read_as_hashed
 from datakiln.core.system.progress import say
 from datakiln.sources.base import Scan
@@ -102,6 +102,8 @@ def read_text(path: str, most_bytes: int = 10**9) -> str:
         raise KilnError(
             f"cannot read {path}: {error.strerror}. A relative path starts at {os.getcwd()}."
         ) from None
+    except Garbled as error:
+        raise KilnError(f"{path}: {error}. Correct it, and save it as UTF-8.") from None
     if "\0" in text:
         raise KilnError(f"{path} is not text. Is it the right file?")
     if guess:

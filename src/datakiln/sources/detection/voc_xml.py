@@ -1,8 +1,10 @@
 """Reads Pascal VOC's XML files."""
 
 import collections
+import contextlib
 import math
 import posixpath
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from xml.etree import ElementTree
@@ -22,6 +24,7 @@ from datakiln.sources.detection.voc_files import VocFolder
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _ROTATED = ("cx", "cy", "w", "h", "angle")
 _FLAGS = {"is_difficult": "difficult", "is_truncated": "truncated"}
+_ENCODING = re.compile(rb"<\?xml[^>]*encoding *= *[\"']([\w-]+)")
 _TRUTHS = {"": 0, "0": 0, "1": 1, "false": 0, "true": 1, "unspecified": 0}
 
 
@@ -62,7 +65,7 @@ class VocReader:
         digest = self._digests[folder.input_name(name)]
         data = read_hashed(folder.paths[name], digest)
         try:
-            root = ElementTree.fromstring(data)  # Expat refuses entities that grow without bound
+            root = _root(data)
         except (ElementTree.ParseError, LookupError, ValueError) as error:
             raise ValueError(f"it is not XML in UTF-8 ({error})") from None
         if root.tag != "annotation":
@@ -115,6 +118,23 @@ class VocReader:
             for split in splits
         ]
         return self._classes.settle(self._scan, splits, places, sort=True)
+
+
+def _root(data: bytes) -> ElementTree.Element:
+    """Expat refuses entities that grow without bound."""
+    try:
+        return ElementTree.fromstring(data)
+    except ValueError:  # it has none of the encodings of East Asia
+        if not (stated := _ENCODING.match(data)):
+            raise
+        return ElementTree.fromstring(data.decode(stated[1].decode()))
+    except ElementTree.ParseError:
+        # LabelImg on Windows writes <path> in the local code page. Only classes have to be read.
+        with contextlib.suppress(ElementTree.ParseError):
+            root = ElementTree.fromstring(data.decode("latin-1"))
+            if all(_text(each, "name").isascii() for each in root.iter("object")):
+                return root
+        raise
 
 
 def _polygon(element: ElementTree.Element) -> list[float]:

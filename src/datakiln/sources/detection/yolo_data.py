@@ -33,7 +33,10 @@ class _TextLoader(yaml.BaseLoader):
 class DataFile:
     def __init__(self, path: str, folders: Folders) -> None:
         """`path` is as the config gives it, and may be the file's folder."""
-        self.file, archive = _find(unpack(path, folders), path), archive_of(path)
+        place, archive = unpack(path, folders), archive_of(path)
+        self.file = _find(place, path)
+        if self.file != place:  # messages name the file, and not just its folder
+            path = os.path.join(path, os.path.basename(self.file))
         self.path, content = path, _parse(self.file, path)
         self._unpacked = unpack(archive, folders) if archive else None
         given = {key: value for key, value in content.items() if value not in _NOTHING}
