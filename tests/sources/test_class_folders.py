@@ -27,6 +27,9 @@ def check(folders, others=""):
         ("TrainSet/a TrainSet/b TestSet/a TestSet/b pred", "", 'pred: "in/pred"'),
         ("cat dog testing/cat testing/dog", "", "testing look like splits"),
         ("cat dog my_test/Cat", "", "my_test look like splits"),
+        ("cat dog test_unlabeled", "", "test_unlabeled look like splits"),
+        ("cat dog trainval/cat", "", "trainval look like splits"),
+        ("train test_night misc", "", "may be splits or classes"),
         ("cat dog val", "", "val look like splits"),
         ("cat dog hold-out", "", "hold-out look like splits"),
         ("Train_set/a Train_set/b Test_set examples", "", 'test: "in/Test_set"'),
@@ -57,16 +60,9 @@ def test_what_is_surely_wrong_is_refused_with_its_cure(folders, others, cure):
     assert cure in str(error.value)
 
 
-@pytest.mark.parametrize(
-    ("folders", "doubt"),
-    [
-        ("train test_tube car", "may be splits"),
-        ("cat", "the only class is the folder cat"),
-    ],
-)
-def test_what_may_be_meant_gets_a_warning(folders, doubt):
-    (warning,) = check(folders)
-    assert doubt in warning
+def test_a_single_class_gets_a_warning():
+    (warning,) = check("cat")
+    assert "the only class is the folder cat" in warning
 
 
 @pytest.mark.parametrize(
@@ -77,6 +73,9 @@ def test_what_may_be_meant_gets_a_warning(folders, doubt):
         "freight_train steam_train",
         "car/sedan car/van train/steam train/diesel",
         "beaker test_tube",
+        "train test_tube car",
+        "bullet_train test_tube",
+        "steam_train blood_test a b c d e f g h",
         "valid invalid",
         "dev ops",
         "contest interval latest",

@@ -35,6 +35,7 @@ def build(project, source, path="data", **options):
         "Train_set/part.csv Test_set/part.csv",
         "reviews.csv reviews_test.csv",
         "en/X_train.csv en/devset.csv",
+        "eng.train.csv eng.testa.csv",
     ],
 )
 def test_tables_are_refused_and_the_path_that_is_offered_builds(project, names, path):
@@ -110,3 +111,8 @@ def test_a_vehicle_and_a_tube_are_no_splits(project):
     lay_out(project, "train/train_1.png test_tube/test_tube_1.png car/test.png")
     assert build(project, "images", labels="none") == {"train": 3}
     assert build(project, "images", {"train": "data", "test": "data"}) == {"train": 3, "test": 3}
+
+
+def test_the_numbered_runs_of_an_experiment_are_no_splits(project):
+    lay_out(project, "good/test1/0.png good/test2/1.png bad/test3/2.png")
+    assert build(project, "images") == {"train": 3}

@@ -14,6 +14,8 @@ from datakiln.sources._split_names import SPLITS, as_mapping, quoted, split_of, 
 
 _IMAGES = {"image", "images", "img", "imgs", "jpegimages"}
 _MASKS = {"mask", "masks", "label", "labels", "annotations", "gt", "segmentation", "trimaps"}
+_MOST_SPLITS = 9
+"""Among more folders than this, `steam_train` and `blood_test` are classes like the others."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +60,13 @@ def check_splits_within(splits: Mapping[str, list[Tree]], labelled: Collection[s
         for tree in trees:
             split_names.refuse_in_tree(split, tree.root, tree.samples, split in labelled)
             if list(splits) == ["train"]:
-                split_names.refuse_in_file_names(tree.root, tree.samples)
+                split_names.refuse_in_file_names(
+                    tree.root, tree.samples, "and give those in `path`"
+                )
 
 
 def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels") -> list[str]:
-    """Raise KilnError if the top folders are surely no classes, and give warnings if in doubt.
+    """Raise KilnError if the top folders may well be no classes. Else give warnings.
 
     Do not call it where the config says `<option>: folders` or `<option>: none`.
     """
@@ -73,7 +77,6 @@ def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels"
     trees = [tree for each in splits.values() for tree in each]
     classes = {name for tree in trees if len(tree.folders) > 1 for name in tree.folders}
     moved: dict[str, str] = {}
-    doubts = []
     for tree in trees:
         if len(tree.folders) == 1 and classes >= tree.folders.keys():
             continue
@@ -90,9 +93,11 @@ def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels"
                 f"classes. To merge the folders, write `path: {quoted(roots)}`. "
                 f"{_as_splits(tree)} {otherwise}"
             )
-        elif named := _split_names(tree.folders):
-            shown = some(list(named.values()))
-            doubts.append(f"the classes {shown} may be splits. {_as_splits(tree)} {otherwise}")
+        elif (named := _split_names(tree.folders)) and len(tree.folders) <= _MOST_SPLITS:
+            raise KilnError(
+                f"in {tree.root}, the folders {some(list(named.values()))} may be splits or "
+                f"classes. {_as_splits(tree)} {otherwise}"
+            )
     if moved:
         lone = [next(iter(tree.folders.values())).root for tree in trees if tree.root in moved]
         raise KilnError(
@@ -100,8 +105,8 @@ def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels"
             f"Write `path: {_path(splits, moved)}`. {otherwise}"
         )
     if len(names := {name for tree in trees for name in tree.folders}) == 1:
-        doubts.append(f"the only class is the folder {names.pop()}. {otherwise}")
-    return doubts
+        return [f"the only class is the folder {names.pop()}. {otherwise}"]
+    return []
 
 
 def _annotated(tree: Tree) -> str | None:
@@ -162,7 +167,7 @@ def _splits(tree: Tree) -> str | None:
 
 
 def _is_split(name: str, tree: Tree, plain: Mapping[str, str]) -> bool:
-    """Of a top folder that is named like one. A `train` may be a vehicle, and a test a tube."""
+    """Of a top folder that is named like one. A `train` may be a vehicle."""
     inner = {fold(each) for level in tree.folders[name].levels() for each in level.folders}
     others = [each for other, each in tree.folders.items() if other != name]
     if not inner.isdisjoint(fold(other) for other in tree.folders if other != name):

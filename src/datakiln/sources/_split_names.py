@@ -16,8 +16,14 @@ SPLITS = {
     **dict.fromkeys(["test", "testing", "holdout", "heldout"], "test"),
 }
 _FILLER = "(?:data|sets?|splits?|images?|imgs?|photos?|pics|files?|samples?|texts?|parts?)"
-_FILLERS = re.compile(f"{_FILLER}+|of|seg|final|public|private|[a-z]")
+_VARIANT = "final|public|private|new|old|extra|hard|easy|clean|seen|unseen|ood|(?:un)?labell?ed"
+_FILLERS = re.compile(f"{_FILLER}+|of|seg|{_VARIANT}|[a-z]")
 _SPLIT_WORD = re.compile(f"({'|'.join(SPLITS)}){_FILLER}*")
+_JOINED = {"trainval": "train", "devtest": "test", "testdev": "test"}
+_JOINED |= {"testa": "test", "testb": "test"}
+"""As Pascal VOC, FLORES, GQA and CoNLL call theirs."""
+_TUBE = re.compile("test.?tube", re.I)
+"""A class of ImageNet, which also has trains."""
 _ANY = re.compile("train|val|dev|test|h[eo]ld", re.I)
 _INVALID = re.compile("(in|no[nt]?.?)valid", re.I)
 
@@ -27,7 +33,7 @@ class Mark(NamedTuple):
 
     split: str
     rest: frozenset[str]
-    """Its words that say something else: none in `Test_set`, and `tube` in `test_tube`."""
+    """Its words that say something else: none in `Test_set`, and `blood` in `blood_test`."""
 
 
 def words(name: str) -> set[str]:
@@ -35,10 +41,11 @@ def words(name: str) -> set[str]:
 
 
 def mark_of(name: str) -> Mark | None:
-    if not _ANY.search(name):
+    if not _ANY.search(name) or _TUBE.search(name):
         return None
     own = words(re.sub(r"(?i)(h[eo]ld)[-_ ]?out", lambda found: f"{found[1].lower()}out", name))
     named = {word: SPLITS[found[1]] for word in own if (found := _SPLIT_WORD.fullmatch(word))}
+    named |= {word: _JOINED[word] for word in own & _JOINED.keys()}
     split = next((split for split in SPLITS.values() if split in named.values()), None)
     rest = frozenset(word for word in own - named.keys() if not _FILLERS.fullmatch(word))
     return Mark(split, rest) if split else None
@@ -52,7 +59,7 @@ def split_of(name: str) -> str | None:
 def surely_splits(names: Collection[str]) -> dict[str, str]:
     """The split of each of these folders that says nothing else, or has a twin of another split.
 
-    So `test` and `chest_test` beside `chest_train` are among them, and `test_tube` is not.
+    So `test` and `chest_test` beside `chest_train` are among them, and `blood_test` is not.
     """
     marks = {name: mark for name in names if (mark := mark_of(name))}
     twins = collections.Counter(mark.rest for mark in set(marks.values()))
@@ -104,6 +111,9 @@ def refuse_in_tree(split: str, root: str, samples: Collection[str], classes: boo
     is_whole = all(named.keys() & parts for parts in paths.values())
     if is_whole and found == {split_of(os.path.basename(os.path.normpath(root)))}:
         return
+    # With no other split in sight, good/test1, good/test2 and bad/test3 are runs of an experiment.
+    if is_whole and classes and len(found) == 1 and len(named) > 1:
+        return
     by_split: dict[str, set[str]] = {}
     for folder, parts in paths.items():
         if marked := [at for at, part in enumerate(parts) if part in named]:
@@ -120,7 +130,7 @@ def refuse_in_tree(split: str, root: str, samples: Collection[str], classes: boo
     )
 
 
-def refuse_in_file_names(root: str, samples: Collection[str]) -> None:
+def refuse_in_file_names(root: str, samples: Collection[str], cure: str) -> None:
     """For samples such as Train_0.jpg and Test_0.jpg, where the config gives only train."""
     stems = {}
     for name in filter(_ANY.search, samples):
@@ -133,7 +143,7 @@ def refuse_in_file_names(root: str, samples: Collection[str]) -> None:
         held = [name for name, split in splits.items() if split != "train"]
         raise KilnError(
             f"{root} has files that are named like another split, and would be packed into train: "
-            f"{some(held, 3)}. Move each split into a folder of its own, and give those in `path`."
+            f"{some(held, 3)}. Move each split into a folder of its own, {cure}."
         )
 
 
