@@ -116,3 +116,18 @@ def test_folders_side_by_side_that_differ_in_case_are_asked_about(project):
     with pytest.raises(KilnError, match="differ only in case"):
         folders(project, {"train": "Polish polish"})
     assert set(folders(project, {"train": ""}, class_names=["polish"]).values()) == {"polish"}
+
+
+@pytest.mark.parametrize("labels", ["1", "124", "23"])
+def test_positions_that_may_count_from_1_are_asked_about(labels):
+    sizes, names = dict.fromkeys(labels, 3), list("abcde")
+    with pytest.raises(KilnError, match=f"No label is 0, so {labels[0]} may be"):
+        settle(sizes, class_names=names)
+    named = {label: names[int(label) - 1] for label in labels}
+    assert settle(sizes, class_names=names, label_map=named) == named
+    assert settle(sizes, {"0": 1}, class_names=names)[labels[0]] == names[int(labels[0])]
+
+
+@pytest.mark.parametrize("bins", [["(0.0, 10.0]", "(10.0, 20.0]"], ["[1, 5)", "[5, 10]"]])
+def test_ranges_are_classes_and_no_lists(bins):
+    assert list(settle(dict.fromkeys(bins, 5)).values()) == bins

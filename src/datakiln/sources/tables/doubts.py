@@ -7,6 +7,8 @@ from datakiln.core.errors import KilnError, some
 from datakiln.sources._spellings import NUMBER
 
 _LIST = re.compile(r"""[\[({]\s*(['"].*['"],?|[-\d., ]+|[^,]*,.*)\s*[\])}]""", re.DOTALL)
+_BIN = re.compile(r"\([^,]+,[^,]+\]|\[[^,]+,[^,]+\)")
+"""A range with one open end, as pandas.cut names them."""
 _SCORE = re.compile(
     r"[-+]?(\d*[.,]\d*[1-9]\d{0,20}([eE][-+]?\d+)?|\d+(\.0+)?[eE]-\d+|\d+[.,]\d+ ?%)", re.ASCII
 )
@@ -28,7 +30,8 @@ def _fault(sizes: Mapping[str, int], option: str) -> str | None:
     names, total = list(sizes), sum(sizes.values())
     short = [name for name in names if len(name) < 200]
     table = "use `source: table` with"
-    if lists := [name for name in short if _LIST.fullmatch(name)] or _combinations(short):
+    bracketed = [] if any(map(_BIN.fullmatch, short)) else list(filter(_LIST.fullmatch, short))
+    if lists := bracketed or _combinations(short):
         return (
             f"Labels such as {_shown(lists)} hold several values, and each would be one class. "
             f"For several classes a sample, {table} `kind: labels`."

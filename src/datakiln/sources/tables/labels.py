@@ -172,19 +172,19 @@ class Labels:
             notes += check_classes(
                 {n: s for n, s in sizes.items() if n not in chosen}, self._option
             )
-        if self._configured and 0 not in classes and self._classes.find("1") is None:
-            notes += self._check_first_position(names)
+        if self._configured and 0 not in classes and not self._stored:
+            self._check_first_position(names)
         return names, np.array(classes, np.int64), notes
 
-    def _check_first_position(self, names: Sequence[str]) -> list[str]:
-        """For labels that are positions in `class_names`, none of which is 0."""
-        if self._stored or "1" not in map(fold, self._spellings):
-            return []
-        seen = {fold(label) for label in self._numbers} - {"-1"}
-        doubt = f"No label is 0, so 1 may be {names[0]!r} or {names[1]!r} of `class_names`."
-        if len(seen) > 1 and seen == {str(n + 1) for n in range(len(seen))}:
-            raise KilnError(f"{doubt} Name each label in `label_map`.")
-        return [f"{doubt} Positions count from 0, so it is the second."]
+    def _check_first_position(self, names: Sequence[str]) -> None:
+        """Where no row has the first class, labels that are positions may count from 1."""
+        own = [label for label in self._numbers if self._map.find(label) is None]
+        positions = [self._find_class(label) for label in own if self._classes.find(label) is None]
+        if least := min((at for at in positions if at and at > 0), default=0):
+            raise KilnError(
+                f"No label is 0, so {least} may be {names[least - 1]!r} or {names[least]!r} of "
+                "`class_names`. Name each label in `label_map`."
+            )
 
     def _drop_placeholder(self) -> list[str]:
         """Where -1 fills whole splits and occurs in no other, as in GLUE's test, it is no class."""
