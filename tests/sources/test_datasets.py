@@ -85,3 +85,14 @@ def test_two_tokenizers_never_share_a_field_even_through_a_third_dataset(project
     assert [record["input_ids"][1] for record in project.open("more")] == [4, 5] * 3
     with pytest.raises(KilnError, match=r"both and new cannot be merged.*same tokenizer"):
         project.build("mixed_train")
+
+
+def test_ids_of_an_unknown_tokenizer_merge_only_if_the_config_vouches_for_them(project):
+    (project.root / "a.jsonl").write_text('{"input_ids": [4, 5]}\n')
+    datasets = {name: {"source": "table", "path": "a.jsonl"} for name in ("one", "two")}
+    datasets["both"] = {"source": "datasets", "from": ["one", "two"]}
+    with pytest.raises(KilnError, match=r"one and two cannot be merged.*`same_tokenizer: true`"):
+        project.configure(datasets=datasets).build("both_train")
+    datasets["both"]["same_tokenizer"] = True
+    project.configure(datasets=datasets).build("both_train")
+    assert len(project.open("both")) == 2

@@ -33,6 +33,10 @@ class Datasets(Source):
     names: list[Name] = pydantic.Field(
         alias="from", min_length=1, description="The datasets, in the order of their samples."
     )
+    same_tokenizer: bool = pydantic.Field(
+        False,
+        description="Says that their `input_ids` are from one tokenizer, where nothing shows it.",
+    )
 
     @pydantic.field_validator("names", mode="before")
     @classmethod
@@ -79,7 +83,8 @@ class Datasets(Source):
 
         opened = {each: Dataset([each.folder]) for each in self._of(scan.config)}
         schema, numbers = _merged({each: data.schema for each, data in opened.items()})
-        _check_tokens(scan, schema, {e.dataset: data.manifests[0] for e, data in opened.items()})
+        manifests = {each.dataset: data.manifests[0] for each, data in opened.items()}
+        _check_tokens(scan, schema, manifests, self.same_tokenizer)
         for each, data in opened.items():
             (manifest,) = data.manifests
             step = max(1, min(4096, (16 << 20) * len(data) // manifest.size))
@@ -96,24 +101,23 @@ class Datasets(Source):
             scan.declare(split, schema)
 
 
-def _check_tokens(scan: Scan, schema: Schema, manifests: Mapping[str, Manifest]) -> None:
+def _check_tokens(
+    scan: Scan, schema: Schema, manifests: Mapping[str, Manifest], vouched: bool
+) -> None:
     """An id means something only to the tokenizer that gave it."""
     if not any(name == "input_ids" or "max_length" in f.meta for name, f in schema.items()):
         return
     (first, tokenizer), *others = ((name, _tokenizer_of(m)) for name, m in manifests.items())
-    if differing := [name for name, other in others if other != tokenizer]:
+    differing = [name for name, other in others if other != tokenizer or not tokenizer]
+    if differing and not vouched:
         raise KilnError(
-            f"{first} and {differing[0]} cannot be merged, since their input_ids are not from the "
-            "same tokenizer files. Give both one `tokenizer`, or move `tokenize` to the dataset "
-            "that merges them."
+            f"{first} and {differing[0]} cannot be merged, since `tokenize` did not make their "
+            "input_ids with the same tokenizer files. Give both one `tokenizer`, or move "
+            "`tokenize` to the dataset that merges them. If you know that each id means the same "
+            "in both, set `same_tokenizer: true`."
         )
     if tokenizer:
         scan.describe(**{_TOKENIZER: tokenizer})
-    elif others:
-        scan.warn(
-            f"The input_ids of {some(list(manifests))} were not made by `tokenize`, so nothing "
-            "shows whether they are from one tokenizer."
-        )
 
 
 def _tokenizer_of(manifest: Manifest) -> str | None:
