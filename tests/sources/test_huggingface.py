@@ -676,7 +676,9 @@ def test_xet_stays_on_and_writes_only_among_the_downloads(project, tmp_path):
         "import os, pathlib; os.environ.pop('HF_HUB_DISABLE_XET', None); "
         "from datakiln.core.system.hub import endpoint; endpoint(pathlib.Path('downloads')); "
         "from huggingface_hub import constants; print('off:', constants.HF_HUB_DISABLE_XET); "
-        "import hf_xet; hf_xet.XetSession()"
+        "import hf_xet, time; session = hf_xet.XetSession()\n"
+        # Another thread starts its log.
+        "for _ in range(200): os.path.isdir('downloads/.xet') or time.sleep(0.05)"
     )
     (home := tmp_path / "home").mkdir()
     env = {"HOME": str(home), "HF_HOME": str(home), "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -684,3 +686,59 @@ def test_xet_stays_on_and_writes_only_among_the_downloads(project, tmp_path):
     assert run.ok and "off: False" in run.output, run.output
     assert tree(home) == {}
     assert (project.root / "downloads/.xet").is_dir()
+
+
+def test_a_mix_that_would_lose_depth_is_refused(project):
+    save({"image": datasets.Image()}, image=[picture(0), picture(1, "I;16")])
+    with pytest.raises(KilnError, match="modes I;16, RGB"):
+        build(project)
+
+
+@pytest.mark.parametrize(
+    ("options", "name", "content"),
+    [
+        ("column_names: [t, z, f]", "a.csv", "NA,007,0.12345678901234567\nb,1,2\n"),
+        ("skiprows: 1, sep: ;", "a.csv", "Title\nt;z;f\nNA;007;0.12345678901234567\nb;1;2\n"),
+        ("field: d", "a.json", '{"d": [{"t": "NA", "z": "007", "f": 0.12345678901234567}]}'),
+        ("field: d", "a.json", '{"d": {"t": ["NA"], "z": ["007"], "f": [0.12345678901234567]}}'),
+    ],
+)
+def test_the_options_of_a_card_change_no_value(project, options, name, content):
+    card = f"---\nconfigs: [{{config_name: default, data_files: {name}, {options}}}]\n---\n"
+    write(project.root / "data", {"README.md": card, name: content})
+    ours = build(project)
+    assert dict(ours[0]) == {"t": "NA", "z": "007", "f": 0.12345678901234567}
+    assert not ours.manifests[0].warnings
+
+
+def test_partitions_and_durations_arrive_as_from_a_table(project):
+    for year, shop in ((2020, "007"), (2021, "8")):
+        (folder := project.root / f"data/year={year}/shop={shop}").mkdir(parents=True)
+        pq.write_table(
+            pa.table({"wait": pa.array([year], pa.duration("ms"))}), folder / "a.parquet"
+        )
+    assert [dict(row) for row in build(project)] == [
+        {"wait": "PT2.02S", "year": 2020, "shop": "007"},
+        {"wait": "PT2.021S", "year": 2021, "shop": "8"},
+    ]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "bus/0.png car/1.png train/2.png",
+        "invalid/0.png valid/1.png",
+        "bullet_train/0.png test_tube/1.png",
+        "n01/images/0.png n02/images/1.png",
+    ],
+)
+def test_classes_that_only_sound_like_splits_or_wrap_their_images(project, names):
+    lay_out(project, names)
+    assert classes(build(project)) == [name.partition("/")[0] for name in names.split()]
+
+
+@pytest.mark.parametrize("names", ["reviews.csv Reviews_Test.csv", "Train_0.png Test_0.png"])
+def test_a_split_that_datasets_overlooks_is_not_packed_into_train(project, names):
+    lay_out(project, names)
+    with pytest.raises(KilnError, match="named like another split"):
+        build(project)

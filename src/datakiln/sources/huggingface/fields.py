@@ -16,6 +16,8 @@ from datakiln.core.schema import UNLABELLED, Array, Column, Field, label_field, 
 from datakiln.sources._spellings import Lookup, with_classes
 from datakiln.sources.huggingface.leaves import Found, Leaf
 from datakiln.sources.huggingface.parts import Part
+from datakiln.sources.tables.kinds.base import Cells
+from datakiln.sources.tables.kinds.plain import spelled
 from datakiln.sources.tables.leaves import nested
 
 _IGNORED = -100
@@ -172,6 +174,8 @@ class Joined:
         if self._names:
             labels, bad = self._labels(part, values)
             return labels, lengths, bad
+        if pa.types.is_duration(values.type):  # whose count alone does not tell its unit
+            values = spelled(values, self.name, Cells(np.arange(len(values)), {}, None))
         if field.dtype == "str":
             return values.cast(pa.large_string()).fill_null("").to_pylist(), lengths, {}
         if field.dtype == "bytes":

@@ -12,7 +12,7 @@ from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.options import Folders
 from datakiln.core.system.archives import extracted
 from datakiln.core.system.walk import printable, walk
-from datakiln.sources._split_names import surely_splits, words
+from datakiln.sources._split_names import refuse_in_file_names, split_of, surely_splits, words
 
 PARQUET = (".parquet", ".geoparquet", ".gpq")
 TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", *PARQUET)
@@ -146,6 +146,20 @@ def by_own_names(splits: Mapping[str, list[File]]) -> dict[str, list[File]]:
             )
         found.setdefault(split, []).append(file)
     return dict(sorted(found.items(), key=lambda item: item[0] != "train"))
+
+
+def refuse_in_train(folder: str, files: Sequence[File]) -> None:
+    """`datasets` knows only the lower case, so it takes Reviews_Test.csv for train."""
+    cure = "or give the splits' `data_files` in the card"
+    tables = {f.name: split_of(_steps(f)[-1]) for f in files if f.ending in TABLES}
+    held = [name for name, split in tables.items() if split not in (None, "train")]
+    # One word in every name is the data's subject, and in train/ a name decides nothing.
+    if held and len(held) < len(tables) and not any(map(split_of, held[0].split("/")[:-1])):
+        raise KilnError(
+            f"{folder} holds {some(held, 3)}, named like another split, which would be packed "
+            f"into train. Move each split into a folder of its own, {cure}."
+        )
+    refuse_in_file_names(folder, [file.name for file in files], cure)
 
 
 def _steps(file: File) -> list[str]:

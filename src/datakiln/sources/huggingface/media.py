@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from datakiln.core import columns
 from datakiln.core.audio.errors import BadAudio
 from datakiln.core.encodings.image import encode_png
-from datakiln.core.errors import KilnError, require
+from datakiln.core.errors import KilnError, require, some
 from datakiln.core.images import gps, pages, photo
 from datakiln.core.images.errors import BadImage
 from datakiln.core.overlays import masks
@@ -23,6 +23,7 @@ UNREADABLE = (BadImage, BadAudio)
 _WHITE = (255, 255, 255)
 _WITHIN_RGB = ("RGB", "L", "1", "P")
 _AS_THEY_ARE = ("RGB", "L", "LA", "RGBA", "I;16")
+_DEEP = ("I;16", "I;16B", "I", "F")
 _FORMS = (
     # Pillow's modes, and the dtype and channels that hold all of them unchanged.
     ({"L", "1"}, "uint8", 1),
@@ -75,6 +76,11 @@ class ImageSurvey:
         # A mask's palette only colours its ids.
         modes = {"L" if mode == "P" and field.role == "mask" else mode for mode in self._modes}
         dtype, channels = next((f[1:] for f in _FORMS if modes <= f[0]), ("uint8", 3))
+        if channels == 3 and not self._mode and not self._modes.isdisjoint(_DEEP):
+            raise KilnError(
+                f"The images of one field have the modes {some(sorted(self._modes))}, and no one "
+                "form keeps the values of all. Save them alike, or give the feature a `mode`."
+            )
         if self._mode:
             pixel = _pixels(Image.new(self._mode, (1, 1)), field)
             dtype, channels = pixel.dtype.name, pixel.shape[-1]
@@ -83,7 +89,7 @@ class ImageSurvey:
         size = next(iter(self._sizes)) if len(self._sizes) == 1 else (None, None)
         encoding = "image" if dtype.startswith("uint") else None
         field = dataclasses.replace(field, dtype=dtype, shape=(*size, channels), encoding=encoding)
-        note = f"is 8-bit RGB, which changes {self._losing:,} of its images (alpha, CMYK, depth)"
+        note = f"is 8-bit RGB, which changes {self._losing:,} of its images (alpha, CMYK)"
         return field, note if channels == 3 and self._losing and not self._mode else None
 
 

@@ -10,8 +10,10 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
+from datakiln.core.errors import KilnError
+from datakiln.sources._class_folders import Tree, check_class_folders
 from datakiln.sources._spellings import classes_of, merges
-from datakiln.sources._split_names import surely_splits
+from datakiln.sources._split_names import SPLITS, surely_splits, words
 from datakiln.sources.huggingface import parts
 from datakiln.sources.huggingface.files import File
 from datakiln.sources.huggingface.leaves import FILE, Leaf
@@ -35,13 +37,35 @@ def with_files(metadata: Part, path: str, column: str, feature: Any) -> Part:
     return dataclasses.replace(metadata, leaves=leaves, base=Path(path).parent)
 
 
+def are_classes(names: Collection[str]) -> bool:
+    """Whether the files' folders are classes, though one has a split's word in its name."""
+    tree = Tree("", names)
+    if any(name.count("/") != 1 or name.endswith(METADATA) for name in names):
+        return False
+    if len(tree.folders) < 2 or not any(words(name) & SPLITS.keys() for name in tree.folders):
+        return False
+    if "train" in map(str.lower, tree.folders) and len(tree.folders) < 3:
+        return False  # as likely a split, beside a folder of other files
+    try:
+        check_class_folders({"train": [tree]})
+    except KilnError:
+        return False
+    return True
+
+
 def of_files(
-    splits: Mapping[str, list[File]], column: str, feature: Any, drop_labels: bool | None
+    splits: Mapping[str, list[File]],
+    column: str,
+    feature: Any,
+    drop_labels: bool | None,
+    all_classes: bool,
 ) -> tuple[dict[str, Part], list[str]]:
-    """A row for each file, and notes."""
+    """A row for each file, and notes. With `all_classes`, no folder is a split."""
     steps = {step for files in splits.values() for file in files for step in _steps(file)}
-    named = {*splits, *surely_splits(steps)}
+    named = set() if all_classes else {*splits, *surely_splits(steps)}
     above = {split: [_folders(f, named) for f in files] for split, files in splits.items()}
+    if _end_alike([each for folders in above.values() for each in folders]):
+        above = {split: [each[:-1] for each in folders] for split, folders in above.items()}
     everyone = [each for folders in above.values() for each in folders]
     shared = 0 if drop_labels is False else _shared_depth(everyone)
     labels = {s: [each[-1] if each[shared:] else None for each in above[s]] for s in splits}
@@ -64,6 +88,12 @@ def of_files(
                 notes.append(f"{own.count(None):,} files of {split} lie in no class's folder.")
         found[split] = parts.of_table(split, table, datasets.Features(features))
     return found, notes
+
+
+def _end_alike(paths: list[list[str]]) -> bool:
+    """Whether the last folder only wraps each class's files, as in n01/images and n02/images."""
+    last = {each[-1] for each in paths if each}
+    return len(last) == 1 and len({each[-2] for each in paths if each[1:]}) > 1
 
 
 def _shared_depth(paths: list[list[str]]) -> int:

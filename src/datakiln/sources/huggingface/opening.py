@@ -14,18 +14,26 @@ import datasets
 
 from datakiln.core.errors import KilnError, plural, some
 from datakiln.core.fingerprint import digest
+from datakiln.core.options import Folders
 from datakiln.core.schema import Json
 from datakiln.core.system.archives import extracted
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.store import remove_tree
+from datakiln.core.system.walk import walk
 from datakiln.sources.base import check_splits
 from datakiln.sources.huggingface import folder as local
 from datakiln.sources.huggingface import media_folder, parts, tables
-from datakiln.sources.huggingface.files import TABLES, File, Files, by_own_names, is_about
+from datakiln.sources.huggingface.files import (
+    TABLES,
+    File,
+    Files,
+    by_own_names,
+    is_about,
+    refuse_in_train,
+)
 from datakiln.sources.huggingface.leaves import Leaf, leaves_of
 from datakiln.sources.huggingface.parts import Part
 
-_TABLE_BUILDERS = ("csv", "json", "parquet")
 _MEDIA_BUILDERS = ("imagefolder", "audiofolder", "videofolder", "pdffolder")
 _KNOWN_OPTIONS = {
     *("config_name", "data_files", "data_dir", "default", "description", "version", "features"),
@@ -59,6 +67,9 @@ class Opened:
         self.card = local.read_card(folder)
         self._saved: dict[str, Any] = {}
         self._config: Json = {}
+        self._for_pandas: Json | None = None
+        self._are_classes = False
+        """Whether the folders that are named like splits are classes."""
         self._endings: Collection[str] = ()
         """Of the files that this module reads. Empty where `datasets` does."""
         self._notes: list[str] = []
@@ -99,18 +110,32 @@ class Opened:
         if not self._files.ignore:
             self._stated = {n: s.num_examples for n, s in (builder.info.splits or {}).items()}
         unknown = sorted(self._config.keys() - _KNOWN_OPTIONS)
-        if options := [key for key in unknown if hasattr(builder.config, key)]:
-            self._notes.append(f"The card sets {some(options)}, so `datasets` typed the values.")
-        elif kind in _TABLE_BUILDERS:
+        has_options = any(hasattr(builder.config, key) for key in unknown)
+        if kind == "csv" and has_options:
+            self._for_pandas = builder.config.pd_read_csv_kwargs
+        if kind in ("csv", "json") or (kind == "parquet" and not has_options):
             self._endings = TABLES
-        elif kind in _MEDIA_BUILDERS:
+        elif kind in _MEDIA_BUILDERS and not has_options:
             self._endings = {ending.lower() for ending in builder.EXTENSIONS}
         self._found = {
             str(split): self._files.found(files, unzip=bool(self._endings))
             for split, files in builder.config.data_files.items()
         }
-        if not self._config.get("data_files"):
+        if self._config.get("data_files"):
+            return
+        if kind in _MEDIA_BUILDERS and self._endings and (files := self._in_class_folders()):
+            self._found, self._are_classes = {"train": files}, True
+        else:
             self._found = by_own_names(self._found)
+            refuse_in_train(str(self._folder), self._own(self._found.get("train", [])))
+
+    def _in_class_folders(self) -> list[File]:
+        """All files, if `datasets` took a class such as `valid` beside `invalid` for a split."""
+        root = Path(os.path.normpath(self._roots[0] / (self._config.get("data_dir") or "")))
+        listing = walk(str(root), Folders(self._cache, self._cache, str(self._cache)))
+        names = {str(root / name): name for name in listing.files}
+        files = self._own(self._files.found(names, unzip=False))
+        return files if media_folder.are_classes([names[file.path] for file in files]) else []
 
     def _own(self, files: list[File]) -> list[File]:
         """Those that are read."""
@@ -179,7 +204,9 @@ class Opened:
         return {split: [read[file] for file in files] for split, files in wanted.items()}
 
     def _tables(self, files: list[File]) -> dict[File, Part]:
-        found, notes = tables.read(files, self._config, self.declared, self._cache)
+        found, notes = tables.read(
+            files, self._config, self.declared, self._cache, self._for_pandas
+        )
         self._notes += notes
         return found
 
@@ -190,7 +217,7 @@ class Opened:
         # Every split has a say in the classes, whichever are built.
         media = {s: [f for f in fs if not self._is_metadata(f)] for s, fs in self.splits.items()}
         drop_labels = True if read else self._config.get("drop_labels")
-        plain, notes = media_folder.of_files(media, column, feature, drop_labels)
+        plain, notes = media_folder.of_files(media, column, feature, drop_labels, self._are_classes)
         self._notes += notes
         found = {}
         for split, files in wanted.items():

@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 
 from datakiln.core.errors import KilnError
 from datakiln.sources.huggingface.leaves import Leaf, leaves_of, with_keys
+from datakiln.sources.tables import parquet
+from datakiln.sources.tables.cells import Request, Unreadable
 
 _BATCH_BYTES = 16 << 20
 _BATCH_ROWS = 8192
@@ -43,12 +45,13 @@ def of_parquet(name: str, path: str) -> Part:
 
     def tables(_: Reject) -> Iterator[pa.Table]:
         try:
-            with pq.ParquetFile(path) as file:
-                groups = map(file.metadata.row_group, range(file.num_row_groups))
-                size = sum(group.total_byte_size for group in groups)
-                for batch in file.iter_batches(_batch_rows(file.metadata.num_rows, size)):
-                    yield pa.Table.from_batches([batch])
-        except (OSError, pa.ArrowException) as error:
+            with open(path, "rb") as file:
+                # A row may hold a whole video, which is no cell of a table.
+                for block in parquet.read(file, Request(), longest_row=None).blocks:
+                    yield pa.table(block.columns)
+        except Unreadable as error:
+            raise KilnError(f"{name} {error}") from None
+        except OSError as error:
             raise unreadable(error) from None
 
     try:
@@ -56,6 +59,19 @@ def of_parquet(name: str, path: str) -> Part:
     except (OSError, ValueError, TypeError, pa.ArrowException) as error:
         raise unreadable(error) from None
     return _part(name, features, tables)
+
+
+def with_constant(part: Part, name: str, feature: Any, cell: str | None) -> Part:
+    """With one more column, of the same value in each row, unless it has one of that name."""
+    if any(leaf.name == name for leaf in part.leaves):
+        return part
+    value = pa.scalar(cell, pa.string()).cast(feature.pa_type)
+
+    def tables(reject: Reject) -> Iterator[pa.Table]:
+        return (t.append_column(name, pa.repeat(value, len(t))) for t in part.tables(reject))
+
+    leaves = [*part.leaves, Leaf(name, (name,), (), feature.pa_type, feature)]
+    return dataclasses.replace(part, leaves=leaves, tables=tables)
 
 
 def _part(name: str, features: Any, tables: Callable[[Reject], Iterator[pa.Table]]) -> Part:

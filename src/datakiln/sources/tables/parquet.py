@@ -25,7 +25,7 @@ _BATCH_ROWS = 1024
 """The file's own sizes say little of texts that it stores once and repeats."""
 
 
-def read(file: IO[bytes], request: Request) -> OpenTable:
+def read(file: IO[bytes], request: Request, longest_row: int | None = LONGEST_ROW) -> OpenTable:
     with _as_damage():
         parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
     names = parquet.schema_arrow.names
@@ -35,18 +35,20 @@ def read(file: IO[bytes], request: Request) -> OpenTable:
         raise called_twice(twice[0])
     stored = _class_names(parquet)
     return OpenTable(
-        _blocks(parquet, wanted),
+        _blocks(parquet, wanted, longest_row),
         "row",
         class_names={key: stored[name] for key, name in wanted.items() if name in stored},
         inner={key: way for key, (_, way) in ways.items() if way},
     )
 
 
-def _blocks(parquet: pq.ParquetFile, wanted: dict[str, str]) -> Iterator[Block]:
+def _blocks(
+    parquet: pq.ParquetFile, wanted: dict[str, str], longest_row: int | None
+) -> Iterator[Block]:
     names = list(dict.fromkeys(wanted.values()))
     weight = _row_bytes(parquet, names)
-    if weight > LONGEST_ROW:
-        raise Unreadable(f"has a row of over {LONGEST_ROW >> 20} MB. Shorten or remove it.")
+    if longest_row and weight > longest_row:
+        raise Unreadable(f"has a row of over {longest_row >> 20} MB. Shorten or remove it.")
     plain = all(pa.types.is_primitive(parquet.schema_arrow.field(name).type) for name in names)
     size = _BLOCK_BYTES // (8 * len(names)) if plain else min(_BLOCK_BYTES // weight, _BATCH_ROWS)
     first = 1

@@ -20,6 +20,7 @@ class Typed:
         request: Request | None = None,
         texts: Collection[str] = (),
         alike: bool = True,
+        decimal: str | None = None,
     ) -> None:
         """Reads them all once. Raises KilnError where they leave doubt or do not agree.
 
@@ -27,7 +28,7 @@ class Typed:
         Unless the files must be `alike`, a column that some lack is empty there.
         """
         reading, choices = (
-            Reading(request or Request()),
+            Reading(request or Request(), decimal=decimal),
             Choices(columns=dict.fromkeys(texts, TEXT)),
         )
         self._files = {file: Parsed(Input(file), reading, {}, choices) for file in files}
