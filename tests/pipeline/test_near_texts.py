@@ -68,6 +68,15 @@ def test_a_template_filled_with_words_makes_no_copies(dice, rows, slots):
     assert removed(texts) == []
 
 
+def test_one_word_makes_another_question(dice):
+    questions = [f"What is the capital of {land}?" for land in ("France", "Peru")]
+    assert removed(questions) == []
+    assert removed([questions[0], questions[0].replace("capital", "capitel")]) == [1]
+    prompt = " ".join(passage(dice, 60))
+    questions += ["Who wrote Emma?", "Name a red fruit.", "How do bees find their way home?"]
+    assert removed([f"{prompt} {question}" for question in questions]) == []
+
+
 @pytest.mark.parametrize("rows", [12, 150])
 def test_slots_with_few_values_make_no_copies(dice, rows):
     form = "{} went to the {} early in the morning to buy some {}, and then {} walked home again"
@@ -76,7 +85,7 @@ def test_slots_with_few_values_make_no_copies(dice, rows):
     assert removed(sorted(texts)) == []
 
 
-@pytest.mark.parametrize(("length", "edits"), [(8, 1), (40, 1), (100, 3), (400, 15), (3000, 60)])
+@pytest.mark.parametrize(("length", "edits"), [(15, 1), (40, 1), (100, 3), (400, 15), (3000, 60)])
 def test_edited_words_make_a_copy(dice, length, edits):
     texts = [passage(dice, length) for _ in range(100)]
     found = removed(texts + [replaced(dice, text, edits) for text in texts])

@@ -21,7 +21,7 @@ _TWO_PLACES = 21
 """Spans. One passage of two or three words disturbs fewer."""
 _MOST_TYPOS = 4
 """With more words, the letters of any two texts would seem to agree."""
-_SHORT = 50
+_TERSE, _SHORT = 14, 50
 """Words."""
 _LEGIBLE = 40
 """Where more cells differ, too many changes share a cell to be counted."""
@@ -47,10 +47,14 @@ def are_edits(a: Array, b: Array) -> Array:
 
 
 def are_doubtful(a: Array, b: Array) -> Array:
-    """Whether short texts have several other words, and not just typos, as filled forms do."""
+    """Whether texts have other words, and not just typos, as filled forms do.
+
+    That takes several words in a short text, and only one in a terse one, such as a question.
+    """
     replaced, _ = _own_words(a, b)
-    is_short = np.maximum(a["words"], b["words"]) < _SHORT
-    return np.asarray((is_short & (replaced > 1) & ~_are_typos(a, b, replaced)).any(axis=1))
+    words = np.maximum(a["words"], b["words"])
+    is_telling = (words < _SHORT) & (replaced > np.where(words < _TERSE, 0, 1))
+    return np.asarray((is_telling & ~_are_typos(a, b, replaced)).any(axis=1))
 
 
 def _are_typos(a: Array, b: Array, words: Array) -> Array:
