@@ -207,6 +207,9 @@ def test_a_huge_json_string_is_decoded_in_pieces(text, escaped):
         ("csv", "2024-05-01,pump on\n2024-05-02,pump off\n", "Set `header: true`"),
         ("csv", "img_1.png,cat\nimg_2.png,dog\n", "Set `header: true`"),
         ("csv", "Who is it?,Me\nWhere is it?,Here\n", "Set `header: true`"),
+        ("csv", "apple,fruit\nleek,vegetable\npear,fruit\n", "Set `header: true`"),
+        ("csv", "cat,Katze\ndog,Hund\ncow,Kuh\n", "Set `header: true`"),
+        ("csv", "Oslo,NA\nRome,1.5\nBern,2.5\n", "Set `header: true`"),
         ("csv", "a, cm;b, cm\n5,1;3,5\n4,9;3,0\n", "Set `delimiter`"),
         ("txt", "x y\n0.5 1.5\n2.5 3.5\n", 'Set `delimiter: " "`'),
         ("csv", "a,b,,\n1,2,,\n3,4,5,\n6,7,,\n", "line 3: too many cells"),
@@ -292,6 +295,9 @@ def test_a_formula_gives_only_a_result_that_was_computed(typed):
         (["order_id", "meta/uuid", "review", "paid"], 2),
         (["questionId", "question"], 1),
         (["user_id", "movie_id", "rating", "uv_index"], 0),
+        (["review_id", "user_id", "movie_id", "rating", "comment"], 1),
+        (["Unnamed: 0.1", "text", "label_id"], 1),
+        (["store_id", "fat_content", "sales"], 0),
     ],
 )
 def test_identifiers_are_told_by_their_names(names, expected):
@@ -311,6 +317,68 @@ def test_an_id_or_an_index_hides_no_copy(table):
         assert [record["city"] for record in table(path=path, dedupe=True)] == ["a", "b"]
     columns = {"id": {"kind": "int64", "role": "content"}, "city": "text"}
     assert len(table(path="a.csv", columns=columns, dedupe=True)) == 3
+
+
+@pytest.mark.parametrize(
+    ("names", "files", "role"),
+    [
+        ("PassengerId,age,fare", ["1 2 5", "6 7"], "identifier"),
+        ("Loan_ID,age,fare", ["LP01 LP02 LP05"], "identifier"),
+        ("S.No.,age,rating", ["1 2 3"], "identifier"),
+        ("store_id,day,sales", ["1 2 3 1 2 3"], "content"),
+        ("store_id,day,sales", ["1 2 3", "1 2 3"], "content"),
+        ("user_id,age,rating", ["1 2 3"], "content"),
+        ("step,loss,rate", ["1 2 3"], "content"),
+    ],
+)
+def test_a_rising_first_column_is_an_identifier_if_its_name_agrees(typed, names, files, role):
+    contents = [f"{names}\n" + "".join(f"{n},4,5\n" for n in ids.split()) for ids in files]
+    assert next(iter(typed("csv", *contents)[1].values())).role == role
+
+
+def test_no_row_changes_split_when_an_id_turns_out_to_repeat(project):
+    dataset = {"source": "table", "path": "a.csv", "holdout": {"test": 0.3}, "formats": ["parquet"]}
+
+    def held_out(ids):
+        rows = "".join(f"{number},{at},{at % 3}\n" for at, number in enumerate(ids))
+        (project.root / "a.csv").write_text(f"store_id,day,sales\n{rows}")
+        project.configure(datasets={"d": dataset}).build("d_train", "d_test")
+        test = project.open("d", "test")
+        return test.schema["store_id"].role, {int(row["day"]) for row in test}
+
+    (role, before), (later_role, after) = held_out(range(30)), held_out([*range(30)] * 2)
+    assert (role, later_role) == ("identifier", "content")
+    assert before == after & set(range(30))
+
+
+def test_a_workbook_keeps_its_numbers_beside_texts_with_any_decimal_mark(table):
+    def prices(*cells, **options):
+        Path("a.xlsx").write_bytes(workbook(a=[["price"], *([cell] for cell in cells)]))
+        return [r["price"] for r in table(path="a.xlsx", columns={"price": "float64"}, **options)]
+
+    with pytest.raises(KilnError, match=r"'1\.200' in a\.xlsx row 3 .* `decimal"):
+        prices(2.5, "1.200")
+    assert prices(1.234, "1.200", "2,5") == [1.234, 1200, 2.5]
+    assert prices(-0.125, "1.200", decimal=".") == [-0.125, 1.2]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["Name,Town\nAnn,Oslo\n", "english,german\ncat,Katze\n", "de,fr\nich bin da,je suis ici\n"],
+)
+def test_names_above_words_are_a_header(typed, content):
+    assert list(typed("csv", content)[0]) == content.split("\n")[0].split(",")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["2.50", "1e-05", "007", "-01.5", "", "NA", "nan", "inf", "1e999", "x", '"1,5"', "9" * 17],
+)
+def test_a_late_cell_among_floats_reads_as_an_early_one(typed, monkeypatch, cell):
+    content = "a,b\n" + "0.25,w\n" * 60 + f"{cell},w\n" + "-1.5,w\n" * 60
+    expected = typed("csv", content)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 64)
+    assert same(typed("csv", content), expected)
 
 
 def test_hive_folders_give_columns(table):

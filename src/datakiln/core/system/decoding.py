@@ -91,7 +91,7 @@ def _check_guess(file: IO[bytes], codec: str, guess: str) -> list[str]:
             else:
                 in_utf8 += 1
         number += line.endswith(b"\n")
-    # ftfy knows what UTF-8 looks like in Western code pages, but not in those of East Asia.
+    # ftfy knows what UTF-8 looks like in Western code pages, but not in Arabic or Asian ones.
     if garbled or in_utf8 > others:
         broken = f" with a broken byte in line {stray}" if stray else ""
         raise Garbled(

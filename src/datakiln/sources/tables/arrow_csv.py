@@ -4,6 +4,7 @@ Arrow takes stray quotes in silence and numbers no lines, so both are seen to he
 """
 
 import codecs
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from datakiln.core.schema import Array
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.tables.cells import Block
 from datakiln.sources.tables.chunks import line_end
-from datakiln.sources.tables.header import Header
+from datakiln.sources.tables.header import NUMBER, Header
 from datakiln.sources.tables.leaves import is_blank
 from datakiln.sources.tables.records import ONE_COLUMN, Dialect
 
@@ -44,9 +45,12 @@ def row_end(data: bytes, dialect: Dialect, cr_ends_rows: bool) -> int:
 
 
 def read_chunk(
-    data: bytes, first: int, dialect: Dialect, header: Header
+    data: bytes, first: int, dialect: Dialect, header: Header, floats: Collection[str] = ()
 ) -> tuple[Block, int] | None:
-    """The rows and the number of lines, where `first` is the number of the first line."""
+    """The rows and the number of lines, where `first` is the number of the first line.
+
+    The columns in `floats` come as numbers, and so must have a plain one in every cell.
+    """
     delimiter = _NO_DELIMITER if dialect.delimiter == ONE_COLUMN else dialect.delimiter
     plain = not (dialect.space_before or dialect.space_after) and dialect.last is None
     if not plain or not delimiter.isascii() or data.startswith(codecs.BOM_UTF8):
@@ -54,6 +58,11 @@ def read_chunk(
     if (quotes := _quotes(data, dialect)) is None or len(quotes) % 2 or _has_lone_cr(data, quotes):
         return None
     names = [str(at) for at in range(len(header.names))]
+    numeric = {header.positions[key] for key in floats}
+    numeric -= {at for key, at in header.positions.items() if key not in floats}
+    if numeric and _has_padded_number(data):
+        return None
+    types = {name: pa.float64() if int(name) in numeric else pa.string() for name in names}
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -67,17 +76,20 @@ def read_chunk(
                 ignore_empty_lines=False,
             ),
             pyarrow.csv.ConvertOptions(
-                check_utf8=not data.isascii(), column_types=dict.fromkeys(names, pa.string())
+                check_utf8=not data.isascii(), column_types=types, null_values=[]
             ),
         )
     except pa.ArrowInvalid:
         return None
     starts, count = _starts(data, quotes) if len(quotes) else (np.arange(len(table)), len(table))
     columns = [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table]
-    if len(starts) != len(table) or not _fit(columns, header):
+    if len(starts) != len(table) or not _fit(columns, header, numeric):
         return None
+    for values in (arrow.numbers(columns[at]) for at in numeric):
+        if not -1e15 < values.min() <= values.max() < 1e15:  # beyond, a float may have rounded
+            return None
     wanted = {key: columns[at] for key, at in header.positions.items()}
-    if (filled := _filled(columns)) is not None:
+    if not numeric and (filled := _filled(columns)) is not None:
         starts, wanted = (
             starts[filled],
             {key: each.filter(arrow.from_numpy(filled)) for key, each in wanted.items()},
@@ -103,6 +115,16 @@ def _quotes(data: bytes, dialect: Dialect) -> Array | None:
     return quotes if beside[before].all() and beside[after].all() else None
 
 
+def _has_padded_number(data: bytes) -> bool:
+    """Whether a cell or a word may be a code such as `007`."""
+    codes = np.frombuffer(b"\n" + data, np.uint8)
+    is_digit = codes - np.uint8(ord("0")) < 10
+    within = is_digit[:-2] | (codes[:-2] == ord("."))
+    zeros = np.flatnonzero((codes[1:-1] == ord("0")) & is_digit[2:] & ~within)
+    in_exponent = np.isin(codes[zeros], list(b"+-")) & np.isin(codes[zeros - 1], list(b"eE"))
+    return not in_exponent.all()
+
+
 def _has_lone_cr(data: bytes, quotes: Array) -> bool:
     if b"\r" not in data:
         return False
@@ -120,13 +142,15 @@ def _starts(data: bytes, quotes: Array) -> tuple[Array, int]:
     return (starts[:-1], len(breaks)) if data.endswith(b"\n") else (starts, len(breaks) + 1)
 
 
-def _fit(columns: list[Any], header: Header) -> bool:
+def _fit(columns: list[Any], header: Header, numeric: Collection[int]) -> bool:
     """Whether no row has cells without a name, or repeats the header."""
     unnamed = [*header.unnamed, *range(header.width, len(columns))]
     if not all(is_blank(columns[at]).all() for at in unnamed):
         return False
     if not header.line or header.width == 1:
         return True
+    if numeric:  # a name among them would have failed, unless it is a number too
+        return not all(NUMBER.fullmatch(header.names[at].strip()) for at in numeric)
     named = zip(columns[: header.width], header.names, strict=False)
     return not all(_holds(column, name) for column, name in named)
 

@@ -93,6 +93,9 @@ class OpenTable:
     """The first columns, if the header gives them no names."""
     json_types: list[Any] = dataclasses.field(default_factory=list)
     """Each type by which blocks of JSON were read."""
+    is_workbook: bool = False
+    floats: set[str] = dataclasses.field(default_factory=set)
+    """Set between blocks: the columns of CSV that may come as float64, which is quicker."""
 
 
 class Unreadable(KilnError):

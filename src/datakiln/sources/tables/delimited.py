@@ -26,6 +26,7 @@ from datakiln.sources.tables.records import (
 from datakiln.sources.tables.sniff import FAST_TEXT, sniff, uses_quotes
 
 _BLOCK_ROWS = 20_000
+_TRIES_AS_FLOATS = 2
 _COLUMNS_A_CHUNK = 256
 """A wider table has larger chunks, since each column of a chunk costs some calls."""
 
@@ -50,8 +51,10 @@ def read(file: Utf8File, suffix: str, request: Request) -> OpenTable:
         body.dialect = dataclasses.replace(dialect, quote=None)
     if header.line:  # whose names may hold line breaks
         above += len(next(records(head[above:], body.dialect))[2])
-    blocks = body.blocks(sum(map(len, first[:above])), above + 1)
-    return OpenTable(blocks, "line", notes + header.notes, dialect.delimiter, index=header.index)
+    floats: set[str] = set()
+    blocks = body.blocks(sum(map(len, first[:above])), above + 1, floats)
+    notes += header.notes
+    return OpenTable(blocks, "line", notes, dialect.delimiter, index=header.index, floats=floats)
 
 
 def _first_lines(file: Utf8File) -> list[bytes]:
@@ -85,13 +88,17 @@ class _Body:
         lines = itertools.chain.from_iterable(map(self._lines, itertools.islice(telling, 3)))
         return uses_quotes(lines, self.dialect, len(self.header.names))
 
-    def blocks(self, skip: int, line: int) -> Iterator[Block]:
+    def blocks(self, skip: int, line: int, floats: set[str]) -> Iterator[Block]:
         """Arrow reads each chunk that it can. The csv module reads the others, to name bad rows."""
         if self.header.faults:
             yield self._block([])._replace(faults=dict(self.header.faults))
-        chunks = self._chunks(skip)
+        chunks, tries = self._chunks(skip), _TRIES_AS_FLOATS
         for chunk in chunks:
-            if found := arrow_csv.read_chunk(chunk, line, self.dialect, self.header):
+            found = None
+            if floats and tries:
+                found = arrow_csv.read_chunk(chunk, line, self.dialect, self.header, floats)
+                tries = _TRIES_AS_FLOATS if found else tries - 1
+            if found := found or arrow_csv.read_chunk(chunk, line, self.dialect, self.header):
                 del chunk
                 yield found[0]
                 line += found[1]

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from datakiln.core.errors import plural
 from datakiln.core.system.decoding import UNDECODED
 from datakiln.sources.tables.cells import (
+    MISSING,
     Empty,
     Grid,
     Request,
@@ -23,6 +24,15 @@ from datakiln.sources.tables.cells import (
 NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 _USUAL_NAMES = re.compile("text|sentence|review|content|labels?|class|category|sentiment|target")
+_COLUMN_WORDS = re.compile(
+    f"(?:{_USUAL_NAMES.pattern}|id|name|title|type|kind|group|tag|key|value|code|status|date|word"
+    "|term|lemma|definition|description|comment|note|message|summary|question|answer|prompt"
+    "|response|completion|input|output|source|premise|hypothesis|caption|image|file|filename|path"
+    "|url|user|author|city|country|language|colou?r|item|product|split|col|column)s?",
+    re.IGNORECASE,
+)
+"""What the names of columns of text often end in."""
+_NAME_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
 _DIGITS = re.compile(r"\d+")
 _SENTENCE = re.compile(r".*\w \w.*[.!?]|(\S+ ){5}.*", re.DOTALL)
 _LONGEST_TITLE = 3
@@ -136,7 +146,7 @@ def _of_all(grid: Grid, request: Request, unit: str) -> tuple[int, list[str], li
     at = next(at for at, row in enumerate(grid) if spans(*row))
     line, names = grid[at]
     later = [cells for _, cells in grid[at + 1 :] if cells != names]
-    if _looks_like_data(names, later):
+    if _may_be_data(names, later):
         if at and grid[at - 1][0] == line - 1 and len(grid[at - 1][1]) == reach - 1 > 1:
             # R writes no cell for the column of the rows' names.
             line, names, later = line - 1, ["", *grid[at - 1][1]], [names, *later]
@@ -156,21 +166,47 @@ def _is_used(column: int, rows: list[list[str]], last: bool) -> bool:
     return filled == len(rows) > 0 if last else filled > 0
 
 
-def _looks_like_data(first: list[str], later: list[list[str]]) -> bool:
-    """Whether a row's cells are like those below them."""
+def _may_be_data(first: list[str], later: list[list[str]]) -> bool:
+    """Whether a row's cells are like those below them, or nothing shows them to be names."""
     if any(NUMBER.fullmatch(cell.strip()) for cell in first):
         return True
-    columns = list(zip(first, itertools.zip_longest(*later, fillvalue=""), strict=False))
-    if _filled(cell for cell, below in columns if cell in below) > _filled(first) / 2:
+    columns = [
+        (cell.strip(), [each.strip() for each in below if each.strip().lower() not in MISSING])
+        for cell, below in zip(first, itertools.zip_longest(*later, fillvalue=""), strict=False)
+        if cell.strip().lower() not in MISSING
+    ]
+    recurring = sum(cell in below for cell, below in columns)
+    if recurring > _filled(first) / 2:
         return True
-    for cell, below in columns:
-        if cell.strip() and any(below) and all(map(NUMBER.fullmatch, filter(None, below))):
-            return False  # a word above numbers
-    return any(
+    if not later or any(below and all(map(NUMBER.fullmatch, below)) for _, below in columns):
+        return False  # a word above numbers
+    if any(
         _SENTENCE.fullmatch(cell[:200])
         or (_DIGITS.search(cell) and _form(cell) in map(_form, below))
         for cell, below in columns
-    )
+    ):
+        return True
+    if any(_is_usual_name(cell) and cell not in below for cell, below in columns):
+        return False
+    return bool(recurring) or not any(_stands_out(*column) for column in columns)
+
+
+def _is_usual_name(cell: str) -> bool:
+    words = _NAME_WORD.findall(cell[:80])
+    return bool(words) and bool(_COLUMN_WORDS.fullmatch(words[-1]))
+
+
+def _stands_out(cell: str, below: list[str]) -> bool:
+    """Whether the cells below all have something that this one lacks, or are a few classes."""
+    traits = [{_traits(each)[at] for each in below} for at in range(len(_traits(cell)))]
+    differs = any(seen == {not own} for own, seen in zip(_traits(cell), traits, strict=True))
+    return differs or len(set(below)) <= len(below) / 10
+
+
+def _traits(cell: str) -> tuple[bool, ...]:
+    start = cell[:200]
+    marks = _DIGITS.search(start), "_" in start, "." in start, start.count(" ") > 1
+    return start[0].isupper(), start.isascii(), len(start) > 1, *map(bool, marks)
 
 
 def _form(cell: str) -> str:

@@ -25,6 +25,7 @@ from datakiln.sources.tables.cells import (
 )
 from datakiln.sources.tables.fields import FILES, LABELS, NUMBERS
 from datakiln.sources.tables.files import EmptyFile, open_table
+from datakiln.sources.tables.identifiers import may_count_rows, risen
 from datakiln.sources.tables.kinds.base import Cells, Converter
 from datakiln.sources.tables.kinds.dates import Date
 from datakiln.sources.tables.kinds.numbers import Number
@@ -58,7 +59,7 @@ def content_of(facts: Json) -> list[str]:
     """The fields that would be content if this file were the only one."""
     columns = facts.get("columns", {})
     given = {name: each["role"] for name, each in columns.items()}
-    roles = roles_of(given, [name for name, each in columns.items() if not each["sizes"]])
+    roles = roles_of(given, [name for name, each in columns.items() if not each["sizes"]], [facts])
     return [name for name, role in roles.items() if role == "content"]
 
 
@@ -138,7 +139,7 @@ class Parser:
         keys = [key for key, _, _ in given]
         kept = {at for column in self._reading.keep for at in matches(keys, column)}
         for at, (key, column, delimiter) in enumerate(given):
-            cells = Cells(block.lines, block.faults, delimiter)
+            cells = Cells(block.lines, block.faults, delimiter, table.is_workbook)
             if self._wanted and key not in self._wanted:
                 if key == GROUP:
                     found["_group"] = self._groups(_within(column, table.inner.get(key))[0], cells)
@@ -154,11 +155,20 @@ class Parser:
                     found[name] = values
                 if self._is_group(name, at):
                     found["_group"] = self._groups(leaf, cells)
+        if table.delimiter is not None:
+            self._offer_floats(table, block)
         found[LINE] = arrow.from_numpy(block.lines)
         batch = pa.RecordBatch.from_arrays(list(found.values()), names=list(found))
         if block.faults:
             return batch.filter(arrow.from_numpy(~np.isin(block.lines, list(block.faults))))
         return batch
+
+    def _offer_floats(self, table: OpenTable, block: Block) -> None:
+        """A column of groups needs its spelling."""
+        table.floats.clear()
+        for at, (name, facts) in enumerate(self._columns.items()):
+            if self._converters[name].takes_floats and not self._is_group(name, at):
+                table.floats.update({facts["key"]} & block.columns.keys())
 
     def _field_of(self, key: str, kept: bool, table: OpenTable) -> tuple[str, Wanted]:
         if self._wanted:
@@ -189,6 +199,7 @@ class Parser:
             facts: Json = {"key": wanted.option, "top": top, "role": wanted.role, "rows": 0}
             facts |= {"kind": wanted.kind or None, "format": wanted.format, "sizes": sizes}
             facts |= {"required": wanted.required, "found": False, "null_depth": -1}
+            facts["span"] = [] if not wanted.role and may_count_rows(name) else None
             if wanted.kind == "classes":
                 facts["class_names"] = table.class_names[wanted.option]
             choice = self._choices.columns.get(name)
@@ -202,6 +213,7 @@ class Parser:
         facts["found"] |= not is_null
         inner = cells._replace(lines=leaf.spread(cells.lines))
         values = self._converters[name].convert(leaf.values, inner)
+        facts["span"] = risen(facts["span"], values)
         # A null may turn out to stand for a list, and an empty list for one of lists.
         if is_null and not (leaf.levels and len(values)) and wanted.kind not in (*LABELS, *FILES):
             return None

@@ -4,13 +4,13 @@ import dataclasses
 import os
 import re
 import urllib.parse
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from datakiln.core.schema import Role
+from datakiln.core.schema import Json, Role
 from datakiln.sources.tables import paths
 from datakiln.sources.tables.cells import Request
-from datakiln.sources.tables.identifiers import identifiers
+from datakiln.sources.tables.identifiers import identifiers, rises_in_all
 
 _PARTITION = re.compile(r"([^=]+)=(.*)")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -98,8 +98,13 @@ def inputs_of(entries: Mapping[str, list[paths.Entry]]) -> dict[str, list[Input]
     return found
 
 
-def roles_of(given: Mapping[str, Role | None], scalars: Collection[str]) -> dict[str, Role]:
-    """Each field's role. `scalars` are those without lists, of which identifiers may be some."""
-    named = identifiers(given.keys()) & set(scalars)
+def roles_of(
+    given: Mapping[str, Role | None], scalars: Collection[str], files: Sequence[Json]
+) -> dict[str, Role]:
+    """Each field's role, from the facts of these `files`. Only `scalars` can be identifiers."""
+    first = next(iter(given), "")
+    spans = [facts.get("columns", {}).get(first, {}).get("span") for facts in files]
+    rises = rises_in_all(spans, sum(facts["rows"] for facts in files))
+    named = identifiers(given.keys(), first if rises else None) & set(scalars)
     roles = {n: role or ("identifier" if n in named else "content") for n, role in given.items()}
     return roles if "content" in roles.values() else {n: r or "content" for n, r in given.items()}

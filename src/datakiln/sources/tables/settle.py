@@ -62,7 +62,8 @@ def settle(
     marks = {mark for column in columns.values() for mark in column.converter.marks(column.seen)}
     settled = {name: each.converter.settle(each.seen, marks) for name, each in columns.items()}
     given: dict[str, Role | None] = {name: each.role for name, each in columns.items()}
-    roles = roles_of(given, [name for name, each in columns.items() if not each.sizes])
+    scalars = [name for name, each in columns.items() if not each.sizes]
+    roles = roles_of(given, scalars, [file.facts for file in files])
     schema = {
         name: dataclasses.replace(nested(each.field, columns[name].sizes), role=roles[name])
         for name, each in settled.items()

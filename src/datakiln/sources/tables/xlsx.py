@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import decimal
 import itertools
+import math
 import re
 import warnings
 import zipfile
@@ -102,7 +104,8 @@ def read(file: IO[bytes], request: Request) -> OpenTable:
     title = _choose(grids, request)
     header = find_header(grids[title], request, "row")
     rows = ((number, values) for number, values in book.rows(title) if number > header.line)
-    return OpenTable(_blocks(rows, header, request), "row", header.notes, index=header.index)
+    blocks = _blocks(rows, header, request)
+    return OpenTable(blocks, "row", header.notes, index=header.index, is_workbook=True)
 
 
 def _open(file: IO[bytes]) -> _Book:
@@ -213,6 +216,8 @@ def _blocks(
                 if key not in noted and (note := _note_on_texts(key, column)):
                     noted.add(key)
                     header.notes.append(note)
+                if key in request.columns and key not in request.texts:
+                    column = {number: _without_mark(value) for number, value in column.items()}
             columns[key] = _column(column, key in numeric, faults)
         yield Block(np.fromiter(good, np.int64, len(good)), columns, faults)
         faults = {}
@@ -230,6 +235,14 @@ def _are_numbers(values: Iterable[Any], were_numbers: bool) -> bool:
         and not (isinstance(value, str) and value.strip().lower() in MISSING)
     ]
     return all(type(value) in (int, float) for value in present) if present else were_numbers
+
+
+def _without_mark(value: Any) -> Any:
+    """A fraction as `25e-1`, which stays 2.5 whatever decimal mark the texts beside it have."""
+    if not isinstance(value, float) or not math.isfinite(value) or value.is_integer():
+        return value
+    sign, digits, exponent = decimal.Decimal(repr(value)).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
 
 
 def _note_on_texts(name: str, cells: Mapping[int, Any]) -> str | None:

@@ -20,6 +20,12 @@ class Cells(NamedTuple):
     """Why rows are bad, by those numbers. A row keeps the first reason that it gets."""
     delimiter: str | None
     """That of their file, or None if its values have types."""
+    in_workbook: bool = False
+
+    @property
+    def are_local(self) -> bool:
+        """Whether numbers may be spelled as in any country, so that `1.200` is in doubt."""
+        return self.in_workbook or self.delimiter == ";"
 
     def fault(self, at: SupportsIndex, reason: str) -> None:
         self.faults.setdefault(int(self.lines[at]), reason)
@@ -64,6 +70,11 @@ class Converter(abc.ABC):
     @abc.abstractmethod
     def settle(self, seen: Sequence[Seen], marks: set[str]) -> Settled:
         """Raises KilnError where the files leave doubt. `marks` has `marks` of every column."""
+
+    @property
+    def takes_floats(self) -> bool:
+        """Whether further cells that are plain numbers can tell nothing new by their spelling."""
+        return False
 
     def marks(self, seen: Sequence[Seen]) -> list[str]:
         """The decimal marks that some cell needs, the commonest first."""

@@ -31,11 +31,19 @@ class Number(Converter):
         self._dtype, self._given = dtype, given
         self._tally = Tally(self.facts, given or (choice if choice in OTHER else None))
 
+    @property
+    def takes_floats(self) -> bool:
+        sorts = self.facts["sorts"]
+        is_plain = sorts["."] and not sorts[","] and not sorts["text"] and self._tally.mark == "."
+        return bool(is_plain) and self._dtype in ("float32", "float64")
+
     def convert(self, values: Any, cells: Cells) -> Any:
         numbers, odd = values, None
         if not arrow.is_number(values.type):
             values = spelled(values, self.name, cells)
             numbers, odd = self._tally.read(values, cells)
+        elif cells.delimiter is not None:
+            self.facts["sorts"]["."] += len(values)
         found, nulls = arrow.numbers(numbers), arrow.nulls(numbers)
         with np.errstate(all="ignore"):
             result = found.astype(self._dtype)
@@ -48,7 +56,7 @@ class Number(Converter):
                     doubted |= ~(np.abs(found) < 2.0**53)
         rows = np.flatnonzero(doubted if odd is None else doubted | odd)
         if len(rows):
-            some = Cells(cells.lines[rows], cells.faults, cells.delimiter)
+            some = cells._replace(lines=cells.lines[rows])
             texts = spelled(values.take(arrow.from_numpy(rows)), self.name, some).to_pylist()
             mark = "." if numbers is values else self._tally.mark
             for at, cell in zip(rows.tolist(), texts, strict=True):
@@ -81,10 +89,10 @@ class Number(Converter):
 
     def settle(self, seen: Sequence[Seen], marks: set[str]) -> Settled:
         mark = self._given or self._choose_mark(seen, marks)
-        semicolons = any(each.facts["semicolons"] for each in seen)
+        local = any(each.facts["local"] for each in seen)
         has_commas = any(sorts_in(seen)[sort] for sort in (",", ",?"))
         note = f"Commas in {self.name} were read as decimal marks. `decimal` settles that."
-        noted = mark == "," and has_commas and not self._given and not semicolons
+        noted = mark == "," and has_commas and not self._given and not local
         return Settled(Field("tensor", self._dtype), mark, [note] if noted else [])
 
     def _choose_mark(self, seen: Sequence[Seen], elsewhere: set[str]) -> str:
@@ -96,8 +104,8 @@ class Number(Converter):
             return own[0]
         if len(elsewhere) == 1:
             return min(elsewhere)
-        semicolons = any(each.facts["semicolons"] for each in seen)
-        if not elsewhere and open_to_doubt == [".?"] and not semicolons:
+        local = any(each.facts["local"] for each in seen)
+        if not elsewhere and open_to_doubt == [".?"] and not local:
             return "."
         raise KilnError(
             f"the {self.name} {example(seen, open_to_doubt[0])} may have three decimals, or be "

@@ -62,7 +62,7 @@ class Tally:
         """Without a `mark`, it goes by the one that most cells so far have needed."""
         self._facts, self._given = facts, mark
         self._sorts: collections.Counter[str] = collections.Counter()
-        facts |= {"sorts": self._sorts, "digits": 0, "padded": False, "semicolons": False}
+        facts |= {"sorts": self._sorts, "digits": 0, "padded": False, "local": False}
 
     @property
     def mark(self) -> str:
@@ -70,12 +70,12 @@ class Tally:
 
     def read(self, texts: Any, cells: Cells) -> tuple[Any, Array | None]:
         """Int64 or float64, with a null for each cell that is no number; and which are text."""
-        self._facts["semicolons"] |= cells.delimiter == ";"
+        self._facts["local"] |= cells.are_local
         numbers = self._plain(texts, cells)
         return self._any(texts, cells) if numbers is None else (numbers, None)
 
     def _count(self, sort: str, count: int, texts: Any, at: int, cells: Cells) -> None:
-        if sort == ".?" and cells.delimiter is None:
+        if sort == ".?" and cells.delimiter is None and not cells.in_workbook:
             sort = "."
         self._sorts[sort] += int(count)
         if count and sort not in self._facts["examples"]:

@@ -33,10 +33,17 @@ class Undeclared(Number):
         self._text = text
         self.facts |= {"types": [], "gaps": False, "large": False, "first": ""}
 
+    @property
+    def takes_floats(self) -> bool:
+        return super().takes_floats and "str" not in self.facts["types"]
+
     def convert(self, values: Any, cells: Cells) -> Any:
         is_cell = cells.delimiter is not None
         if self.choice == TEXT or (is_cell and "str" in self.facts["types"]):
             return self._as_text(values, cells)
+        if is_cell and values.type == pa.float64():
+            self.facts["sorts"]["."] += len(values)
+            return values
         if is_cell:
             return self._of_cells(values, cells)
         self.facts["gaps"] |= bool(values.null_count)
