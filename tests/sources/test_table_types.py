@@ -209,6 +209,8 @@ def test_a_huge_json_string_is_decoded_in_pieces(text, escaped):
         ("csv", "Who is it?,Me\nWhere is it?,Here\n", "Set `header: true`"),
         ("csv", "apple,fruit\nleek,vegetable\npear,fruit\n", "Set `header: true`"),
         ("csv", "cat,Katze\ndog,Hund\ncow,Kuh\n", "Set `header: true`"),
+        ("csv", "great product,good\nawful thing,bad\n", "Set `header: true`"),
+        ("csv", "spam,win money now\nham,see you\n", "Set `header: true`"),
         ("csv", "Oslo,NA\nRome,1.5\nBern,2.5\n", "Set `header: true`"),
         ("csv", "a, cm;b, cm\n5,1;3,5\n4,9;3,0\n", "Set `delimiter`"),
         ("txt", "x y\n0.5 1.5\n2.5 3.5\n", 'Set `delimiter: " "`'),
@@ -328,6 +330,9 @@ def test_an_id_or_an_index_hides_no_copy(table):
         ("store_id,day,sales", ["1 2 3 1 2 3"], "content"),
         ("store_id,day,sales", ["1 2 3", "1 2 3"], "content"),
         ("user_id,age,rating", ["1 2 3"], "content"),
+        ("number,parity,sign", ["1 2 3"], "content"),
+        ("seq,length,mass", ["AAC ACG CGT"], "content"),
+        ("humid,wind,rain", ["1 2 3"], "content"),
         ("step,loss,rate", ["1 2 3"], "content"),
     ],
 )

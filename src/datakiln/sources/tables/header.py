@@ -27,7 +27,7 @@ _USUAL_NAMES = re.compile("text|sentence|review|content|labels?|class|category|s
 _COLUMN_WORDS = re.compile(
     f"(?:{_USUAL_NAMES.pattern}|id|name|title|type|kind|group|tag|key|value|code|status|date|word"
     "|term|lemma|definition|description|comment|note|message|summary|question|answer|prompt"
-    "|response|completion|input|output|source|premise|hypothesis|caption|image|file|filename|path"
+    "|response|completion|input|output|source|src|tgt|premise|hypothesis|caption|image|file|filename|path"
     "|url|user|author|city|country|language|colou?r|item|product|split|col|column)s?",
     re.IGNORECASE,
 )
@@ -193,20 +193,25 @@ def _may_be_data(first: list[str], later: list[list[str]]) -> bool:
 
 def _is_usual_name(cell: str) -> bool:
     words = _NAME_WORD.findall(cell[:80])
-    return bool(words) and bool(_COLUMN_WORDS.fullmatch(words[-1]))
+    is_phrase = " " in cell and not cell.istitle()
+    return bool(words) and not is_phrase and bool(_COLUMN_WORDS.fullmatch(words[-1]))
 
 
 def _stands_out(cell: str, below: list[str]) -> bool:
-    """Whether the cells below all have something that this one lacks, or are a few classes."""
-    traits = [{_traits(each)[at] for each in below} for at in range(len(_traits(cell)))]
-    differs = any(seen == {not own} for own, seen in zip(_traits(cell), traits, strict=True))
-    return differs or len(set(below)) <= len(below) / 10
+    """Whether it is written otherwise than all the cells below, or these are a few classes."""
+    if not below:
+        return False
+    styles = zip(*map(_style, below), strict=True)
+    if any(own not in others for own, others in zip(_style(cell), styles, strict=True)):
+        return True
+    if " " not in cell and all(each.count(" ") > 1 or each[-1] in ".!?" for each in below):
+        return True
+    return len(set(below)) <= len(below) / 10
 
 
-def _traits(cell: str) -> tuple[bool, ...]:
+def _style(cell: str) -> tuple[bool, ...]:
     start = cell[:200]
-    marks = _DIGITS.search(start), "_" in start, "." in start, start.count(" ") > 1
-    return start[0].isupper(), start.isascii(), len(start) > 1, *map(bool, marks)
+    return start[0].isupper(), len(start) > 1, "_" in start, bool(_DIGITS.search(start))
 
 
 def _form(cell: str) -> str:

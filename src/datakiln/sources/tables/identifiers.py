@@ -15,10 +15,12 @@ _PLAIN = re.compile(
 """Among them what pandas calls an index that has no name."""
 _OF_SOMETHING = re.compile(r"(.+?)(?:[ ._-]+(?i:id|uid|uuid|idx)|(?<=[a-z])I[dD])")
 _COUNTER = re.compile(
-    r"#|i|ix|pk|key|row|line|obs|seq|serial|record|sample|case|entry"
-    r"|(?:(?:s|sl|sr|serial|seq|line|obs|case|lfd)\.?)?(?:no|nr|num|number)\.?"
+    r"#|ix|pk|row|line|obs|seq|serial|record|sample|case|entry|n[or]\.?"
+    r"|(?:s|sl|sr|serial|seq|line|obs|case|lfd)\.?(?:no|nr|num|number)\.?"
 )
-_NUMBERED = re.compile(r"(.{3,}?)(?:id|no\.?|nr\.?|number|key)")
+_NUMBERED = re.compile(
+    r"(.+?)(?:[ ._-]+(?i:id|no|nr|number|key)|(?<=[a-z])(?:I[dD]|No|Nr|Number|Key))\.?"
+)
 _PROSE = re.compile(
     "(?:.*(?:text|sentence|review|comment|tweet|question|prompt|message|caption)|content|body)"
     "s?[12]?"
@@ -43,20 +45,25 @@ def identifiers(names: Collection[str], rising: str | None = None) -> set[str]:
 
     found = set()
     for name, last in own.items():
-        of, numbered = _OF_SOMETHING.fullmatch(last), _NUMBERED.fullmatch(fold(last))
+        of, numbered = _OF_SOMETHING.fullmatch(last), _NUMBERED.fullmatch(last)
         if _PLAIN.fullmatch(fold(last)) or (name == rising and _COUNTER.fullmatch(fold(last))):
             found.add(name)
         if of and (fold(of[1]) in folded or names_the_row(fold(of[1]), False)):
             found.add(name)
-        if numbered and name == rising and len(names) > 2 and names_the_row(numbered[1], True):
+        if (
+            numbered
+            and name == rising
+            and len(names) > 2
+            and names_the_row(fold(numbered[1]), True)
+        ):
             found.add(name)
     return found
 
 
 def may_count_rows(name: str) -> bool:
     """Whether a column's values decide if it is an identifier. Those of `step` or `day` do not."""
-    folded = fold(name.rpartition("/")[2])
-    return bool(_COUNTER.fullmatch(folded) or _NUMBERED.fullmatch(folded))
+    last = name.rpartition("/")[2]
+    return bool(_COUNTER.fullmatch(fold(last)) or _NUMBERED.fullmatch(last))
 
 
 def risen(span: list[Any] | None, values: Any) -> list[Any] | None:
@@ -77,9 +84,16 @@ def risen(span: list[Any] | None, values: Any) -> list[Any] | None:
     return [span[0] if span else first, last] if rises else None
 
 
-def rises_in_all(spans: Sequence[list[Any] | None], rows: int) -> bool:
+def rises_in_all(name: str, spans: Sequence[list[Any] | None], rows: int) -> bool:
     """Whether a column rises in each file, and no two files share a value."""
     known = [span for span in spans if span]
-    if rows < _FEWEST_ROWS or len(known) < len(spans) or len({type(s[0]) for s in known}) > 1:
+    if (
+        rows < _FEWEST_ROWS
+        or not known
+        or len(known) < len(spans)
+        or len({type(s[0]) for s in known}) > 1
+    ):
         return False
+    if isinstance(known[0][0], str) and not _NUMBERED.fullmatch(name):
+        return False  # a sorted `seq` or `entry` of words is the data
     return all(one[1] < other[0] for one, other in itertools.pairwise(sorted(known)))

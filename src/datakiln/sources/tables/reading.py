@@ -104,7 +104,7 @@ def roles_of(
     """Each field's role, from the facts of these `files`. Only `scalars` can be identifiers."""
     first = next(iter(given), "")
     spans = [facts.get("columns", {}).get(first, {}).get("span") for facts in files]
-    rises = rises_in_all(spans, sum(facts["rows"] for facts in files))
+    rises = rises_in_all(first, spans, sum(facts["rows"] for facts in files))
     named = identifiers(given.keys(), first if rises else None) & set(scalars)
     roles = {n: role or ("identifier" if n in named else "content") for n, role in given.items()}
     return roles if "content" in roles.values() else {n: r or "content" for n, r in given.items()}
