@@ -161,6 +161,14 @@ def test_a_group_stays_in_one_split(project):
     assert not set(column(project, "body", "val")) & set(column(project, "body"))
 
 
+def test_records_that_share_an_image_stay_in_one_split(project):
+    rows = batch(24) | {"image": batch(8)["image"] * 3}
+    lay_out(project.root / "prepared", "pets/1.0.0", SCHEMA, {"train": rows})
+    configure(project, holdout={"val": 0.25}).build("set_train", "set_val")
+    held, seen = ({x.tobytes() for x in column(project, "image", s)} for s in ("val", "train"))
+    assert (len(held), len(seen)) == (2, 6)
+
+
 def test_a_change_to_any_field_rebuilds(project):
     for stars in (0, 1):
         folder = reviews(project, ["same"], [stars], f"reviews/1.0.{stars}")

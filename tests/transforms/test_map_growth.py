@@ -143,3 +143,14 @@ def test_sketches_show_the_field_that_their_values_show(project):
         if any(value is not None and type(value) is not list for value in values) or given.kind:
             field = learn_field(name, values, given, "derived", before)
             assert learn_field(name, stand_ins, given, "derived", before) == field
+
+
+def test_the_same_numbers_in_another_shape_are_mapped_again(project):
+    (project.root / "m.py").write_text("def f(r):\n    return {'first': r['x'][0].sum()}\n")
+    source = {"source": "python", "function": "s.py:records", "steps": [{"map": "m.py:f"}]}
+    project.configure(datasets={"d": source})
+    for shape, first in (("2, 3", 3), ("3, -1", 1)):
+        code = f"def records(split):\n    yield {{'x': np.arange(6).reshape({shape})}}\n"
+        (project.root / "s.py").write_text("import numpy as np\n" + code)
+        project.build("d_train")
+        assert project.open("d")[0]["first"] == first

@@ -1,23 +1,28 @@
 """What a config's built splits say of its samples and classes, where the lock file cannot.
 
 That is so for a build of an earlier release, for a lock file that was deleted, and when a table
-gains or loses a column, which changes every key.
+gains or loses a column, or arrays their common shape, which changes every key.
 """
 
 import contextlib
+import functools
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import xxhash
 
 from datakiln.core import arrow, columns
+from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import KilnError
 from datakiln.core.hashes import ABSENT, Lookup, distinct
 from datakiln.core.keys import exact_hashes, sample_keys
 from datakiln.core.manifest import MANIFEST, Manifest
-from datakiln.core.schema import Array, Batch, Field, Json
+from datakiln.core.schema import Array, Batch, Field, Json, Schema
 from datakiln.core.system.store import find_split_folders
+from datakiln.core.work import ROW
 from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import runs, slices
@@ -90,13 +95,15 @@ class _Built:
             self.keys = self.names = np.zeros(manifest.samples, np.uint64)
             self.kept = np.ones(manifest.samples, bool)
 
-    def value_hashes(self, dtypes: dict[str, str]) -> Array:
+    def hashes(self, wanted: Array, names: list[str], of: Callable[[Batch], Array]) -> Array:
+        """`of` these fields for the `wanted` rows, and zero for the others."""
         found, rows = np.zeros(len(self.kept), np.uint64), np.flatnonzero(self.kept)
+        places = np.flatnonzero(wanted[rows])
+        are_small = not any(self.schema[name].shape for name in names)
         with contextlib.suppress(KilnError, OSError):  # a damaged split still has its names
             data = Dataset([self.folder])
-            for some in slices(len(rows), 1 << 12):
-                batch = data.read(range(some.start, some.stop), list(dtypes))
-                found[rows[some]] = _value_hashes(batch, dtypes)
+            for some in slices(len(places), 1 << 12 if are_small else 32):
+                found[rows[places[some]]] = of(data.read(places[some], names))
         return found
 
 
@@ -113,44 +120,93 @@ def _match(old: list[_Built], train: Origin) -> Array:
         found[waiting[at != ABSENT]] = free[at[at != ABSENT]]
         is_free[free[at[at != ABSENT]]] = False
 
+    def pair_by(dtypes: dict[str, str], read: Callable[..., Iterator[Batch]]) -> None:
+        if not (dtypes and (found == ABSENT).any() and is_free.any()):
+            return
+        of = functools.partial(_value_hashes, dtypes=dtypes)
+        ours, order = np.ones(len(rows), np.uint64), np.argsort(rows)
+        for batch in read(train, rows[is_free], list(dtypes)):
+            ours[order[np.searchsorted(rows, batch[ROW], sorter=order)]] = of(batch)
+        waiting = columns.split(found == ABSENT, [len(split.keys) for split in old])
+        each = zip(old, waiting, strict=True)
+        theirs = np.concatenate([split.hashes(own, list(dtypes), of) for split, own in each])
+        pair(theirs + old_names, ours + names)
+        pair(theirs, ours)
+
     pair(old_keys + old_names, keys + names)
     pair(old_keys, keys)
-    if (found == ABSENT).any() and is_free.any() and (dtypes := _shared(old[0].schema, train)):
-        each = (table.batch(rows[run], list(dtypes)) for run in runs(table.sizes(rows)))
-        values = np.concatenate([_value_hashes(batch, dtypes) for batch in each])
-        old_values = np.concatenate([split.value_hashes(dtypes) for split in old])
-        pair(old_values + old_names, values + names)
-        pair(old_values, values)
+    scanned = {
+        name: dtype
+        for name, dtype in _shared(old[0].schema, table.schema).items()
+        if table.holds(name) and _is_single(table.schema[name]) and _is_single(old[0].schema[name])
+    }
+    if "path" in scanned:  # which spares the loading of files
+        pair_by(scanned, _scanned)
+    # A step may have changed the values, and an array's key changes with how it is stored.
+    made = _shared(old[0].schema, train.steps.schemas[-1])
+    if made != scanned or len(train.steps.schemas) > 1:
+        pair_by({name: dtype for name, dtype in made.items() if name != "path"}, _made)
+    if "path" not in scanned:
+        pair_by(scanned, _scanned)
     pair(old_names, names)
     return found
 
 
-def _shared(schema: dict[str, Field], train: Origin) -> dict[str, str]:
-    """The fields of single values that say what a sample is in both, with the narrower dtype."""
+def _scanned(train: Origin, rows: Array, names: list[str]) -> Iterator[Batch]:
+    for run in runs(train.table.sizes(rows)):
+        yield train.table.batch(rows[run], names) | {ROW: rows[run]}
+
+
+def _made(train: Origin, rows: Array, names: list[str]) -> Iterator[Batch]:
+    """The records as a reader would get them. Steps keep their results for the shards."""
+    steps = train.steps
+    for run in runs(train.table.loaded_sizes(rows, steps.schemas)):
+        if columns.count(batch := steps.make(rows[run], steps.work())):
+            own = decode_batch({name: batch[name] for name in names}, steps.schemas[-1])
+            yield own | {ROW: batch[ROW]}
+    steps.save()
+
+
+def _is_single(field: Field) -> bool:
+    return not (field.shape or field.depth or field.encoding)
+
+
+def _shared(before: Schema, now: Schema) -> dict[str, str]:
+    """The fields that say what a sample is in both, each with the narrower dtype."""
     return {
         name: min(
             (new.dtype, old.dtype), key=lambda dtype: (dtype != "float16", dtype != "float32")
         )
-        for name, new in train.table.schema.items()
-        if (old := schema.get(name)) and train.table.holds(name)
+        for name, new in now.items()
+        if (old := before.get(name))
         if (new.role == "content" and old.role == "content") or name == "path"
-        if not (new.shape or new.depth or old.shape or old.depth or new.encoding)
     }
 
 
 def _value_hashes(batch: Batch, dtypes: dict[str, str]) -> Array:
-    """An earlier release joined accents to their letters, and changed the ends of lines."""
     plain: Batch = {}
     for name, dtype in dtypes.items():
         column = batch[name]
-        if isinstance(column, np.ndarray):
+        if isinstance(column, np.ndarray) and column.ndim == 1:
             plain[name] = column.astype(dtype) if dtype in ("float16", "float32") else column
         else:
-            plain[name] = [
-                " ".join(unicodedata.normalize("NFC", v).split()) if isinstance(v, str) else v
-                for v in column
-            ]
+            plain[name] = [_plain(value, dtype) for value in column]
     return np.asarray(sample_keys(arrow.to_arrow(plain).columns)[0][:, 0])
+
+
+def _plain(value: Any, dtype: str) -> bytes:
+    """What of a value outlasts an upgrade, and a change of its field's type."""
+    if isinstance(value, str):  # an earlier release joined accents, and changed the ends of lines
+        return " ".join(unicodedata.normalize("NFC", value).split()).encode(errors="surrogatepass")
+    if isinstance(value, list):
+        return b"\0".join(_plain(item, dtype) for item in value)
+    if isinstance(value, bytes):
+        return value
+    array = np.asarray(value)
+    if array.ndim == 3 and (array == array[..., :1]).all():  # grey, until a colour photo came
+        array = array[..., :1]
+    array = array.astype(dtype if dtype in ("float16", "float32") else np.float64)
+    return xxhash.xxh3_128_digest(array.tobytes())
 
 
 def _name_hashes(parts: Iterable[list[str]]) -> Array:

@@ -186,6 +186,10 @@ def _key_fields(pool: Pool) -> Json:
     table, found = pool.origin.table, {}
     for name in table.description["keyed"]:
         field = table.schema.get(name)
-        matters = field and (field.shape or field.dtype in ("float16", "float32"))
-        found[name] = field.dtype if field and matters else ""
+        if field and field.shape and not table.is_from_readers:  # by its bytes, as it is stored
+            found[name] = " ".join(
+                filter(None, (field.dtype, str(list(field.shape)), field.encoding))
+            )
+        else:
+            found[name] = field.dtype if field and field.dtype in ("float16", "float32") else ""
     return found

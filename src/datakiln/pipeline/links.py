@@ -6,15 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from datakiln.core import arrow
+from datakiln.core import arrow, columns
 from datakiln.core.errors import KilnError, some, suggest
 from datakiln.core.hashes import first_equal, mix
-from datakiln.core.keys import exact_hashes
+from datakiln.core.keys import exact_hashes, sample_keys
 from datakiln.core.schema import MEDIA, Array
 from datakiln.pipeline.index import FILE_DIGEST
 from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import runs
+
+_MOST_LISTED = 32
+"""A longer list of images is a clip, which its first frames stand for."""
 
 
 @dataclasses.dataclass
@@ -63,14 +66,35 @@ def _media(train: Origin) -> list[Array]:
     table = train.table
     content = {name: field for name, field in table.schema.items() if field.role == "content"}
     media = [name for name, field in content.items() if field.kind in MEDIA and len(content) > 1]
-    stored = [FILE_DIGEST + name if FILE_DIGEST + name in table.columns else name for name in media]
-    if (whole := FILE_DIGEST + "path") in table.columns and whole not in stored:
-        stored.append(whole)
-    return [
-        table.hashes(train.rows, [name])
-        for name in stored
-        if name.startswith(FILE_DIGEST) or table.holds(name)
-    ]
+    if FILE_DIGEST + "path" in table.columns and "path" not in media:  # the pages of one file
+        media.append("path")
+    links = []
+    for name in media:
+        if FILE_DIGEST + name in table.columns:
+            links.append(table.hashes(train.rows, [FILE_DIGEST + name]))
+        elif table.holds(name) and content[name].depth == 1:
+            links += _listed_media(train, name)
+        elif table.holds(name):
+            links.append(table.hashes(train.rows, [name]))
+    return links
+
+
+def _listed_media(train: Origin, name: str) -> list[Array]:
+    """A link for each of the first places in the rows' lists. A row that has no file there is
+    tied by its key."""
+    table, rows = train.table, train.rows
+    links: list[Array] = []
+    for run in runs(table.sizes(rows)):
+        files, (lengths,) = columns.flatten(table.column(name, rows[run]), 1)
+        if not files:
+            continue
+        hashes = sample_keys(arrow.to_arrow({name: files}).columns)[0][:, 0]
+        sizes, starts = np.asarray(lengths), columns.offsets(lengths)[:-1]
+        for place in range(min(sizes.max(), _MOST_LISTED)):
+            if place == len(links):
+                links.append(table.keys(rows))
+            links[place][run][sizes > place] = hashes[starts[sizes > place] + place]
+    return links
 
 
 def _clusters(recipe: ScanRecipe, train: Origin) -> Array:

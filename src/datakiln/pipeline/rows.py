@@ -68,6 +68,11 @@ class Rows:
         return field in self.description["held"]
 
     @property
+    def is_from_readers(self) -> bool:
+        """Whether all parts have Arrow's own types, and none what Python code handed over."""
+        return all(each["where"] is not None for each in self.description["parts"])
+
+    @property
     def labelled(self) -> bool:
         return bool(self.description["labelled"])
 

@@ -97,7 +97,14 @@ class Steps:
         ]
         versions = {name: number for name, number in recipe.versions.items() if name != "copies"}
         source = without_classes_and_sizes(self.schemas[0]), self.rows.description["numbers"]
-        return digest([reading, versions, source, self._spec.images_as, each])
+        # A row's fingerprint has only the bytes of such an array.
+        shapes = {
+            name: field.shape
+            for name, field in self.rows.schema.items()
+            if field.shape and field.dense and self.rows.holds(name)
+            if not self.rows.is_from_readers
+        }
+        return digest([reading, versions, source, shapes, self._spec.images_as, each])
 
     def fields(self, count: int | None = None) -> Json:
         """Those on which the results of the first `count` steps hang, beyond the recipe.
