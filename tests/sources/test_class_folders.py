@@ -30,6 +30,7 @@ def check(folders, others=""):
         ("cat dog test_unlabeled", "", "test_unlabeled look like splits"),
         ("cat dog trainval/cat", "", "trainval look like splits"),
         ("train test_night misc", "", "may be splits or classes"),
+        ("train unlabeled extra", "", "train look like splits"),
         ("cat dog val", "", "val look like splits"),
         ("cat dog hold-out", "", "hold-out look like splits"),
         ("Train_set/a Train_set/b Test_set examples", "", 'test: "in/Test_set"'),

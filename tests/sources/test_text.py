@@ -61,7 +61,7 @@ def test_class_names_set_the_order_and_can_keep_cases_apart(build):
     dataset = build(table("a", "A", "Z", 0), class_names=["z", "a", "A"])
     assert [record["label"] for record in dataset] == [1, 2, 0, 0]
     with pytest.raises(KilnError, match=r"line 3: the label '3' is not in `class_names`"):
-        build(table(1, 3), class_names=["x", "y", "z"])
+        build(table(0, 3), class_names=["x", "y", "z"])
     with pytest.raises(KilnError, match=r"line 2: the label '0' is not in"):
         build(table(0, 1), class_names=[1, 2])
 

@@ -14,6 +14,8 @@ from datakiln.sources._split_names import SPLITS, as_mapping, quoted, split_of, 
 
 _IMAGES = {"image", "images", "img", "imgs", "jpegimages"}
 _MASKS = {"mask", "masks", "label", "labels", "annotations", "gt", "segmentation", "trimaps"}
+_BESIDE_TRAIN = {"extra", "unlabeled", "unlabelled", "unsupervised", "pred", "predict"}
+"""Beside one of these, `train` is no vehicle."""
 _MOST_SPLITS = 9
 """Among more folders than this, `steam_train` and `blood_test` are classes like the others."""
 
@@ -175,6 +177,8 @@ def _is_split(name: str, tree: Tree, plain: Mapping[str, str]) -> bool:
     if name not in plain:
         return False
     if name.lower() in ("train", "training") and len(plain) == 1:
+        if any(fold(other) in _BESIDE_TRAIN for other in tree.folders):
+            return True
         is_alone = not any(each.folders for each in others)
         return len(inner) > 1 and (is_alone or bool(_split_names(tree.folders)))
     return True
