@@ -180,3 +180,8 @@ def test_a_dataset_within_an_archive_opens(versions, memory, tmp_path, kind, inn
         assert texts(datakiln.open(tmp_path / "out")) == texts(datakiln.open(url))
     with pytest.raises(KilnError, match="lies within a file"):
         copy(str(versions["first"]), url)
+
+
+def test_a_chained_url_whose_archive_is_missing_is_explained(tmp_path):
+    with pytest.raises(KilnError, match=r"gone\.zip holds no built dataset"):
+        datakiln.open(f"zip://photos::{tmp_path}/gone.zip")

@@ -58,8 +58,8 @@ class BucketPath:
     def listing(self) -> dict[str, Json]:
         """The facts of each file below this folder. As the first contact, it fails at once."""
         with self._explained("list"):
-            files, path = self._locate()
             try:
+                files, path = self._locate()  # which opens the archive of a chained URL
                 found = files.find(path, detail=True)
             except FileNotFoundError:
                 return {}
