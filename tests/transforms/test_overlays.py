@@ -390,3 +390,32 @@ def test_a_column_of_photos_is_not_made_a_mask_after_it_was_read(project):
     dataset["columns"]["mask"], dataset["positions"]["mask"] = "image", "mask"
     with pytest.raises(KilnError, match="give it `kind: mask`"):
         built(project, dataset)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "asks"),
+    [
+        ("y", "np.arange(10.0) + 5", True),
+        ("label", "[10.0, 10, 40, 30]", True),
+        ("parts", "Image.fromarray(np.uint8(np.indices((40, 80))[1] // 7 % 2 * 5))", True),
+        ("heatmap", "np.ones((3, 10, 20))", True),
+        ("segmentation", "{'size': [40, 80], 'counts': 'abc'}", True),
+        ("y", "np.full(10, 0.1)", False),
+        ("vector", "np.arange(10.0) - 5", False),
+        ("input_ids", "np.arange(10)", False),
+        ("infrared", "Image.linear_gradient('L')", False),
+    ],
+)
+def test_values_that_look_like_positions_or_ids_are_asked_about(project, name, value, asks):
+    (project.root / "mine.py").write_text(
+        "import numpy as np\nfrom PIL import Image\n"
+        f"def all(split): yield {{'image': Image.new('RGB', (80, 40)), '{name}': {value}}}"
+    )
+    dataset = {"source": "python", "function": "mine.py:all", "resize": {"size": 13}}
+    if asks:
+        with pytest.raises(KilnError, match=f"{name}.* may lie on the image"):
+            project.configure(datasets={"d": dataset}).build("d_train")
+        field = "segmentation/counts" if name == "segmentation" else name
+        dataset["resize"]["positions"] = {field: "none"}
+    project.configure(datasets={"d": dataset}).build("d_train")
+    assert project.open("d")[0]["image"].shape == (13, 13, 3)

@@ -18,11 +18,13 @@ _TARGET = re.compile(r"labels?|targets?", re.I)
 _MASKS = {"mask", "segmentation", "seg", "segmap", "labelmap"}
 _MASK_IMAGES = _MASKS | {"annotation", "instance", "label", "panoptic", "semantic", "trimap"}
 _MAYBE_MASK_IMAGES = _MASK_IMAGES | {"target", "gt", "truth", "id", "clas", "classe", "y"}
-_PLACES = re.compile(r"(b|bnd|bounding|gt)?boxe?|o?bb|keypoint|kpt?|polygon|rle|xyxy|xywh")
+_PLACES = re.compile(
+    r"(b|bnd|bounding|gt)?boxe?|o?bb|keypoint|kpt?|polygon|rle|wkt|geometry|xyxy|xywh"
+)
 """Words that speak of positions, whatever the field's type."""
 _MANY_PLACES = re.compile(
     r"landmark|joint|point|pt|poly|contour|outline|corner|quad|rect|roi|coord(inate)?|cent(er|re)"
-    r"|centroid|vertice|position|location|pose|skeleton|pixel|segmentation|region|xy|yx"
+    r"|centroid|vertice|position|location|pose|skeleton|pixel|segmentation|region|lane|xy|yx"
 )
 """Words that do so for an array or a text. One number of that name is a count or a score."""
 _ACROSS = re.compile(r"c?x(min|max|c|cent(er|re))?|(min|max)x|left|col")
@@ -154,6 +156,8 @@ def _may_lie_on_image(name: str, field: Field) -> bool:
         return np.dtype(field.dtype).kind in "iub" and bool(names & set(words))
     if field.kind not in ("tensor", "text", "bytes") or field.dtype == "bool":
         return False
+    if words[-1:] == ["count"] and name.endswith("counts") and {*_MASKS, "rle"} & set(words):
+        return True  # COCO's run-length encoding
     if field.role == "identifier" or (words and _NO_PLACES.fullmatch(words[-1])):
         return False
     is_array = field.kind == "tensor" and bool(field.shape or field.depth)
@@ -165,11 +169,23 @@ def _may_lie_on_image(name: str, field: Field) -> bool:
     ):
         return True
     has_rows = len(field.shape) + field.depth > 1
-    if has_rows and _MASKS & set(words):
+    if has_rows and {*_MASKS, "heatmap"} & set(words):
         return True
     widths = (2, 3, 4) if has_rows else (2, 4)
     is_narrow = bool(field.shape) and field.shape[-1] in widths and len(field.shape) < 4
     return field.kind == "tensor" and is_narrow and not field.meta.get("episode")
+
+
+def names_something_else(name: str, field: Field) -> bool:
+    """Whether a field is known to hold no positions. A `label` of floats is no class."""
+    last = "".join(_words(name)[-1:])
+    if last == "label" and field.dtype.startswith("float"):
+        return False
+    return (
+        field.role in ("identifier", "derived")
+        or last == "token"
+        or bool(_NO_PLACES.fullmatch(last))
+    )
 
 
 def guess_for_figures(schema: Schema) -> Schema:

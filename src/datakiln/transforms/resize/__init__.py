@@ -195,12 +195,13 @@ class Resize(Transform):
         schema = fields.declare(schema, self.positions)
         fits: dict[str, list[Fit]] = {}
         bad: dict[int, str] = {}
+        annotations.refuse_blending_ids(batch, schema)
         for name in _images(schema):
             depth = schema[name].depth
             leaves, lengths = columns.flatten(batch[name], depth) if depth else (batch[name], [])
             images, found, faults = self._resize(leaves, schema[name], after[name], work.threads)
             if not depth:
-                annotations.refuse_covering(batch, schema, found)
+                annotations.refuse_undeclared(batch, schema, found)
             # A bad image's row is dropped below. Until then any fit will do.
             fits[name] = [each or fit((1, 1), (1, 1), self.mode) for each in found]
             result[name] = _nested(images, lengths)

@@ -1,5 +1,6 @@
 """What else in a record is tied to an image's pixels: boxes, points and masks."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from datakiln.core import columns
 from datakiln.core.errors import KilnError, some
+from datakiln.core.guessed_roles import names_something_else
 from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.geometry import Fit
@@ -15,6 +17,8 @@ from datakiln.core.images.values import pixels_of
 from datakiln.core.overlays import fields
 from datakiln.core.schema import Array, Batch, Column, Field, Schema
 from datakiln.transforms.resize import sampling
+
+_MOST_IDS = 32
 
 
 def mask_stacks(schema: Schema) -> list[str]:
@@ -57,12 +61,44 @@ def question(names: Sequence[str], schema: Schema) -> KilnError:
     )
 
 
-def refuse_covering(batch: Batch, schema: Schema, fits: Sequence[Fit | None]) -> None:
-    """An array of its image's very size lies over it, whatever it is called."""
+def refuse_undeclared(batch: Batch, schema: Schema, fits: Sequence[Fit | None]) -> None:
+    """Ask about the fields whose values look as if they lie on the image, whatever their names."""
     for name in fields.grids(schema):
         for value, fit in zip(batch[name], fits, strict=True):
             if fit and fields.covers(value, fit.original):
                 raise question([name], schema)
+    for name in fields.undeclared(schema):
+        field = schema[name]
+        if field.kind != "tensor" or not field.shape or field.encoding:
+            continue
+        if field.dtype != "bool" and not names_something_else(name, field):
+            for value, fit in zip(batch[name], fits, strict=True):
+                leaves = columns.flatten([value], field.depth)[0]
+                if fit and any(_like_pixel_positions(np.asarray(each), fit) for each in leaves):
+                    raise question([name], schema)
+
+
+def _like_pixel_positions(values: Array, fit: Fit) -> bool:
+    """Rows of x, y, x, y within the image. Scores end at 1, and embeddings have a sign."""
+    if not values.size or values.shape[-1] % 2:
+        return False
+    return bool(values.min() >= 0 and 1 < values.max() <= max(fit.original))
+
+
+def refuse_blending_ids(batch: Batch, schema: Schema) -> None:
+    """A second picture with one channel and only a few levels may be a mask."""
+    for name in sorted({*fields.photos_of(schema)[1:]} & {*fields.undeclared(schema)}):
+        field = schema[name]
+        if field.shape[2:] not in ((), (1,)) or field.dtype.startswith("float"):
+            continue
+        for image in columns.flatten(batch[name], field.depth)[0]:
+            with contextlib.suppress(BadImage):  # resizing it says what is wrong
+                pixels = pixels_of(image, field)
+                most = min(_MOST_IDS, pixels.size // 16)
+                # One row is enough to tell most photos.
+                is_plain = len(np.unique(pixels[len(pixels) // 2])) <= most
+                if is_plain and 1 < len(np.unique(pixels)) <= most:
+                    raise question([name], schema)
 
 
 def misfit(name: str, mask: tuple[int, ...], photo: tuple[int, ...]) -> str:
