@@ -153,3 +153,11 @@ def test_two_datasets_cannot_share_a_lock(project, locks):
     datasets = {name: notes(lock=lock) for name, lock in zip("ab", locks, strict=True)}
     with pytest.raises(KilnError, match="is also the lock file of a"):
         check_config({"datasets": datasets})
+
+
+def test_another_source_of_the_same_file_moves_no_sample(project):
+    write_notes(Path("notes.csv"))
+    build(project, **notes(holdout={"val": 0.5}))
+    before = sides(project)
+    build(project, source="table", path="notes.csv", holdout={"val": 0.5})
+    assert sides(project) == before

@@ -130,7 +130,8 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
 
     lock = recipe.lock_file.read(with_lists=False)
     said = open_classes(recipe, lock, scanner.collected[recipe.origins[0]].schema)
-    origins, classes = [], {}
+    origins = []
+    classes: Json = {}
     for name, collected in scanner.collected.items():
         own, numbers, warnings = number_classes(collected.schema, lock.classes)
         rows = collected.finish(numbers.get(LABEL))
@@ -182,7 +183,7 @@ def _learn(job: Job, recipe: ScanRecipe, origins: list[Origin], lock: Lock) -> J
     step_cache.remove_damaged(folder)
     learnt: dict[str, Json] = {}
     used: dict[str, list[tuple[Origin, int]]] = {}
-    classes = {}
+    classes: Json = {}
     for origin in origins:  # the first one's rows show the schemas of all that are read alike
         steps = origin.steps
         steps.rows.description["learnt"] = learnt.setdefault(steps.recipe(), {})

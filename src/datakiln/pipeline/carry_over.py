@@ -56,7 +56,6 @@ def built_splits(recipe: ScanRecipe) -> list[tuple[Path, Manifest]]:
         for folder, manifest in built
         if manifest
         and (manifest.place.dataset, manifest.place.config) == (dataset.name, recipe.config)
-        if manifest.recipe.get("source") == recipe.spec.source_name
     ]
     return sorted(own, key=lambda each: -(each[0] / MANIFEST).stat().st_mtime_ns)
 

@@ -133,7 +133,7 @@ class LockFile:
             raise KilnError(
                 f"{self.path} is no lock file of this datakiln. Move it, or change `lock`."
             )
-        if first[1] or data[-1:] != b"\n":  # as git leaves it on Windows, or an editor
+        if first[1] or data[-1] != ord("\n"):  # as git leaves it on Windows, or an editor
             data = memoryview(bytes(data).replace(b"\r\n", b"\n").rstrip() + b"\n")
         if re.search(rb"\n<<<<<<< ", data):
             raise self._damaged()

@@ -123,7 +123,7 @@ class ScanRecipe:
     def lock_file(self) -> LockFile:
         path = self.spec.lock or self.folders.output / self.spec.name / LOCK_FILE
         is_apart = self.spec.source.independent_splits and "train" not in self.origins
-        config = "/".join(filter(None, (self.config, is_apart and self.origins[0])))
+        config = "/".join(filter(None, (self.config, self.origins[0] if is_apart else None)))
         return LockFile(Path(path), config, bool(self.spec.holdout))
 
     def result(self, stage: Stage) -> Json:

@@ -164,7 +164,9 @@ def checksums(batch: Batch, names: Sequence[str]) -> Array:
             if rows.shape[1] in (1, 2, 4, 8):
                 own = rows.view(f"<u{rows.shape[1]}")[:, 0]
             else:
-                own = np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, count)
+                own = np.fromiter(
+                    (xxhash.xxh3_64_intdigest(r.data) for r in rows), np.uint64, count
+                )
         elif set(map(type, column)) == {str} and all(map(str.isascii, column)):
             own = np.fromiter(map(zlib.crc32, map(str.encode, column)), np.uint64, count)
         else:

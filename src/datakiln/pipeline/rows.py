@@ -1,5 +1,6 @@
 """The scanned rows of one of a source's splits, in parts that can be read in any order."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -165,6 +166,10 @@ class Rows:
             field = self.schema.get(stored.name) if is_typed and self.holds(stored.name) else None
             is_text = field is not None and field.dtype == "str" and not field.depth
             stays = not texts and is_text and arrow.is_string(array.type) and not array.null_count
+            is_own = not is_typed and self.holds(stored.name) and arrow.is_text(stored)
+            if not texts and is_own and self.schema[stored.name].dtype == "str":
+                with contextlib.suppress(pa.ArrowInvalid):  # a file's name may be no UTF-8
+                    array, stays = array.cast(pa.large_string()), not array.null_count
             batch[stored.name] = array if stays else arrow.to_column(array, stored, field)
         return batch
 

@@ -98,7 +98,7 @@ def sides_by_hash(keys: Sequence[bytes], fractions: Mapping[str, float], seed: i
     salt = seed.to_bytes(8)
     drawn = b"".join([hashlib.blake2b(salt + key, digest_size=8).digest() for key in keys])
     places = np.frombuffer(drawn, ">u8") / 2.0**64
-    return np.searchsorted(np.cumsum(list(fractions.values())), places, side="right")
+    return np.asarray(np.searchsorted(np.cumsum(list(fractions.values())), places, side="right"))
 
 
 def sides_toward(

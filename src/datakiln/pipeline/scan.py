@@ -184,7 +184,8 @@ class Collector:
         return rows
 
     def _describe_columns(self, rows: Rows) -> Json:
-        stored, is_typed = {}, False
+        stored: dict[str, Any] = {}
+        is_typed = False
         for at, _, segment in rows.segments():
             typed = self._parts[at]["where"] is not None
             wanted = (

@@ -47,7 +47,8 @@ def select(spec: DatasetSpec, origin: Origin) -> None:
 
 def _filter(spec: DatasetSpec, origin: Origin, limit: int) -> tuple[Array, int]:
     """The rows that are kept, and how many were looked at."""
-    kept, seen = [], 0
+    kept: list[Array] = []
+    seen = 0
     bad: dict[int, str] = {}
     unwanted: dict[int, str] = {}
     while seen < len(origin.rows) and (wanted := limit - sum(map(len, kept))) > 0:
@@ -61,7 +62,7 @@ def _filter(spec: DatasetSpec, origin: Origin, limit: int) -> tuple[Array, int]:
         raise refusal(spec.name, origin.entries(bad))
     origin.removed += origin.entries(bad)
     origin.filtered += origin.entries(unwanted)
-    if not sum(map(len, kept)):
+    if not any(each.size for each in kept):
         (first, *_) = origin.entries(bad or unwanted)
         raise KilnError(f"no input could be used. The first: {first['input']}: {first['reason']}")
     return np.concatenate(kept), seen

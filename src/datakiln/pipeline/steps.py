@@ -267,7 +267,7 @@ class Steps:
         )
         work.sketches = {row: known[key] for row, key in keys.items() if key in known}
         new = rows[[row not in work.sketches for row in keys]]
-        batch = self.make(new, work, at) if len(new) else {ROW: new}
+        batch: Batch = self.make(new, work, at) if len(new) else {ROW: new}
         self.save(use=True)
         if not columns.count(batch):
             batch = {key: [] for key in (ROW, *before)}
