@@ -21,7 +21,6 @@ dependencies:
   - fsspec>=2024.6
   - gcsfs
   - google-crc32c>=1.5
-  - huggingface_hub>=1.3
   - jinja2>=3.1
   - matplotlib-base>=3.11
   - networkx>=3.3
@@ -30,12 +29,11 @@ dependencies:
   - pysoundfile
   - s3fs
   - scikit-learn>=1.5
-  - tokenizers>=0.22.1,<1
   - pip
   - pip:
       - chardet>=7.8
       - simplejpeg>=1.8  # not on conda-forge
       - opencv-python-headless>=4.10  # conda-forge's brings all of FFmpeg
       - pycocotools>=2.0.8
-      - transformers>=5
+      - transformers>=5  # with tokenizers and huggingface_hub
       - pillow-heif

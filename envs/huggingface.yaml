@@ -18,12 +18,14 @@ dependencies:
   - scikit-learn>=1.5
   - tenacity>=9
   - tqdm>=4.66
-  - datasets>=4
   - pysoundfile
   - scipy>=1.13
   - fsspec>=2024.6
   - pip
   - pip:
       - chardet>=7.8
+      - datasets>=4
       - simplejpeg>=1.8  # not on conda-forge
-      - opencv-python-headless>=4.10.0.84  # for steps that run before the splits are assigned
+      # For steps that run before the splits are assigned.
+      - opencv-python-headless>=4.10.0.84
+      - transformers>=5

@@ -28,4 +28,6 @@ dependencies:
       - tensorflow-datasets>=4.9.10,<4.10
       - gdown>=7
       - simplejpeg>=1.8
-      - opencv-python-headless>=4.10.0.84  # for steps that run before the splits are assigned
+      # For steps that run before the splits are assigned.
+      - opencv-python-headless>=4.10.0.84
+      - transformers>=5

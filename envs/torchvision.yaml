@@ -24,4 +24,6 @@ dependencies:
   - pip:
       - chardet>=7.8
       - simplejpeg>=1.8
-      - opencv-python-headless>=4.10.0.84  # for steps that run before the splits are assigned
+      # For steps that run before the splits are assigned.
+      - opencv-python-headless>=4.10.0.84
+      - transformers>=5

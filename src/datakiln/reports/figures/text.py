@@ -84,6 +84,7 @@ def draw(page: Page, subject: Subject) -> None:
         top, left = page.y, _GUTTER if classes else 16
         for record in subject.records(rows, names + extras + languages):
             _example(page, left, _entries(record, names + extras, subject), lines)
+            del record  # it may be a book, which `_lengths` reads again
         if classes:
             gutter = Box(MARGIN + 14, top, _GUTTER - 26, 0)
             tall = page.paragraph(gutter, subject.class_names[label], STRONG, colour(index), 2)

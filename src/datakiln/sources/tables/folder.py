@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TextIO
 
 from datakiln.core.system.decoding import decode
 from datakiln.core.system.walk import Listing, class_of
@@ -79,7 +80,7 @@ def read(
                 continue
             with open(listing.files[name], "rb") as file:
                 decoded, guess = decode(file, encoding)
-                text = decoded.read().rstrip("\r\n")
+                text = _without_last_breaks(decoded)
         except UnicodeError as error:
             yield name, f"it cannot be decoded ({error}). Check `encoding`"
         except OSError as error:
@@ -88,3 +89,13 @@ def read(
             if guess:
                 guessed.append(f"{name} ({guess})")
             yield name, [text, label] if labelled and label else [text]
+
+
+def _without_last_breaks(decoded: TextIO) -> str:
+    """Stripped as bytes: a string with one emoji takes four bytes a letter, and so would a copy."""
+    data = bytearray()
+    while piece := decoded.read(1 << 20):
+        data += piece.encode(errors="surrogatepass")
+    while data.endswith((b"\r", b"\n")):
+        data.pop()
+    return data.decode(errors="surrogatepass")
