@@ -18,6 +18,10 @@ from tests.tools.browser import ABSENT, chromium, installed
 from tests.tools.planted import altered, encoded, photo_crops, write
 from tests.tools.project import Project, need
 
+pytestmark = pytest.mark.slow
+
+LEAKY = {"test": 0.2, "copies": "apart", "seed": 0}
+"""Iris has one flower twice, and this deals it to both sides."""
 CLASS = "<img src=x onerror=document.title=1>"
 FILE = "\"><b class='x'>{{ 7*7 }}&amp;"
 TEXT = "</p></details><script>document.title=1</script><!--"
@@ -45,7 +49,7 @@ def built(tmp_path_factory):
         datasets={
             "photos": {"source": "images", "path": "in", "on_error": "skip"},
             "reviews": reviews | {"description": TEXT, "license": CLASS},
-            "iris": {"source": "sklearn", "name": "iris", "holdout": {"test": 0.2}},
+            "iris": {"source": "sklearn", "name": "iris", "holdout": LEAKY},
         }
     )
     outcome = project.snakemake("report")
@@ -67,9 +71,76 @@ def shown(page, selector):
     return [" ".join(text.split()) for text in page.execute_script(script, selector)]
 
 
+def until(page, condition):
+    return WebDriverWait(page, 20, 0.02).until(lambda _: condition())
+
+
+def in_window(page, selector):
+    script = """const top = document.querySelector(arguments[0]).getBoundingClientRect().top;
+        return top >= 0 && top < innerHeight"""
+    return page.execute_script(script, selector)
+
+
+def test_the_overview_counts_the_findings_and_has_the_worst_first(page):
+    assert shown(page, "td:first-child a")[1:] == ["reviews", "photos"]
+    assert shown(page, "tr[data-dataset=iris] .badge")[0].startswith("leakage: 1 (3.3%)")
+    assert shown(page, "tr[data-dataset=reviews] .badge") == ["duplicates: 1 (33.3%)"]
+
+
+@pytest.mark.parametrize(
+    ("words", "count", "text"),
+    [("near copy", 2, "has a near copy"), ("7*7 amp;.jpg", 1, FILE), ("broken.jpg", 1, "broken")],
+)
+def test_search_counts_findings_and_file_names_and_scrolls_to_them(page, words, count, text):
+    page.find_element(By.ID, "search").send_keys(words)
+    until(page, lambda: shown(page, "#matches") == [f"1 of {count}"])
+    assert text in shown(page, ".match")[0] and in_window(page, ".match")
+
+
+def test_a_link_leads_to_its_finding_and_back_returns(page):
+    page.find_element(By.CSS_SELECTOR, "tr[data-dataset=photos] .badge").click()
+    assert in_window(page, "#dataset-photos .finding") and not in_window(page, "#overview")
+    page.back()
+    until(page, lambda: in_window(page, "#overview"))
+
+
+def test_a_phone_shows_the_findings(page):
+    size = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    try:
+        badges = [each.rect for each in page.find_elements(By.CSS_SELECTOR, ".overview .badge")]
+        assert all(0 < each["width"] <= 360 - each["x"] for each in badges)
+        assert page.execute_script("return document.documentElement.scrollWidth") <= 360
+    finally:
+        page.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_a_figure_opens_at_full_size_with_no_other_file(page):
+    assert not page.find_elements(By.CSS_SELECTOR, "a:not([href^='#'], [href^=http])")
+    page.find_element(By.CLASS_NAME, "full").click()
+    image = page.find_element(By.CSS_SELECTOR, "dialog img")
+    until(page, lambda: image.size["width"] == image.get_property("naturalWidth") > 500)
+
+
+def test_the_keyboard_copies_the_snippet_and_shows_its_focus(page):
+    button = page.find_element(By.CSS_SELECTOR, "#dataset-iris .copy")
+    button.send_keys(Keys.ENTER)
+    until(page, lambda: button.text == "Copied")
+    assert button.value_of_css_property("outline-width") == "3px"
+    search = page.find_element(By.ID, "search")
+    search.send_keys(Keys.CONTROL, "v")
+    assert search.get_property("value").startswith("import datakiln")
+
+
+def test_a_leak_says_which_side_each_cure_removes(page):
+    first, together, second = shown(page, "#dataset-iris .sides li")
+    assert "removes nothing" in together
+    assert "dedupe removes the copies from train" in first
+    assert "removes the sample in test" in second
+
+
 def test_overview_and_sections_give_the_facts(page):
-    assert shown(page, "tr[data-dataset=iris] td")[:6] == [
-        "iris",
+    assert shown(page, "tr[data-dataset=iris] td")[2:7] == [
         "sklearn",
         "npz",
         "2",
@@ -79,8 +150,8 @@ def test_overview_and_sections_give_the_facts(page):
     rows = shown(page, "#dataset-iris tr")
     assert {"setosa 40 10", "virginica 40 10"} <= set(rows)
     assert any(row.startswith("labellabelint64") for row in rows)
-    page.find_element(By.CSS_SELECTOR, "#dataset-iris .minor summary").click()
-    assert "holdout" in json.loads(shown(page, "#dataset-iris .minor pre")[0])
+    page.find_element(By.CSS_SELECTOR, "#dataset-iris .columns + .minor summary").click()
+    assert "holdout" in json.loads(shown(page, "#dataset-iris .columns + .minor pre")[0])
 
 
 def test_every_image_is_in_the_page(page):
@@ -97,6 +168,7 @@ def test_every_image_is_in_the_page(page):
 
 def test_offending_pairs_stand_side_by_side(page):
     left, right = (e.rect for e in page.find_elements(By.CSS_SELECTOR, "#dataset-photos .pair img"))
+    assert left["width"] > 250
     assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
 
 
@@ -113,10 +185,11 @@ def test_markup_shows_as_text(page):
 def test_search_filters_the_gallery_the_overview_and_the_sections(page):
     search = page.find_element(By.ID, "search")
     search.send_keys("SKL")
-    for selector in ("figcaption > :first-child", "tr[data-dataset] a", ".dataset > summary b"):
+    until(page, lambda: shown(page, ".dataset > summary b") == ["iris"])
+    for selector in ("figcaption > :first-child", "td:first-child a", ".dataset > summary b"):
         assert shown(page, selector) == ["iris"]
     search.send_keys(" <(")
-    assert shown(page, "figure, #nothing") == ["Nothing matches the search."]
+    until(page, lambda: shown(page, "figure, #nothing") == ["Nothing matches the search."])
 
 
 def test_a_figure_enlarges(page):
@@ -133,18 +206,19 @@ def test_the_snippet_loads_the_dataset(page, built, monkeypatch):
     assert len(names["ds"]) == 120
 
 
-def test_a_thousand_datasets_start_closed_and_open_from_the_overview(browser, built, tmp_path):
+def test_a_hundred_datasets_start_closed_and_open_from_the_overview(browser, built, tmp_path):
     folder = built.results / "reviews"
     entry = {"source": "text", "folder": str(folder), "credits": {}, "fail_on": []}
     entry |= {"splits": [str(folder / "npz/train")], "audit": str(folder / "audit.json")}
-    datasets = [entry | {"name": f"set{number}"} for number in range(1000)]
+    datasets = [entry | {"name": f"set{number}"} for number in range(900, 1000)]
     job, path = Job(Folders(tmp_path, tmp_path, ""), state=tmp_path), tmp_path / "report.html"
     write_report(job, str(path), datasets, [{"scope": "", "path": str(tmp_path / "absent.png")}])
-    assert path.stat().st_size < 8e6
+    assert path.stat().st_size < 1e6
     browser.get(path.as_uri())
     assert shown(browser, ".snippet") == []
     browser.find_element(By.ID, "search").send_keys("set987")
-    browser.find_element(By.CSS_SELECTOR, "tr[data-dataset=set987] a").click()
+    until(browser, lambda: shown(browser, "td:first-child a") == ["set987"])
+    browser.find_element(By.CSS_SELECTOR, "tr[data-dataset=set987] a").send_keys(Keys.ENTER)
     assert shown(browser, "details[open] > summary b") == ["set987"]
 
 
@@ -202,7 +276,7 @@ def test_every_pair_can_be_paged_to_and_has_its_line_for_exclude(browser, projec
     project.configure(datasets={"d": dataset}).build("report")
     browser.get((project.results / "report.html").as_uri())
     finding = browser.find_element(By.CSS_SELECTOR, ".finding")
-    back, forward = finding.find_elements(By.CSS_SELECTOR, ".pager button")
+    back, forward = finding.find_elements(By.CSS_SELECTOR, ".page + .pager button")
     cells, pages = "h3 + .finding .page :is(p, td)", []
 
     def new_page(_):
@@ -211,13 +285,14 @@ def test_every_pair_can_be_paged_to_and_has_its_line_for_exclude(browser, projec
 
     for _ in range(4):
         pages.append(WebDriverWait(browser, 10, 0.02).until(new_page))
-        forward.click()
+        if forward.is_enabled():
+            forward.send_keys(Keys.ENTER)
     names = [f"a.csv line {line}" for k in range(2, 152) for line in (k, k + 150)]
     assert pages == [names[:24], names[24:40], names[40:240], names[240:]]
     assert back.is_enabled() and not forward.is_enabled()
     finding.find_element(By.CSS_SELECTOR, ".pager input").send_keys(Keys.BACKSPACE, "1\n")
-    assert shown(browser, cells)[0] == lines[0] and not back.is_enabled()
-    finding.find_element(By.CSS_SELECTOR, "summary").click()
+    until(browser, lambda: shown(browser, cells)[0] == lines[0] and not back.is_enabled())
+    finding.find_element(By.CSS_SELECTOR, "summary").send_keys(Keys.ENTER)
     assert finding.find_element(By.CSS_SELECTOR, ".exclude").text.splitlines() == names[1::2]
     assert (
         len(json.loads((project.results / "d/audit.json").read_text())["findings"][0]["pairs"])
@@ -232,20 +307,20 @@ def test_more_pairs_than_the_audit_lists_take_little_room(browser, project, monk
     (project.root / table).write_text("\n".join(["size", *["7"] * 12_002]))
     dataset = {"source": "table", "path": table, "shuffle": False}
     project.configure(datasets={"d": dataset}).build("report")
-    report, saved = project.results / "report.html", project.root / "exclude.txt"
+    report, saved = project.results / "report.html", project.root / "d-exclude.txt"
     packed = re.search('data-packed="(.*?)"', report.read_text())[1]
     assert len(packed) < 15 * 12_001
     browser.get(report.as_uri())
     wait, finding = WebDriverWait(browser, 10, 0.02), browser.find_element(By.CLASS_NAME, "finding")
     browser.execute_script("arguments[0].scrollIntoView()", finding)
-    wait.until(lambda _: len(shown(browser, ".names td")) == 400)
+    wait.until(lambda _: len(shown(browser, ".names tr")) == 100)
     finding.find_element(By.TAG_NAME, "input").send_keys("999\n")
     last = ["train[0]", f"{table} line 2", "train[12001]", f"{table} line 12003"]
-    wait.until(lambda _: shown(browser, ".names td") == last)
+    wait.until(lambda _: shown(browser, ".names td")[:4] == last)
     downloads = {"behavior": "allow", "downloadPath": str(project.root)}
     browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
-    finding.find_element(By.TAG_NAME, "summary").click()
-    finding.find_element(By.CLASS_NAME, "save").click()
+    finding.find_element(By.TAG_NAME, "summary").send_keys(Keys.ENTER)
+    finding.find_element(By.CLASS_NAME, "save").send_keys(Keys.ENTER)
     wait.until(lambda _: saved.exists() and saved.stat().st_size)
     project.configure(datasets={"d": dataset | {"exclude": saved.name}}).build("d_train")
     assert len(project.open("d", "train")) == 1

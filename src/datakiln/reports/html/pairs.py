@@ -34,19 +34,19 @@ class Sample:
     values: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
-Pair = tuple[Sample, Sample]
-
-
 @dataclasses.dataclass(frozen=True)
-class ShownPairs:
-    shown: list[Pair] = dataclasses.field(default_factory=list)
+class Cases:
+    """What a user decides on under one finding: pairs of copies, or suspect samples."""
+
+    last_rows: list[int] = dataclasses.field(default_factory=list)
+    """For each case, its row in the last of the finding's splits."""
+    shown: list[tuple[Sample, ...]] = dataclasses.field(default_factory=list)
+    """The first ones. The others have only their names."""
     exclude: list[str] = dataclasses.field(default_factory=list)
     """The lines, if they are few enough to be shown."""
     lines: int = 0
-    named: int = 0
-    """How many pairs follow `shown`, with no content."""
     packed: str = ""
-    """Those pairs and all the lines, which report.js unpacks when they are wanted."""
+    """The names and labels of all, which report.js unpacks when they are wanted."""
 
 
 class SplitSamples:
@@ -65,6 +65,11 @@ class SplitSamples:
             return sample_names(self._folder)
         except KilnError:  # a split of format version 1 has no list of its samples
             return [""] * len(self.data)
+
+    def labels(self, rows: Sequence[int]) -> list[str]:
+        """Of rows that have one."""
+        classes = self.data.class_names or ()
+        return [classes[number] for number in self.data.read(rows, [LABEL])[LABEL]]
 
     def shown(self, rows: Sequence[int]) -> list[Sample]:
         distinct = sorted(set(rows))
@@ -95,37 +100,43 @@ def _shorten(text: str) -> str:
     return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}…"
 
 
-def gather_pairs(
+def rows_of(finding: Json) -> Array:
+    """For each case of a finding, a row of each of its splits."""
+    listed = finding["pairs"] if "pairs" in finding else finding.get("rows", [])
+    return np.asarray(listed, np.int64).reshape(-1, len(finding["splits"]))
+
+
+def gather_cases(
     finding: Json, splits: Mapping[str, SplitSamples], shown: int, lines: int
-) -> ShownPairs:
-    """The first pairs' content takes the room of `shown` pictures. Up to `lines` are shown."""
-    first, second = (splits[split] for split in finding["splits"])
-    rows = np.asarray(finding["pairs"])
-    full = rows[: shown if first.image else shown * _TEXTS_TO_A_PICTURE]
-    pairs = list(
-        zip(first.shown(full[:, 0].tolist()), second.shown(full[:, 1].tolist()), strict=True)
-    )
-    names = [name for a, b in rows for name in (first.names[a], second.names[b])]
+) -> Cases:
+    """The first cases' content takes the room of `shown` pictures. Up to `lines` are shown."""
+    sides, rows = [splits[split] for split in finding["splits"]], rows_of(finding)
+    full = rows[: shown if sides[0].image else shown * _TEXTS_TO_A_PICTURE]
+    samples = [side.shown(own.tolist()) for side, own in zip(sides, full.T, strict=True)]
+    names = [side.names[row] for case in rows for side, row in zip(sides, case, strict=True)]
     # Without the later of each pair, none of them is left. Of two labels, either may be wrong.
-    unwanted = names if finding["check"] == "label_conflicts" else names[1::2]
+    unwanted = {"label_conflicts": names, "suspect_labels": []}.get(finding["check"], names[1::2])
     exclude = [name for name in dict.fromkeys(unwanted) if len(name.splitlines()) == 1]
-    rest, few = rows[len(full) :], len(exclude) <= lines
-    packed = ""
-    if len(rest) or not few:
-        packed = _pack(finding["splits"], rest, names[full.size :], exclude)
-    return ShownPairs(pairs, exclude if few else [], len(exclude), len(rest), packed)
-
-
-def _pack(splits: list[str], rows: Array, names: list[str], exclude: list[str]) -> str:
-    """Each name is there once, and the lines for `exclude` come first."""
     numbers = {name: k for k, name in enumerate(dict.fromkeys(exclude + names))}
     content = {
-        "splits": splits,
+        "splits": finding["splits"],
         "rows": rows.ravel().tolist(),
         "numbers": [numbers[name] for name in names],
-        "names": list(numbers),
+        "names": list(numbers),  # each once, and the lines for `exclude` first
         "lines": len(exclude),
+        "likelier": finding.get("likelier", []),
+        "labels": finding.get("labels", []),
     }
+    if finding["check"] == "label_conflicts":
+        labels = [side.labels(own.tolist()) for side, own in zip(sides, rows.T, strict=True)]
+        content["labels"] = [label for pair in zip(*labels, strict=True) for label in pair]
+    few = exclude if len(exclude) <= lines else []
+    cases = list(zip(*samples, strict=True))
+    return Cases(rows[:, -1].tolist(), cases, few, len(exclude), pack(content))
+
+
+def pack(content: Json) -> str:
+    """What `unpack` in report.js reads."""
     text = json.dumps(content, separators=(",", ":"))
     return base64.b64encode(zlib.compress(text.encode())).decode()
 

@@ -15,7 +15,7 @@ from datakiln.core.images.thumbnails import displayable
 from datakiln.core.schema import Array, Field
 from datakiln.reports.html.freshness import read_if_there
 
-_SAMPLE_SIDE = 160
+_SAMPLE_SIDE = 320
 _UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
@@ -77,5 +77,5 @@ def _reduce(image: Image.Image, side: int) -> Picture:
     image.thumbnail((side, side), reducing_gap=1.5)
     file = io.BytesIO()
     # In a tiny image, the artefacts of compression would pass for differences within a pair.
-    image.save(file, "WEBP", lossless=max(image.size) <= 64, quality=80, method=2)
+    image.save(file, "WEBP", lossless=max(image.size) <= 64, quality=75, method=2)
     return Picture(file.getvalue())

@@ -12,7 +12,7 @@ from datakiln.reports.audit.findings import CHECKS, failing
 from datakiln.reports.audit.run import copies_in
 from datakiln.reports.audit.signatures import Signer
 from datakiln.reports.credits import find_credits
-from datakiln.reports.html.pairs import ShownPairs, SplitSamples, gather_pairs, share_out
+from datakiln.reports.html.pairs import Cases, SplitSamples, gather_cases, pack, rows_of, share_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +22,18 @@ class Limits:
     shown_pairs: int
     """For one dataset. Further pairs have only their names."""
     rows: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Badge:
+    """What one check found in a dataset."""
+
+    check: str
+    fails: bool
+    amount: str
+    share: float
+    first: int
+    """The number of the finding that it leads to."""
 
 
 @dataclasses.dataclass
@@ -55,12 +67,25 @@ class Section:
         self.rejected = [(s.manifest.place, r) for s in self.splits for r in s.manifest.rejected]
         self.audited = entry["audit"] is not None
         self.findings = self._findings(entry, limits, signer) if self.audited else []
+        self.earlier_fixes = pack(entry["fixes"]) if entry.get("fixes") else ""
+        """What the files for `exclude` and `relabel` hold, which the saved ones must keep."""
+
+    @functools.cached_property
+    def badges(self) -> list[Badge]:
+        """One for each check that found something, the worst first."""
+        checks = [finding["check"] for finding in self.findings]
+        return [
+            badge_of([f for f in self.findings if f["check"] == check], checks.index(check))
+            for check in dict.fromkeys(checks)
+        ]
 
     @property
-    def checks(self) -> dict[str, bool]:
-        """Each check that found something, and whether that fails the build."""
-        fails = {c: [f["fails"] for f in self.findings if f["check"] == c] for c in CHECKS}
-        return {check: any(each) for check, each in fails.items() if each}
+    def urgency(self) -> tuple[bool, int, float]:
+        """Lowest for a dataset that fails, then for the gravest check and the largest share."""
+        if not self.badges:
+            return True, len(CHECKS), 0
+        worst = self.badges[0]
+        return not worst.fails, CHECKS.index(worst.check), -worst.share
 
     @property
     def snippet(self) -> str:
@@ -90,19 +115,48 @@ class Section:
             splits = {name: samples(config)[name].data for name in compared[config]["splits"]}
             return {_key(it): it for it in copies_in(splits, compared[config]["fields"], signer)}
 
-        wanted = [len(found.get("pairs", ())) for found in audit["findings"]]
+        wanted = [len(rows_of(found)) for found in audit["findings"]]
         findings = []
         for found, shown in zip(
             audit["findings"], share_out(limits.shown_pairs, wanted), strict=True
         ):
-            pairs, config = ShownPairs(), found["config"]
-            if "pairs" in found:
-                is_cut = len(found["pairs"]) < found["count"]
+            cases, config = Cases(), found["config"]
+            if len(rows_of(found)):
+                is_cut = "pairs" in found and len(found["pairs"]) < found["count"]
                 whole = in_full(config)[_key(found)] if is_cut else found
-                pairs = gather_pairs(whole, samples(config), shown, limits.rows)
+                cases = gather_cases(whole, samples(config), shown, limits.rows)
             fails = bool(failing([found], entry["fail_on"]))
-            findings.append({"cure": None} | found | {"fails": fails, "pairs": pairs})
-        return findings
+            findings.append({"cure": None} | found | {"fails": fails, "cases": cases})
+        return sorted(
+            findings, key=lambda f: (not f["fails"], CHECKS.index(f["check"]), -_share(f))
+        )
+
+
+def _share(finding: Json) -> float:
+    if finding["check"] == "imbalance":
+        return float(1 - finding["counts"][1] / finding["counts"][0])
+    return float(finding["count"] / finding.get("of", 1))
+
+
+def badge_of(findings: list[Json], first: int = 0) -> Badge:
+    """For findings of one check. A share is of the samples of the splits that have any."""
+    check, fails, worst = findings[0]["check"], findings[0]["fails"], max(findings, key=_share)
+    if check == "imbalance":
+        many, few = worst["counts"]
+        return Badge(check, fails, f"{many / few:,.0f} to 1", _share(worst), first)
+    if "of" not in worst:
+        return Badge(check, fails, f"{worst['count']:,}", _share(worst), first)
+    # A sample of test may have copies in both train and val, and counts once.
+    rows: dict[tuple[str | None, str], set[int]] = {}
+    sizes, count = {}, 0
+    for found in findings:
+        place, own = (found["config"], found["splits"][-1]), found["cases"].last_rows
+        rows.setdefault(place, set()).update(own)
+        sizes[place], count = found["of"], count + found["count"] - len(own)
+    count += sum(map(len, rows.values()))
+    share = count / sum(sizes.values())
+    percent = f"{share:.1%}".replace(".0%", "%") if share >= 0.001 else "under 0.1%"
+    return Badge(check, fails, f"{count:,} ({percent})", share, first)
 
 
 def _key(finding: Json) -> tuple[str, ...]:

@@ -4,10 +4,8 @@ import base64
 import dataclasses
 import hashlib
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from urllib.parse import quote
 
 import jinja2
 
@@ -21,11 +19,12 @@ from datakiln.reports.audit.signatures import Signer
 from datakiln.reports.figures.values import type_text
 from datakiln.reports.html.freshness import current_fingerprint
 from datakiln.reports.html.pictures import Picture, figure_pictures
-from datakiln.reports.html.sections import Limits, Section
+from datakiln.reports.html.sections import Limits, Section, badge_of
 
 TEMPLATES = Path(__file__).parent / "templates"
+_SCRIPTS = ("report.js", "review.js", "search.js")
 _MANY_DATASETS = 50
-_SHOWN_PAIRS = 600
+_SHOWN_PAIRS = 400
 _MOST_JSON = 10_000
 
 
@@ -33,8 +32,6 @@ _MOST_JSON = 10_000
 class Figure:
     title: str
     dataset: str | None
-    link: str | None
-    """To the full-size file, for as long as the page lies where it was written."""
     picture: Picture | None
 
 
@@ -46,6 +43,7 @@ def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json])
         Section(entry, limits, Signer(cache_of(job, entry["name"]), job.threads))
         for entry in datasets
     ]
+    sections.sort(key=lambda section: section.urgency)
     paths = [figure["path"] for figure in figures]
     pictures = figure_pictures(paths, job.state / "report", job.threads)
     names = {section.name for section in sections}
@@ -53,12 +51,11 @@ def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json])
         Figure(
             title=PurePosixPath(file).stem,
             dataset=figure["scope"] if figure["scope"] in names else None,
-            link=None if "://" in file else quote(os.path.relpath(file, Path(path).parent)),
             picture=picture,
         )
         for figure, file, picture in zip(figures, paths, pictures, strict=True)
     ]
-    page = f"{render(sections, gallery, limits)}\n<!-- fingerprint {fingerprint} -->\n"
+    page = f"{render(sections, gallery, limits, fingerprint)}\n<!-- fingerprint {fingerprint} -->\n"
     store.write_file(Path(path), page.encode(errors="backslashreplace"))
     job.note(f"report: {path}")
 
@@ -66,12 +63,14 @@ def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json])
 def _limits(datasets: Sequence[Json]) -> Limits:
     """The datasets that have pairs share the page's room for them."""
     audits = (read_findings(entry["audit"]) for entry in datasets if entry["audit"])
-    sharing = sum(any("pairs" in found for found in findings) for findings in audits) or 1
+    sharing = sum(any("of" in found for found in findings) for findings in audits) or 1
     rows = 30 if len(datasets) > _MANY_DATASETS else 1000
     return Limits(max(_SHOWN_PAIRS // sharing, 2), rows)
 
 
-def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limits) -> str:
+def render(
+    sections: Sequence[Section], figures: Sequence[Figure], limits: Limits, fingerprint: str
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
@@ -84,12 +83,14 @@ def render(sections: Sequence[Section], figures: Sequence[Figure], limits: Limit
         "number": "{:,}".format,
         "type": type_text,
         "json": _short_json,
+        "badge": badge_of,
     }
-    script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
+    script = "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     return environment.get_template("report.html").render(
         datasets=sections,
         figures=figures,
         limits=limits,
+        fingerprint=fingerprint,
         script=script,
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

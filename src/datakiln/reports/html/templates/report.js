@@ -1,117 +1,152 @@
 "use strict";
 
-const search = document.getElementById("search");
+// Links, figures, buttons that copy, and the pages of a finding.
+
 const enlarged = document.getElementById("enlarged");
 
-// A figure or a section is also found by the words in its dataset's row of the overview.
-const rows = document.querySelectorAll("tr[data-dataset]");
-const wordsOf = new Map(Array.from(rows, (row) => [row.dataset.dataset, row.dataset.words]));
-const items = Array.from(document.querySelectorAll("[data-dataset]"), (element) => {
-  const { dataset, words = "" } = element.dataset;
-  return { element, words: `${words} ${wordsOf.get(dataset) ?? ""}`.toLowerCase() };
+// Calls `action` with the element of this selector in which an event happened.
+function on(type, selector, action) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) action(element, event);
+  });
+}
+
+function uncover(element) {
+  for (let each = element; each; each = each.parentElement) {
+    each.hidden = false;
+    if (each instanceof HTMLDetailsElement) each.open = true;
+  }
+}
+
+const targetOf = (hash) => document.getElementById(decodeURIComponent(hash.slice(1)));
+
+// The browser does the scrolling, so that Back returns to where the link was.
+on("click", "a[href^='#']", (link) => uncover(targetOf(link.hash)));
+
+function revealTarget() {
+  const target = targetOf(location.hash);
+  if (!target || (target.checkVisibility() && target.open !== false)) return;
+  uncover(target);
+  target.scrollIntoView();
+}
+window.addEventListener("hashchange", revealTarget);
+revealTarget();
+
+on("click", "figure button", (button) => {
+  const image = button.closest("figure").querySelector("img").cloneNode();
+  image.classList.toggle("natural", button.matches(".full"));
+  enlarged.replaceChildren(image);
+  enlarged.showModal();
 });
+on("click", "dialog", () => enlarged.close());
 
-function filter() {
-  const wanted = search.value.toLowerCase().split(/\s+/);
-  for (const { element, words } of items) {
-    element.hidden = !wanted.every((word) => words.includes(word));
-  }
-  const found = items.some(({ element }) => !element.hidden);
-  document.getElementById("nothing").hidden = found || !search.value;
+async function copy(button, text) {
+  // A page that is served over plain HTTP has no `navigator.clipboard`.
+  const done = await navigator.clipboard?.writeText(text).then(() => true, () => false);
+  button.textContent = done ? "Copied" : "The browser forbids copying";
+  setTimeout(() => (button.textContent = "Copy"), 2000);
 }
+on("click", ".copy", (button) => copy(button, button.nextElementSibling.textContent));
 
-function reveal(hash) {
-  const target = document.getElementById(hash.slice(1));
-  if (target instanceof HTMLDetailsElement) {
-    target.hidden = false;
-    target.open = true;
-    target.scrollIntoView();
-  }
-}
-
-// What `_pack` in pairs.py made of each finding, once it has been wanted.
+// What `pack` in pairs.py made for an element, once it has been wanted.
 const unpacked = new WeakMap();
 
-function unpack(finding) {
-  if (!unpacked.has(finding)) {
-    const text = atob(finding.dataset.packed);
+function unpack(element) {
+  if (!unpacked.has(element)) {
+    const text = atob(element.dataset.packed);
     const bytes = new Uint8Array(text.length).map((_, k) => text.charCodeAt(k));
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-    unpacked.set(finding, new Response(stream).json());
+    unpacked.set(element, new Response(stream).json());
   }
-  return unpacked.get(finding);
+  return unpacked.get(element);
 }
 
-async function tableOfNames(finding, start, size) {
-  const { splits, rows, numbers, names } = await unpack(finding);
+const countCases = ({ rows, splits }) => rows.length / splits.length;
+
+// The one or two samples of a case.
+function samplesOf({ splits, rows, numbers, names, labels }, number) {
+  return splits.map((split, side) => {
+    const at = number * splits.length + side;
+    return { split, row: rows[at], name: names[numbers[at]], label: labels[at] };
+  });
+}
+
+function tableOfNames(data, start, size) {
   const table = document.getElementById("names").content.cloneNode(true);
-  for (let pair = start; pair < Math.min(start + size, rows.length / 2); pair++) {
+  for (let number = start; number < Math.min(start + size, countCases(data)); number++) {
     const line = table.querySelector("tbody").insertRow();
-    for (const side of [0, 1]) {
-      line.insertCell().textContent = `${splits[side]}[${rows[2 * pair + side]}]`;
-      line.insertCell().textContent = names[numbers[2 * pair + side]];
+    Object.assign(line, { className: "case", tabIndex: 0 }).dataset.case = number;
+    for (const { split, row, name } of samplesOf(data, number)) {
+      line.insertCell().textContent = `${split}[${row}]`;
+      line.insertCell().textContent = name;
     }
+    line.insertCell().appendChild(document.createElement("div")).className = "choices";
   }
   return table;
 }
 
-async function saveLines(finding) {
-  const { names, lines } = await unpack(finding);
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([names.slice(0, lines).join("\n"), "\n"]));
-  link.download = "exclude.txt";
-  link.click();
+// The first `shown` cases lie on pages of `size`, and the rest on pages of `names`.
+function layoutOf(finding) {
+  const { shown, size, names, pages } = finding.querySelector(".pages").dataset;
+  return { shown: +shown, size: +size, names: +names, last: +pages, full: Math.ceil(shown / size) };
 }
+
+const currentPage = (finding) => Number(finding.dataset.page ?? 1);
 
 // A first page has no template, so it is kept here while another is shown.
 const firstPages = new WeakMap();
 
-async function turn(pages, step) {
-  const [back, number, forward] = pages.querySelectorAll(".pager button, .pager input");
-  const page = pages.querySelector(".page");
-  if (!firstPages.has(pages)) firstPages.set(pages, page.firstElementChild);
-  const [last, shown, size] = [number.max, pages.dataset.shown, pages.dataset.size].map(Number);
-  const wanted = Math.min(Math.max(Math.round(Number(number.value)) + step, 1), last);
-  number.value = wanted;
-  back.disabled = wanted === 1;
-  forward.disabled = wanted === last;
-  if (wanted > shown) {
-    const table = await tableOfNames(pages.closest(".finding"), (wanted - shown - 1) * size, size);
-    if (Number(number.value) === wanted) page.replaceChildren(table);
-  } else {
-    const template = pages.querySelectorAll("template")[wanted - 2];
-    page.replaceChildren(template?.content.cloneNode(true) ?? firstPages.get(pages));
+async function showPage(finding, number) {
+  const data = await unpack(finding);
+  const { shown, names, last, full } = layoutOf(finding);
+  const page = finding.querySelector(".page");
+  const wanted = Math.min(Math.max(Math.round(number) || 1, 1), last);
+  if (!firstPages.has(finding)) firstPages.set(finding, page.firstElementChild);
+  if (wanted !== currentPage(finding) || !page.firstElementChild) {
+    const template = finding.querySelectorAll("template")[wanted - 2];
+    page.replaceChildren(
+      wanted > full
+        ? tableOfNames(data, shown + (wanted - full - 1) * names, names)
+        : (template?.content.cloneNode(true) ?? firstPages.get(finding)),
+    );
   }
+  finding.dataset.page = wanted;
+  for (const pager of finding.querySelectorAll(".pager")) {
+    const [back, input, forward] = pager.querySelectorAll("button, input");
+    [back.disabled, input.value, forward.disabled] = [wanted === 1, wanted, wanted === last];
+  }
+  drawChoices(finding, data);
 }
 
-// A finding that had no room for content gets its first page when it comes into view.
-const waiting = new IntersectionObserver((entries) => {
-  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-    waiting.unobserve(target);
-    turn(target, 0);
-  }
-});
-for (const pages of document.querySelectorAll(".pages[data-shown='0']")) waiting.observe(pages);
+// Turns to the page of a case, and gives its element.
+async function showCase(finding, number) {
+  const { shown, size, names, full } = layoutOf(finding);
+  const before = number < shown ? number / size : full + (number - shown) / names;
+  await showPage(finding, Math.floor(before) + 1);
+  return finding.querySelector(`.page [data-case="${number}"]`);
+}
 
-document.addEventListener("change", ({ target }) => {
-  if (target.matches(".pager input")) turn(target.closest(".pages"), 0);
-});
-document.addEventListener("click", ({ target }) => {
-  const image = target.closest(".gallery button")?.firstElementChild;
-  if (image) {
-    enlarged.replaceChildren(image.cloneNode());
-    enlarged.showModal();
-  } else if (target.closest("dialog")) {
-    enlarged.close();
-  } else if (target.matches(".pager button")) {
-    turn(target.closest(".pages"), Number(target.dataset.step));
-  } else if (target.matches(".save")) {
-    saveLines(target.closest(".finding"));
-  } else if (target.matches("a[href^='#']")) {
-    reveal(target.hash);
-  }
-});
-search.addEventListener("input", filter);
-window.addEventListener("hashchange", () => reveal(location.hash));
-filter();
-reveal(location.hash);
+async function turn(control, number) {
+  const finding = control.closest(".finding");
+  const isBelow = control.closest(".pager").matches(".page + .pager");
+  await showPage(finding, number);
+  if (isBelow) finding.querySelector(".pages").scrollIntoView();
+  if (isBelow || control.disabled) finding.querySelector(".case").focus({ preventScroll: true });
+}
+on("change", ".pager input", (input) => turn(input, Number(input.value)));
+on("click", ".pager button", (button) =>
+  turn(button, currentPage(button.closest(".finding")) + Number(button.dataset.step)),
+);
+
+// A finding gets its buttons, or its first page of names, when it comes near the window.
+const waiting = new IntersectionObserver(
+  (entries) => {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      waiting.unobserve(target);
+      unpack(target).then(() => target.dataset.page ?? showPage(target, 1));
+    }
+  },
+  { rootMargin: "100%" },
+);
+for (const finding of document.querySelectorAll(".finding[data-packed]")) waiting.observe(finding);
