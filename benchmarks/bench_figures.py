@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import ROOT, Result, Usage, measure, project, snakemake
-from datakiln.formats.tfds.listing import find_prepared
+from datakiln.formats.tfds.data_dir import find_prepared
 from datakiln.reports.figures.draw import kind_of
 from datakiln.reports.tfds_catalog.draw import subject_of
 

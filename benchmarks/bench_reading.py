@@ -165,8 +165,8 @@ def _many_shards(project: Project) -> Iterator[Result]:
 def _from_s3(folders: list[Path], scratch: Path) -> Iterator[Result]:
     import fsspec
 
-    from datakiln.reading.copying import copy
-    from tests.reading.s3_server import settings_for
+    from datakiln.reader.copier import copy
+    from tests.reader.s3_server import settings_for
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([*_PEER, "serve"], cwd=ROOT, **pipes) as server:

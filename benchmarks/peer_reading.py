@@ -24,7 +24,7 @@ def cropped(record):
 
 
 def serve() -> None:
-    from tests.reading.s3_server import serving
+    from tests.reader.s3_server import serving
 
     with serving() as server:
         print(server.endpoint, flush=True)

@@ -1,4 +1,4 @@
-from datakiln.pipeline.publishing import build_split
+from datakiln.pipeline.publisher import build_split
 from datakiln.workflow.script import main
 
 if __name__ == "__main__":

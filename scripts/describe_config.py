@@ -1,4 +1,4 @@
-from datakiln.pipeline.describing import describe_config
+from datakiln.pipeline.descriptions import describe_config
 from datakiln.workflow.script import main
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-from datakiln.pipeline.fetching import meet_need
+from datakiln.pipeline.prerequisites import meet_need
 from datakiln.workflow.script import main
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-from datakiln.pipeline.pruning import prune_dataset
+from datakiln.pipeline.removal import prune_dataset
 from datakiln.workflow.script import main
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-from datakiln.pipeline.verifying import verify_dataset
+from datakiln.pipeline.verify import verify_dataset
 from datakiln.workflow.script import main
 
 if __name__ == "__main__":

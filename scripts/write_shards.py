@@ -1,4 +1,4 @@
-from datakiln.pipeline.sharding import write_shards
+from datakiln.pipeline.shards import write_shards
 from datakiln.workflow.script import main
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.packaged import SNAKEFILE
 
 if TYPE_CHECKING:
-    from datakiln.reading.dataset import Dataset, open
+    from datakiln.reader.dataset import Dataset, open
 
 __all__ = ["SNAKEFILE", "Dataset", "KilnError", "open"]
 
@@ -15,7 +15,7 @@ def __getattr__(name: str) -> object:
     """The reader is imported on first use, since every job and command imports this package."""
     if name not in __all__:
         raise AttributeError(f"module 'datakiln' has no attribute {name!r}")
-    from datakiln.reading import dataset
+    from datakiln.reader import dataset
 
     return getattr(dataset, name)
 

@@ -112,8 +112,8 @@ def _status(arguments: argparse.Namespace) -> str:
 
 def _verify(arguments: argparse.Namespace) -> str:
     from datakiln.config import load_config
-    from datakiln.pipeline.verifying import verify
-    from datakiln.reading.buckets import locate
+    from datakiln.pipeline.verify import verify
+    from datakiln.reader.buckets import locate
 
     return verify(locate(arguments.folder or load_config([arguments.configfile]).folders.output))
 
@@ -126,13 +126,13 @@ def _clean(arguments: argparse.Namespace) -> str:
 
 
 def _diff(arguments: argparse.Namespace) -> str:
-    from datakiln.pipeline.comparing import diff
+    from datakiln.pipeline.diff import diff
 
     return "\n".join(diff(arguments.old, arguments.new, arguments.names))
 
 
 def _copy(arguments: argparse.Namespace) -> str:
-    from datakiln.reading.copying import copy
+    from datakiln.reader.copier import copy
 
     return copy(arguments.source, arguments.to)
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from datakiln.core import discovery
 from datakiln.core.encodings import decode_batch
-from datakiln.core.manifest import Place
+from datakiln.core.manifest import SplitId
 from datakiln.core.schema import Field
 from datakiln.formats import get_format
 from datakiln.formats.tfds import declare
@@ -311,7 +311,7 @@ def test_tfds_gives_the_pixels_of_webp(tmp_path, mode):
 @pytest.mark.parametrize("total", [1, 10, 11, 101])
 @pytest.mark.parametrize("format", ["npz", "parquet", "webdataset"])
 def test_shards_sort_in_their_own_order_except_for_brace_patterns(format, total):
-    form, place = get_format(format), Place("d", None, "train")
+    form, place = get_format(format), SplitId("d", None, "train")
     names = [form.shard_name(place, number, total) for number in range(total)]
     assert all(form.owns(place, name) for name in (*names, f"train-3{form.suffix}"))
     if format == "webdataset" or total <= 10:

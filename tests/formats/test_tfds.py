@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as arrays
 from datakiln.core import columns
 from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import KilnError
-from datakiln.core.manifest import Manifest, Place, Shard
+from datakiln.core.manifest import Manifest, Shard, SplitId
 from datakiln.core.options import NAME_PATTERN
 from datakiln.core.schema import Field, label_field
 from datakiln.formats.tfds import FORMAT, declare, tfds_name, tfrecord
@@ -163,7 +163,7 @@ def test_names_that_tfds_would_take_amiss(project, name, asked):
 
 @given(st.from_regex(NAME_PATTERN, fullmatch=True))
 def test_tfds_leaves_each_name_as_it_is(name):
-    ours = tfds_name(Place(name, None, "train"))
+    ours = tfds_name(SplitId(name, None, "train"))
     assert real_tfds().core.naming.parse_builder_name_kwargs(ours)[0].name == ours
 
 
@@ -183,10 +183,10 @@ def publish(root, place, schema, batches):
 
 
 def test_an_independent_split_is_a_config_that_keeps_its_order(tmp_path):
-    place = Place("mine", "bfs", "train", "clrs_dataset", independent=True)
+    split_id = SplitId("mine", "bfs", "train", "clrs_dataset", independent=True)
     schema = {"x": Field("tensor", "float32", (2,), meta={"tfds_dtype": "float64"})}
     x = np.arange(160, dtype=np.float32).reshape(80, 2)
-    folder = publish(tmp_path, place, schema, [{"x": x[:40]}, {"x": x[40:]}])
+    folder = publish(tmp_path, split_id, schema, [{"x": x[:40]}, {"x": x[40:]}])
     assert (folder / "clrs_dataset-train.tfrecord-00001-of-00002").is_file()
     assert folder == tmp_path / "clrs_dataset/bfs_train/1.0.0"
     loaded = real_tfds().builder_from_directory(folder).as_dataset(split="train", batch_size=-1)
@@ -199,7 +199,7 @@ def test_an_independent_split_is_a_config_that_keeps_its_order(tmp_path):
 )
 def test_awkward_class_and_split_names(tmp_path, names, shown):
     schema, batch = {"label": label_field(names)}, {"label": np.array([1, -1])}
-    folder = publish(tmp_path, Place("set", "one", "all"), schema, [batch])
+    folder = publish(tmp_path, SplitId("set", "one", "all"), schema, [batch])
     builder = real_tfds().builder_from_directory(folder.parent)
     assert builder.info.features["label"].names == shown
     assert list(map(flat, builder.as_dataset(split="all_samples"))) == rows_of(batch)

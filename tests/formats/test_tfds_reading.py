@@ -15,10 +15,10 @@ from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Field
 from datakiln.formats.tfds import wire
+from datakiln.formats.tfds.data_dir import current, find_prepared
 from datakiln.formats.tfds.dataset import PreparedDataset
 from datakiln.formats.tfds.example import decode_examples
 from datakiln.formats.tfds.features import parse_features
-from datakiln.formats.tfds.listing import current, find_prepared
 from tests.examples import tfds as pets
 from tests.tools.real_tfds import flat, real_tfds, rows_of
 

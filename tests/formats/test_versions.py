@@ -67,7 +67,7 @@ def test_files_change_only_with_the_version(name, project):
     write_notes(project.root / "notes.csv")
     project.configure(datasets={"d": notes(formats=[name], shard_size=25)}).build("d_train")
     (manifest,) = datakiln.open("results/d").manifests
-    names = [form.folder(manifest.place), *(each.name for each in manifest.shards)]
+    names = [form.folder(manifest.split_id), *(each.name for each in manifest.shards)]
     beside = [form.extras(manifest), form.index([manifest])]
 
     check_golden(GOLDEN, name, form.version, [comparable(shard.getvalue()), names, beside])

@@ -12,8 +12,8 @@ from PIL import Image
 from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import Field, text_field
 from datakiln.pipeline.copies import clusters, originals, sign
-from datakiln.pipeline.copies.matching import Search
 from datakiln.pipeline.copies.scratch import Scratch
+from datakiln.pipeline.copies.search import Search
 from datakiln.reports.audit.copies import find_copies
 from tests.tools import planted
 from tests.tools.planted import changed, edited, encoded, fashion, photo_crops

@@ -8,8 +8,8 @@ from PIL import Image
 
 from datakiln.core.schema import Field
 from datakiln.pipeline.copies import clusters, originals, sign
-from datakiln.pipeline.copies.matching import Search
 from datakiln.pipeline.copies.scratch import Scratch
+from datakiln.pipeline.copies.search import Search
 from datakiln.pipeline.recipes import COPIES_VERSION
 from tests.pipeline.test_copies import of_images, of_texts, sentences
 from tests.tools.golden import check_golden

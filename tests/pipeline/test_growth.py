@@ -10,7 +10,7 @@ from PIL import Image
 from datakiln import KilnError
 from datakiln.core.images.stored import StoredPhoto
 from datakiln.pipeline import shard_size
-from datakiln.pipeline.comparing import diff
+from datakiln.pipeline.diff import diff
 from datakiln.pipeline.samples import sample_names
 from tests.tools.pictures import picture, save
 from tests.tools.project import Project, tree

@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.model_selection import train_test_split
 
-from datakiln.pipeline import sampling
+from datakiln.pipeline import split_methods
 
 class_sizes = st.lists(st.integers(2, 40), min_size=2, max_size=8)
 fractions = st.sampled_from([0.07, 0.1, 0.15, 0.2, 0.25, 1 / 3, 0.5, 0.7])
@@ -23,7 +23,7 @@ def test_one_split_has_scikit_learns_members_and_order(sizes, fraction, seed):
     train, val = train_test_split(
         np.arange(len(labels)), stratify=labels, test_size=fraction, random_state=seed
     )
-    splits = sampling.split_randomly(labels, {"val": fraction}, seed)
+    splits = split_methods.split_randomly(labels, {"val": fraction}, seed)
     assert splits["train"].tolist() == train.tolist()
     assert splits["val"].tolist() == val.tolist()
 
@@ -31,14 +31,14 @@ def test_one_split_has_scikit_learns_members_and_order(sizes, fraction, seed):
 @given(st.integers(5, 200), fractions, seeds)
 def test_unlabelled_split_is_scikit_learns_too(count, fraction, seed):
     train, val = train_test_split(np.arange(count), test_size=fraction, random_state=seed)
-    splits = sampling.split_unlabelled(count, {"val": fraction}, seed)
+    splits = split_methods.split_unlabelled(count, {"val": fraction}, seed)
     assert (splits["train"].tolist(), splits["val"].tolist()) == (train.tolist(), val.tolist())
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=8), seeds)
 def test_several_splits_partition_the_samples_and_keep_the_balance(sizes, seed):
     labels = labels_of(sizes, seed)
-    splits = sampling.split_randomly(labels, {"test": 0.2, "val": 0.1}, seed)
+    splits = split_methods.split_randomly(labels, {"test": 0.2, "val": 0.1}, seed)
     assert sorted(np.concatenate(list(splits.values()))) == list(range(len(labels)))
     for k, size in enumerate(sizes):
         in_test = (labels[splits["test"]] == k).sum()
@@ -51,14 +51,18 @@ def test_new_data_moves_no_sample_under_hash(keys, data, seed):
 
     def sides(some):
         return dict(
-            zip(some, sampling.sides_by_hash(some, {"test": 0.3, "val": 0.3}, seed), strict=True)
+            zip(
+                some,
+                split_methods.sides_by_hash(some, {"test": 0.3, "val": 0.3}, seed),
+                strict=True,
+            )
         )
 
     assert sides(keys[::2]).items() <= sides(keys).items()
 
 
 def test_hash_meets_the_fractions_roughly():
-    sides = sampling.sides_by_hash([b"%d" % k for k in range(20_000)], {"a": 0.1, "b": 0.3}, 0)
+    sides = split_methods.sides_by_hash([b"%d" % k for k in range(20_000)], {"a": 0.1, "b": 0.3}, 0)
     assert np.bincount(sides) / 20_000 == pytest.approx([0.1, 0.3, 0.6], abs=0.01)
 
 
@@ -69,7 +73,7 @@ def test_a_group_stays_on_one_side_and_no_side_is_empty(sizes, seed):
         np.random.RandomState(seed).randint(3, size=len(groups)),
         np.full(len(groups), -1),
     )
-    sides = sampling.sides_of_groups(groups, labels, known, {"test": 0.2, "val": 0.1}, seed)
+    sides = split_methods.sides_of_groups(groups, labels, known, {"test": 0.2, "val": 0.1}, seed)
     assert len(set(zip(groups, sides, strict=True))) == len(sizes)
     assert set(sides) == {0, 1, 2}
 
@@ -78,7 +82,7 @@ def test_groups_meet_each_class_s_share():
     random = np.random.RandomState(0)
     groups = labels_of(random.randint(1, 12, size=500), 0)
     labels, known = (groups % 10 == 0).astype(int), np.full(len(groups), -1)
-    val = sampling.sides_of_groups(groups, labels, known, {"val": 0.2}, 1) == 0
+    val = split_methods.sides_of_groups(groups, labels, known, {"val": 0.2}, 1) == 0
     assert np.bincount(labels[val]) / np.bincount(labels) == pytest.approx([0.2, 0.2], abs=0.02)
 
 
@@ -89,7 +93,9 @@ def test_new_samples_are_dealt_toward_the_sizes_and_the_balance(sizes, step, see
     for stop in [*range(10, len(labels), step), len(labels)]:
         known, seen = np.append(sides, [-1] * (stop - len(sides))), labels[:stop]
         new = np.arange(stop - len(sides))
-        dealt = sampling.sides_toward(new, seen, (np.arange(stop), seen), known, fractions, seed)
+        dealt = split_methods.sides_toward(
+            new, seen, (np.arange(stop), seen), known, fractions, seed
+        )
         sides = np.append(sides, dealt)
         assert set(seen[sides == 2]) == set(seen)
     for side, fraction in enumerate(fractions.values()):
@@ -102,6 +108,6 @@ def test_new_samples_are_dealt_toward_the_sizes_and_the_balance(sizes, step, see
 def test_equal_times_stay_on_one_side_and_later_sides_are_later(times):
     times = np.array(times, float)
     assume(len(set(times)) >= 3)
-    sides = sampling.sides_by_time(times, {"test": 0.2, "val": 0.2})
+    sides = split_methods.sides_by_time(times, {"test": 0.2, "val": 0.2})
     test, val, train = (times[sides == side] for side in range(3))
     assert train.max() < val.min() and val.max() < test.min()

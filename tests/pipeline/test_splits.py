@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from datakiln import KilnError
-from datakiln.pipeline.verifying import verify
+from datakiln.pipeline.verify import verify
 from tests.tools.samples import notes, texts, write_notes
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from datakiln.core import discovery
-from datakiln.reading.search import survey
+from datakiln.reader.search import survey
 from tests.tools.compare import assert_same
 from tests.tools.project import Project, tree
 
@@ -26,7 +26,7 @@ def build(folder, source, cores):
 def test_a_source_gives_the_same_records_in_every_format_and_place(source, tmp_path):
     project = build(tmp_path / "here", source, cores=1)
     manifests = survey(project.results / "data")[0].values()
-    for place in {manifest.place for manifest in manifests}:
+    for place in {manifest.split_id for manifest in manifests}:
         first, *others = (
             project.open("data", place.split, config=place.config, format=name) for name in FORMATS
         )

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datakiln.core.errors import KilnError
-from datakiln.core.system import decoding
+from datakiln.core.system import charsets
 from datakiln.sources.tables import (
     arrow_csv,
     chunks,
@@ -279,7 +279,7 @@ def test_a_text_that_names_a_charset_does_not_choose_it(read):
 def test_the_end_of_what_the_detector_sees_splits_no_character(read, monkeypatch, encoding):
     rows = [["Le café était très bon 😀", "good"]] * 20
     for size in range(400, 480, 4):
-        monkeypatch.setattr(decoding, "_SAMPLE_BYTES", size)
+        monkeypatch.setattr(charsets, "_SAMPLE_BYTES", size)
         assert read(written(rows).encode(encoding)) == rows
 
 
@@ -349,7 +349,7 @@ def test_a_file_that_cannot_be_read_is_named_with_the_cause(read, name):
 @given(st.text(st.sampled_from("a;é語ßЖ😀€%_1 \u200b"), min_size=1, max_size=8))
 def test_valid_utf8_is_never_taken_for_anything_else(text):
     for content in (text, f"text,label\n;,{text}", "text,label\n;,é語"):
-        decoded, guess = decoding.decode(io.BytesIO(content.encode()))
+        decoded, guess = charsets.decode(io.BytesIO(content.encode()))
         assert (decoded.read(), guess) == (content, None)
 
 

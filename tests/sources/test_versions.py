@@ -9,7 +9,7 @@ import pytest
 from datakiln.core import discovery
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import schema_to_json
-from datakiln.reading.search import survey
+from datakiln.reader.search import survey
 
 GOLDEN = {
     "clrs": (1, "c5acc9bdf3d99caa"),
@@ -53,11 +53,11 @@ def digest_of_records(project, source):
     project.configure(datasets=others | {"data": options | {"formats": ["parquet"]}}).build()
     found = {}
     for manifest in survey(project.results / "data")[0].values():
-        place = manifest.place
-        dataset = project.open("data", place.split, config=place.config)
+        split_id = manifest.split_id
+        dataset = project.open("data", split_id.split, config=split_id.config)
         records = sorted(digest(plain(record)) for record in dataset)
         assert records
-        found[f"{place.config}/{place.split}"] = [schema_to_json(dataset.schema), records]
+        found[f"{split_id.config}/{split_id.split}"] = [schema_to_json(dataset.schema), records]
     return digest(found)[:16]
 
 

@@ -22,8 +22,8 @@ from datakiln.config.names import RULES
 from datakiln.core.errors import KilnError
 from datakiln.pipeline.job import CACHE
 from datakiln.workflow import script
-from datakiln.workflow.needs import AwaitSplits
 from datakiln.workflow.plan import Plan
+from datakiln.workflow.prerequisites import AwaitSplits
 from datakiln.workflow.run import RUNS, Run, summary
 from datakiln.workflow.sizes import Machine
 from datakiln.workflow.targets import Targets
@@ -111,27 +111,34 @@ class Project:
         """Call the scripts' functions in this process, which is quick. Raises KilnError."""
         outcomes = {}
 
-        def make(verdict):
-            if verdict.may_run and verdict not in outcomes:
-                before = [other for each in verdict.inputs.values() for other in each]
-                made = [make(other) for other in ([verdict.refusal] if verdict.refusal else before)]
+        def make(planned_job):
+            if planned_job.may_run and planned_job not in outcomes:
+                before = [other for each in planned_job.inputs.values() for other in each]
+                made = [
+                    make(other)
+                    for other in ([planned_job.refusal] if planned_job.refusal else before)
+                ]
                 ready = all(made)
-                outcomes[verdict] = _call(plan.recipe(verdict), verdict.output) if ready else None
-            return not verdict.may_run or bool(outcomes[verdict] and not outcomes[verdict]["error"])
+                outcomes[planned_job] = (
+                    _call(plan.recipe(planned_job), planned_job.output) if ready else None
+                )
+            return not planned_job.may_run or bool(
+                outcomes[planned_job] and not outcomes[planned_job]["error"]
+            )
 
         with contextlib.chdir(self.root):
             config = load_config()
             targets, plan = Targets(config, Machine(cores)), Plan(config, Machine(cores))
             for name in names or ["all"]:
-                for verdict in plan.add(
+                for planned_job in plan.add(
                     w for w in targets.outputs(name) if isinstance(w, AwaitSplits)
                 ):
-                    if make(verdict):
-                        targets.look_again(verdict.output.dataset)
+                    if make(planned_job):
+                        targets.look_again(planned_job.output.dataset)
                 if not targets.outputs(name) and not targets.is_name(name):
                     raise KilnError(targets.unknown(name))
-                for verdict in plan.add(targets.outputs(name)):
-                    make(verdict)
+                for planned_job in plan.add(targets.outputs(name)):
+                    make(planned_job)
             done = [outcome | {"log": "none"} for outcome in outcomes.values() if outcome]
             if any(outcome["error"] for outcome in done):
                 raise KilnError(summary([outcome for outcome in done if outcome["error"]]))

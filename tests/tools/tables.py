@@ -3,7 +3,7 @@
 from datakiln.core.errors import KilnError
 from datakiln.sources.tables.parse import Parser
 from datakiln.sources.tables.paths import TableFile
-from datakiln.sources.tables.reading import Choices, Input, Reading, Wanted
+from datakiln.sources.tables.read_options import Choices, Input, Reading, Wanted
 
 
 def read_rows(path, request):

@@ -10,8 +10,8 @@ from PIL import Image
 
 from datakiln import KilnError
 from datakiln.core.schema import Field
+from datakiln.core.user_code.field_types import learn_field
 from datakiln.core.user_code.fields import FieldOptions
-from datakiln.core.user_code.learning import learn_field
 from datakiln.core.user_code.sketches import sketch, stand_in
 from datakiln.core.user_code.values import plain
 from tests.tools.pictures import picture, save

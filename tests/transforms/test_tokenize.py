@@ -13,7 +13,7 @@ from datakiln.core import discovery
 from datakiln.core.errors import KilnError
 from datakiln.core.options import Folders
 from datakiln.core.schema import Field, text_field
-from datakiln.reading.loaders import Loader
+from datakiln.reader.loaders import Loader
 from datakiln.transforms.tokenize import Tokenize, encoder, files, resolved
 from datakiln.transforms.tokenize.encoder import Encoder
 from datakiln.transforms.tokenize.resolved import resolve

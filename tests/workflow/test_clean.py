@@ -2,7 +2,7 @@ import pytest
 
 from datakiln import KilnError
 from datakiln.config import load_config
-from datakiln.pipeline.verifying import verify
+from datakiln.pipeline.verify import verify
 from datakiln.workflow.clean import clean
 from tests.tools.project import tree
 from tests.tools.samples import notes, write_notes

@@ -30,10 +30,10 @@ def python(tmp_path, monkeypatch):
     return tmp_path / "env/bin/python"
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_datakiln_builds_in_an_empty_folder(project, python, tmp_path, origin):
+@pytest.mark.parametrize("installed_from", ["wheel", "git"])
+def test_an_installed_datakiln_builds_in_an_empty_folder(project, python, tmp_path, installed_from):
     source = f"git+{ROOT.as_uri()}"
-    if origin == "wheel":
+    if installed_from == "wheel":
         subprocess.run([python, *PIP, "wheel", *OFFLINE, "-w", tmp_path, ROOT], check=True)
         (source,) = tmp_path.glob("datakiln-*.whl")
     else:
@@ -46,7 +46,7 @@ def test_an_installed_datakiln_builds_in_an_empty_folder(project, python, tmp_pa
     outcome = project.run([command, "build", "all_figures"])
     assert outcome.ok, outcome.output
     assert (project.results / "figures/digits.png").exists()
-    if origin == "wheel":
+    if installed_from == "wheel":
         subprocess.run(install, check=True)
         assert "Nothing to be done" in project.run([command, "build", "all_figures"]).output
 

@@ -6,7 +6,7 @@ import pytest
 
 import datakiln
 from datakiln import KilnError
-from datakiln.pipeline.verifying import verify
+from datakiln.pipeline.verify import verify
 from tests.tools.pictures import picture, save
 from tests.tools.project import tree
 from tests.tools.samples import notes, texts

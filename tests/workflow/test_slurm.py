@@ -133,7 +133,7 @@ def test_small_splits_are_one_submission(cluster, project):
 def test_the_shipped_clrs_train_is_a_few_groups(project):
     config, machine = load_config([ROOT / "config.yaml"]), Machine(cluster=True)
     plan = Plan(config, machine)
-    verdicts = plan.add(Targets(config, machine).outputs("clrs_train"))
-    groups = [plan.recipe(verdict)["group"] for verdict in verdicts]
+    planned_jobs = plan.add(Targets(config, machine).outputs("clrs_train"))
+    groups = [plan.recipe(planned_job)["group"] for planned_job in planned_jobs]
     assert len(groups) == 60 and None not in groups and len(set(groups)) <= 5
-    assert not any(verdict.inputs.get("scan") for verdict in verdicts)
+    assert not any(planned_job.inputs.get("scan") for planned_job in planned_jobs)

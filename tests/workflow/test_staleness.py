@@ -14,7 +14,7 @@ import pytest
 from datakiln import KilnError
 from datakiln.config import load_config
 from datakiln.core.system.store import swap_in
-from datakiln.pipeline import assignment, publishing
+from datakiln.pipeline import assignment, publisher
 from datakiln.pipeline.scan import Scanner
 from datakiln.workflow.status import status_rows
 from tests.tools.packages import install
@@ -366,7 +366,7 @@ def test_a_file_saved_in_a_split_s_folder_just_before_the_swap_is_kept(built, mo
         (target / "mine.txt").write_text("mine")
         swap_in(new, target, *others)
 
-    monkeypatch.setattr(publishing, "swap_in", saved_meanwhile)
+    monkeypatch.setattr(publisher, "swap_in", saved_meanwhile)
     write_notes(built.root / "notes.csv", 60)
     built.build("notes_train")
     assert (built.results / "notes/npz/train/mine.txt").read_text() == "mine"

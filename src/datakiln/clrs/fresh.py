@@ -14,7 +14,7 @@ from datakiln.clrs.task import Task, make_sampler, spec_of
 from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import human_size
 from datakiln.core.system.machine import memory
-from datakiln.reading.arguments import check_count
+from datakiln.reader.arguments import check_count
 
 
 def sample_batches(

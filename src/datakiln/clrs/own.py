@@ -13,7 +13,7 @@ from datakiln.clrs.kinds import SCALARS, ClrsProblem, Kind
 from datakiln.clrs.samplers import Arguments, InputSampler, positions
 from datakiln.clrs.task import Task
 from datakiln.clrs.trace import Outputs, Trace
-from datakiln.core.errors import some, suggest
+from datakiln.core.errors import abridge, suggest
 from datakiln.core.schema import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -149,7 +149,7 @@ def _solve(
 def _check_all(who: str, stage: str, values: Any, kinds: Mapping[str, Kind], nodes: int) -> Outputs:
     if not isinstance(values, Mapping):
         raise ValueError(
-            f"{who} must return a dict of {some(list(kinds))}, not {type(values).__name__}"
+            f"{who} must return a dict of {abridge(list(kinds))}, not {type(values).__name__}"
         )
     _check_names(who, stage, values, kinds)
     return {n: _checked(f"the {stage} {n}", values[n], kind, nodes) for n, kind in kinds.items()}
@@ -160,7 +160,7 @@ def _check_names(who: str, stage: str, names: Collection[str], kinds: Mapping[st
         cure = suggest(unknown[0], kinds) if kinds else "add it there"
         raise ValueError(f"{who} gave {unknown[0]!r}, which is no {stage} in the spec: {cure}")
     if missing := [name for name in kinds if name not in names]:
-        raise ValueError(f"{who} did not give the {stage} {some(missing)}")
+        raise ValueError(f"{who} did not give the {stage} {abridge(missing)}")
 
 
 def _checked(what: str, value: Any, kind: Kind, nodes: int) -> Array:

@@ -9,7 +9,7 @@ from pathlib import Path
 from datakiln.config.models import DatasetSpec
 from datakiln.config.problems import Problem
 from datakiln.core import discovery
-from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, abridge, suggest
 from datakiln.core.options import Folders, safe_name
 from datakiln.core.system.store import LOCK_FILE, WORK
 from datakiln.sources.base import Layout
@@ -123,7 +123,7 @@ def _check_holdout(name: str, held: list[str], layout: Layout) -> Iterator[Probl
     at = ("datasets", name, "holdout")
     for splits in dict.fromkeys(layout.values()):
         if "train" not in splits:
-            yield Problem(at, f"needs a split named train, and the source has {some(splits)}")
+            yield Problem(at, f"needs a split named train, and the source has {abridge(splits)}")
         for split in held:
             if split.lower() in (own.lower() for own in splits):
                 cure = f"the source has its own {split} split: choose another name"

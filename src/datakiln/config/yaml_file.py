@@ -9,7 +9,7 @@ import yaml
 
 from datakiln.config.problems import Location, Problem
 from datakiln.core.errors import KilnError
-from datakiln.core.system.decoding import UNDECODED, Garbled, decode
+from datakiln.core.system.charsets import UNDECODED, Garbled, decode
 from datakiln.core.system.progress import say
 from datakiln.core.system.yaml_limits import MOST_BYTES, check_limits
 

@@ -27,10 +27,10 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     """Say what `word` may have meant, or list the choices when none is close."""
     names = sorted(set(choices))
     meant = closest(word, names)
-    return f"did you mean {meant}?" if meant else f"choose from {some(names, 30)}"
+    return f"did you mean {meant}?" if meant else f"choose from {abridge(names, 30)}"
 
 
-def some(items: Sequence[object], limit: int = 10) -> str:
+def abridge(items: Sequence[object], limit: int = 10) -> str:
     """Join the first `limit` items, and count the rest."""
     shown = ", ".join(str(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"

@@ -18,7 +18,7 @@ MANIFEST = f"{META}/manifest.json"
 
 
 @dataclasses.dataclass(frozen=True)
-class Place:
+class SplitId:
     """Which split of which dataset this is."""
 
     dataset: str
@@ -59,7 +59,7 @@ class Shard:
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
-    place: Place
+    split_id: SplitId
     format: str
     schema: Schema
     shards: list[Shard]
@@ -110,7 +110,7 @@ class Manifest:
     def to_bytes(self) -> bytes:
         data = {
             "format_version": FORMAT_VERSION,
-            **vars(self.place),
+            **vars(self.split_id),
             "format": self.format,
             "samples": self.samples,
             "labelled": self.labelled,
@@ -149,7 +149,9 @@ class Manifest:
         if data["format_version"] == 1:
             data = _from_version_1(data)
         manifest = cls(
-            place=Place(**{field.name: data[field.name] for field in dataclasses.fields(Place)}),
+            split_id=SplitId(
+                **{field.name: data[field.name] for field in dataclasses.fields(SplitId)}
+            ),
             format=data["format"],
             schema=schema_from_json(data["schema"]),
             shards=[Shard.from_json(shard) for shard in data["shards"]],

@@ -114,7 +114,7 @@ class Estimate:
 
 
 @dataclasses.dataclass(frozen=True)
-class Need:
+class Prerequisite:
     """Something that must be on disk before a build. Datasets share needs that have one name."""
 
     name: str
@@ -133,10 +133,10 @@ class Component(Options):
         """Whether it runs code that is not datakiln's, and so needs a process of its own."""
         return self.environment != "base"
 
-    def needs(self, folders: Folders) -> list[Need]:
+    def needs(self, folders: Folders) -> list[Prerequisite]:
         """What is still absent. Planning calls this, so it is quick and opens no connection."""
         return []
 
-    def meet(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Prerequisite, folders: Folders) -> None:
         """Meet a need, so that `needs` no longer lists it. A kill must leave nothing half-made."""
         raise NotImplementedError

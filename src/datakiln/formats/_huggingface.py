@@ -23,16 +23,16 @@ def list_splits(manifests: Sequence[Manifest]) -> dict[str, bytes]:
     # Builds of format version 1, whose recipes have no `versions`, are whole without it.
     if not any("versions" in manifest.recipe for manifest in manifests):
         return {}
-    names = _names([manifest.place.split for manifest in manifests])
+    names = _names([manifest.split_id.split for manifest in manifests])
     files = [
-        {"split": name, "path": [f"{each.place.split}/{shard.name}" for shard in each.shards]}
+        {"split": name, "path": [f"{each.split_id.split}/{shard.name}" for shard in each.shards]}
         for name, each in zip(names, manifests, strict=True)
     ]
     # Its cache goes by this file and the folder's last name, so other data needs another file.
     data = digest([shard.sha256 for each in manifests for shard in each.shards])
     entry = {"config_name": "default", "description": data, "data_files": files}
     content = json.dumps({"configs": [entry]}, indent=1)  # JSON is YAML too, and quicker to write
-    config = manifests[0].place.config
+    config = manifests[0].split_id.config
     return {f"{config}/{_FILE}" if config else _FILE: f"{content}\n".encode()}
 
 

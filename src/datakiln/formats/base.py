@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, ClassVar, Protocol
 
 from datakiln.core.encodings import decode_column
-from datakiln.core.manifest import Manifest, Place
+from datakiln.core.manifest import Manifest, SplitId
 from datakiln.core.schema import Array, Batch, Field, Schema
 
 KEY = "_key"
@@ -71,19 +71,19 @@ class Format(abc.ABC):
     read_rank: ClassVar[int]
     """Of several formats that hold the same data, `datakiln.open` reads the lowest rank."""
 
-    def folder(self, place: Place) -> str:
+    def folder(self, split_id: SplitId) -> str:
         """The split's own folder, below `<dataset>/<format>/`. It is swapped in as a whole."""
-        return f"{place.config}/{place.split}" if place.config else place.split
+        return f"{split_id.config}/{split_id.split}" if split_id.config else split_id.split
 
-    def shard_name(self, place: Place, number: int, total: int) -> str:
+    def shard_name(self, split_id: SplitId, number: int, total: int) -> str:
         width = len(str(total - 1)) if self.pads_numbers else 1
-        return f"{place.split}-{number:0{width}}{self.suffix}"
+        return f"{split_id.split}-{number:0{width}}{self.suffix}"
 
-    def owns(self, place: Place, file_name: str) -> bool:
+    def owns(self, split_id: SplitId, file_name: str) -> bool:
         """Whether a file in the split's folder is named as a shard, whatever the manifest says."""
-        number = file_name.removeprefix(f"{place.split}-").removesuffix(self.suffix)
+        number = file_name.removeprefix(f"{split_id.split}-").removesuffix(self.suffix)
         total = 10 ** len(number)
-        return number.isdecimal() and file_name == self.shard_name(place, int(number), total)
+        return number.isdecimal() and file_name == self.shard_name(split_id, int(number), total)
 
     def gives_back(self, field: Field) -> bool:
         """Whether the reader gives this field as the writer got it; see `as_written`.

@@ -25,38 +25,48 @@ from datakiln.pipeline.holdout import hold_out
 from datakiln.pipeline.input_checks import check_inputs
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.lock_file import Lock
-from datakiln.pipeline.matching import checked_photos
-from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.part_cache import PartCache
+from datakiln.pipeline.photo_cache import checked_photos
 from datakiln.pipeline.recipes import ScanRecipe, Stage
 from datakiln.pipeline.rows import Rows, slices
 from datakiln.pipeline.scan import Scanner
+from datakiln.pipeline.source_split import SourceSplit
 from datakiln.pipeline.steps import Steps
 
 
-def merge_parts(job: Job, config: str | None, origins: list[str], in_parts: bool = False) -> None:
+def merge_parts(
+    job: Job, config: str | None, source_splits: list[str], in_parts: bool = False
+) -> None:
     """Settle a source's fields and classes. It is `in_parts` if `scan_part` jobs have just run."""
-    _reach("merged", job, ScanRecipe(job.dataset, job.folders, config, tuple(origins)), in_parts)
+    _reach(
+        "merged", job, ScanRecipe(job.dataset, job.folders, config, tuple(source_splits)), in_parts
+    )
 
 
 def assign_splits(
-    job: Job, config: str | None, origins: list[str], in_parts: bool = False, merged: bool = False
+    job: Job,
+    config: str | None,
+    source_splits: list[str],
+    in_parts: bool = False,
+    merged: bool = False,
 ) -> None:
     """Decide each row's split and place. It is `merged` if a `merge_parts` job has just run."""
-    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
+    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(source_splits))
     _reach("assigned", job, recipe, in_parts, redo=not merged)
 
 
-def filter_rows(job: Job, config: str | None, origins: list[str], part: int, parts: int) -> None:
+def filter_rows(
+    job: Job, config: str | None, source_splits: list[str], part: int, parts: int
+) -> None:
     """Run the filters on one of several ranges of the rows, into the steps' caches."""
-    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
+    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(source_splits))
     with job.locks.hold(recipe.lock, shared=True), job.locks.hold(recipe.cache_lock, shared=True):
-        for origin in _origins(job, recipe, recipe.finished("merged")):
-            if selection.is_filtered(job.dataset, origin.name):
-                rows = np.array_split(origin.rows, parts)[part]
+        for source_split in _source_splits(job, recipe, recipe.finished("merged")):
+            if selection.is_filtered(job.dataset, source_split.name):
+                rows = np.array_split(source_split.rows, parts)[part]
                 for some in slices(len(rows)):
-                    origin.steps.left_out(rows[some])
-                origin.steps.dependencies.save(whole=True)
+                    source_split.steps.left_out(rows[some])
+                source_split.steps.dependencies.save(whole=True)
 
 
 def _reach(stage: Stage, job: Job, recipe: ScanRecipe, in_parts: bool, redo: bool = True) -> None:
@@ -129,8 +139,8 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
     _refuse_bad_inputs(recipe, scanner, excluded)
 
     lock = recipe.lock_file.read(with_lists=False)
-    said = open_classes(recipe, lock, scanner.collected[recipe.origins[0]].schema)
-    origins = []
+    said = open_classes(recipe, lock, scanner.collected[recipe.source_splits[0]].schema)
+    source_splits = []
     classes: Json = {}
     for name, collected in scanner.collected.items():
         own, numbers, warnings = number_classes(collected.schema, lock.classes)
@@ -138,25 +148,25 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
         later = {n: each.tolist() for n, each in numbers.items() if n != LABEL or not rows.labelled}
         rows.description |= {"classes": own, "numbers": later, "learnt": {}}
         steps = Steps(recipe, rows, inputs, job.threads, checked_photos(spec))
-        origins.append(Origin(steps, collected.usable, scanner.rejected[name]))
+        source_splits.append(SourceSplit(steps, collected.usable, scanner.rejected[name]))
         classes, said = own | classes, said + warnings
     cache.tidy()
 
-    rejected = {entry["input"] for origin in origins for entry in origin.removed}
-    found = exclude.exclude(recipe, origins, excluded) if excluded else set()
+    rejected = {entry["input"] for source_split in source_splits for entry in source_split.removed}
+    found = exclude.exclude(recipe, source_splits, excluded) if excluded else set()
     unknown = exclude.unknown_names(recipe, excluded - found - rejected) if excluded else []
-    for origin in origins:
-        origin.rows = selection.candidates(spec, origin)
-        _write_rows(recipe, f"candidates of {origin.name}", origin.rows)
-    classes |= _learn(job, recipe, origins, lock)
+    for source_split in source_splits:
+        source_split.rows = selection.candidates(spec, source_split)
+        _write_rows(recipe, f"candidates of {source_split.name}", source_split.rows)
+    classes |= _learn(job, recipe, source_splits, lock)
     dependencies.save(whole=True)
     return {
         "run": job.run,
         "token": token,
         "inputs": inputs,
         "locks": [locked],
-        "rows": [origin.table.description for origin in origins],
-        "removed": [origin.removed for origin in origins],
+        "rows": [source_split.table.description for source_split in source_splits],
+        "removed": [source_split.removed for source_split in source_splits],
         "classes": [classes, lock.class_options],
         "warnings": scanner.warnings + unknown,
         "said": said,
@@ -165,7 +175,7 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
 
 
 def _refuse_bad_inputs(recipe: ScanRecipe, scanner: Scanner, excluded: set[str]) -> None:
-    rejected = [entry for split in recipe.origins for entry in scanner.rejected[split]]
+    rejected = [entry for split in recipe.source_splits for entry in scanner.rejected[split]]
     bad = [entry for entry in rejected if entry["input"] not in excluded]
     if bad and recipe.spec.on_error == "fail":
         raise refusal(recipe.spec.name, bad)
@@ -175,75 +185,86 @@ def _refuse_bad_inputs(recipe: ScanRecipe, scanner: Scanner, excluded: set[str])
             raise KilnError(f"{name} has no usable samples: check its input.{''.join(reasons)}")
 
 
-def _learn(job: Job, recipe: ScanRecipe, origins: list[Origin], lock: Lock) -> Json:
+def _learn(job: Job, recipe: ScanRecipe, source_splits: list[SourceSplit], lock: Lock) -> Json:
     """Find the steps' schemas, and tidy their caches. Gives the classes that steps name."""
     folder = recipe.kept_folder / "steps"
     if job.force:
         remove_tree(folder)
     step_cache.remove_damaged(folder)
     learnt: dict[str, Json] = {}
-    used: dict[str, list[tuple[Origin, int]]] = {}
+    used: dict[str, list[tuple[SourceSplit, int]]] = {}
     classes: Json = {}
-    for origin in origins:  # the first one's rows show the schemas of all that are read alike
-        steps = origin.steps
+    for (
+        source_split
+    ) in source_splits:  # the first one's rows show the schemas of all that are read alike
+        steps = source_split.steps
         steps.rows.description["learnt"] = learnt.setdefault(steps.recipe(), {})
-        steps.learn(origin.rows, lock.classes)
+        steps.learn(source_split.rows, lock.classes)
         for at in steps.cached:
-            used.setdefault(steps.cache_folder(at).name, []).append((origin, at))
+            used.setdefault(steps.cache_folder(at).name, []).append((source_split, at))
         own = {name: field for name, field in steps.fields().items() if ": " in name}
         classes |= {name: f["class_names"] for name, f in own.items() if "class_names" in f}
     for path in folder.glob("*"):
         if path.name not in used:
             remove_tree(path)
         else:
-            tables = [origin.table for origin, _ in used[path.name]]
+            tables = [source_split.table for source_split, _ in used[path.name]]
             each = [
                 t.fingerprints(np.arange(s.start, s.stop)) for t in tables for s in slices(t.count)
             ]
-            origin, at = used[path.name][0]
-            origin.steps.cache(at).tidy(Lookup(np.concatenate(each).view("<u8")[::2]))
+            source_split, at = used[path.name][0]
+            source_split.steps.cache(at).tidy(Lookup(np.concatenate(each).view("<u8")[::2]))
     return classes
 
 
-def _origins(job: Job, recipe: ScanRecipe, merged: Json) -> list[Origin]:
-    origins = []
-    for number, name in enumerate(recipe.origins):
+def _source_splits(job: Job, recipe: ScanRecipe, merged: Json) -> list[SourceSplit]:
+    source_splits = []
+    for number, name in enumerate(recipe.source_splits):
         rows = Rows(recipe.folder / str(number), merged["rows"][number])
         steps = Steps(recipe, rows, merged["inputs"], job.threads, checked_photos(job.dataset))
-        origins.append(
-            Origin(steps, recipe.order(f"candidates of {name}"), merged["removed"][number])
+        source_splits.append(
+            SourceSplit(steps, recipe.order(f"candidates of {name}"), merged["removed"][number])
         )
-    return origins
+    return source_splits
 
 
 def _assign(job: Job, recipe: ScanRecipe) -> Json:
     spec, merged, lock = job.dataset, recipe.finished("merged"), recipe.lock_file.read()
     lock.classes, lock.class_options = merged["classes"]
-    origins, said = _origins(job, recipe, merged), merged["said"]
-    for origin in origins:
-        selection.select(spec, origin)
+    source_splits, said = _source_splits(job, recipe, merged), merged["said"]
+    for source_split in source_splits:
+        selection.select(spec, source_split)
     if spec.looks_for_copies and not spec.audit and (checked := checked_photos(spec)):
-        checked.merge(sum(origin.table.count for origin in origins))  # as an audit does at its end
+        checked.merge(
+            sum(source_split.table.count for source_split in source_splits)
+        )  # as an audit does at its end
     splits = {}
-    for origin in origins:
-        own = {origin.name: origin.rows}
-        if origin.name == "train" and spec.dedupe:
-            dedupe(recipe, origin, [other for other in origins if other is not origin], lock)
-            own = {origin.name: origin.rows}
-        if origin.name == "train" and spec.holdout:
-            own, warnings = hold_out(recipe, origin, lock)
+    for source_split in source_splits:
+        own = {source_split.name: source_split.rows}
+        if source_split.name == "train" and spec.dedupe:
+            dedupe(
+                recipe,
+                source_split,
+                [other for other in source_splits if other is not source_split],
+                lock,
+            )
+            own = {source_split.name: source_split.rows}
+        if source_split.name == "train" and spec.holdout:
+            own, warnings = hold_out(recipe, source_split, lock)
             said += warnings
         for name, rows in own.items():
             if spec.stable:
-                rows = stable.order(origin.table, rows, spec)
+                rows = stable.order(source_split.table, rows, spec)
             elif spec.shuffle_seed is not None:
                 rows = np.random.RandomState(spec.shuffle_seed).permutation(rows)
             _write_rows(recipe, name, rows)
-            is_own = name == origin.name
-            splits[name] = {"warnings": merged["warnings"] + (origin.warnings if is_own else [])}
-            left_out = [origin.removed, origin.filtered] if is_own else [[], []]
+            is_own = name == source_split.name
+            splits[name] = {
+                "warnings": merged["warnings"] + (source_split.warnings if is_own else [])
+            }
+            left_out = [source_split.removed, source_split.filtered] if is_own else [[], []]
             write_file(recipe.left_out_file(name), json.dumps(left_out).encode())
-    origins[0].steps.dependencies.save(whole=True)
+    source_splits[0].steps.dependencies.save(whole=True)
     kept = {key: merged[key] for key in ("run", "token", "inputs", "rows", "about")}
     locked = recipe.lock_file.prepare(lock, recipe.folder / "lock")
     return kept | {"locks": [*merged["locks"], locked], "splits": splits, "said": said}

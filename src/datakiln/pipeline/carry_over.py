@@ -23,12 +23,12 @@ from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.schema import Array, Batch, Field, Json, Schema
 from datakiln.core.system.store import find_split_folders
 from datakiln.core.work import ROW
-from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import runs, slices
 from datakiln.pipeline.samples import read_samples
-from datakiln.reading import integrity
-from datakiln.reading.dataset import Dataset
+from datakiln.pipeline.source_split import SourceSplit
+from datakiln.reader import integrity
+from datakiln.reader.dataset import Dataset
 
 
 def holdout_options(recipe: Json) -> Json:
@@ -55,22 +55,24 @@ def built_splits(recipe: ScanRecipe) -> list[tuple[Path, Manifest]]:
         (folder, manifest)
         for folder, manifest in built
         if manifest
-        and (manifest.place.dataset, manifest.place.config) == (dataset.name, recipe.config)
+        and (manifest.split_id.dataset, manifest.split_id.config) == (dataset.name, recipe.config)
     ]
     return sorted(own, key=lambda each: -(each[0] / MANIFEST).stat().st_mtime_ns)
 
 
-def carry_over(recipe: ScanRecipe, train: Origin, options: Json) -> dict[str, Array]:
+def carry_over(recipe: ScanRecipe, train: SourceSplit, options: Json) -> dict[str, Array]:
     """For each built split of the holdout, the positions of its samples among train's rows."""
     assert recipe.spec.holdout is not None
     built = [
-        e for e in built_splits(recipe) if e[1].place.split in ("train", *recipe.spec.holdout.sizes)
+        e
+        for e in built_splits(recipe)
+        if e[1].split_id.split in ("train", *recipe.spec.holdout.sizes)
     ]
     if not built or not is_compatible(holdout_options(built[0][1].recipe), options):
         return {}
     newest = built[0][1].recipe
     splits = {
-        manifest.place.split: (folder, manifest)
+        manifest.split_id.split: (folder, manifest)
         for folder, manifest in reversed(built)
         if all(
             manifest.recipe.get(key) == newest.get(key) for key in ("holdout", "stable", "inputs")
@@ -106,7 +108,7 @@ class _Built:
         return found
 
 
-def _match(old: list[_Built], train: Origin) -> Array:
+def _match(old: list[_Built], train: SourceSplit) -> Array:
     """By the surest means first: the key, the values that both builds hold, and last the name."""
     table, rows = train.table, train.rows
     keys, names = table.keys(rows), _name_hashes(table.names(rows[s]) for s in slices(len(rows)))
@@ -151,12 +153,12 @@ def _match(old: list[_Built], train: Origin) -> Array:
     return found
 
 
-def _scanned(train: Origin, rows: Array, names: list[str]) -> Iterator[Batch]:
+def _scanned(train: SourceSplit, rows: Array, names: list[str]) -> Iterator[Batch]:
     for run in runs(train.table.sizes(rows)):
         yield train.table.batch(rows[run], names) | {ROW: rows[run]}
 
 
-def _made(train: Origin, rows: Array, names: list[str]) -> Iterator[Batch]:
+def _made(train: SourceSplit, rows: Array, names: list[str]) -> Iterator[Batch]:
     """The records as a reader would get them. Steps keep their results for the shards."""
     steps = train.steps
     for run in runs(train.table.loaded_sizes(rows, steps.schemas)):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Array
 from datakiln.pipeline.samples import SampleList
@@ -148,4 +148,4 @@ def _renumbered(old: Build, new: Build) -> list[str]:
 
 
 def renumbering(changes: Changes) -> str:
-    return f"class numbers changed: {some(changes.renumbered)}"
+    return f"class numbers changed: {abridge(changes.renumbered)}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from datakiln.core.classes import extended
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.schema import Array, Json, Schema
 from datakiln.pipeline.carry_over import built_splits
 from datakiln.pipeline.lock_file import Lock
@@ -16,7 +16,7 @@ _DECIDING = ("class_names", "label_map", "label", "labels")
 
 def open_classes(recipe: ScanRecipe, lock: Lock, schema: Schema) -> list[str]:
     """Bring the lock up to date with the options and the built splits. Gives warnings."""
-    options, warnings = _class_options(recipe.reading(recipe.origins[0])), []
+    options, warnings = _class_options(recipe.reading(recipe.source_splits[0])), []
     if lock.classes and lock.class_options != options:
         warnings.append("the options for its classes changed, so they are numbered anew.")
         lock.classes = {}
@@ -84,7 +84,7 @@ def number_classes(
         used = set(range(len(own.class_names)) if found is None else found.tolist())
         if gone := [repr(each) for number, each in enumerate(classes[name]) if number not in used]:
             warnings.append(
-                f"the classes {some(gone)} of {name} have gone from the data, and keep their "
+                f"the classes {abridge(gone)} of {name} have gone from the data, and keep their "
                 "numbers. To number the classes anew, give `class_names`."
             )
     return classes, numbers, warnings

@@ -5,19 +5,19 @@ import math
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, abridge, suggest
 from datakiln.core.hashes import ABSENT
 from datakiln.core.schema import Array
-from datakiln.pipeline import sampling
+from datakiln.pipeline import split_methods
 from datakiln.pipeline.decisions import Decisions
-from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.pool import COPIES_APART, Pool
 from datakiln.pipeline.rows import runs
+from datakiln.pipeline.source_split import SourceSplit
 
 
 def sides_by_date(pool: Pool, column: str, decisions: Decisions, known: Array) -> Array:
     """What an earlier release dealt holds until there are new samples."""
-    sides = sampling.sides_by_time(_times(column, pool.origin), pool.options.sizes)
+    sides = split_methods.sides_by_time(_times(column, pool.source_split), pool.options.sizes)
     # Once one of two copies has gone, the lock cannot tell which.
     has_copies = np.isin(pool.keys[known == pool.left_out], pool.keys[known == pool.train]).all()
     if (known != ABSENT).all() and (known != sides).any() and has_copies:
@@ -31,7 +31,7 @@ def sides_by_date(pool: Pool, column: str, decisions: Decisions, known: Array) -
     return sides
 
 
-def _times(column: str, train: Origin) -> Array:
+def _times(column: str, train: SourceSplit) -> Array:
     table, rows = train.table, train.rows
     if column not in table.columns:
         fields = [name for name in table.columns if not name.startswith("_")]
@@ -45,7 +45,7 @@ def _times(column: str, train: Origin) -> Array:
         (value,) = table.column(column, rows[bad[:1]])
         raise KilnError(
             f"holdout.by: {column} is no number and no date such as 2024-05-31 in "
-            f"{some(table.names(rows[bad]), 5)}. The first has {str(value)!r}."
+            f"{abridge(table.names(rows[bad]), 5)}. The first has {str(value)!r}."
         )
     return times
 

@@ -5,10 +5,10 @@
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.hashes import ABSENT
 from datakiln.core.schema import UNLABELLED, Array
-from datakiln.pipeline import links, sampling, stable
+from datakiln.pipeline import links, split_methods, stable
 from datakiln.pipeline.pool import COPIES_APART, Pool
 
 
@@ -21,7 +21,7 @@ def by_hash(pool: Pool, sides: Array, units: Array) -> None:
         for unit, name in zip(units.tolist(), names, strict=True):
             lowest[unit] = min(lowest.get(unit, name), name)
         names = [lowest[unit] for unit in units.tolist()]
-    sides[free] = sampling.sides_by_hash(names, pool.options.sizes, pool.options.seed)
+    sides[free] = split_methods.sides_by_hash(names, pool.options.sizes, pool.options.seed)
 
 
 def is_by_hash(pool: Pool, sides: Array) -> bool:
@@ -34,7 +34,7 @@ def is_by_hash(pool: Pool, sides: Array) -> bool:
 def at_random(pool: Pool, sides: Array, units: Array) -> Array:
     """Fills in `sides`, toward the sizes and the classes' balance. Gives an order of all rows."""
     sizes, seed = pool.options.sizes, pool.options.seed
-    strata, listed = pool.origin.strata(), pool.origin.listed_classes()
+    strata, listed = pool.source_split.strata(), pool.source_split.listed_classes()
     in_groups = bool(pool.links.groups or pool.links.near)
     are_all_alone = len(units) == pool.count and bool((units[1:] > units[:-1]).all())
     if are_all_alone and not (in_groups or listed):
@@ -44,11 +44,11 @@ def at_random(pool: Pool, sides: Array, units: Array) -> Array:
         if len(free) and in_groups:
             fractions = {n: size if size < 1 else size / pool.count for n, size in sizes.items()}
             groups = _numbered(_names(pool, free), units)
-            sides[free] = sampling.sides_of_groups(groups, strata, sides, fractions, seed)
+            sides[free] = split_methods.sides_of_groups(groups, strata, sides, fractions, seed)
         elif len(free):
             labelled = np.flatnonzero(strata != UNLABELLED)
             classes = listed or (labelled, strata[labelled])
-            sides[free] = sampling.sides_toward(units, strata, classes, sides, sizes, seed)
+            sides[free] = split_methods.sides_toward(units, strata, classes, sides, sizes, seed)
         order = pool.shuffled()
     if not in_groups:
         _name_small_classes(pool, strata, sides)
@@ -58,9 +58,9 @@ def at_random(pool: Pool, sides: Array, units: Array) -> Array:
 def _as_scikit_learn(pool: Pool, sides: Array, strata: Array) -> Array:
     sizes, seed = pool.options.sizes, pool.options.seed
     if (strata != UNLABELLED).any():
-        chosen = sampling.split_randomly(strata, sizes, seed)
+        chosen = split_methods.split_randomly(strata, sizes, seed)
     else:
-        chosen = sampling.split_unlabelled(pool.count, sizes, seed)
+        chosen = split_methods.split_unlabelled(pool.count, sizes, seed)
     for name, members in chosen.items():
         sides[members] = pool.splits.index(name)
     return np.concatenate(list(chosen.values()))
@@ -70,7 +70,7 @@ def _names(pool: Pool, rows: Array) -> list[bytes]:
     """Each row's group, or else its key."""
     if groups := pool.links.group_names:
         return [groups[at] for at in rows.tolist()]
-    return stable.as_bytes(pool.origin.table.whole_keys(pool.origin.rows[rows]))
+    return stable.as_bytes(pool.source_split.table.whole_keys(pool.source_split.rows[rows]))
 
 
 def _numbered(names: list[bytes], units: Array) -> Array:
@@ -82,20 +82,20 @@ def _numbered(names: list[bytes], units: Array) -> Array:
 
 
 def _name_small_classes(pool: Pool, strata: Array, sides: Array) -> None:
-    if names := pool.origin.class_names:
+    if names := pool.source_split.class_names:
         sizes = np.bincount(strata + 1)[1:]
         held = np.bincount(strata[sides != pool.train] + 1, minlength=len(sizes) + 1)[1:]
         small = np.flatnonzero((sizes > 0) & (sizes < len(pool.splits)) & (held == 0))
         if len(small):
-            shown = some([repr(names[number]) for number in small.tolist()], 50)
-            pool.origin.warnings.append(
+            shown = abridge([repr(names[number]) for number in small.tolist()], 50)
+            pool.source_split.warnings.append(
                 f"too few samples to stratify, so kept whole in train: {shown}"
             )
 
 
 def refuse_skew(pool: Pool, sides: Array, units: Array, is_exact: bool) -> None:
     """Of a first deal, where copies or shared files make a split far from its size."""
-    wanted = [sampling.count(size, pool.count) for size in pool.options.sizes.values()]
+    wanted = [split_methods.count(size, pool.count) for size in pool.options.sizes.values()]
     wanted.append(pool.count - sum(wanted))
     got = np.bincount(sides, minlength=len(wanted))
     if all(want / 2 <= has <= 2 * want for has, want in zip(got, wanted, strict=True)):

@@ -4,14 +4,14 @@ import functools
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, plural, some
+from datakiln.core.errors import KilnError, abridge, plural
 from datakiln.core.hashes import ABSENT, Lookup, by_turn, distinct, mix, repeated
 from datakiln.core.schema import Array, Json
 from datakiln.pipeline.carry_over import built_splits, carry_over, holdout_options, is_compatible
 from datakiln.pipeline.links import units
 from datakiln.pipeline.lock_file import LEFT_OUT, Lock
 from datakiln.pipeline.pool import Pool
-from datakiln.pipeline.sampling import Splits
+from datakiln.pipeline.split_methods import Splits
 
 
 class Decisions:
@@ -63,7 +63,7 @@ class Decisions:
 
     def _carry_over(self, options: Json) -> None:
         is_new = self.known() == ABSENT
-        built = carry_over(self._pool.recipe, self._pool.origin, options)
+        built = carry_over(self._pool.recipe, self._pool.source_split, options)
         for split, members in built.items():
             self._put(members[is_new[members]], split)
         self.lacks_a_split = 0 < len(built) < len(self._pool.splits)
@@ -75,7 +75,7 @@ class Decisions:
         if pool.options.by or (self.known() != ABSENT).any() or built_splits(recipe):
             return
         before, now = (
-            some([f"{name} ({kind})" if kind else name for name, kind in each.items()])
+            abridge([f"{name} ({kind})" if kind else name for name, kind in each.items()])
             for each in (self._lock.fields, fields)
         )
         raise KilnError(
@@ -149,9 +149,9 @@ class Decisions:
     @functools.cached_property
     def _remembered(self) -> list[Array]:
         """The hashes that `Lock.groups` keeps."""
-        table, links = self._pool.origin.table, self._pool.links
+        table, links = self._pool.source_split.table, self._pool.links
         has_paths = table.holds("path") and table.schema["path"].role == "identifier"
-        paths = [mix(table.hashes(self._pool.origin.rows, ["path"]))] if has_paths else []
+        paths = [mix(table.hashes(self._pool.source_split.rows, ["path"]))] if has_paths else []
         # A path that many rows have, and which does not tie them, says nothing of one of them.
         return [*links.groups, *links.media, *(each for each in paths if not len(repeated(each)))]
 
@@ -183,7 +183,7 @@ class Decisions:
 
 def _key_fields(pool: Pool) -> Json:
     """The columns that the keys are made from, each with what of its type reaches them."""
-    table, found = pool.origin.table, {}
+    table, found = pool.source_split.table, {}
     for name in table.description["keyed"]:
         field = table.schema.get(name)
         if field and field.shape and not table.is_from_readers:  # by its bytes, as it is stored

@@ -6,32 +6,38 @@ import numpy as np
 
 from datakiln.core import arrow, columns
 from datakiln.core.content import content_fields
-from datakiln.core.errors import KilnError, plural, some
+from datakiln.core.errors import KilnError, abridge, plural
 from datakiln.core.hashes import ABSENT, Lookup, first_equal, mix, repeated
 from datakiln.core.keys import sample_keys
 from datakiln.core.schema import Array
 from datakiln.core.work import ROW
 from datakiln.pipeline.index import FILE_DIGEST
 from datakiln.pipeline.lock_file import Lock
-from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import runs
+from datakiln.pipeline.source_split import SourceSplit
 
 
-def dedupe(recipe: ScanRecipe, train: Origin, others: Sequence[Origin], lock: Lock) -> None:
-    spec, origins = recipe.spec, [*others, train]
+def dedupe(
+    recipe: ScanRecipe, train: SourceSplit, others: Sequence[SourceSplit], lock: Lock
+) -> None:
+    spec, source_splits = recipe.spec, [*others, train]
     fields = content_fields(train.table.schema, spec.compared_fields)
-    in_rows = all(origin.table.holds(name) for origin in origins for name in fields)
+    in_rows = all(
+        source_split.table.holds(name) for source_split in source_splits for name in fields
+    )
     if spec.dedupe == "near" or (spec.compared_fields and not in_rows):
-        rows, originals, is_exact = _by_signatures(recipe, origins, lock)
+        rows, originals, is_exact = _by_signatures(recipe, source_splits, lock)
     else:
-        rows = [origin.rows for origin in origins]
+        rows = [source_split.rows for source_split in source_splits]
         if spec.compared_fields:
             rows[-1] = train.rows[_dealt_first(recipe, train.table.keys(train.rows), lock)]
-            each = zip(origins, rows, strict=True)
-            hashes = np.concatenate([origin.table.hashes(own, fields) for origin, own in each])
+            each = zip(source_splits, rows, strict=True)
+            hashes = np.concatenate(
+                [source_split.table.hashes(own, fields) for source_split, own in each]
+            )
         else:
-            hashes = _keys(origins)
+            hashes = _keys(source_splits)
         originals, is_exact = first_equal(hashes), np.ones(len(hashes), bool)
         del hashes
     starts = columns.offsets(list(map(len, rows)))
@@ -39,7 +45,7 @@ def dedupe(recipe: ScanRecipe, train: Origin, others: Sequence[Origin], lock: Lo
     later = later[later >= starts[-2]]
     copied, originals, is_exact = rows[-1][later - starts[-2]], originals[later], is_exact[later]
     reasons: dict[int, str] = {}
-    for home, own, start in zip(origins, rows, starts, strict=False):
+    for home, own, start in zip(source_splits, rows, starts, strict=False):
         at = np.flatnonzero((originals >= start) & (originals < start + len(own)))
         twins = own[originals[at] - start]
         if home is train:
@@ -55,14 +61,18 @@ def dedupe(recipe: ScanRecipe, train: Origin, others: Sequence[Origin], lock: Lo
         raise KilnError("dedupe leaves nothing: every sample of train is also in another split.")
 
 
-def _keys(origins: Sequence[Origin]) -> Array:
+def _keys(source_splits: Sequence[SourceSplit]) -> Array:
     """A key takes "1.10" for "1.1", so the few rows whose keys repeat get a closer look."""
-    keys = np.concatenate([origin.table.keys(origin.rows) for origin in origins])
+    keys = np.concatenate(
+        [source_split.table.keys(source_split.rows) for source_split in source_splits]
+    )
     at, start = repeated(keys), 0
-    for origin in origins:
-        own = at[(at >= start) & (at < start + len(origin.rows))]
-        keys[own] = origin.table.hashes(origin.rows[own - start], origin.table.description["keyed"])
-        start += len(origin.rows)
+    for source_split in source_splits:
+        own = at[(at >= start) & (at < start + len(source_split.rows))]
+        keys[own] = source_split.table.hashes(
+            source_split.rows[own - start], source_split.table.description["keyed"]
+        )
+        start += len(source_split.rows)
     return keys
 
 
@@ -74,16 +84,18 @@ def _dealt_first(recipe: ScanRecipe, keys: Array, lock: Lock) -> Array:
 
 
 def _by_signatures(
-    recipe: ScanRecipe, origins: Sequence[Origin], lock: Lock
+    recipe: ScanRecipe, source_splits: Sequence[SourceSplit], lock: Lock
 ) -> tuple[list[Array], Array, Array]:
-    """Each origin's rows; and for all in turn, the place of its original and if it is exact."""
+    """Each split's rows; and for all in turn, the place of its original and if it is exact."""
     from datakiln.pipeline import copies
     from datakiln.pipeline.copies.scratch import Scratch, chunks
     from datakiln.pipeline.signatures import signatures
 
-    signed = [signatures(recipe, origin.steps, origin.rows) for origin in origins]
+    signed = [
+        signatures(recipe, source_split.steps, source_split.rows) for source_split in source_splits
+    ]
     rows, own = signed[-1]
-    order = _dealt_first(recipe, origins[-1].table.keys(rows), lock)
+    order = _dealt_first(recipe, source_splits[-1].table.keys(rows), lock)
     chosen = [*(np.arange(len(each)) for each, _ in signed[:-1]), order]
     blocks = (
         each[at[part]]
@@ -98,7 +110,9 @@ def _by_signatures(
     return in_turn, copies.originals(found, recipe.spec.dedupe == "near", recipe.folder), is_exact
 
 
-def _without_conflicts(train: Origin, at: Array, rows: Array, twins: Array) -> tuple[Array, Array]:
+def _without_conflicts(
+    train: SourceSplit, at: Array, rows: Array, twins: Array
+) -> tuple[Array, Array]:
     """Of copies with different targets, one of each stays: nothing says which is right."""
     everyone = np.concatenate([twins, rows])
     pairs = mix(np.tile(twins, 2).astype(np.uint64)) + _targets(train, everyone)
@@ -110,13 +124,13 @@ def _without_conflicts(train: Origin, at: Array, rows: Array, twins: Array) -> t
         )
         train.warnings.append(
             f"`dedupe` keeps {plural(int(stays.sum()), 'sample')} whose label or other target "
-            f"differs from that of a copy, as in {some([f'{a} and {b}' for a, b in shown])}. "
+            f"differs from that of a copy, as in {abridge([f'{a} and {b}' for a, b in shown])}. "
             "Correct them, or list the wrong ones in `exclude`."
         )
     return at[~stays], everyone[first[~stays]]
 
 
-def _targets(train: Origin, rows: Array) -> Array:
+def _targets(train: SourceSplit, rows: Array) -> Array:
     table = train.table
     targets = [name for name, field in table.schema.items() if field.role in ("target", "mask")]
     stored = [name if table.holds(name) else FILE_DIGEST + name for name in targets]

@@ -33,7 +33,7 @@ class Dependencies:
     def keys(self) -> dict[str, str]:
         """A step's stays the same as the source's input grows."""
         recipe, keys = self._recipe, {}
-        reading = [recipe.reading(origin) for origin in recipe.origins]
+        reading = [recipe.reading(source_split) for source_split in recipe.source_splits]
         keys[_SOURCE] = digest([reading, self._inputs[_SOURCE]])
         so_far: list[object] = []
         for name, step in recipe.spec.transforms.items():
@@ -77,7 +77,7 @@ class Dependencies:
         if are_outdated:
             held = recipe.spec.holdout.sizes if recipe.spec.holdout else ()
             for format in recipe.spec.formats:
-                for split in (*recipe.origins, *held):
+                for split in (*recipe.source_splits, *held):
                     remove_tree(SplitRecipe(recipe, split, format).work_folder)
         self._file.write(entries)
         if not entries:

@@ -5,14 +5,14 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
-from datakiln.core.system.decoding import Garbled, decode
+from datakiln.core.errors import KilnError, abridge
+from datakiln.core.system.charsets import Garbled, decode
 from datakiln.pipeline.index import FILE_DIGEST
-from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import slices
+from datakiln.pipeline.source_split import SourceSplit
 
-_Matches = dict[str, list[tuple[Origin, int]]]
+_Matches = dict[str, list[tuple[SourceSplit, int]]]
 
 
 def read_names(recipe: ScanRecipe) -> set[str]:
@@ -27,60 +27,66 @@ def read_names(recipe: ScanRecipe) -> set[str]:
     return lines | {line.removeprefix(f"{recipe.config}: ") for line in lines if recipe.config}
 
 
-def exclude(recipe: ScanRecipe, origins: Sequence[Origin], names: Collection[str]) -> set[str]:
+def exclude(
+    recipe: ScanRecipe, source_splits: Sequence[SourceSplit], names: Collection[str]
+) -> set[str]:
     """Gives those of the names that were found."""
-    matches = _matches(origins, names)
+    matches = _matches(source_splits, names)
     for name, found in sorted(matches.items()):
         if len(found) > 1 and not _is_one_sample(found):
-            choices = dict.fromkeys(_longer_name(name, origin, row) for origin, row in found[:20])
-            cure = f"Write {some(list(choices), 5)}" if len(choices) > 1 else "Give each its own"
+            choices = dict.fromkeys(
+                _longer_name(name, source_split, row) for source_split, row in found[:20]
+            )
+            cure = f"Write {abridge(list(choices), 5)}" if len(choices) > 1 else "Give each its own"
             raise KilnError(
                 f"{recipe.spec.exclude}: {name} is the name of {len(found):,} samples. {cure}, "
                 "one on each line."
             )
-    for origin in origins:
-        own = (row for found in matches.values() for home, row in found if home is origin)
-        origin.remove(dict.fromkeys(own, "listed in `exclude`"))
-        if not len(origin.rows):
-            raise KilnError(f"`exclude` lists every sample of {origin.name}. Shorten that list.")
+    for source_split in source_splits:
+        own = (row for found in matches.values() for home, row in found if home is source_split)
+        source_split.remove(dict.fromkeys(own, "listed in `exclude`"))
+        if not len(source_split.rows):
+            raise KilnError(
+                f"`exclude` lists every sample of {source_split.name}. Shorten that list."
+            )
     return set(matches)
 
 
-def _matches(origins: Sequence[Origin], names: Collection[str]) -> _Matches:
+def _matches(source_splits: Sequence[SourceSplit], names: Collection[str]) -> _Matches:
     """By the name that messages give a sample; else by its path; else by either after its split."""
     found: list[_Matches] = [collections.defaultdict(list) for _ in range(3)]
-    for origin in origins:
-        table, start = origin.table, f"{origin.name}/"
+    for source_split in source_splits:
+        table, start = source_split.table, f"{source_split.name}/"
         own = {name.removeprefix(start) for name in names if name.startswith(start)}
         has_path = table.holds("path") and table.schema["path"].dtype == "str"
-        for rows in (origin.rows[part] for part in slices(len(origin.rows))):
+        for rows in (source_split.rows[part] for part in slices(len(source_split.rows))):
             shown = table.names(rows)
             paths = map(str, table.column("path", rows)) if has_path else shown
             for row, name, path in zip(rows.tolist(), shown, paths, strict=True):
                 if name in names:
-                    found[0][name].append((origin, row))
+                    found[0][name].append((source_split, row))
                 if path in names:
-                    found[1][path].append((origin, row))
+                    found[1][path].append((source_split, row))
                 if name in own or path in own:
-                    found[2][start + (name if name in own else path)].append((origin, row))
+                    found[2][start + (name if name in own else path)].append((source_split, row))
     return found[2] | found[1] | found[0]
 
 
-def _is_one_sample(found: list[tuple[Origin, int]]) -> bool:
+def _is_one_sample(found: list[tuple[SourceSplit, int]]) -> bool:
     """Such are repeats of it, and the rows of one split that name one file."""
-    origin, rows = found[0][0], np.array([row for _, row in found])
-    if any(home is not origin for home, _ in found):
+    source_split, rows = found[0][0], np.array([row for _, row in found])
+    if any(home is not source_split for home, _ in found):
         return False
-    table = origin.table
+    table = source_split.table
     media = [n for n, f in table.schema.items() if f.kind in ("image", "audio") and table.holds(n)]
     files = [name for name in table.columns if name.startswith(FILE_DIGEST)] + media
     hashes = [table.keys(rows), *(table.hashes(rows, [name]) for name in files)]
     return any((each == each[0]).all() for each in hashes)
 
 
-def _longer_name(name: str, origin: Origin, row: int) -> str:
-    (shown,) = origin.table.names(np.array([row]))
-    return shown if shown != name else f"{origin.name}/{name}"
+def _longer_name(name: str, source_split: SourceSplit, row: int) -> str:
+    (shown,) = source_split.table.names(np.array([row]))
+    return shown if shown != name else f"{source_split.name}/{name}"
 
 
 def unknown_names(recipe: ScanRecipe, names: Collection[str]) -> list[str]:
@@ -90,4 +96,4 @@ def unknown_names(recipe: ScanRecipe, names: Collection[str]) -> list[str]:
     unknown = sorted(name for name in names if not name.startswith(starts))
     if not unknown or recipe.spec.source.independent_splits:
         return []
-    return [f"{recipe.spec.exclude} lists names that no sample has: {some(unknown, 5)}"]
+    return [f"{recipe.spec.exclude} lists names that no sample has: {abridge(unknown, 5)}"]

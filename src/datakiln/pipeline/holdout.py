@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.hashes import ABSENT
 from datakiln.core.schema import Array
 from datakiln.pipeline import deal
@@ -10,13 +10,13 @@ from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.dates import sides_by_date
 from datakiln.pipeline.decisions import Decisions
 from datakiln.pipeline.lock_file import Lock
-from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.pool import Pool
 from datakiln.pipeline.recipes import ScanRecipe
-from datakiln.pipeline.sampling import Splits
+from datakiln.pipeline.source_split import SourceSplit
+from datakiln.pipeline.split_methods import Splits
 
 
-def hold_out(recipe: ScanRecipe, train: Origin, lock: Lock) -> tuple[Splits, list[str]]:
+def hold_out(recipe: ScanRecipe, train: SourceSplit, lock: Lock) -> tuple[Splits, list[str]]:
     """Updates the lock. Gives each split's rows, and warnings.
 
     Those are of this run. They would be wrong in a manifest, which a later build has to equal.
@@ -109,11 +109,11 @@ def _refuse_empty(pool: Pool, chosen: Splits, is_first: bool) -> None:
         groups = pool.links.group_names
         has = f"{len(set(groups)):,} groups" if groups else f"{pool.count:,} samples"
         cause = f"train has only {has} to share out. Add data, or change the fractions"
-    raise KilnError(f"holdout leaves {some(empty)} empty, since {cause}.")
+    raise KilnError(f"holdout leaves {abridge(empty)} empty, since {cause}.")
 
 
 def _leave_out(pool: Pool, sides: Array, known: Array) -> None:
-    train, spec, is_out = pool.origin, pool.recipe.spec, sides == pool.left_out
+    train, spec, is_out = pool.source_split, pool.recipe.spec, sides == pool.left_out
     bridges = dict.fromkeys(
         train.rows[is_out & (known == ABSENT)].tolist(),
         "it is a copy of samples in different splits, or shares a group or a media file with "

@@ -10,7 +10,7 @@ from datakiln.core.system.archives import without_ending
 from datakiln.core.system.inputs import InputFiles
 from datakiln.core.system.unpacked import discard_if_touched
 from datakiln.core.system.walk import UNPACKED
-from datakiln.reading import integrity
+from datakiln.reader import integrity
 
 
 def check_inputs(inputs: Iterable[InputFiles], folders: Folders) -> None:
@@ -28,5 +28,5 @@ def _check_split(folder: Path) -> None:
     if manifest and (damage := integrity.find_damage(folder, manifest)):
         name, problem = min(damage.items())
         raise KilnError(
-            f"{folder / name} {problem}. The next build of {manifest.place.dataset} mends it."
+            f"{folder / name} {problem}. The next build of {manifest.split_id.dataset} mends it."
         )

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from datakiln.core import arrow, columns
-from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, abridge, suggest
 from datakiln.core.hashes import first_equal, mix
 from datakiln.core.keys import exact_hashes, sample_keys
 from datakiln.core.schema import MEDIA, Array
 from datakiln.pipeline.index import FILE_DIGEST
-from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import runs
+from datakiln.pipeline.source_split import SourceSplit
 
 _MOST_LISTED = 32
 """A longer list of images is a clip, which its first frames stand for."""
@@ -31,7 +31,7 @@ class Links:
     group_names: list[bytes] | None
 
     @classmethod
-    def of(cls, recipe: ScanRecipe, train: Origin, keys: Array) -> "Links":
+    def of(cls, recipe: ScanRecipe, train: SourceSplit, keys: Array) -> "Links":
         holdout = recipe.spec.holdout
         assert holdout is not None
         names = _group_names(holdout.group_by, train) if holdout.group_by else None
@@ -61,7 +61,7 @@ def units(links: Sequence[Array], count: int) -> Array:
     return np.asarray(np.unique(components, return_index=True)[1][components])
 
 
-def _media(train: Origin) -> list[Array]:
+def _media(train: SourceSplit) -> list[Array]:
     """Nothing where a file is all of a sample's content: its key ties it then."""
     table = train.table
     content = {name: field for name, field in table.schema.items() if field.role == "content"}
@@ -79,7 +79,7 @@ def _media(train: Origin) -> list[Array]:
     return links
 
 
-def _listed_media(train: Origin, name: str) -> list[Array]:
+def _listed_media(train: SourceSplit, name: str) -> list[Array]:
     """A link for each of the first places in the rows' lists. A row that has no file there is
     tied by its key."""
     table, rows = train.table, train.rows
@@ -97,7 +97,7 @@ def _listed_media(train: Origin, name: str) -> list[Array]:
     return links
 
 
-def _clusters(recipe: ScanRecipe, train: Origin) -> Array:
+def _clusters(recipe: ScanRecipe, train: SourceSplit) -> Array:
     from datakiln.pipeline import copies
     from datakiln.pipeline.signatures import signatures
 
@@ -108,7 +108,7 @@ def _clusters(recipe: ScanRecipe, train: Origin) -> Array:
     return mix(~clusters.astype(np.uint64))
 
 
-def _group_names(group_by: str, train: Origin) -> list[bytes]:
+def _group_names(group_by: str, train: SourceSplit) -> list[bytes]:
     table, rows = train.table, train.rows
     for name in ("_group", group_by):
         if name in table.columns:
@@ -129,7 +129,7 @@ def _group_names(group_by: str, train: Origin) -> list[bytes]:
     matches = [pattern.search(path) for path in paths]
     if missed := [path for path, match in zip(paths, matches, strict=True) if not match]:
         raise KilnError(
-            f"holdout.group_by: the pattern {group_by} does not match {some(missed)}. "
+            f"holdout.group_by: the pattern {group_by} does not match {abridge(missed)}. "
             "Widen the pattern, or rename these files."
         )
     return [_as_bytes("\0".join(match.groups("") or (match[0],))) for match in matches if match]

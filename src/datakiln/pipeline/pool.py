@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.hashes import ABSENT, first_equal
 from datakiln.core.schema import Array
 from datakiln.pipeline.links import Links
 from datakiln.pipeline.lock_file import LEFT_OUT
-from datakiln.pipeline.origin import Origin
 from datakiln.pipeline.recipes import ScanRecipe
+from datakiln.pipeline.source_split import SourceSplit
 
 COPIES_APART = "set `copies: apart` in the holdout to let them fall on both sides"
 
@@ -19,14 +19,14 @@ class Pool:
     Rows are counted by their position among those of train that are left.
     """
 
-    def __init__(self, recipe: ScanRecipe, origin: Origin) -> None:
+    def __init__(self, recipe: ScanRecipe, source_split: SourceSplit) -> None:
         assert recipe.spec.holdout is not None
-        self.recipe, self.origin, self.options = recipe, origin, recipe.spec.holdout
+        self.recipe, self.source_split, self.options = recipe, source_split, recipe.spec.holdout
         self.splits = [*self.options.sizes, "train"]
         self.train, self.left_out = len(self.splits) - 1, len(self.splits)
-        self.count = len(origin.rows)
-        self.keys = origin.table.keys(origin.rows)
-        self.links = Links.of(recipe, origin, self.keys)
+        self.count = len(source_split.rows)
+        self.keys = source_split.table.keys(source_split.rows)
+        self.links = Links.of(recipe, source_split, self.keys)
 
     @property
     def side_names(self) -> list[str]:
@@ -56,5 +56,5 @@ class Pool:
         return np.unique(everyone[first == first[apart[0]]]) if len(apart) else rows[:0]
 
     def shown(self, places: Array) -> str:
-        names = self.origin.table.names(self.origin.rows[places[:3]])
-        return some(names) + (f" and {len(places) - 3:,} more" if len(places) > 3 else "")
+        names = self.source_split.table.names(self.source_split.rows[places[:3]])
+        return abridge(names) + (f" and {len(places) - 3:,} more" if len(places) > 3 else "")

@@ -12,7 +12,7 @@ import numpy as np
 from datakiln.config.models import DatasetSpec
 from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
-from datakiln.core.manifest import Place
+from datakiln.core.manifest import SplitId
 from datakiln.core.options import Folders
 from datakiln.core.schema import Array, Json
 from datakiln.core.system.inputs import InputFiles, hash_file
@@ -42,17 +42,17 @@ class ScanRecipe:
     spec: DatasetSpec
     folders: Folders
     config: str | None
-    origins: tuple[str, ...]
+    source_splits: tuple[str, ...]
     """The source's own splits that the pass covers."""
 
-    def splitting(self, origin: str) -> Json:
+    def splitting(self, source_split: str) -> Json:
         """The options that turn one of the source's splits into rows of the dataset's splits."""
-        spec, in_train = self.spec, origin == "train"
+        spec, in_train = self.spec, source_split == "train"
         options: Json = {"on_error": spec.on_error}
         if spec.holdout and in_train:
             options["holdout"] = spec.holdout.model_dump(mode="json", exclude_none=True)
         if spec.dedupe and in_train:
-            options["dedupe"] = sorted(self.origins)
+            options["dedupe"] = sorted(self.source_splits)
         if spec.dedupe == "near" and in_train:
             options["near_copies"] = True
         if spec.compared_fields and in_train and spec.looks_for_copies:
@@ -68,8 +68,8 @@ class ScanRecipe:
     def _excluded(self) -> str:
         return hash_file(self.spec.exclude or "")
 
-    def reading(self, origin: str) -> Json:
-        options = self.spec.source.recipe(self.config, origin)
+    def reading(self, source_split: str) -> Json:
+        options = self.spec.source.recipe(self.config, source_split)
         return {"source": self.spec.source_name, "config": self.config, "options": options}
 
     @property
@@ -95,7 +95,10 @@ class ScanRecipe:
     @functools.cached_property
     def folder(self) -> Path:
         """Where the scanned rows wait. Other options or versions give another folder."""
-        parts = {origin: [self.reading(origin), self.splitting(origin)] for origin in self.origins}
+        parts = {
+            source_split: [self.reading(source_split), self.splitting(source_split)]
+            for source_split in self.source_splits
+        }
         fingerprint = digest([parts, self.steps, self.step_versions, self.versions])
         return self.folders.output / self.spec.name / WORK / "scans" / fingerprint[:20]
 
@@ -106,7 +109,7 @@ class ScanRecipe:
     @functools.cached_property
     def kept_folder(self) -> Path:
         """For what is as large as the data and outlasts a run: parts, and the steps' results."""
-        own = self.origins if self.spec.source.independent_splits else ()
+        own = self.source_splits if self.spec.source.independent_splits else ()
         return self.folders.output / CACHE / self.spec.name / digest([self.config, own])[:12]
 
     @property
@@ -122,8 +125,8 @@ class ScanRecipe:
     @functools.cached_property
     def lock_file(self) -> LockFile:
         path = self.spec.lock or self.folders.output / self.spec.name / LOCK_FILE
-        is_apart = self.spec.source.independent_splits and "train" not in self.origins
-        config = "/".join(filter(None, (self.config, self.origins[0] if is_apart else None)))
+        is_apart = self.spec.source.independent_splits and "train" not in self.source_splits
+        config = "/".join(filter(None, (self.config, self.source_splits[0] if is_apart else None)))
         return LockFile(Path(path), config, bool(self.spec.holdout))
 
     def result(self, stage: Stage) -> Json:
@@ -196,13 +199,13 @@ class SplitRecipe:
     format: str
 
     @property
-    def origin(self) -> str:
-        return self.split if self.split in self.scan.origins else "train"
+    def source_split(self) -> str:
+        return self.split if self.split in self.scan.source_splits else "train"
 
     @functools.cached_property
-    def place(self) -> Place:
+    def split_id(self) -> SplitId:
         spec, source = self.scan.spec, self.scan.spec.source
-        return Place(
+        return SplitId(
             spec.name,
             self.scan.config,
             self.split,
@@ -216,7 +219,7 @@ class SplitRecipe:
 
     @functools.cached_property
     def folder(self) -> Path:
-        return self.dataset_folder / self.format / get_format(self.format).folder(self.place)
+        return self.dataset_folder / self.format / get_format(self.format).folder(self.split_id)
 
     @property
     def label(self) -> str:
@@ -232,26 +235,26 @@ class SplitRecipe:
     def pooled(self) -> bool:
         """Whether its samples depend on which the config's other such splits have."""
         spec = self.scan.spec
-        return bool(spec.dedupe or (spec.holdout and self.origin == "train"))
+        return bool(spec.dedupe or (spec.holdout and self.source_split == "train"))
 
     @property
     def lock(self) -> str:
-        return f"{self.place} as {self.format}"
+        return f"{self.split_id} as {self.format}"
 
     @property
     def work_folder(self) -> Path:
         """Where finished shards wait for the rest."""
-        return self.dataset_folder / WORK / "shards" / self.format / digest(str(self.place))[:20]
+        return self.dataset_folder / WORK / "shards" / self.format / digest(str(self.split_id))[:20]
 
     @functools.cached_property
     def options(self) -> Json:
         spec = self.scan.spec
         sharding = {"shard_size": spec.shard_size, "shards": spec.shards}
         return {
-            **self.scan.reading(self.origin),
+            **self.scan.reading(self.source_split),
             "dataset": spec.name,
             "split": self.split,
-            **self.scan.splitting(self.origin),
+            **self.scan.splitting(self.source_split),
             "steps": self.scan.steps,
             "format": self.format,
             **{key: value for key, value in sharding.items() if value},
@@ -270,12 +273,12 @@ class SplitRecipe:
     def to_json(self) -> Json:
         return {
             "config": self.scan.config,
-            "origins": self.scan.origins,
+            "source_splits": self.scan.source_splits,
             "split": self.split,
             "format": self.format,
         }
 
     @classmethod
     def from_json(cls, spec: DatasetSpec, folders: Folders, data: Json) -> "SplitRecipe":
-        scan = ScanRecipe(spec, folders, data["config"], tuple(data["origins"]))
+        scan = ScanRecipe(spec, folders, data["config"], tuple(data["source_splits"]))
         return cls(scan, data["split"], data["format"])

@@ -19,7 +19,7 @@ from datakiln.core.work import COUNT, ROW
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.recipes import SplitRecipe
-from datakiln.pipeline.reuse import Earlier, earlier_builds
+from datakiln.pipeline.reuse import PreviousBuild, previous_builds
 from datakiln.pipeline.rows import runs
 from datakiln.pipeline.samples import Results
 from datakiln.pipeline.steps import Steps
@@ -36,11 +36,11 @@ class RecordMaker:
         self._made = [name for name in self.schema if name not in self._listed]
 
     @functools.cached_property
-    def _earlier(self) -> list[Earlier]:
+    def _earlier(self) -> list[PreviousBuild]:
         if self._job.force or not self._reads_back:
             return []
-        folder, place = self._recipe.dataset_folder, self._recipe.place
-        return list(earlier_builds(folder, place, self.steps))
+        folder, split_id = self._recipe.dataset_folder, self._recipe.split_id
+        return list(previous_builds(folder, split_id, self.steps))
 
     def fingerprints(self, rows: Array) -> Array:
         """By which a rebuild finds records to read back."""
@@ -135,7 +135,7 @@ class RecordMaker:
             places, fingerprints = np.delete(places, found), np.delete(fingerprints, found)
         return parts, places
 
-    def _read_back(self, earlier: Earlier, theirs: Array, rows: Array) -> Batch | None:
+    def _read_back(self, earlier: PreviousBuild, theirs: Array, rows: Array) -> Batch | None:
         """None if the shards are damaged or have gone: the samples are then made again."""
         with contextlib.suppress(Exception):  # damage shows as any error of a format's library
             batch = earlier.read(theirs, self._made) | self.rows.batch(rows, self._listed)

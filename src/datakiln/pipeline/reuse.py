@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datakiln.core.manifest import Manifest, Place
+from datakiln.core.manifest import Manifest, SplitId
 from datakiln.core.schema import Array, Batch
 from datakiln.core.system import machine
 from datakiln.core.system.store import find_split_folders
@@ -15,15 +15,15 @@ from datakiln.formats import as_written, get_format
 from datakiln.pipeline.samples import Results, read_samples
 from datakiln.pipeline.step_cache import still_holds
 from datakiln.pipeline.steps import Steps
-from datakiln.reading import integrity
-from datakiln.reading.dataset import Dataset
+from datakiln.reader import integrity
+from datakiln.reader.dataset import Dataset
 
 _ROW_GROUP_BYTES = 1 << 19
 _KEPT_BY_A_READER = 32 << 20
 
 
 @dataclasses.dataclass
-class Earlier:
+class PreviousBuild:
     """Scanned rows by their fingerprints, with what became of them."""
 
     fingerprints: Array
@@ -61,11 +61,13 @@ class Earlier:
         return self.shards.read(self._positions[rows], fields)
 
 
-def earlier_builds(dataset: Path, place: Place, steps: Steps) -> Iterator[Earlier]:
+def previous_builds(dataset: Path, split_id: SplitId, steps: Steps) -> Iterator[PreviousBuild]:
     """The config's built splits that went through these steps, the quickest to read first."""
     manifests = {folder: integrity.read_or_none(folder) for folder in find_split_folders(dataset)}
-    built = [(f, m) for f, m in manifests.items() if m and m.place.config == place.config]
-    built.sort(key=lambda each: (each[1].place != place, get_format(each[1].format).read_rank))
+    built = [(f, m) for f, m in manifests.items() if m and m.split_id.config == split_id.config]
+    built.sort(
+        key=lambda each: (each[1].split_id != split_id, get_format(each[1].format).read_rank)
+    )
     recipe, fields = steps.recipe(), steps.fields()
     for folder, manifest in built:
         if not steps.dependencies.gave(folder, manifest, steps_only=True):
@@ -75,7 +77,7 @@ def earlier_builds(dataset: Path, place: Place, steps: Steps) -> Iterator[Earlie
         if not (whole and samples and len(samples.fingerprints)):
             continue
         if samples.facts["recipe"] == recipe and still_holds(samples.facts["learnt"], fields):
-            yield Earlier(samples.fingerprints, samples.results, _Shards(folder, manifest))
+            yield PreviousBuild(samples.fingerprints, samples.results, _Shards(folder, manifest))
 
 
 class _Shards:

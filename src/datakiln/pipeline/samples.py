@@ -148,7 +148,7 @@ def sample_names(split_folder: Path | str) -> list[str]:
     folder = Path(split_folder)
     manifest = Manifest.read(folder)
     if samples := read_samples(folder, manifest):
-        config = manifest.place.config
+        config = manifest.split_id.config
         return [f"{config}: {name}" for name in samples.names] if config else samples.names
     raise KilnError(f"{folder / SAMPLES} is missing or damaged. Run `datakiln verify`, and build.")
 

@@ -31,9 +31,11 @@ from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import Rows
 
 
-def scan_part(job: Job, config: str | None, origins: list[str], files: dict[str, str]) -> None:
+def scan_part(
+    job: Job, config: str | None, source_splits: list[str], files: dict[str, str]
+) -> None:
     """Hash and parse some of a source's files, so that its scan finds that done."""
-    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(origins))
+    recipe = ScanRecipe(job.dataset, job.folders, config, tuple(source_splits))
     inputs = InputFiles(files, recipe.cache("inputs"), job.threads, is_share=True)
     readable = {name: path for name, path in files.items() if inputs.digests[name]}
     with job.locks.hold(recipe.cache_lock, shared=True):
@@ -56,7 +58,7 @@ class Scanner:
     ) -> None:
         """`ahead` is for `Source.scan_files`."""
         spec = recipe.spec
-        self.folders, self.config, self.splits = recipe.folders, recipe.config, recipe.origins
+        self.folders, self.config, self.splits = recipe.folders, recipe.config, recipe.source_splits
         self.threads, self.digests, self.images_as = threads, digests, spec.images_as
         self.group_by = spec.holdout.group_by if spec.holdout else None
         self.parse, self._cache, self._ahead = cache.parse, cache, ahead

@@ -63,7 +63,7 @@ def describe(spec: DatasetSpec, splits: Mapping[str, Manifest], fingerprint: str
     known = find_credits(given_credits(spec), next(iter(splits.values())))
     date = known.get("date_published")
     tables = {folder: m for folder, m in splits.items() if m.format == "parquet"}
-    by_config = {manifest.place.config: manifest for manifest in splits.values()}
+    by_config = {manifest.split_id.config: manifest for manifest in splits.values()}
     document = {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
@@ -124,12 +124,12 @@ def _file_set(folder: str, manifest: Manifest) -> Json:
         "@type": "cr:FileSet",
         "@id": _id(folder, "all.shards"),
         "encodingFormat": _PARQUET,
-        "includes": f"{folder}/{manifest.place.split}-*.parquet",
+        "includes": f"{folder}/{manifest.split_id.split}-*.parquet",
     }
 
 
 def _records(folder: str, manifest: Manifest) -> Json:
-    name = _id(manifest.place.config, manifest.place.split)
+    name = _id(manifest.split_id.config, manifest.split_id.split)
     fields = (
         _field(f"{name}/{_id(column)}", column, field, _id(folder, "all.shards"))
         for column, field in manifest.schema.items()
@@ -166,7 +166,7 @@ def _data_type(dtype: str) -> str:
 
 
 def _classes(manifest: Manifest) -> Json:
-    name = _id(manifest.place.config, "label.classes")
+    name = _id(manifest.split_id.config, "label.classes")
     label, text = f"{name}/label", f"{name}/name"
     return {
         "@type": "cr:RecordSet",

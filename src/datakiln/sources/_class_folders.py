@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.system.walk import class_of
 from datakiln.sources import _split_names as split_names
 from datakiln.sources._spellings import fold
@@ -91,19 +91,20 @@ def check_class_folders(splits: Mapping[str, list[Tree]], option: str = "labels"
             roots = [inner.unwrapped().root for inner in tree.folders.values()]
             roots = roots if len(roots) <= 10 else [*roots[:2], "..."]
             raise KilnError(
-                f"each folder in {tree.root} holds just {some(shared, 3)}, which may be the real "
+                f"each folder in {tree.root} holds just {abridge(shared, 3)}, which may be the "
+                f"real "
                 f"classes. To merge the folders, write `path: {quoted(roots)}`. "
                 f"{_as_splits(tree)} {otherwise}"
             )
         elif (named := _split_names(tree.folders)) and len(tree.folders) <= _MOST_SPLITS:
             raise KilnError(
-                f"in {tree.root}, the folders {some(list(named.values()))} may be splits or "
+                f"in {tree.root}, the folders {abridge(list(named.values()))} may be splits or "
                 f"classes. {_as_splits(tree)} {otherwise}"
             )
     if moved:
         lone = [next(iter(tree.folders.values())).root for tree in trees if tree.root in moved]
         raise KilnError(
-            f"{some(lone, 3)} would be taken for a class, but only wraps the samples. "
+            f"{abridge(lone, 3)} would be taken for a class, but only wraps the samples. "
             f"Write `path: {_path(splits, moved)}`. {otherwise}"
         )
     if len(names := {name for tree in trees for name in tree.folders}) == 1:
@@ -162,7 +163,7 @@ def _splits(tree: Tree) -> str | None:
     strangers = [name for name in tree.folders if split_of(name) and _is_split(name, tree, plain)]
     if not strangers or len(tree.folders) == 1:
         return None
-    found = f"in {tree.root}, the folders {some(strangers)} look like splits, not classes."
+    found = f"in {tree.root}, the folders {abridge(strangers)} look like splits, not classes."
     if any(split_of(name) == "train" for name in strangers):
         return f"{found} {_as_splits(tree)}"
     return f"{found} Move them out of it, and give each its own entry in `path`."

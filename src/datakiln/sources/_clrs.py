@@ -12,7 +12,7 @@ from datakiln.clrs.samplers import as_list
 from datakiln.clrs.specs import PROBLEMS
 from datakiln.clrs.task import Task, make_sampler, problem_of
 from datakiln.core import user_code
-from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, abridge, suggest
 from datakiln.core.options import Folders, safe_name
 from datakiln.core.schema import Json
 from datakiln.core.user_code.options import Recorded
@@ -85,7 +85,7 @@ class Algorithms(Recorded, Source):
                 except ValueError as error:
                     faults.append(str(error))
             if faults:
-                raise ValueError(f"splits.{name}: {some(faults, 5)}")
+                raise ValueError(f"splits.{name}: {abridge(faults, 5)}")
         return self
 
     def _check_sampler(self, place: str, options: SamplerOptions) -> None:

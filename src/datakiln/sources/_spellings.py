@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
 
@@ -90,7 +90,7 @@ def classes_of(
         sizes = {case: sum(uses[each] for each in cases[case]) for case in cases}
         apart = len(cases) > 1 and _are_apart(sizes, key in beside, deliberate, by_habit)
         if apart is None:
-            shown = some([f"{cases[case][0]!r} ({size:,})" for case, size in sizes.items()])
+            shown = abridge([f"{cases[case][0]!r} ({size:,})" for case, size in sizes.items()])
             raise KilnError(f"{shown} differ only in case, and may be one class or not. {cure}")
         commonest = next(iter(cases.values()))[0]
         for spellings in cases.values():
@@ -142,7 +142,7 @@ def merges(classes: Mapping[str, str], what: str) -> list[str]:
         if fold(spelling) == fold(name):
             merged[name].append(repr(spelling))
     return [
-        f"The {what} {some(sorted(spellings))} were merged as {name!r}."
+        f"The {what} {abridge(sorted(spellings))} were merged as {name!r}."
         for name, spellings in merged.items()
         if len(spellings) > 1
     ]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 
 SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -93,7 +93,7 @@ def refuse_in_paths(split: str, given: str, names: Collection[str]) -> None:
     root = root_of(given)
     paths = {key: [os.path.join(root, name) for name in each] for key, each in by_split.items()}
     raise KilnError(
-        f"{given} holds {some(strangers, 3)}, named like another split, which would be packed "
+        f"{given} holds {abridge(strangers, 3)}, named like another split, which would be packed "
         f"into {split}. {_as_path(paths)} To merge them on purpose, name each in a list."
     )
 
@@ -126,7 +126,7 @@ def refuse_in_tree(split: str, root: str, samples: Collection[str], classes: boo
         cure += " To merge them on purpose, list the folders."
     raise KilnError(
         f"{root} has folders that are named like another split, and would be packed into {split}: "
-        f"{some(shown or sorted(named), 3)}. {cure}"
+        f"{abridge(shown or sorted(named), 3)}. {cure}"
     )
 
 
@@ -143,7 +143,7 @@ def refuse_in_file_names(root: str, samples: Collection[str], cure: str) -> None
         held = [name for name, split in splits.items() if split != "train"]
         raise KilnError(
             f"{root} has files that are named like another split, and would be packed into train: "
-            f"{some(held, 3)}. Move each split into a folder of its own, {cure}."
+            f"{abridge(held, 3)}. Move each split into a folder of its own, {cure}."
         )
 
 

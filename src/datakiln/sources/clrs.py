@@ -9,7 +9,7 @@ import pydantic
 
 from datakiln.clrs.specs import PROBLEMS
 from datakiln.clrs.task import Task
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.options import Estimate, Folders, Name, Options, Seed
 from datakiln.core.schema import Batch, Json, Kind, Schema
 from datakiln.sources._clrs import URL, Algorithms, Lengths, SampleCount, SamplerOptions
@@ -76,7 +76,7 @@ class Clrs(Algorithms):
         missing = [key for key in CLRS_30["train"] if getattr(self.splits[split], key) is None]
         if missing and split not in CLRS_30:
             raise ValueError(
-                f"splits.{split}: give {some(missing)}. Only train, val and test have defaults"
+                f"splits.{split}: give {abridge(missing)}. Only train, val and test have defaults"
             )
 
     def _settings(self, algorithm: str, split: str) -> Json:

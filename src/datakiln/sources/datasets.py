@@ -11,7 +11,7 @@ import pydantic
 
 from datakiln.core import columns
 from datakiln.core.encodings import decode_column
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.options import Estimate, Folders, Name
@@ -48,7 +48,8 @@ class Datasets(Source):
     def _each_once(cls, names: list[str]) -> list[str]:
         if twice := sorted({name for name in names if names.count(name) > 1}):
             raise ValueError(
-                f"it names {some(twice)} twice, which would put copies in every split. Name each "
+                f"it names {abridge(twice)} twice, which would put copies in every split. Name "
+                f"each "
                 "dataset once, and weigh its samples in training"
             )
         return names
@@ -79,7 +80,7 @@ class Datasets(Source):
         return Estimate(samples, 0.5 + size / 50e6, stored_bytes=size, decoded_bytes=size)
 
     def scan(self, scan: Scan) -> None:
-        from datakiln.reading.dataset import Dataset
+        from datakiln.reader.dataset import Dataset
 
         opened = {each: Dataset([each.folder]) for each in self._of(scan.config)}
         schema, numbers = _merged({each: data.schema for each, data in opened.items()})
@@ -136,7 +137,7 @@ def _merged(
         dataset = each.dataset
         if differing := sorted(schema.keys() ^ merged.keys()):
             raise KilnError(
-                f"{first} and {dataset} cannot be merged, since only one has {some(differing)}. "
+                f"{first} and {dataset} cannot be merged, since only one has {abridge(differing)}. "
                 "Give both the same fields, as with a `map` step."
             )
         for name, field in schema.items():

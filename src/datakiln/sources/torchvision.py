@@ -12,7 +12,7 @@ import pydantic
 
 from datakiln.core.errors import KilnError, require, suggest
 from datakiln.core.fingerprint import digest
-from datakiln.core.options import Estimate, Folders, LocalPath, Need
+from datakiln.core.options import Estimate, Folders, LocalPath, Prerequisite
 from datakiln.core.schema import Array, Field, Kind, label_field
 from datakiln.core.system.download import Mirror, Remote, download
 from datakiln.core.system.locks import Locks
@@ -156,19 +156,19 @@ class Torchvision(Source):
     def _archives(self) -> list[Archive]:
         return [each for each in KNOWN[self.name].archives if each.split in (None, *self.splits)]
 
-    def _absent(self, folders: Folders) -> dict[Need, Archive]:
+    def _absent(self, folders: Folders) -> dict[Prerequisite, Archive]:
         root = self._root(folders)
         where = f"-{digest(str(root))[:8]}" if self.root else ""
         return {
-            Need(f"{self.name}-{archive.remote.name}{where}"): archive
+            Prerequisite(f"{self.name}-{archive.remote.name}{where}"): archive
             for archive in self._archives()
             if not all((root / member).is_file() for member in archive.members)
         }
 
-    def needs(self, folders: Folders) -> list[Need]:
+    def needs(self, folders: Folders) -> list[Prerequisite]:
         return list(self._absent(folders))
 
-    def meet(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Prerequisite, folders: Folders) -> None:
         if archive := self._absent(folders).get(need):
             root = self._root(folders)
             path = root / archive.path

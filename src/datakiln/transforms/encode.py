@@ -9,7 +9,7 @@ import numpy as np
 import pydantic
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.values import pixels_of, row_of
@@ -68,7 +68,7 @@ class Encode(Transform):
         images = [name for name, field in schema.items() if field.kind == "image"]
         pictures = [name for name in images if schema[name].role != "mask"] or images
         if not formats.keys() & pictures:
-            found = some([f"{name} is {schema[name].dtype}" for name in pictures])
+            found = abridge([f"{name} is {schema[name].dtype}" for name in pictures])
             raise KilnError(
                 f"`encode` is for 8-bit images, and {found or 'there is no image'}. Remove it, or "
                 "the `dtype` or `normalize` before it."

@@ -22,7 +22,7 @@ class Filter(CallsUser, Transform):
         return self.with_cost(before)
 
     def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
-        from datakiln.core.user_code.showing import records
+        from datakiln.core.user_code.records import records
 
         bad: dict[int, str] = {}
         unwanted, name = set(), self.loaded.name

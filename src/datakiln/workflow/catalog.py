@@ -8,8 +8,8 @@ from datakiln.core.fingerprint import digest
 from datakiln.core.options import Folders
 from datakiln.core.schema import Json
 from datakiln.core.system import progress
+from datakiln.formats.tfds.data_dir import Prepared
 from datakiln.formats.tfds.dataset import PreparedDataset
-from datakiln.formats.tfds.listing import Prepared
 from datakiln.reports.figures import files
 from datakiln.reports.tfds_catalog.selection import description_digest, select
 from datakiln.workflow.derived import figures_folder
@@ -73,11 +73,11 @@ def catalog_figures(config: Config) -> list[DrawCatalog]:
     return [figure for figure in figures if figure.name not in unloadable]
 
 
-def _list(verdict: str, reasons: dict[str, str]) -> None:
+def _list(planned_job: str, reasons: dict[str, str]) -> None:
     by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         by_reason.setdefault(reason, []).append(name)
     if reasons:
-        progress.say(f"tfds_catalog: {len(reasons):,} {verdict}, so without a figure:")
+        progress.say(f"tfds_catalog: {len(reasons):,} {planned_job}, so without a figure:")
     for reason, names in by_reason.items():
         progress.say(f"  {', '.join(names)}: {reason}")

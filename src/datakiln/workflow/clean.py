@@ -15,9 +15,9 @@ from datakiln.core.system.store import (
     restore,
     subfolders,
 )
-from datakiln.pipeline.describing import description_files
+from datakiln.pipeline.descriptions import description_files
 from datakiln.pipeline.job import CACHE, STATE, CacheFolder
-from datakiln.pipeline.pruning import built_splits, remove_file, remove_split
+from datakiln.pipeline.removal import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
 from datakiln.workflow import ownership
@@ -61,7 +61,7 @@ def clean(config: Config, name: str) -> str:
 
 def _made_from(splits: list[Path], folder: Path, config: Config) -> list[Path]:
     """Figures in a bucket stay."""
-    configs = {Manifest.read(split).place.config for split in splits}
+    configs = {Manifest.read(split).split_id.config for split in splits}
     names = [f"{figure_name(folder.name, each)}.png" for each in configs]
     audit, croissant = folder / "audit.json", folder / "croissant.json"
     known = {

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 
 from datakiln.config import DatasetSpec
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.options import Folders
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.sources.base import Layout, UpstreamSplit
-from datakiln.workflow.needs import FetchInput, PrepareInput
 from datakiln.workflow.output import Output
+from datakiln.workflow.prerequisites import FetchInput, PrepareInput
 from datakiln.workflow.scans import AssignSplits
 from datakiln.workflow.sizes import Machine
 from datakiln.workflow.splits import BuildSplit
@@ -45,7 +45,7 @@ class DatasetPlan:
                     "first, or give it `splits`."
                 )
         self.spec.source.upstream[:] = [
-            UpstreamSplit(each.dataset, each.place.config, each.place.split, str(each.folder))
+            UpstreamSplit(each.dataset, each.split_id.config, each.split_id.split, str(each.folder))
             for each in self._upstream_splits
         ]
         return self.spec.source.layout(self.folders) or {}
@@ -67,7 +67,7 @@ class DatasetPlan:
             if held and ("train" not in splits or held.keys() & set(splits)):
                 raise KilnError(
                     f"a holdout needs a split named train and new names for its own, and the "
-                    f"source has {some(splits)}. Change `holdout`."
+                    f"source has {abridge(splits)}. Change `holdout`."
                 )
         return {config: (*splits, *held) for config, splits in self._source_layout.items()}
 
@@ -106,14 +106,17 @@ class DatasetPlan:
         ]
 
     def _scan(self, config: str | None, split: str) -> AssignSplits:
-        origins, name = self._source_layout[config], "/".join(filter(None, (self.name, config)))
+        source_splits, name = (
+            self._source_layout[config],
+            "/".join(filter(None, (self.name, config))),
+        )
         if self.spec.source.independent_splits and not self.spec.dedupe:
-            origins = (split if split in origins else "train",)
-            name = f"{name}/{origins[0]}"
-        if (config, origins) not in self._scans:
-            recipe = ScanRecipe(self.spec, self.folders, config, origins)
-            merged = [each for each in self._upstream_splits if each.place.config == config]
+            source_splits = (split if split in source_splits else "train",)
+            name = f"{name}/{source_splits[0]}"
+        if (config, source_splits) not in self._scans:
+            recipe = ScanRecipe(self.spec, self.folders, config, source_splits)
+            merged = [each for each in self._upstream_splits if each.split_id.config == config]
             upstream = [*merged, *self._linked()]
             scan = AssignSplits(recipe, name, self.needs, upstream, self._rewritten, self._machine)
-            self._scans[config, origins] = scan
-        return self._scans[config, origins]
+            self._scans[config, source_splits] = scan
+        return self._scans[config, source_splits]

@@ -13,15 +13,15 @@ from datakiln.core.options import Folders
 from datakiln.core.schema import Json
 from datakiln.core.system.store import read_json
 from datakiln.formats import get_format
-from datakiln.pipeline.describing import config_file
+from datakiln.pipeline.descriptions import config_file
 from datakiln.pipeline.job import STATE
 from datakiln.reports import kubeflow, versions
 from datakiln.reports.audit.findings import failing, read_findings
 from datakiln.reports.credits import given_credits
 from datakiln.reports.figures import files
 from datakiln.workflow.dataset import DatasetPlan
-from datakiln.workflow.needs import work_file
 from datakiln.workflow.output import MISSING, Cost, Inputs, Output
+from datakiln.workflow.prerequisites import work_file
 from datakiln.workflow.splits import BuildSplit
 
 _BYTES_AN_IMAGE = 600
@@ -209,11 +209,13 @@ class _AuditWork:
     @classmethod
     def of(cls, split: BuildSplit) -> "_AuditWork":
         if split.why_data_is_stale or split.manifest is None:
-            estimate, shards = split.scan.estimates[split.recipe.origin], split.work[1]
+            estimate, shards = split.scan.estimates[split.recipe.source_split], split.work[1]
             # The splits of a holdout each have the estimate of all that they are carved from.
             holdout = split.scan.recipe.spec.holdout
             share = (
-                1 / (1 + len(holdout.sizes)) if holdout and split.recipe.origin == "train" else 1
+                1 / (1 + len(holdout.sizes))
+                if holdout and split.recipe.source_split == "train"
+                else 1
             )
             samples, size = int(estimate.samples * share), estimate.stored_bytes * share
             kinds = split.scan.recipe.spec.source.holds or frozenset({"text"})
@@ -281,7 +283,9 @@ class WriteKubeflow(Output):
         first = dataset.spec.formats[0]
         self._data_folder = str(dataset.folder / first)
         splits = [split for split in dataset.splits() if split.recipe.format == first]
-        self._training = [split for split in splits if split.recipe.origin == "train"] or splits
+        self._training = [
+            split for split in splits if split.recipe.source_split == "train"
+        ] or splits
 
     def looks_like_ours(self) -> bool:
         return is_kubeflow_of(Path(self.file), Path(self._data_folder).parent)

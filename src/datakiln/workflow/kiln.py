@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from datakiln.config import Config, check_config, load_config
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
 from datakiln.core.system import machine
@@ -20,11 +20,11 @@ from datakiln.pipeline.job import STATE
 from datakiln.workflow import cluster
 from datakiln.workflow.host import Host, is_ours
 from datakiln.workflow.jobs import Jobs
-from datakiln.workflow.launching import SCRIPTS, Launcher
-from datakiln.workflow.needs import AwaitSplits
+from datakiln.workflow.launcher import SCRIPTS, Launcher
 from datakiln.workflow.output import Output
 from datakiln.workflow.paths import Outline, Paths
-from datakiln.workflow.plan import Plan, Verdict
+from datakiln.workflow.plan import Plan, PlannedJob
+from datakiln.workflow.prerequisites import AwaitSplits
 from datakiln.workflow.recipes import RecipeFiles, date_in_the_past
 from datakiln.workflow.run import Run, summary
 from datakiln.workflow.sizes import Machine
@@ -80,7 +80,7 @@ class Kiln:
         self._files = RecipeFiles(self.paths.recipes, self._run.folder.name, self._created)
         methods = self._workflow.deployment_settings.deployment_method
         self._launcher = Launcher(conda=any(method.name == "CONDA" for method in methods))
-        self._recipes: dict[Verdict, Json] = {}
+        self._recipes: dict[PlannedJob, Json] = {}
         self._forced: set[str] = set()
         self._asked_for: set[str] = set()
         self._not_there: list[Path] = []
@@ -189,15 +189,19 @@ class Kiln:
         wanted = {*map(str, dag.targetfiles), *(str(f) for job in dag.jobs for f in job.input)}
         wanted.update(*(self._stands_for.get(path, ()) for path in list(wanted)))
         paths: dict[str, str] = {}
-        for verdict in self._recipes:
-            output, file = verdict.output, self.paths.declared(verdict.output.file)
-            if file in made and not verdict.refusal:
+        for planned_job in self._recipes:
+            output, file = planned_job.output, self.paths.declared(planned_job.output.file)
+            if file in made and not planned_job.refusal:
                 paths |= dict.fromkeys(output.sources(), output.dataset)
-            elif verdict.reason and file in wanted and file not in made and not self._is_partial:
-                absent = [each for each in verdict.sources if not os.path.exists(each)]
-                cause = f"no rule can make {some(absent)}" if absent else "its rules form a circle"
+            elif (
+                planned_job.reason and file in wanted and file not in made and not self._is_partial
+            ):
+                absent = [each for each in planned_job.sources if not os.path.exists(each)]
+                cause = (
+                    f"no rule can make {abridge(absent)}" if absent else "its rules form a circle"
+                )
                 raise KilnError(
-                    f"{output.name} is stale ({verdict.reason}), and cannot be built: {cause}. "
+                    f"{output.name} is stale ({planned_job.reason}), and cannot be built: {cause}. "
                     "Check the dataset's paths, and the inputs of the rules that write them."
                 )
         self._host.check_waits(dag.needrun_jobs(), paths)
@@ -264,8 +268,8 @@ class Kiln:
         if self._workflow.dag_settings.forcetargets and not self._is_module:
             self._forced.update(files)
         self._asked_for |= {output.dataset for output in found}
-        verdicts = self._plan.add(found)
-        return files if not only_if_stale or any(each.may_run for each in verdicts) else []
+        planned_jobs = self._plan.add(found)
+        return files if not only_if_stale or any(each.may_run for each in planned_jobs) else []
 
     def _once_prepared(self, outputs: Callable[[], list[Output]]) -> list[Output]:
         """Snakemake's `get` raises until a checkpoint has run, and it then asks again."""
@@ -300,8 +304,8 @@ class Kiln:
         if not self._plans:
             path = self._files.path(rule, wildcards)
             return self._files.read(path) or {"inputs": {"recipe": [path]}}
-        verdict = self._plan.find(rule, wildcards)
-        if verdict is None:
+        planned_job = self._plan.find(rule, wildcards)
+        if planned_job is None:
             candidates = self._once_prepared(lambda: self._targets.candidates(rule, wildcards))
             meant = [
                 each for each in candidates if (each.rule, each.wildcards) == (rule, wildcards)
@@ -310,53 +314,56 @@ class Kiln:
             if not meant:
                 files = [each.output.file for each in self._plan.add(refusals)]
                 return {"inputs": {"recipe": [self._files.changed, *(files or [_NOT_OURS])]}}
-            (verdict,) = self._plan.add(meant)
-        if verdict not in self._recipes:
-            self._recipes[verdict] = self._write_recipe(verdict)
-        return self._recipes[verdict]
+            (planned_job,) = self._plan.add(meant)
+        if planned_job not in self._recipes:
+            self._recipes[planned_job] = self._write_recipe(planned_job)
+        return self._recipes[planned_job]
 
-    def _write_recipe(self, verdict: Verdict) -> Json:
-        output = verdict.output
+    def _write_recipe(self, planned_job: PlannedJob) -> Json:
+        output = planned_job.output
         path = self._files.path(output.rule, output.wildcards)
         file = self.paths.declared(output.file)
         is_refusal = isinstance(output, RefuseDataset)
-        if verdict.may_run and self._executes and not is_refusal:
+        if planned_job.may_run and self._executes and not is_refusal:
             try:
                 self._run.begin()
             except KilnError as error:
-                self._plan.refuse(verdict, "", str(error))
-        if verdict.refusal:
-            inputs = [self._files.changed, verdict.refusal.output.file]
-            return {"inputs": {"recipe": inputs}, "title": verdict.title}
+                self._plan.refuse(planned_job, "", str(error))
+        if planned_job.refusal:
+            inputs = [self._files.changed, planned_job.refusal.output.file]
+            return {"inputs": {"recipe": inputs}, "title": planned_job.title}
         named = {
             name: [self.paths.declared(other.output.file) for other in others]
-            for name, others in verdict.inputs.items()
+            for name, others in planned_job.inputs.items()
         }
-        named |= {"recipe": [path], "source": list(verdict.sources)}
-        if not verdict.reason:
+        named |= {"recipe": [path], "source": list(planned_job.sources)}
+        if not planned_job.reason:
             self._forget_other_inputs(path, file, named)
-        if not verdict.may_run:
+        if not planned_job.may_run:
             self._mark_fresh(path, output)
             return {"inputs": {name: [*map(self._ancient, named[name])] for name in named}}
-        recipe = self._plan.recipe(verdict) | {"inputs": named}
+        recipe = self._plan.recipe(planned_job) | {"inputs": named}
         if self._executes:
-            recipe |= self._for_this_run(verdict, file, recipe)
+            recipe |= self._for_this_run(planned_job, file, recipe)
             self._files.write(path, recipe)
-        elif not verdict.reason:
+        elif not planned_job.reason:
             self._files.is_fresh(path)
-        if not verdict.reason:
+        if not planned_job.reason:
             return recipe | {"inputs": named | {"recipe": [self._ancient(path)]}}
         trigger = path if self._executes else self._files.changed
         return recipe | {"inputs": named | {"recipe": [trigger]}}
 
-    def _for_this_run(self, verdict: Verdict, file: str, recipe: Json) -> Json:
+    def _for_this_run(self, planned_job: PlannedJob, file: str, recipe: Json) -> Json:
         """Make ready for a job that may start. Gives what its recipe still lacks."""
-        output = verdict.output
+        output = planned_job.output
         if isinstance(output, BuildSplit) and not output.forced:
-            self._unchanged.watch(file, keeps_date=not verdict.sources)
+            self._unchanged.watch(file, keeps_date=not planned_job.sources)
         if output.is_temporary:
             Path(file).unlink(missing_ok=True)
-        for each in (output, *(other.output for one in verdict.inputs.values() for other in one)):
+        for each in (
+            output,
+            *(other.output for one in planned_job.inputs.values() for other in one),
+        ):
             date_in_the_past(each.file)
         if recipe["group"]:
             settings = self._workflow.group_settings
@@ -401,7 +408,9 @@ class Kiln:
             outcomes = self._run.outcomes()
             interrupted = self._terminal is not None and self._terminal.interrupted
             if not interrupted:
-                planned = self._asked_for | {verdict.output.dataset for verdict in self._recipes}
+                planned = self._asked_for | {
+                    planned_job.output.dataset for planned_job in self._recipes
+                }
                 self._run.tidy(planned - {job["dataset"] for job in outcomes if job["error"]})
         lines = [summary([job for job in outcomes if job["ended"] or not interrupted])]
         if interrupted:

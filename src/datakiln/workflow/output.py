@@ -77,7 +77,7 @@ class Output(abc.ABC):
         """What has to be done first, but only if the job runs."""
         return {}
 
-    def better_after(self) -> Sequence["Output"]:
+    def reuses_work_of(self) -> Sequence["Output"]:
         """Outputs whose work it can take over, if this run makes them anyway."""
         return ()
 

@@ -13,15 +13,15 @@ from datakiln.core.schema import Json
 from datakiln.formats import get_format
 from datakiln.workflow import ownership, sizes
 from datakiln.workflow.derived import Derived
-from datakiln.workflow.needs import FetchInput
 from datakiln.workflow.output import Output
+from datakiln.workflow.prerequisites import FetchInput
 from datakiln.workflow.upkeep import RefuseDataset
 
 FORCED = "forced"
 
 
 @dataclasses.dataclass(eq=False)
-class Verdict:
+class PlannedJob:
     """What this run thinks of one output."""
 
     output: Output
@@ -29,10 +29,10 @@ class Verdict:
     """Why its job has to run."""
     may_run: bool = False
     """Whether it is stale, or is made from something that a job may write during this run."""
-    inputs: Mapping[str, Sequence["Verdict"]] = dataclasses.field(default_factory=dict)
+    inputs: Mapping[str, Sequence["PlannedJob"]] = dataclasses.field(default_factory=dict)
     sources: Sequence[str] = ()
     """Those of the user's paths that a rule makes."""
-    refusal: "Verdict | None" = None
+    refusal: "PlannedJob | None" = None
     """The job that fails in its place."""
 
     @property
@@ -52,72 +52,76 @@ class Plan:
     ) -> None:
         self._config, self._machine = config, machine
         self._is_forced, self._made = is_forced, made_by_rules
-        self._verdicts: dict[tuple[str, ...], Verdict] = {}
-        self._new: list[Verdict] = []
+        self._planned_jobs: dict[tuple[str, ...], PlannedJob] = {}
+        self._new: list[PlannedJob] = []
         self._grouped_seconds: collections.Counter[str] = collections.Counter()
 
-    def find(self, rule: str, wildcards: Mapping[str, str]) -> Verdict | None:
-        return self._verdicts.get(_key(rule, wildcards))
+    def find(self, rule: str, wildcards: Mapping[str, str]) -> PlannedJob | None:
+        return self._planned_jobs.get(_key(rule, wildcards))
 
-    def add(self, outputs: Iterable[Output]) -> list[Verdict]:
+    def add(self, outputs: Iterable[Output]) -> list[PlannedJob]:
         """Judge these outputs, and all that they are made from."""
-        verdicts = [self._judge(output) for output in outputs]
+        planned_jobs = [self._judge(output) for output in outputs]
         by_dataset = collections.defaultdict(list)
-        for verdict in self._new:
-            if verdict.may_run and not isinstance(verdict.output, RefuseDataset | FetchInput):
-                by_dataset[verdict.output.dataset].append(verdict)
+        for planned_job in self._new:
+            if planned_job.may_run and not isinstance(
+                planned_job.output, RefuseDataset | FetchInput
+            ):
+                by_dataset[planned_job.output.dataset].append(planned_job)
         self._new = []
         for name, running in by_dataset.items():
-            outputs = [verdict.output for verdict in running if not verdict.refusal]
+            outputs = [planned_job.output for planned_job in running if not planned_job.refusal]
             folder, given = self._config.folders.output / name, self._given(name)
             if not (name and outputs):
                 continue
             if why := sizes.why_too_large(outputs, folder, given, self._machine):
-                for verdict in running:
-                    self.refuse(verdict, name, why)
-        return verdicts
+                for planned_job in running:
+                    self.refuse(planned_job, name, why)
+        return planned_jobs
 
-    def refuse(self, verdict: Verdict, dataset: str, reason: str) -> None:
-        verdict.reason, verdict.may_run, verdict.inputs = reason, True, {}
-        verdict.refusal = self._judge(RefuseDataset(dataset, reason))
+    def refuse(self, planned_job: PlannedJob, dataset: str, reason: str) -> None:
+        planned_job.reason, planned_job.may_run, planned_job.inputs = reason, True, {}
+        planned_job.refusal = self._judge(RefuseDataset(dataset, reason))
 
-    def _judge(self, output: Output) -> Verdict:
+    def _judge(self, output: Output) -> PlannedJob:
         key = _key(output.rule, output.wildcards)
-        if key not in self._verdicts:
-            verdict = self._verdicts[key] = Verdict(output)
-            self._new.append(verdict)
+        if key not in self._planned_jobs:
+            planned_job = self._planned_jobs[key] = PlannedJob(output)
+            self._new.append(planned_job)
             try:
-                self._examine(verdict)
+                self._examine(planned_job)
             except KilnError as error:
-                self.refuse(verdict, output.dataset, str(error))
+                self.refuse(planned_job, output.dataset, str(error))
             except OSError as error:
                 cause = f"{error.filename}: {error.strerror}. Fix that, and run this again."
-                self.refuse(verdict, output.dataset, cause)
-        return self._verdicts[key]
+                self.refuse(planned_job, output.dataset, cause)
+        return self._planned_jobs[key]
 
-    def _examine(self, verdict: Verdict) -> None:
-        output = verdict.output
+    def _examine(self, planned_job: PlannedJob) -> None:
+        output = planned_job.output
         inputs = {name: [*map(self._judge, each)] for name, each in output.inputs().items()}
         output.forced = self._is_forced(output)
-        verdict.sources = [made for path in output.sources() for made in self._made(path)]
-        verdict.reason = output.why_stale() or (FORCED if output.forced else None)
-        if output.is_temporary and verdict.sources and not output.forced:
-            verdict.reason = None  # it runs if the user's rule does, or if a stale split needs it
+        planned_job.sources = [made for path in output.sources() for made in self._made(path)]
+        planned_job.reason = output.why_stale() or (FORCED if output.forced else None)
+        if output.is_temporary and planned_job.sources and not output.forced:
+            planned_job.reason = (
+                None  # it runs if the user's rule does, or if a stale split needs it
+            )
         upstream = any(other.may_run for each in inputs.values() for other in each)
-        verdict.may_run = bool(verdict.reason or verdict.sources or upstream)
-        if verdict.may_run:
+        planned_job.may_run = bool(planned_job.reason or planned_job.sources or upstream)
+        if planned_job.may_run:
             inputs |= {n: [*map(self._judge, each)] for n, each in output.preparation().items()}
             self._check_ownership(output)
-            planned = (self.find(each.rule, each.wildcards) for each in output.better_after())
+            planned = (self.find(each.rule, each.wildcards) for each in output.reuses_work_of())
             running = [each for each in planned if each and each.reason and not each.refusal]
-            inputs["first_format"] = running if verdict.reason else []
+            inputs["first_format"] = running if planned_job.reason else []
             before = [other for each in inputs.values() for other in each]
             refusals = [other.refusal for other in before if other.refusal]
             if refusals:
-                verdict.reason, verdict.refusal = refusals[0].reason, refusals[0]
+                planned_job.reason, planned_job.refusal = refusals[0].reason, refusals[0]
                 return
             output.cost()  # an input that cannot even be measured is refused here
-        verdict.inputs = inputs
+        planned_job.inputs = inputs
 
     def _record(self, output: Output) -> Path | None:
         folder = self._config.folders.output / output.dataset
@@ -136,16 +140,16 @@ class Plan:
     def _given(self, dataset: str) -> Resources:
         return self._config.datasets[dataset].resources if dataset else Resources()
 
-    def recipe(self, verdict: Verdict) -> Json:
+    def recipe(self, planned_job: PlannedJob) -> Json:
         """All that a job's process, and Snakemake on a cluster's node, need to know. Ask once."""
-        output, folders = verdict.output, self._config.folders
+        output, folders = planned_job.output, self._config.folders
         given, record = self._given(output.dataset), self._record(output)
         spec = self._config.datasets.get(output.dataset)
-        group = None if verdict.inputs.get("first_format") else self._group(output)
+        group = None if planned_job.inputs.get("first_format") else self._group(output)
         return {
             "rule": output.rule,
             "name": output.name,
-            "title": verdict.title,
+            "title": planned_job.title,
             "dataset": output.dataset,
             "config": spec.raw if spec else None,
             "upstream": spec.source.upstream if spec else [],

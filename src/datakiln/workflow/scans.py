@@ -14,8 +14,8 @@ from datakiln.core.system.inputs import InputFiles
 from datakiln.pipeline.dependencies import Dependencies
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.sources.base import Source
-from datakiln.workflow.needs import FetchInput, work_file
 from datakiln.workflow.output import Cost, Inputs, Output
+from datakiln.workflow.prerequisites import FetchInput, work_file
 from datakiln.workflow.sizes import Machine
 
 BYTES_A_SECOND = 150e6
@@ -106,7 +106,7 @@ class AssignSplits(Output):
     @property
     def scanned(self) -> Json:
         """The arguments that say which scan a job belongs to."""
-        return {"config": self.recipe.config, "origins": self.recipe.origins}
+        return {"config": self.recipe.config, "source_splits": self.recipe.source_splits}
 
     def arguments(self) -> Json:
         return self.scanned | {"in_parts": bool(self.parts), "merged": bool(self.filters)}
@@ -115,11 +115,13 @@ class AssignSplits(Output):
     def estimates(self) -> dict[str, Estimate]:
         recipe, source = self.recipe, self.recipe.spec.source
         try:
-            return {o: source.estimate(recipe.folders, recipe.config, o) for o in recipe.origins}
+            return {
+                o: source.estimate(recipe.folders, recipe.config, o) for o in recipe.source_splits
+            }
         except (KilnError, OSError):
             if self.input_is_there:
                 raise
-            return dict.fromkeys(recipe.origins, _UNKNOWN)
+            return dict.fromkeys(recipe.source_splits, _UNKNOWN)
 
     @functools.cached_property
     def _seconds_by_file(self) -> dict[str, float]:

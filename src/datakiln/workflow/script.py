@@ -20,7 +20,7 @@ from datakiln.core.schema import Json
 from datakiln.core.system import progress
 from datakiln.core.system.machine import keep_freed_memory
 from datakiln.core.system.store import link_or_copy
-from datakiln.core.user_code.running import as_a_script
+from datakiln.core.user_code.function import as_a_script
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
 from datakiln.sources.base import UpstreamSplit

@@ -14,12 +14,12 @@ from datakiln.core.schema import Json
 from datakiln.formats import get_format
 from datakiln.pipeline import failures
 from datakiln.pipeline.dependencies import Dependencies
-from datakiln.pipeline.describing import describe_split
+from datakiln.pipeline.descriptions import describe_split
 from datakiln.pipeline.recipes import RECORDS, SplitRecipe
 from datakiln.pipeline.stable import SHARDS
-from datakiln.reading import integrity
-from datakiln.workflow.needs import work_file
+from datakiln.reader import integrity
 from datakiln.workflow.output import MISSING, Cost, Inputs, Output
+from datakiln.workflow.prerequisites import work_file
 from datakiln.workflow.scans import BYTES_A_SECOND, AssignSplits
 from datakiln.workflow.sizes import Machine
 
@@ -43,8 +43,8 @@ class BuildSplit(Output):
         self.first_format: BuildSplit | None = None
         """The same split in the format whose samples this one can take over."""
         self.recipe = SplitRecipe(scan.recipe, split, format)
-        self.place, self.folder = self.recipe.place, self.recipe.folder
-        self.name, self.dataset = f"{self.place} as {format}", scan.dataset
+        self.split_id, self.folder = self.recipe.split_id, self.recipe.folder
+        self.name, self.dataset = f"{self.split_id} as {format}", scan.dataset
         self.wildcards = {"dataset": self.dataset, "split": self.recipe.label, "format": format}
         self.file, self.path = str(self.recipe.file), str(self.folder)
 
@@ -143,7 +143,7 @@ class BuildSplit(Output):
     def inputs(self) -> Inputs:
         return self.scan.inputs()
 
-    def better_after(self) -> Sequence[Output]:
+    def reuses_work_of(self) -> Sequence[Output]:
         return [self.first_format] if self.first_format else []
 
     def preparation(self) -> Inputs:
@@ -160,7 +160,7 @@ class BuildSplit(Output):
     def arguments(self) -> Json:
         return {
             "split": self.recipe.to_json(),
-            "pool": [each.place.split for each in self._pool],
+            "pool": [each.split_id.split for each in self._pool],
             "siblings": [str(each.folder) for each in self._siblings],
             "scan": not self._only_described and self._scans_itself,
             "only_describe": self._only_described,
@@ -170,14 +170,14 @@ class BuildSplit(Output):
     def work(self) -> tuple[Cost, int]:
         """The cost of writing all that has to be written, and the number of shards."""
         spec, format = self.scan.recipe.spec, get_format(self.recipe.format)
-        estimate = self.scan.estimates[self.recipe.origin]
+        estimate = self.scan.estimates[self.recipe.source_split]
         for transform in spec.transforms.values():
             estimate = transform.estimate(estimate)
         share = 1.0
-        if spec.holdout and self.recipe.origin == "train":
+        if spec.holdout and self.recipe.source_split == "train":
             sizes, total = spec.holdout.sizes.items(), max(estimate.samples, 1)
             fractions = {name: size if size < 1 else min(size / total, 1) for name, size in sizes}
-            share = fractions.get(self.place.split, max(1 - sum(fractions.values()), 0))
+            share = fractions.get(self.split_id.split, max(1 - sum(fractions.values()), 0))
         size = estimate.stored_bytes if format.keeps_encodings else estimate.decoded_bytes
         size = size or estimate.stored_bytes
         per_shard = spec.shard_size or format.shard_samples or spec.source.shard_samples
@@ -261,8 +261,8 @@ class WriteShards(Output):
         done = file.exists() and file.read_text() == self._split.coming_fingerprint
         return None if done else "not written"
 
-    def better_after(self) -> Sequence[Output]:
-        return self._split.better_after()
+    def reuses_work_of(self) -> Sequence[Output]:
+        return self._split.reuses_work_of()
 
     def preparation(self) -> Inputs:
         return {"downloads": self._split.scan.needs, "scan": [self._split.scan]}

@@ -12,8 +12,8 @@ from datakiln.workflow import derived
 from datakiln.workflow.catalog import catalog_figures
 from datakiln.workflow.dataset import DatasetPlan
 from datakiln.workflow.links import Links
-from datakiln.workflow.needs import AwaitSplits
 from datakiln.workflow.output import Output
+from datakiln.workflow.prerequisites import AwaitSplits
 from datakiln.workflow.report import WriteReport
 from datakiln.workflow.sizes import Machine
 from datakiln.workflow.upkeep import PruneDataset, RefuseDataset, VerifyDataset

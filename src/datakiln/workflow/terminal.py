@@ -14,7 +14,7 @@ from typing import Any
 from tqdm import tqdm
 
 from datakiln.core.errors import without_controls
-from datakiln.workflow.launching import SCRIPTS
+from datakiln.workflow.launcher import SCRIPTS
 
 _CHATTER = re.compile(
     "|".join(

@@ -6,16 +6,16 @@ from pathlib import Path
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import Json
 from datakiln.core.system.store import find_split_folders
-from datakiln.pipeline.describing import config_file, description_files
+from datakiln.pipeline.descriptions import config_file, description_files
 from datakiln.pipeline.job import STATE
-from datakiln.pipeline.pruning import built_splits
-from datakiln.reading import integrity
+from datakiln.pipeline.removal import built_splits
+from datakiln.reader import integrity
 from datakiln.reports import kubeflow
 from datakiln.workflow.dataset import DatasetPlan
 from datakiln.workflow.derived import CheckAudit, is_kubeflow_of
-from datakiln.workflow.needs import work_file
 from datakiln.workflow.output import Cost, Inputs, Output
 from datakiln.workflow.ownership import record_of
+from datakiln.workflow.prerequisites import work_file
 
 
 class PruneDataset(Output):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from datakiln.core.schema import text_field
-from datakiln.reports.figures import lettering
+from datakiln.reports.figures import typeset
 from datakiln.reports.figures.draw import compose
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import BODY, STRONG
@@ -22,9 +22,9 @@ ONLY_IN_STIX = "\N{CIRCLED LATIN CAPITAL LETTER A}"
 
 @given(st.text(st.characters(), max_size=200), st.integers(20, 300))
 def test_wrapping_loses_nothing_and_fits(text, width):
-    lines = lettering.wrap(text, BODY, width, 1000)
-    assert "".join(lines).replace(" ", "") == lettering.one_line(text).replace(" ", "")
-    assert all(len(line) == 1 or lettering.width_of(line, BODY) <= width + 1e-3 for line in lines)
+    lines = typeset.wrap(text, BODY, width, 1000)
+    assert "".join(lines).replace(" ", "") == typeset.one_line(text).replace(" ", "")
+    assert all(len(line) == 1 or typeset.width_of(line, BODY) <= width + 1e-3 for line in lines)
 
 
 @settings(max_examples=40)
@@ -41,13 +41,11 @@ def install(monkeypatch):
     """Stands in for the machine's fonts."""
 
     def forget():
-        lettering._installed.cache_clear()
-        lettering._fallback.cache_clear()
+        typeset._installed.cache_clear()
+        typeset._fallback.cache_clear()
 
     def install(*paths):
-        monkeypatch.setattr(
-            lettering.font_manager, "findSystemFonts", lambda: list(map(str, paths))
-        )
+        monkeypatch.setattr(typeset.font_manager, "findSystemFonts", lambda: list(map(str, paths)))
         forget()
         return compose(Subject.of_batch("t", {"text": text_field()}, {"text": [ONLY_IN_STIX]}))
 

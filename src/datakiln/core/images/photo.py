@@ -63,7 +63,7 @@ def decode_scaled(
 
     It is decoded at the smallest scale that the result needs, which finds damage all the same.
     """
-    from datakiln.core.images import scaling
+    from datakiln.core.images import scaler
 
     found = jpeg.header(data)
     if not found or found.inks:
@@ -75,11 +75,11 @@ def decode_scaled(
 
     stored = found.height, found.width
     target = turned(wanted(turned(stored)))
-    divisor = scaling.jpeg_divisor(stored, target)
+    divisor = scaler.jpeg_divisor(stored, target)
     if (pixels := jpeg.decode(data, trusted, divisor)) is None:
         return None
     extent = found.height / divisor, found.width / divisor
-    return turn(scaling.smooth(pixels, target, extent), exif), turned(stored)
+    return turn(scaler.smooth(pixels, target, extent), exif), turned(stored)
 
 
 def decode_as_stored(data: bytes, field: Field) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import pydantic
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, abridge, suggest
 from datakiln.core.guessed_roles import is_named_as_mask, may_hold_positions
 from datakiln.core.overlays.layouts import LAYOUTS, Layout, LayoutName
 from datakiln.core.schema import IMAGE, Array, Batch, Field, Schema
@@ -67,7 +67,8 @@ def _declared(name: str, field: Field, kind: str, names: list[str]) -> Field:
     count = len(names) if len(names) > 1 else field.shape[-1] if field.shape else 1
     if count and count % width:
         raise KilnError(
-            f"`positions`: {kind} takes {width} numbers, and {some(names)} gives {count}. Fields "
+            f"`positions`: {kind} takes {width} numbers, and {abridge(names)} gives {count}. "
+            f"Fields "
             'of one number each share a key, as in `"xmin, ymin, xmax, ymax": xyxy`.'
         )
     role = "target" if field.role == "mask" else field.role
@@ -90,7 +91,9 @@ def groups_of(schema: Schema) -> list[Group]:
         if layout.lower() not in LAYOUTS or not field.dtype.startswith("float"):
             raise KilnError(f"{name} is not floats in a known layout. Give it under `positions`.")
         if lacking := [each for each in names if each not in schema]:
-            raise KilnError(f"{name} cannot follow its image without {some(lacking)}. Keep them.")
+            raise KilnError(
+                f"{name} cannot follow its image without {abridge(lacking)}. Keep them."
+            )
         found[Group(names, Layout.named(layout))] = None
     return list(found)
 
@@ -117,7 +120,7 @@ def change(
                 if len(names) > 1:
                     leaves = [[each[..., at] for each in moved] for at in range(len(names))]
             except ValueError as error:
-                bad[row] = f"its {some(names)} {error}"
+                bad[row] = f"its {abridge(names)} {error}"
                 leaves = [[_blank(schema[names[at]])] * len(old) for at, old in enumerate(leaves)]
             for name, column, new, (_, lengths) in zip(names, changed, leaves, found, strict=True):
                 column += columns.unflatten([v.astype(schema[name].dtype) for v in new], lengths)

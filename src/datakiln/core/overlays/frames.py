@@ -16,7 +16,7 @@ from PIL import Image
 
 from datakiln.core import columns
 from datakiln.core.encodings.image import decode_image, encode_png
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.images import jpeg, photo, png
 from datakiln.core.images.errors import BadImage
 from datakiln.core.overlays import fields, masks
@@ -134,7 +134,7 @@ class Overlays:
         frame = self._drawn_on or (min(self._frames) if len(self._frames) == 1 else None)
         if frame != "upright" and (names := list(self._doubts(schema))):
             raise KilnError(
-                f"EXIF turns the {main} of {self._turned}, and {some(names)} may lie on it. If "
+                f"EXIF turns the {main} of {self._turned}, and {abridge(names)} may lie on it. If "
                 "that is the upright photo, set `drawn_on: upright`. Otherwise give "
                 f"{fields.ask_for_kinds(names, schema)}."
             )
@@ -143,7 +143,8 @@ class Overlays:
             where = next(iter(self._open.values()), self._turned)
             raise KilnError(
                 f"EXIF turns the {main} of {where}, and nothing tells how "
-                f"{some([*self._open, *placed])} was drawn. Set `drawn_on: upright` for the photo "
+                f"{abridge([*self._open, *placed])} was drawn. Set `drawn_on: upright` for the "
+                f"photo "
                 "as viewers show it, or `drawn_on: stored` for its pixels as they are stored."
             )
         if frame == "stored":

@@ -15,10 +15,10 @@ from datakiln.core.errors import KilnError
 from datakiln.core.options import Component, Estimate, Folders, LocalPath
 from datakiln.core.schema import Json
 from datakiln.core.system.walk import locate, printable, walk
-from datakiln.core.user_code.finding import Reference, code_files
+from datakiln.core.user_code.code_files import Reference, code_files
+from datakiln.core.user_code.function import UserFunction
 from datakiln.core.user_code.reads import NEVER_LISTED
 from datakiln.core.user_code.recorder import Recorder
-from datakiln.core.user_code.running import UserFunction
 
 
 class Recorded(Component):

@@ -12,8 +12,8 @@ from datakiln.core.conform import Mismatch
 from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import LABEL, Field
 from datakiln.core.user_code import pictures
+from datakiln.core.user_code.field_types import is_mask_picture
 from datakiln.core.user_code.fields import FieldOptions
-from datakiln.core.user_code.learning import is_mask_picture
 from datakiln.core.user_code.values import NUMBERS, PilImage, leaves_of
 
 

@@ -15,7 +15,7 @@ from datakiln.core.options import Folders
 from datakiln.core.system.digests import DigestCache, status_now
 from datakiln.core.system.inputs import hash_file
 from datakiln.core.user_code import hook, packages
-from datakiln.core.user_code.finding import imported_tops
+from datakiln.core.user_code.code_files import imported_tops
 from datakiln.core.user_code.reads import ABSENT, CHANGED, NEVER_LISTED, PRESENT, Reads, Writes
 from datakiln.core.user_code.recorder import JOURNAL, Recorder
 

@@ -11,13 +11,13 @@ from typing import BinaryIO, ClassVar
 from datakiln.core import columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.errors import KilnError
-from datakiln.core.manifest import Manifest, Place
+from datakiln.core.manifest import Manifest, SplitId
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema, class_names_of
 from datakiln.formats.base import Format
 from datakiln.formats.tfds import declare, tfrecord
+from datakiln.formats.tfds.data_dir import INFO
 from datakiln.formats.tfds.dataset import FEATURES, TEMPLATE, shard_numbers
 from datakiln.formats.tfds.example import decode_examples
-from datakiln.formats.tfds.listing import INFO
 from datakiln.formats.tfds.serialise import encode_examples
 
 TFDS_VERSION = "1.0.0"
@@ -40,14 +40,14 @@ class TfdsFormat(Format):
     suffix: ClassVar[str] = ".tfrecord"
     read_rank: ClassVar[int] = 30
 
-    def folder(self, place: Place) -> str:
-        return _home(place) if place.independent else f"{_home(place)}/{place.split}"
+    def folder(self, split_id: SplitId) -> str:
+        return _home(split_id) if split_id.independent else f"{_home(split_id)}/{split_id.split}"
 
-    def shard_name(self, place: Place, number: int, total: int) -> str:
-        return _shard_prefix(place) + shard_numbers(number, total)["SHARD_X_OF_Y"]
+    def shard_name(self, split_id: SplitId, number: int, total: int) -> str:
+        return _shard_prefix(split_id) + shard_numbers(number, total)["SHARD_X_OF_Y"]
 
-    def owns(self, place: Place, file_name: str) -> bool:
-        return bool(re.fullmatch(rf"{re.escape(_shard_prefix(place))}\d+-of-\d+", file_name))
+    def owns(self, split_id: SplitId, file_name: str) -> bool:
+        return bool(re.fullmatch(rf"{re.escape(_shard_prefix(split_id))}\d+-of-\d+", file_name))
 
     def gives_back(self, field: Field) -> bool:
         return field.encoding is None or _keeps_files(field)
@@ -73,15 +73,15 @@ class TfdsFormat(Format):
         return _TfdsReader(file, schema, samples)
 
     def extras(self, manifest: Manifest) -> dict[str, bytes]:
-        return _metadata([manifest], TEMPLATE) if manifest.place.independent else {}
+        return _metadata([manifest], TEMPLATE) if manifest.split_id.independent else {}
 
     def index(self, manifests: Sequence[Manifest]) -> dict[str, bytes]:
-        if not manifests or manifests[0].place.independent:
+        if not manifests or manifests[0].split_id.independent:
             return {}
         # Splits differ in schema only midway through a rebuild.
         alike = [each for each in manifests if each.schema == manifests[0].schema]
         files = _metadata(alike, f"{{SPLIT}}/{TEMPLATE}")
-        return {f"{_home(alike[0].place)}/{name}": data for name, data in files.items()}
+        return {f"{_home(alike[0].split_id)}/{name}": data for name, data in files.items()}
 
 
 class _TfdsReader:
@@ -138,47 +138,47 @@ def _as_declared(column: Column, field: Field) -> Column:
     return decode_column(column, Field("image", field.dtype, field.shape, field.depth))
 
 
-def tfds_name(place: Place) -> str:
+def tfds_name(split_id: SplitId) -> str:
     """The dataset's name as `tfds.load` takes it: snake case that starts with a letter."""
-    name = place.catalogue_name or place.dataset
+    name = split_id.catalogue_name or split_id.dataset
     # These are the two steps by which tfds.load rewrites a name before it looks for its folder.
     name = re.sub("([^-])([A-Z][a-z0-9]+)", r"\1_\2", name)
     name = re.sub("([a-z0-9])([A-Z])", r"\1_\2", name).lower().replace("-", "_")
     return name if name[0].isalpha() else f"dataset_{name}"
 
 
-def _config(place: Place) -> str | None:
-    if place.independent:
-        return "_".join(filter(None, (place.config, place.split)))
-    return place.config
+def _config(split_id: SplitId) -> str | None:
+    if split_id.independent:
+        return "_".join(filter(None, (split_id.config, split_id.split)))
+    return split_id.config
 
 
-def _home(place: Place) -> str:
+def _home(split_id: SplitId) -> str:
     """The folder of dataset_info.json."""
-    return "/".join(filter(None, (tfds_name(place), _config(place), TFDS_VERSION)))
+    return "/".join(filter(None, (tfds_name(split_id), _config(split_id), TFDS_VERSION)))
 
 
-def _shard_prefix(place: Place) -> str:
-    return f"{tfds_name(place)}-{place.split}.tfrecord-"
+def _shard_prefix(split_id: SplitId) -> str:
+    return f"{tfds_name(split_id)}-{split_id.split}.tfrecord-"
 
 
 def _metadata(manifests: Sequence[Manifest], template: str) -> dict[str, bytes]:
     first = manifests[0]
     splits = [
         {
-            "name": _RESERVED_SPLITS.get(manifest.place.split, manifest.place.split),
+            "name": _RESERVED_SPLITS.get(manifest.split_id.split, manifest.split_id.split),
             "numBytes": str(manifest.size - manifest.samples * (tfrecord.HEADER + tfrecord.FOOTER)),
             "shardLengths": [str(shard.samples) for shard in manifest.shards],
-            "filepathTemplate": template.replace("{SPLIT}", manifest.place.split)
-            if manifest.place.split in _RESERVED_SPLITS
+            "filepathTemplate": template.replace("{SPLIT}", manifest.split_id.split)
+            if manifest.split_id.split in _RESERVED_SPLITS
             else template,
         }
-        for manifest in sorted(manifests, key=lambda manifest: manifest.place.split)
+        for manifest in sorted(manifests, key=lambda manifest: manifest.split_id.split)
     ]
     about = {key: fact for key, fact in first.about.items() if isinstance(fact, str)}
     info = {
-        "name": tfds_name(first.place),
-        "configName": _config(first.place),
+        "name": tfds_name(first.split_id),
+        "configName": _config(first.split_id),
         "version": TFDS_VERSION,
         "fileFormat": "tfrecord",
         "description": about.get("description"),
@@ -187,7 +187,7 @@ def _metadata(manifests: Sequence[Manifest], template: str) -> dict[str, bytes]:
         "redistributionInfo": {"license": about["license"]} if "license" in about else None,
         "supervisedKeys": _supervised_keys(first.schema),
         # Without this TFDS interleaves shards. With it, it refuses the usual shuffle_files=True.
-        "disableShuffling": first.place.independent and len(first.shards) > 1,
+        "disableShuffling": first.split_id.independent and len(first.shards) > 1,
         "splits": splits,
     }
     return {

@@ -12,10 +12,10 @@ from datakiln.core.errors import KilnError
 from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.schema import Batch, Json, Schema
 from datakiln.formats.tfds import shards
+from datakiln.formats.tfds.data_dir import INFO
 from datakiln.formats.tfds.example import decode_examples
 from datakiln.formats.tfds.features import Feature, parse_features
 from datakiln.formats.tfds.legacy import infer_spec
-from datakiln.formats.tfds.listing import INFO
 
 FEATURES = "features.json"
 TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"

@@ -61,7 +61,7 @@ class WebDataset(Format):
             {"url": f"../{shard.name}", "nsamples": shard.samples, "filesize": shard.size}
             for shard in manifest.shards
         ]
-        index = {"wids_version": 1, "name": str(manifest.place), "shardlist": shards}
+        index = {"wids_version": 1, "name": str(manifest.split_id), "shardlist": shards}
         return {f"{META}/wids.json": json.dumps(index, indent=1).encode()}
 
     def index(self, manifests: Sequence[Manifest]) -> dict[str, bytes]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from datakiln.core.schema import Array
 from datakiln.pipeline.copies.forest import Forest
-from datakiln.pipeline.copies.matching import Search
 from datakiln.pipeline.copies.scratch import Scratch
+from datakiln.pipeline.copies.search import Search
 from datakiln.pipeline.copies.signatures import sign
 
 __all__ = ["clusters", "originals", "sign"]

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterator, Mapping
 
 from datakiln.core.schema import LABEL, Json, Schema
-from datakiln.reading.dataset import Dataset
+from datakiln.reader.dataset import Dataset
 from datakiln.reports.audit.signatures import Signer, shards_of
 
 _IMBALANCE = 4

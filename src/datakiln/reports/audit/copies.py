@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from datakiln.core.schema import UNLABELLED, Array, Json
-from datakiln.pipeline.copies.matching import Search
 from datakiln.pipeline.copies.scratch import Scratch, chunks
+from datakiln.pipeline.copies.search import Search
 
 
 def find_copies(signatures: Array, sizes: Mapping[str, int], scratch: Scratch) -> Iterator[Json]:

@@ -12,8 +12,8 @@ from datakiln.core.schema import Json, Schema
 from datakiln.core.system import store
 from datakiln.pipeline.copies.signatures import signature_type
 from datakiln.pipeline.job import CacheFolder, Job
-from datakiln.pipeline.matching import checked_photos
-from datakiln.reading.dataset import Dataset
+from datakiln.pipeline.photo_cache import checked_photos
+from datakiln.reader.dataset import Dataset
 from datakiln.reports.audit.classes import check_classes, list_labels
 from datakiln.reports.audit.copies import find_copies
 from datakiln.reports.audit.cures import cure
@@ -80,8 +80,8 @@ def _configs(folders: Sequence[str]) -> Iterator[tuple[str | None, dict[str, Dat
     """Each config with its splits, from train to test."""
     configs: dict[str | None, dict[str, str]] = {}
     for folder in folders:
-        place = Manifest.read(Path(folder)).place
-        configs.setdefault(place.config, {})[place.split] = folder
+        split_id = Manifest.read(Path(folder)).split_id
+        configs.setdefault(split_id.config, {})[split_id.split] = folder
     for config, splits in configs.items():
         order = sorted(splits, key=lambda split: (split != "train", split == "test", split))
         yield config, {split: Dataset([splits[split]]) for split in order}

@@ -19,7 +19,7 @@ from datakiln.core.system.progress import Progress
 from datakiln.pipeline.copies import sign
 from datakiln.pipeline.copies.scratch import Scratch, chunks
 from datakiln.pipeline.copies.signatures import signature_type
-from datakiln.reading.dataset import Dataset
+from datakiln.reader.dataset import Dataset
 from datakiln.reports import versions
 
 _BATCH_BYTES = 16 << 20
@@ -61,7 +61,7 @@ class Signer:
         if not shards:
             return
         data, samples = shards[0].data, sum(each.shard.samples for each in shards)
-        progress = Progress(f"auditing {data.manifests[0].place}", samples)
+        progress = Progress(f"auditing {data.manifests[0].split_id}", samples)
         about, dtype = [schema_to_json(data.schema), fields], signature_type(data.schema, fields)
         self._samples += samples
         for each in shards:

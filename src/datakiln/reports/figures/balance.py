@@ -3,7 +3,7 @@
 import numpy as np
 
 from datakiln.core.errors import plural
-from datakiln.reports.figures import charts, lettering
+from datakiln.reports.figures import charts, typeset
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import INK, MUTED, SMALL, colour
 from datakiln.reports.figures.subject import Subject
@@ -52,7 +52,7 @@ def _chart(page: Page, subject: Subject, names: Names, balance: dict[str, list[i
         _many(page, subject, names, balance)
         return
     box = page.row(SMALL.line + 4 + _PITCH * len(names), gap=10)
-    left = min(max(lettering.width_of(name[:80], SMALL) for name in names), 260) + 12
+    left = min(max(typeset.width_of(name[:80], SMALL) for name in names), 260) + 12
     cells = box.inset(left=left).columns(max(len(balance), 2), gap=28)
     for index, name in enumerate(names):
         y = box.y + SMALL.line + 5 + index * _PITCH

@@ -8,7 +8,7 @@ from datakiln.core.errors import KilnError
 from datakiln.core.overlays.fields import Group, groups_of
 from datakiln.core.overlays.layouts import Layout
 from datakiln.core.schema import IMAGE, LABEL, Array, Field, Record, Schema
-from datakiln.reports.figures import lettering, pictures
+from datakiln.reports.figures import pictures, typeset
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import INK, PANEL, SMALL, TINY, WHITE, colour, colours_of
 from datakiln.reports.figures.subject import Subject
@@ -76,7 +76,7 @@ def draw(page: Page, subject: Subject) -> None:
             page.rect(frame, PANEL)
             page.image(frame, _overlay(photo, numbers))
             if not field.depth:
-                legend = frame.inset(left=lettering.width_of(mask, SMALL) + 8, top=_HEIGHT + 5)
+                legend = frame.inset(left=typeset.width_of(mask, SMALL) + 8, top=_HEIGHT + 5)
                 _legend(page, legend, numbers, field)
 
 
@@ -151,7 +151,7 @@ def _boxes(page: Page, place: Box, corners: Array, tags: list[tuple[int, str]], 
     # The tags come last, so that no outline strikes one through.
     for (x, y, _, _), (shade, tag) in zip(outlines, tags[:_MOST_TAGS], strict=False):
         if tag:
-            width = lettering.width_of(lettering.clip(tag, TINY, 140), TINY) + 6
+            width = typeset.width_of(typeset.clip(tag, TINY, 140), TINY) + 6
             x, y = max(min(x - 1, place.right - width), place.x), max(y - TINY.line, place.y)
             page.rect(Box(x, y, width, TINY.line), colour(shade))
             page.text(x + 3, y, tag, TINY, WHITE, 140)

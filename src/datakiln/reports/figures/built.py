@@ -5,7 +5,7 @@ from pathlib import Path
 from datakiln.core.guessed_roles import GUESSED_SOURCES, guess_for_figures
 from datakiln.core.manifest import Manifest
 from datakiln.pipeline.job import Job
-from datakiln.reading.dataset import Dataset
+from datakiln.reader.dataset import Dataset
 from datakiln.reports.figures.draw import write
 from datakiln.reports.figures.subject import Subject
 
@@ -17,16 +17,16 @@ def subject_of(folders: list[str]) -> Subject:
     manifests = [shown, *(Manifest.read(Path(folder)) for folder in folders[1:])]
     guessed = shown.recipe["source"] in GUESSED_SOURCES
     return Subject(
-        title=" / ".join(filter(None, (shown.place.dataset, shown.place.config))),
-        split=shown.place.split,
+        title=" / ".join(filter(None, (shown.split_id.dataset, shown.split_id.config))),
+        split=shown.split_id.split,
         schema=guess_for_figures(shown.schema) if guessed else shown.schema,
-        sizes={manifest.place.split: manifest.samples for manifest in manifests},
+        sizes={manifest.split_id.split: manifest.samples for manifest in manifests},
         readable=shown.samples,
         read=lambda rows, fields: dataset.read(rows, fields, decode=False),
-        config=shown.place.config,
+        config=shown.split_id.config,
         about=shown.about,
         statistics=shown.statistics,
-        balance={m.place.split: m.class_counts for m in manifests if shown.class_names},
+        balance={m.split_id.split: m.class_counts for m in manifests if shown.class_names},
         shards=shown.shards,
     )
 

@@ -15,9 +15,9 @@ from datakiln.reports.figures import (
     gallery,
     graphs,
     images,
-    lettering,
     tables,
     text,
+    typeset,
     video,
 )
 from datakiln.reports.figures.page import Page
@@ -48,7 +48,7 @@ def compose(subject: Subject) -> Page:
     balance.draw(page, subject)
     if kind is not card:
         _fields(page, subject)
-    if not all(lettering.drawable(line) for line, _ in page.texts):
+    if not all(typeset.drawable(line) for line, _ in page.texts):
         note = "Boxes stand for characters that no installed font has. The Noto fonts have them."
         page.paragraph(page.row(SMALL.line), note, SMALL, MUTED)
     return page

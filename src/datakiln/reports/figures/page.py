@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, PngImagePlugin
 
 from datakiln.core.schema import Array
-from datakiln.reports.figures import lettering
+from datakiln.reports.figures import typeset
 from datakiln.reports.figures.style import BODY, HEADING, INK, MUTED, RULE, SMALL, Font
 
 WIDTH = 1400
@@ -119,12 +119,12 @@ class Page:
         align: Literal["left", "center", "right"] = "left",
     ) -> Box:
         """One line, whose top is at `y`, cut to `width`. Gives the space that it takes."""
-        text = lettering.clip(text, font, width)
-        length = lettering.width_of(text, font)
+        text = typeset.clip(text, font, width)
+        length = typeset.width_of(text, font)
         box = Box(x - length * {"left": 0, "center": 0.5, "right": 1}[align], y, length, font.line)
 
         def mark(renderer: RendererAgg) -> None:
-            face = lettering.properties(text, font)
+            face = typeset.properties(text, font)
             baseline = round(y + font.size * 1.08)
             renderer.draw_text(_pen(renderer, colour), round(box.x), baseline, text, face, 0)
 
@@ -137,7 +137,7 @@ class Page:
         self, box: Box, text: str, font: Font = BODY, colour: Colour = INK, lines: int = 3
     ) -> float:
         """Wrapped text from the top of a box. Gives its height."""
-        wrapped = lettering.wrap(text, font, box.width, lines)
+        wrapped = typeset.wrap(text, font, box.width, lines)
         for index, line in enumerate(wrapped):
             self.text(box.x, box.y + index * font.line, line, font, colour, box.width)
         return len(wrapped) * font.line

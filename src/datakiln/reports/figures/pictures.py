@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from datakiln.core.schema import IMAGE, Array, Field, Record
-from datakiln.reports.figures import charts, lettering
+from datakiln.reports.figures import charts, typeset
 from datakiln.reports.figures.page import INNER, Box, Page
 from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, colours_of
 from datakiln.reports.figures.subject import Subject
@@ -173,7 +173,7 @@ def captioned(
     """Take a grid of boxes of this height, and write a caption under each."""
     width = (INNER - gap * (across - 1)) / across
     lines = [
-        sum(len(lettering.wrap(text, SMALL, width, _CAPTION_LINES)) for text in caption)
+        sum(len(typeset.wrap(text, SMALL, width, _CAPTION_LINES)) for text in caption)
         for caption in captions
     ]
     cells = page.grid(len(captions), across, height + SMALL.line * max(lines), gap)

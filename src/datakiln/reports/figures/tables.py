@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datakiln.core.schema import Field
-from datakiln.reports.figures import charts, lettering
+from datakiln.reports.figures import charts, typeset
 from datakiln.reports.figures.page import INNER, Box, Page
 from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, TINY, Font, colour
 from datakiln.reports.figures.subject import Subject
@@ -76,8 +76,8 @@ def _rows(page: Page, subject: Subject, columns: list[TableColumn]) -> None:
     for column in candidates:
         values = [_value(record[column.name], column) for record in records]
         cells = ["" if v is None else describe(v, subject.schema[column.name])[:80] for v in values]
-        widths = [lettering.width_of(cell, SMALL) for cell in cells]
-        width = min(max(lettering.width_of(column.title, _HEADER), *widths), 210) + 22
+        widths = [typeset.width_of(cell, SMALL) for cell in cells]
+        width = min(max(typeset.width_of(column.title, _HEADER), *widths), 210) + 22
         if sum(entry[2] for entry in shown) + width > INNER:
             break
         shown.append((column, cells, width))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from datakiln.core.schema import Kind, Record
-from datakiln.reports.figures import charts, lettering, pictures, tables
+from datakiln.reports.figures import charts, pictures, tables, typeset
 from datakiln.reports.figures.page import INNER, MARGIN, Box, Page
 from datakiln.reports.figures.style import ALERT, BODY, MUTED, RULE, SMALL, STRONG, colour
 from datakiln.reports.figures.subject import Subject
@@ -134,7 +134,7 @@ def _example(page: Page, left: float, entries: list[tuple[str, str]], lines: int
 
 
 def _indent(name: str) -> float:
-    return min(max(lettering.width_of(name, SMALL), 20), 220) + 14
+    return min(max(typeset.width_of(name, SMALL), 20), 220) + 14
 
 
 def _entry(page: Page, box: Box, name: str, text: str, indent: float, lines: int) -> float:

@@ -13,7 +13,7 @@ from datakiln.core.encodings import decode_column
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import LABEL, Array, Json
 from datakiln.pipeline.samples import sample_names
-from datakiln.reading.dataset import Dataset
+from datakiln.reader.dataset import Dataset
 from datakiln.reports.figures.values import describe
 from datakiln.reports.html.pictures import Picture, sample_picture
 
@@ -87,7 +87,7 @@ class SplitSamples:
         batch |= {name: decode_column(batch[name], schema[name]) for name in tensors}
         for k, row in enumerate(rows):
             yield Sample(
-                self.data.manifests[0].place.split,
+                self.data.manifests[0].split_id.split,
                 row,
                 self.names[row],
                 label=classes[batch[LABEL][k]] if classes and batch[LABEL][k] >= 0 else None,

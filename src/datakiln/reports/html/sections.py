@@ -64,7 +64,7 @@ class Section:
         self.size = sum(m.size for split in self.splits for m in split.manifests.values())
         self.credits = find_credits(entry["credits"], self.first)
         self.warnings = list(dict.fromkeys(w for s in self.splits for w in s.manifest.warnings))
-        self.rejected = [(s.manifest.place, r) for s in self.splits for r in s.manifest.rejected]
+        self.rejected = [(s.manifest.split_id, r) for s in self.splits for r in s.manifest.rejected]
         self.audited = entry["audit"] is not None
         self.findings = self._findings(entry, limits, signer) if self.audited else []
         self.earlier_fixes = pack(entry["fixes"]) if entry.get("fixes") else ""
@@ -89,12 +89,12 @@ class Section:
 
     @property
     def snippet(self) -> str:
-        place = self.first.place
-        config = f", config={json.dumps(place.config)}" if len(self.configs) > 1 else ""
+        split_id = self.first.split_id
+        config = f", config={json.dumps(split_id.config)}" if len(self.configs) > 1 else ""
         folder = json.dumps(self.folder, ensure_ascii=False)
         return (
             "import datakiln\n\n"
-            f'ds = datakiln.open({folder}, split="{place.split}"{config})\n'
+            f'ds = datakiln.open({folder}, split="{split_id.split}"{config})\n'
             "for batch in ds.batches(32, shuffle=True):\n"
             "    ..."
         )
@@ -167,8 +167,8 @@ def _read_splits(folders: list[str]) -> dict[str | None, list[BuiltSplit]]:
     configs: dict[str | None, dict[str, BuiltSplit]] = {}
     for folder in folders:
         manifest = Manifest.read(Path(folder))
-        place = manifest.place
-        splits = configs.setdefault(place.config, {})
-        split = splits.setdefault(place.split, BuiltSplit(place.split))
+        split_id = manifest.split_id
+        splits = configs.setdefault(split_id.config, {})
+        split = splits.setdefault(split_id.split, BuiltSplit(split_id.split))
         split.folders[manifest.format], split.manifests[manifest.format] = folder, manifest
     return {config: list(splits.values()) for config, splits in configs.items()}

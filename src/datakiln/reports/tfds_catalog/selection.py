@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from datakiln.config.catalog import NAME, CatalogOptions
-from datakiln.core.errors import KilnError, closest, some
-from datakiln.formats.tfds.listing import Prepared, current, find_prepared
+from datakiln.core.errors import KilnError, abridge, closest
+from datakiln.formats.tfds.data_dir import Prepared, current, find_prepared
 
 _NOT_DATASETS = ("downloads", "manual", "lost+found")
 
@@ -44,7 +44,7 @@ def _matching(name: str, found: list[Prepared]) -> list[Prepared]:
 def _why_absent(name: str, found: list[Prepared]) -> str:
     base = _parts(name)["name"]
     if siblings := [each.full_name for each in found if each.name == base]:
-        return f"the folder has only {some(siblings, 5)}"
+        return f"the folder has only {abridge(siblings, 5)}"
     close = closest(base, {each.name for each in found})
     return "no version is in the folder" + (f"; did you mean {close}?" if close else "")
 

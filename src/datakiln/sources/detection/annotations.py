@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, plural, some
+from datakiln.core.errors import KilnError, abridge, plural
 from datakiln.core.schema import Batch, Column, Schema
-from datakiln.core.system.decoding import Garbled, decode
+from datakiln.core.system.charsets import Garbled, decode
 from datakiln.core.system.inputs import read_as_hashed
 from datakiln.core.system.progress import say
 from datakiln.sources.base import Scan
@@ -121,4 +121,4 @@ def class_name(given: object) -> str:
 
 def note(scan: Scan, noun: str, what: str, names: Sequence[str]) -> None:
     if names:
-        scan.warn(f"{plural(len(names), noun)} {what}: {some(names, 5)}")
+        scan.warn(f"{plural(len(names), noun)} {what}: {abridge(names, 5)}")

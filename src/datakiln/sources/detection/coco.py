@@ -6,7 +6,7 @@ from typing import Self
 
 import pydantic
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import hash_file
@@ -43,8 +43,8 @@ class Coco(Detection):
             raise ValueError("name at least one split, as in annotations: {train: train.json}")
         if isinstance(self.path, dict) and set(self.path) != set(self._files):
             raise ValueError(
-                f"`path` has {some(list(self.path))} and `annotations` has "
-                f"{some(list(self._files))}: give both the same splits"
+                f"`path` has {abridge(list(self.path))} and `annotations` has "
+                f"{abridge(list(self._files))}: give both the same splits"
             )
         return self
 

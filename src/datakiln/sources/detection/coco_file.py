@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.errors import KilnError, abridge
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources.base import Scan
 from datakiln.sources.detection import outlines
 from datakiln.sources.detection.annotations import (
@@ -105,7 +105,7 @@ class CocoReader:
             if names.setdefault(entry["id"], name) != name:
                 raise KilnError(f"{file} gives two categories the id {entry['id']!r}. Change one.")
         if twice := [name for name, n in collections.Counter(names.values()).items() if n > 1]:
-            self._scan.warn(f"categories of {file} with one name are one class: {some(twice)}")
+            self._scan.warn(f"categories of {file} with one name are one class: {abridge(twice)}")
         self._places.append(dict.fromkeys(names.values(), 1))
         return names
 
@@ -240,9 +240,9 @@ def _add_images(
         if not match:
             found.bad[at] = "the annotations name it, but `path` holds no such image"
         elif len(match) > 1:
-            found.bad[at] = f"it may be {some(match, 3)}: give file_name from `path` on"
+            found.bad[at] = f"it may be {abridge(match, 3)}: give file_name from `path` on"
         elif len(others := spellings[tuple(match)]) > 1 and name != image["file_name"]:
-            found.bad[at] = f"it may be {some(sorted(others), 3)}: give file_name from `path` on"
+            found.bad[at] = f"it may be {abridge(sorted(others), 3)}: give file_name from `path` on"
         if uses[image["id"]] > 1:
             found.bad[at] = f"another image has its id, {_shown(image['id'])}: change one"
         found.images.append(AnnotatedImage(name, *files.get(name, ("", "")), size))

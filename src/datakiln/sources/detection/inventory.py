@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.overlays.layouts import SWAPS
 from datakiln.core.schema import Array, Batch, Field, Json, Schema, text_field
 from datakiln.sources._surveys import survey_files
@@ -87,7 +87,8 @@ def _frame_shown(scan: Scan, parts: list["_Split"], usual: Frame | None) -> Fram
     )
     if names := [name for part in parts for name in part.contradictory()]:
         raise KilnError(
-            f"EXIF turns {some(names, 5)}, whose boxes fit only if the annotated width and height "
+            f"EXIF turns {abridge(names, 5)}, whose boxes fit only if the annotated width and "
+            f"height "
             f"are swapped. {cure}."
         )
     stored = any((part.fits["stored"] & ~part.fits["upright"]).any() for part in parts)
@@ -96,7 +97,9 @@ def _frame_shown(scan: Scan, parts: list["_Split"], usual: Frame | None) -> Fram
         return "stored" if stored else "upright"
     names = [name for part in parts for name in part.doubtful()]
     if names and not usual:
-        raise KilnError(f"EXIF turns {some(names, 5)}, and no size tells about the boxes. {cure}.")
+        raise KilnError(
+            f"EXIF turns {abridge(names, 5)}, and no size tells about the boxes. {cure}."
+        )
     what = (
         f"turned by EXIF, with boxes on the {usual} photo, as this layout has them. If the figure "
         "shows otherwise, set `boxes_on`"
@@ -119,13 +122,13 @@ class _Split:
     def measure(self, measure: Callable[[str], list[int]]) -> None:
         images = self._found.images
         paths = {image.digest: image.file for at, image in enumerate(images) if at not in self._bad}
-        verdicts = survey_files(self._scan, paths, measure)
+        outcomes = survey_files(self._scan, paths, measure)
         measured = []
         for at, image in enumerate(images):
-            verdict = verdicts.get(image.digest)
-            if isinstance(verdict, str):
-                self._bad.setdefault(at, verdict)
-            measured.append(Measures() if at in self._bad else verdict)
+            outcome = outcomes.get(image.digest)
+            if isinstance(outcome, str):
+                self._bad.setdefault(at, outcome)
+            measured.append(Measures() if at in self._bad else outcome)
         table = np.array(measured, np.int64).reshape(-1, len(Measures._fields))
         upright = table[:, :2]
         self._orientations, self._weights, self._file_bytes = table[:, 2:].T

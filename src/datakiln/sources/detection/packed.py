@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from datakiln.core.fingerprint import digest
-from datakiln.core.options import Folders, Need
+from datakiln.core.options import Folders, Prerequisite
 from datakiln.core.system.archives import archive_of
 from datakiln.core.system.inputs import hash_file
 from datakiln.core.system.parallel import process_map
@@ -53,11 +53,15 @@ class SplitsInFiles(Source):
         key = digest([type(self).__name__, self.version, os.path.realpath(path), state])
         return folders.downloads / ".splits" / f"{key[:16]}.json"
 
-    def needs(self, folders: Folders) -> list[Need]:
+    def needs(self, folders: Folders) -> list[Prerequisite]:
         note = self._note(folders)
-        return [Need(f"splits-{note.stem}", download=False)] if note and not note.exists() else []
+        return (
+            [Prerequisite(f"splits-{note.stem}", download=False)]
+            if note and not note.exists()
+            else []
+        )
 
-    def meet(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Prerequisite, folders: Folders) -> None:
         if note := self._note(folders):
             write_file(note, json.dumps(self.found_splits(folders)).encode())
 

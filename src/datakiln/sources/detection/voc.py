@@ -6,7 +6,7 @@ from typing import Self
 
 import pydantic
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.core.system.archives import archive_of, unpack
 from datakiln.sources.base import Scan
@@ -123,7 +123,7 @@ class Voc(SplitsInFiles, Detection):
             for name in names or [folder.xml_files[key]]
         ]
         if unread := sorted({name for each in folders.values() for name in each.masks}):
-            scan.warn(f"{some(unread)} is not read. For its masks, use `source: table`.")
+            scan.warn(f"{abridge(unread)} is not read. For its masks, use `source: table`.")
         scan.describe(ignored={"in_no_split": len(unused)})
         note(scan, "file", "ignored as in no split's list, or without an XML file", unused)
         return splits, reader.settle_classes(list(splits.values()))
@@ -142,12 +142,13 @@ class Voc(SplitsInFiles, Detection):
             pairs = [f"{split}: {each.list_name}" for split, each in choices.items() if each[0]]
             pairs += [f"{name}: {name}" for name in others[:5]]
             raise KilnError(
-                f"{self.path} has the lists {some(others)}, which no split reads. Name those that "
+                f"{self.path} has the lists {abridge(others)}, which no split reads. Name those "
+                f"that "
                 f"you want, as in `splits: {{{', '.join(pairs)}}}`."
             )
         if any(each.folder for each in choices.values()) and (rest := sorted(everything - used)):
             raise KilnError(
-                f"{self.path} has folders for {some(list(choices))}, and "
+                f"{self.path} has folders for {abridge(list(choices))}, and "
                 f"{folder.xml_files[rest[0]]} lies in none. Give `path` a folder for each split, "
                 "as in `{train: a, val: b}`."
             )

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from xml.etree import ElementTree
 
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.sources.base import Scan
 from datakiln.sources.detection import outlines
 from datakiln.sources.detection.annotations import (
@@ -152,7 +152,7 @@ def _choose(images: list[str], root: ElementTree.Element) -> str:
     """<filename> is often out of date, so it only decides between images of one id."""
     named = [name for name in images if posixpath.basename(name) == _text(root, "filename")]
     if len(named or images) > 1:
-        raise ValueError(f"it may belong to {some(images)}: remove all but one")
+        raise ValueError(f"it may belong to {abridge(images)}: remove all but one")
     return (named or images)[0]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import pydantic
 
-from datakiln.core.errors import KilnError, plural, some, suggest
+from datakiln.core.errors import KilnError, abridge, plural, suggest
 from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.core.system.archives import archive_of
 from datakiln.core.system.walk import printable
@@ -73,7 +73,8 @@ class Yolo(SplitsInFiles, Detection):
         known = data.splits | data.others
         if data.others and not self.splits:
             raise KilnError(
-                f"{self.path} also leads to files under {some(list(data.others))}. Name the splits "
+                f"{self.path} also leads to files under {abridge(list(data.others))}. Name the "
+                f"splits "
                 f"that you want, as in `splits: [{', '.join(known)}]`."
             )
         for split in self.splits or data.splits:
@@ -104,7 +105,9 @@ class Yolo(SplitsInFiles, Detection):
                 "`masks: true`."
             )
         if data.absent and not self.splits:
-            scan.warn(f"{self.path} names {some(data.absent)}, of which the export has no folder.")
+            scan.warn(
+                f"{self.path} names {abridge(data.absent)}, of which the export has no folder."
+            )
         return splits, data.names
 
     def _account_for_labels(self, scan: Scan) -> dict[str, str]:

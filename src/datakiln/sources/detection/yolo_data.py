@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.options import NAME_PATTERN, Folders
 from datakiln.core.system.archives import archive_of, unpack
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.core.system.yaml_limits import MOST_BYTES, check_limits
 from datakiln.sources.detection.annotations import class_name, read_text
 from datakiln.sources.detection.split_names import SPELLINGS, split_named
@@ -146,7 +146,7 @@ def _find(place: str, path: str) -> str:
             return os.path.join(place, "data.yaml" if "data.yaml" in found else found[0])
         if found:
             example = os.path.join(path, found[0])
-            raise KilnError(f"{path} holds {some(found)}. Choose one, as in `path: {example}`.")
+            raise KilnError(f"{path} holds {abridge(found)}. Choose one, as in `path: {example}`.")
     raise KilnError(f"{path} holds no data.yaml, obj.data or classes.txt. Check `path`.")
 
 

@@ -12,7 +12,7 @@ import pydantic
 
 from datakiln.core.errors import KilnError, require
 from datakiln.core.fingerprint import digest
-from datakiln.core.options import Estimate, Folders, LocalPath, Need
+from datakiln.core.options import Estimate, Folders, LocalPath, Prerequisite
 from datakiln.core.schema import Batch, Schema
 from datakiln.core.system.hub import HUB_NAME
 from datakiln.core.system.store import write_file
@@ -24,7 +24,7 @@ from datakiln.sources.huggingface import folder as local
 from datakiln.sources.huggingface.hub import Selection
 
 if TYPE_CHECKING:
-    from datakiln.sources.huggingface.opening import Opened
+    from datakiln.sources.huggingface.local_folder import Opened
 
 
 class HuggingFace(Overlaid):
@@ -110,16 +110,16 @@ class HuggingFace(Overlaid):
             raise KilnError(f"The split {lost[0]} would share a folder with another. Set `splits`.")
         return splits
 
-    def needs(self, folders: Folders) -> list[Need]:
+    def needs(self, folders: Folders) -> list[Prerequisite]:
         selection, name = self._on_hub(folders), f"huggingface-{self._digest(folders)}"
         needs = []
         if selection and not selection.folder.is_dir():
-            needs.append(Need(f"{selection.repository.name}-{selection.folder.name}"))
+            needs.append(Prerequisite(f"{selection.repository.name}-{selection.folder.name}"))
         if self._own_splits(folders) is None:
-            needs.append(Need(f"{name}-splits", download=False))
+            needs.append(Prerequisite(f"{name}-splits", download=False))
         return needs
 
-    def meet(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Prerequisite, folders: Folders) -> None:
         if need.download and (selection := self._on_hub(folders)):
             return selection.fetch()
         with self._opened(folders) as data:
@@ -128,7 +128,7 @@ class HuggingFace(Overlaid):
 
     def _opened(self, folders: Folders) -> "AbstractContextManager[Opened]":
         require("datasets", "huggingface", "`source: huggingface`")
-        from datakiln.sources.huggingface.opening import opened
+        from datakiln.sources.huggingface.local_folder import opened
 
         from_hub = bool(self._on_hub(folders))
         return opened(self._folder(folders), self.name, self.ignore, _home(folders), from_hub)
@@ -154,7 +154,7 @@ class HuggingFace(Overlaid):
         chosen = {option: field for option, field in options.items() if field}
         names = list(local.files(folder, scan.folders))
         with self._opened(scan.folders) as data:
-            from datakiln.sources.huggingface.rows import ArrowScanner
+            from datakiln.sources.huggingface.scanner import ArrowScanner
 
             others = selection.unclaimed() if selection else local.unclaimed(data.card, names)
             data.account_for(names, others)

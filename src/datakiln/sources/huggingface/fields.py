@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from datasets import Audio, Image
 
 from datakiln.core import arrow, columns
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.schema import UNLABELLED, Array, Column, Field, label_field, text_field
 from datakiln.sources._spellings import Lookup, with_classes
 from datakiln.sources.huggingface.leaves import Found, Leaf
@@ -76,7 +76,7 @@ class Joined:
         except pa.ArrowException:
             kinds = {(str(x.type), len(x.sizes)): part.name for part, x in self._leaves.items()}
             raise KilnError(
-                f"{some(list(kinds.values()))} differ in the type of {self.name}. Export them "
+                f"{abridge(list(kinds.values()))} differ in the type of {self.name}. Export them "
                 "alike, or make a dataset of each with `splits`."
             ) from None
 
@@ -92,8 +92,8 @@ class Joined:
             names, found = with_classes(names, own) if names else (tuple(own), range(len(own)))
             if stated and names != stated:
                 raise KilnError(
-                    f"{part.name} calls the classes of {self.name} {some(own)}, and the card "
-                    f"{some(stated)}. Correct `dataset_info` in the card."
+                    f"{part.name} calls the classes of {self.name} {abridge(own)}, and the card "
+                    f"{abridge(stated)}. Correct `dataset_info` in the card."
                 )
             numbers[part] = np.array(found, np.int64)
         count = max(map(len, stored.values()), default=0)
@@ -195,7 +195,7 @@ class Joined:
         wrong = (stored < UNLABELLED) | (stored >= len(numbers))
         bad = {
             at: f"is {values[at].as_py()!r}, and there are {len(numbers)} classes"
-            f" ({some(self._names, 5)})"
+            f" ({abridge(self._names, 5)})"
             for at in np.flatnonzero(wrong).tolist()
         }
         return np.append(numbers, UNLABELLED)[np.where(wrong, UNLABELLED, stored)], bad

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from datakiln.core.errors import KilnError, plural, some
+from datakiln.core.errors import KilnError, abridge, plural
 from datakiln.core.options import Folders
 from datakiln.core.system.archives import extracted
 from datakiln.core.system.walk import printable, walk
@@ -109,7 +109,7 @@ class Files:
         if data := [name for name in names if ending_of(name) in endings]:
             raise KilnError(
                 f"{plural(len(data), 'file')} of {self._folder} would be left out, being in no "
-                f"split or of another format than the rest: {some(data, 5)}. Move each into a "
+                f"split or of another format than the rest: {abridge(data, 5)}. Move each into a "
                 "folder named after its split, or name it in `ignore`."
             )
 
@@ -117,7 +117,7 @@ class Files:
         """Of files that are left out, once all cells have been read."""
         read = {self._name(path) for path in self.read}
         unread = [name for name in names if name not in read]
-        note = f"No split holds {plural(len(unread), 'file')} of the dataset: {some(unread, 5)}."
+        note = f"No split holds {plural(len(unread), 'file')} of the dataset: {abridge(unread, 5)}."
         return [note] if unread else []
 
 
@@ -156,7 +156,7 @@ def refuse_in_train(folder: str, files: Sequence[File]) -> None:
     # One word in every name is the data's subject, and in train/ a name decides nothing.
     if held and len(held) < len(tables) and not any(map(split_of, held[0].split("/")[:-1])):
         raise KilnError(
-            f"{folder} holds {some(held, 3)}, named like another split, which would be packed "
+            f"{folder} holds {abridge(held, 3)}, named like another split, which would be packed "
             f"into train. Move each split into a folder of its own, {cure}."
         )
     refuse_in_file_names(folder, [file.name for file in files], cure)

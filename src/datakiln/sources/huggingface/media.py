@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from datakiln.core import columns
 from datakiln.core.audio.errors import BadAudio
 from datakiln.core.encodings.image import encode_png
-from datakiln.core.errors import KilnError, require, some
+from datakiln.core.errors import KilnError, abridge, require
 from datakiln.core.images import gps, pages, photo
 from datakiln.core.images.errors import BadImage
 from datakiln.core.overlays import masks
@@ -78,7 +78,8 @@ class ImageSurvey:
         dtype, channels = next((f[1:] for f in _FORMS if modes <= f[0]), ("uint8", 3))
         if channels == 3 and not self._mode and not self._modes.isdisjoint(_DEEP):
             raise KilnError(
-                f"The images of one field have the modes {some(sorted(self._modes))}, and no one "
+                f"The images of one field have the modes {abridge(sorted(self._modes))}, and no "
+                f"one "
                 "form keeps the values of all. Save them alike, or give the feature a `mode`."
             )
         if self._mode:

@@ -22,7 +22,7 @@ from datakiln.sources.huggingface.leaves import Leaf
 from datakiln.sources.huggingface.parts import Part, Reject
 from datakiln.sources.tables.cells import LONGEST_ROW, Request
 from datakiln.sources.tables.paths import TableFile
-from datakiln.sources.tables.reading import Input
+from datakiln.sources.tables.read_options import Input
 from datakiln.sources.tables.typed import Typed
 
 _NO_ARRAY_OF_ROWS = re.compile(rb'(\xef\xbb\xbf)?\s*(\{|\[\s*")')

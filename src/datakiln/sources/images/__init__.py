@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.images.form import Colour, Form, Range, reads_heic
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
 from datakiln.core.schema import Batch, Schema
@@ -110,7 +110,7 @@ class Images(Source):
             raise ValueError("with `labels: none` there are no classes: remove `class_names`")
         counts = collections.Counter(self.class_names or ())
         if twice := [name for name, count in counts.items() if count > 1]:
-            raise ValueError(f"`class_names` has {some(twice)} twice: list each class once")
+            raise ValueError(f"`class_names` has {abridge(twice)} twice: list each class once")
         return self
 
     @property

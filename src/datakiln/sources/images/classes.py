@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, abridge, suggest
 from datakiln.sources._class_folders import Tree, check_class_folders, check_splits_within
 from datakiln.sources._spellings import Lookup, classes_of, merges
 
@@ -25,12 +25,13 @@ def settle(
     if (explicit or given) and not found:
         cure = "remove `class_names`" if given else "set `labels: none`"
         raise KilnError(
-            f"{some([tree.root for tree in trees])} has no class folders. Put each class's images "
+            f"{abridge([tree.root for tree in trees])} has no class folders. Put each class's "
+            f"images "
             f"in a folder of its name, or {cure}."
         )
     if given and unknown:
         raise KilnError(
-            f"`class_names` lacks the folders {some(unknown)}. Add them, or rename them "
+            f"`class_names` lacks the folders {abridge(unknown)}. Add them, or rename them "
             f"({unknown[0]}: {suggest(unknown[0], given)})"
         )
     if given:
@@ -39,7 +40,7 @@ def settle(
         classes = _discovered(splits)
     names = given or _in_order(set(classes.values()))
     if absent := sorted(set(names) - set(classes.values())):
-        warnings.append(f"the classes {some(absent)} of `class_names` have no images.")
+        warnings.append(f"the classes {abridge(absent)} of `class_names` have no images.")
     numbers = {name: number for number, name in enumerate(names)}
     by_folder = {folder: numbers[name] for folder, name in classes.items()}
     return names, by_folder, warnings + merges(classes, "folders")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, plural, some
+from datakiln.core.errors import KilnError, abridge, plural
 from datakiln.core.images.errors import BadImage, NotAnImage
 from datakiln.core.images.form import Colour, Form, reads_heic
 from datakiln.core.schema import UNLABELLED, Batch, Field, label_field, text_field
@@ -75,13 +75,13 @@ class Inventory:
                 folder.bad[name] = "cannot be read: check its permissions"
         alone = os.path.isfile(entry.path) and not archive_of(entry.path)
         paths = {digest: found.files[name] for name, digest in digests.items()}
-        verdicts = survey_photos(scan, paths, self._max_pixels, self._form)
+        outcomes = survey_photos(scan, paths, self._max_pixels, self._form)
         for name, digest in digests.items():
-            verdict = verdicts[digest]
-            if not isinstance(verdict, dict):
-                folder.images[name] = Survey._make(verdict)
-            elif verdict["image"] or alone or files.named_as_image(name):
-                folder.bad[name] = verdict["reason"]
+            outcome = outcomes[digest]
+            if not isinstance(outcome, dict):
+                folder.images[name] = Survey._make(outcome)
+            elif outcome["image"] or alone or files.named_as_image(name):
+                folder.bad[name] = outcome["reason"]
             else:
                 folder.others.append(name)
         return folder
@@ -138,7 +138,8 @@ class Inventory:
         ]
         if names and empty and not given:
             warnings.append(
-                f"the folders {some(empty, 5)} hold no images, so they are no classes. To keep a "
+                f"the folders {abridge(empty, 5)} hold no images, so they are no classes. To "
+                f"keep a "
                 "number for a class, list all in `class_names`."
             )
         for warning in warnings:
@@ -156,7 +157,7 @@ class Inventory:
         elif names := sorted({folder.entry.as_class for folder in entries}):
             self._scan.warn(
                 "no entry of `path` has class folders, so the samples have no labels. To make "
-                f"{some(names, 5)} the classes, set `labels: folders`; for none, `labels: none`."
+                f"{abridge(names, 5)} the classes, set `labels: folders`; for none, `labels: none`."
             )
 
     def _check_labels(self, folder: _Folder) -> None:
@@ -224,7 +225,7 @@ class Inventory:
 
     def _note(self, what: str, names: Sequence[str]) -> None:
         if names:
-            self._scan.warn(f"{plural(len(names), 'file')} {what}: {some(names, 5)}")
+            self._scan.warn(f"{plural(len(names), 'file')} {what}: {abridge(names, 5)}")
 
 
 def survey_photos(
@@ -256,5 +257,5 @@ def _judge(max_pixels: int, form: Form, file: tuple[str, str]) -> Any:
 def _refuse_if_empty(folder: _Folder) -> None:
     if not folder.images and not folder.bad:
         ignored = [*folder.others, *folder.found.clutter]
-        only = f", only {some(ignored, 5)}" if ignored else ""
+        only = f", only {abridge(ignored, 5)}" if ignored else ""
         raise KilnError(f"{folder.entry.path} holds no images{only}. Check `path`.")

@@ -34,7 +34,7 @@ class Python(CallsUser, Overlaid):
         return {None: tuple(self.splits)}
 
     def scan(self, scan: Scan) -> None:
-        from datakiln.sources.python.collecting import RecordCollector
+        from datakiln.sources.python.collector import RecordCollector
 
         collector = RecordCollector(scan, self.loaded, options_of(self.fields), self.overlays())
         for split in scan.splits:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from datakiln.core.conform import Mismatch, cast
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.fingerprint import digest
 from datakiln.core.schema import LABEL, UNLABELLED, Array, Batch, Column, Field, Schema
-from datakiln.core.system.decoding import UNDECODED
-from datakiln.core.user_code.learning import in_order
+from datakiln.core.system.charsets import UNDECODED
+from datakiln.core.user_code.field_types import in_order
 from datakiln.core.user_code.values import NUMBERS, BadField
 
 NAMES = "_names/"
@@ -60,7 +60,9 @@ class Classes:
         elif not isinstance(value, str):
             raise Mismatch("a value is neither one text nor one whole number")
         if self._are_numbers not in (None, is_number):
-            raise Mismatch(f"{value[:60]!r} mixes texts and numbers ({some(list(self._seen), 3)})")
+            raise Mismatch(
+                f"{value[:60]!r} mixes texts and numbers ({abridge(list(self._seen), 3)})"
+            )
         self._are_numbers = is_number
         if value not in self._seen:
             if not value.strip() or UNDECODED.search(value):

@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from datakiln.core import arrow
 from datakiln.core.schema import Array
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources.tables.cells import Block
 from datakiln.sources.tables.chunks import line_end
 from datakiln.sources.tables.header import NUMBER, Header

@@ -9,9 +9,9 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.schema import Array
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.system.charsets import UNDECODED
 
 Grid: TypeAlias = Sequence[tuple[int, list[str]]]
 """The first rows of a table that are not empty, with their numbers."""
@@ -172,7 +172,7 @@ def locate_nested(names: Sequence[str], request: Request) -> dict[str, tuple[str
 
 
 def listed(names: Sequence[str]) -> str:
-    return some([f"{at} {name[:40]!r}" for at, name in enumerate(names)], 40)
+    return abridge([f"{at} {name[:40]!r}" for at, name in enumerate(names)], 40)
 
 
 def called_twice(name: str) -> Unreadable:

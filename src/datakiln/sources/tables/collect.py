@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.schema import UNLABELLED, Batch, label_field, text_field
-from datakiln.core.system.decoding import IF_MISREAD, UNDECODED
+from datakiln.core.system.charsets import IF_MISREAD, UNDECODED
 from datakiln.core.system.walk import Listing, class_of
 from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.tables import folder
@@ -37,17 +37,17 @@ class TextCollector:
             self._add(split, batch, labelled)
         self._ignored.update(clutter=len(listing.clutter), not_text=len(others))
         if others := [name for name in others if not folder.is_about(name)]:
-            self._scan.warn(f"Files in {split} that are not .txt were left out: {some(others)}.")
+            self._scan.warn(f"Files in {split} that are not .txt were left out: {abridge(others)}.")
         used = set(map(class_of, texts))
         empty = [top for top in listing.top_folders if class_of(f"{top}/") not in used]
         if labelled and empty:
             self._scan.warn(
-                f"These folders in {split} hold no texts, and so give no class: {some(empty)}. "
+                f"These folders in {split} hold no texts, and so give no class: {abridge(empty)}. "
                 "To fix the classes and their numbers, set `class_names`."
             )
         if guessed:
             self._scan.warn(
-                f"The encoding of these files in {split} was guessed: {some(guessed, 5)}. "
+                f"The encoding of these files in {split} was guessed: {abridge(guessed, 5)}. "
                 + IF_MISREAD
             )
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from datakiln.core.columns import batched
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources.tables import arrow_csv
 from datakiln.sources.tables.cells import HEAD_ROWS, Block, OpenTable, Request, undecoded
 from datakiln.sources.tables.chunks import CHUNK_BYTES, Utf8File, as_str

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.sources._spellings import NUMBER
 
 _LIST = re.compile(r"""[\[({]\s*(['"].*['"],?|[-\d., ]+|[^,]*,.*)\s*[\])}]""", re.DOTALL)
@@ -70,7 +70,7 @@ def _is_sentence(name: str) -> bool:
 
 
 def _shown(names: list[str]) -> str:
-    return some([repr(name[:40]) for name in names[:3]])
+    return abridge([repr(name[:40]) for name in names[:3]])
 
 
 def _combinations(names: list[str]) -> list[str]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from datakiln.core import arrow, columns
 from datakiln.core.conform import conform_column
-from datakiln.core.errors import plural, some
+from datakiln.core.errors import abridge, plural
 from datakiln.core.overlays.frames import Overlays
 from datakiln.core.schema import Batch, Column, text_field
 from datakiln.sources.base import Scan
@@ -123,4 +123,4 @@ def note_unnamed(scan: Scan, roots: Sequence[Root]) -> None:
     if roots:
         scan.describe(ignored={"not_named": len(unnamed)})
     if unnamed:
-        scan.warn(f"No row names {plural(len(unnamed), 'file')} in `root`: {some(unnamed, 5)}.")
+        scan.warn(f"No row names {plural(len(unnamed), 'file')} in `root`: {abridge(unnamed, 5)}.")

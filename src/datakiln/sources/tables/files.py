@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import IO
 
 from datakiln.core.errors import KilnError
-from datakiln.core.system.decoding import IF_MISREAD, Garbled, find_encoding
+from datakiln.core.system.charsets import IF_MISREAD, Garbled, find_encoding
 from datakiln.sources.tables import delimited, jsonlines
 from datakiln.sources.tables.cells import (
     LONGEST_CELL,

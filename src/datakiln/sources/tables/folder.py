@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TextIO
 
-from datakiln.core.system.decoding import decode
+from datakiln.core.system.charsets import decode
 from datakiln.core.system.walk import Listing, class_of
 from datakiln.sources._class_folders import Tree, check_class_folders, check_splits_within
 from datakiln.sources._spellings import Lookup

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 
 from datakiln.core.errors import plural
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources.tables.cells import (
     MISSING,
     Empty,

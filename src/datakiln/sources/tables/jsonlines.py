@@ -17,7 +17,7 @@ import pyarrow.json
 
 from datakiln.core import arrow
 from datakiln.core.columns import batched
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources.tables import json_types
 from datakiln.sources.tables.cells import (
     HEAD_ROWS,

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.schema import UNLABELLED, Array
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources._spellings import NUMBER, Lookup, classes_of, fold, merges
 from datakiln.sources.tables.doubts import check_classes
 
@@ -47,7 +47,7 @@ class Labels:
         elif len(mapped) < len(stored) or not self._maps_numbers(stored):
             if self._numbers:
                 raise KilnError(
-                    f"{file} names its classes {some(stored)}, unlike the file before it. "
+                    f"{file} names its classes {abridge(stored)}, unlike the file before it. "
                     "Export the splits together, or set `class_names`."
                 )
             names = [name for name in (*meanings, *self._targets) if name is not None]
@@ -88,7 +88,8 @@ class Labels:
             return meanings
         if any(stored[number] != str(number) for number in own):
             raise KilnError(
-                f"{file} calls its classes {some(stored)}, and `class_names` has {some(names)}. "
+                f"{file} calls its classes {abridge(stored)}, and `class_names` has "
+                f"{abridge(names)}. "
                 f"Say which is which in `label_map`, as in `{{{stored[own[0]]}: ...}}`, or remove "
                 "`class_names`."
             )
@@ -133,7 +134,7 @@ class Labels:
         find = self._classes.find if is_stored else self._find_class
         if self._class_names and find(name) is None:
             return (
-                f"the label {name[:60]!r} is not in `class_names` ({some(self._class_names)}). "
+                f"the label {name[:60]!r} is not in `class_names` ({abridge(self._class_names)}). "
                 "Add it there, or translate it in `label_map`"
             )
         self._spellings.append(name)
@@ -162,7 +163,7 @@ class Labels:
         pairs = zip(self._spellings, classes, strict=True)
         notes += merges({label: names[n] for label, n in pairs if n != UNLABELLED}, "labels")
         if self._unused:
-            notes.append(f"`label_map` has labels that no row has: {some(list(self._unused))}.")
+            notes.append(f"`label_map` has labels that no row has: {abridge(list(self._unused))}.")
         if not self._class_names and not self.are_folders:
             sizes = dict.fromkeys(names, 0)
             for number, count in sum(self._counts.values(), collections.Counter()).items():
@@ -195,10 +196,10 @@ class Labels:
         if all(self._counts[split].keys() <= numbers for split in splits):
             for split in splits:
                 self._counts[split].clear()
-            return [f"Every label in {some(splits)} is -1, which is taken to mean unlabelled."]
+            return [f"Every label in {abridge(splits)} is -1, which is taken to mean unlabelled."]
         if self._class_names and self._configured:
             raise KilnError(
-                f"Some labels in {some(splits)} are -1, which is no position in `class_names`. "
+                f"Some labels in {abridge(splits)} are -1, which is no position in `class_names`. "
                 "Name each label in `label_map`, or set `label_map: {-1: null}` if -1 means "
                 "unlabelled."
             )

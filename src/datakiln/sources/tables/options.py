@@ -16,7 +16,7 @@ from datakiln.core.system.walk import Listing
 from datakiln.sources.base import Layout, Scan, Source
 from datakiln.sources.tables import paths
 from datakiln.sources.tables.cells import GROUP, Request, as_text
-from datakiln.sources.tables.reading import Reading
+from datakiln.sources.tables.read_options import Reading
 from datakiln.sources.tables.unpack import PACKED
 
 

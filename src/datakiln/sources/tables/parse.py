@@ -33,7 +33,7 @@ from datakiln.sources.tables.kinds.plain import Bool, Text
 from datakiln.sources.tables.kinds.undeclared import TEXT, StoredClasses, Undeclared
 from datakiln.sources.tables.leaves import Leaf, leaves
 from datakiln.sources.tables.options import field_name
-from datakiln.sources.tables.reading import Choices, Input, Reading, Wanted, roles_of
+from datakiln.sources.tables.read_options import Choices, Input, Reading, Wanted, roles_of
 
 LINE = "_line"
 

@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.options import Folders
 from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import changed, hash_file
@@ -141,7 +141,9 @@ def table_files(splits: Mapping[str, list[Entry]]) -> dict[str, list[TableFile]]
     for split, files in found.items():
         seen = collections.Counter(os.path.abspath(file.given) for file in files)
         if twice := [printable(path) for path, count in seen.items() if count > 1]:
-            raise KilnError(f"`path` names {some(twice, 3)} twice in {split}. Name each file once.")
+            raise KilnError(
+                f"`path` names {abridge(twice, 3)} twice in {split}. Name each file once."
+            )
         found[split] = [
             dataclasses.replace(file, shown=f"{name} ({split})" if uses[name] > 1 else name)
             for file, name in zip(files, names[split], strict=True)
@@ -167,7 +169,7 @@ def _tables(entry: Entry) -> list[TableFile]:
         return [TableFile(entry.path, entry.given)]
     listing = entry.listing
     if not (names := tables_in(listing)):
-        only = f", only {some(list(listing.files), 3)}" if listing.files else ""
+        only = f", only {abridge(list(listing.files), 3)}" if listing.files else ""
         raise KilnError(f"{entry.given} holds no tables{only}. Check `path`.")
     return [TableFile(listing.files[name], os.path.join(entry.given, name)) for name in names]
 

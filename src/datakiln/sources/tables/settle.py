@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from datakiln.core.errors import KilnError, some, suggest
+from datakiln.core.errors import KilnError, abridge, suggest
 from datakiln.core.schema import Json, Role, Schema
 from datakiln.sources.tables import json_types
 from datakiln.sources.tables.cells import fold, matches
@@ -12,7 +12,7 @@ from datakiln.sources.tables.kinds.base import Converter, Seen
 from datakiln.sources.tables.leaves import nested
 from datakiln.sources.tables.options import field_name
 from datakiln.sources.tables.parse import converter_for, widest
-from datakiln.sources.tables.reading import Choices, Input, Reading, roles_of
+from datakiln.sources.tables.read_options import Choices, Input, Reading, roles_of
 
 
 @dataclasses.dataclass
@@ -129,7 +129,7 @@ def _widen_json(files: Sequence[Parsed], again: Callable[..., None]) -> Iterator
     mixed = [(tops[key], *rest) for key, *rest in json_types.mixed_fields(final) if key in tops]
     if mixed:
         yield (
-            f"Values of {some(['/'.join(path) for path in mixed])} differ in type, and so are "
+            f"Values of {abridge(['/'.join(path) for path in mixed])} differ in type, and so are "
             "text: a string as it is, and any other value as its JSON."
         )
 
@@ -159,7 +159,7 @@ def _check_columns(files: Sequence[Parsed]) -> None:
         if odd := sorted(needed.keys() - set(tops)):
             pair = [f.source.file.given for f in files if f is file or f is needed[odd[0]]]
             raise KilnError(
-                f"only one of {pair[0]} and {pair[1]} has the columns {some(odd)}. Choose the "
+                f"only one of {pair[0]} and {pair[1]} has the columns {abridge(odd)}. Choose the "
                 "fields in `columns`, and list a split without targets in `unlabelled`."
             )
     keys = list(dict.fromkeys(each["key"] for file in files for each in file.columns.values()))

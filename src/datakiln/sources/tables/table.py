@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import pydantic
 
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.options import Estimate, Folders
 from datakiln.core.schema import Batch, Json, Role, Schema
 from datakiln.core.system.archives import unpack
@@ -22,7 +22,7 @@ from datakiln.sources.tables.cells import GROUP
 from datakiln.sources.tables.fields import FILES, LABELS, ColumnOptions, FieldEntry
 from datakiln.sources.tables.kinds.named_files import FILE, Root
 from datakiln.sources.tables.options import TableSource, Word, column_of, field_name
-from datakiln.sources.tables.reading import Reading, Wanted
+from datakiln.sources.tables.read_options import Reading, Wanted
 
 _MAY_BE_ABSENT = (*LABELS, "text", "date", "float16", "float32", "float64")
 _PATTERN = re.compile(r"[\\^$*+(\[]")
@@ -57,7 +57,7 @@ class Table(Overlaid, TableSource):
             raise ValueError("with `header: false`, give each field a `from`, as a number from 0")
         for name, options in self._fields.items():
             if isinstance(options.root, dict) and options.root.keys() != self.split_paths.keys():
-                splits = some(list(self.split_paths))
+                splits = abridge(list(self.split_paths))
                 raise ValueError(f"give {name} one `root`, or one for each of {splits}")
         if self.unlabelled:
             self._check_unlabelled_fields()
@@ -73,7 +73,7 @@ class Table(Overlaid, TableSource):
             if options.kind not in _MAY_BE_ABSENT:
                 raise ValueError(
                     f"the kind {options.kind} has no value for a {name} that is absent: make "
-                    f"{some(self.unlabelled)} a dataset of its own"
+                    f"{abridge(self.unlabelled)} a dataset of its own"
                 )
 
     @functools.cached_property

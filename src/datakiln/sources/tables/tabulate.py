@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from datakiln.core import arrow
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.parts import Part, PartWriter
 from datakiln.core.schema import UNLABELLED, Array, Json, Schema
 from datakiln.core.system.inputs import changed
@@ -17,7 +17,14 @@ from datakiln.sources.tables import paths
 from datakiln.sources.tables.files import suffix_of
 from datakiln.sources.tables.kinds.classes import Label
 from datakiln.sources.tables.parse import LINE, Parser, content_of, converter_for
-from datakiln.sources.tables.reading import Choices, Input, Reading, Wanted, inputs_in, inputs_of
+from datakiln.sources.tables.read_options import (
+    Choices,
+    Input,
+    Reading,
+    Wanted,
+    inputs_in,
+    inputs_of,
+)
 from datakiln.sources.tables.settle import Parsed, settle
 
 _MOST_NOTES = 10
@@ -119,11 +126,11 @@ class Tabulator:
             empty = [file for file in files if not (file.facts["rows"] or file.facts["bad"])]
             if len(empty) == len(files):
                 why = files[0].facts.get("empty") if len(files) == 1 else None
-                given = some([file.source.file.given for file in files], 3)
+                given = abridge([file.source.file.given for file in files], 3)
                 raise KilnError(given + (why or " has no rows below its header."))
             if empty:
                 shown = [file.source.file.shown for file in empty]
-                self._scan.warn(f"These files have no rows: {some(shown, 5)}.")
+                self._scan.warn(f"These files have no rows: {abridge(shown, 5)}.")
             notes = [f"{f.source.file.shown} {note}" for f in files for note in f.facts["notes"]]
             for note in notes[:_MOST_NOTES]:
                 self._scan.warn(note)
@@ -208,4 +215,6 @@ def account_for_others(scan: Scan, entries: Mapping[str, list[paths.Entry]]) -> 
             for name, reason in listing.problems.items():
                 scan.reject(split, name, reason)
             if others := sorted(listing.files.keys() - set(paths.tables_in(listing))):
-                scan.warn(f"Files in {split} that are no tables were left out: {some(others, 5)}.")
+                scan.warn(
+                    f"Files in {split} that are no tables were left out: {abridge(others, 5)}."
+                )

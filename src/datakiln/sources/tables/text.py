@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import pydantic
 from pydantic import Field
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.schema import Kind
 from datakiln.core.system.walk import Listing
 from datakiln.sources.base import Scan
@@ -25,7 +25,7 @@ from datakiln.sources.tables.options import (
     column_of,
     field_name,
 )
-from datakiln.sources.tables.reading import Reading, Wanted
+from datakiln.sources.tables.read_options import Reading, Wanted
 
 _TABLE_OPTIONS = ("text", "text_pair", "keep", "header", "delimiter", "quotes", "sheet")
 
@@ -133,7 +133,7 @@ class Text(TableSource):
             return False
         texts = texts_in(listing, self._labelled(split))
         if not texts and not paths.tables_in(listing):
-            only = f", only {some(list(listing.files), 3)}" if listing.files else ""
+            only = f", only {abridge(list(listing.files), 3)}" if listing.files else ""
             raise KilnError(f"{entry.given} holds no .txt files and no tables{only}.")
         return bool(texts)
 

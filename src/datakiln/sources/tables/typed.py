@@ -7,7 +7,7 @@ from datakiln.sources.tables.cells import Request
 from datakiln.sources.tables.kinds.undeclared import TEXT
 from datakiln.sources.tables.parse import Parser
 from datakiln.sources.tables.paths import TableFile
-from datakiln.sources.tables.reading import Choices, Input, Reading
+from datakiln.sources.tables.read_options import Choices, Input, Reading
 from datakiln.sources.tables.settle import Parsed, settle
 
 

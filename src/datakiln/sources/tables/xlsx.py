@@ -19,8 +19,8 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 from datakiln.core.columns import batched
-from datakiln.core.errors import some, suggest
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.errors import abridge, suggest
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources.tables.cells import (
     HEAD_ROWS,
     LONGEST_CELL,
@@ -154,7 +154,7 @@ def _choose(grids: Mapping[str, Grid], request: Request) -> str:
     if not best:
         raise Unreadable("has no sheet of cells.")
     if len(best) > 1 and scores[best[0]] == names:
-        raise Unreadable(f"has the columns in several sheets. Set `sheet` to one: {some(best)}.")
+        raise Unreadable(f"has the columns in several sheets. Set `sheet` to one: {abridge(best)}.")
     return best[0]
 
 

@@ -9,12 +9,12 @@ from typing import ClassVar, Self
 import pydantic
 
 from datakiln.core.errors import KilnError, suggest
-from datakiln.core.options import Estimate, Folders, LocalPath, Need
+from datakiln.core.options import Estimate, Folders, LocalPath, Prerequisite
 from datakiln.core.schema import Batch, Role, Schema
 from datakiln.core.system.download import Mirror
 from datakiln.core.work import Work
+from datakiln.formats.tfds.data_dir import INFO, Prepared
 from datakiln.formats.tfds.dataset import FEATURES, PreparedDataset
-from datakiln.formats.tfds.listing import INFO, Prepared
 from datakiln.sources._chosen import AsImage, AsLabel, AsText, AsTextPair
 from datakiln.sources.base import Layout, Scan, Source, check_splits
 from datakiln.sources.tfds import rows as records
@@ -140,14 +140,14 @@ class Tfds(Source):
             data,
         )
 
-    def needs(self, folders: Folders) -> list[Need]:
+    def needs(self, folders: Folders) -> list[Prerequisite]:
         request = self._request(folders)
         if request.prepared():
             return []
-        fetch = [] if request.fetched() else [Need(f"tfds-{request.slug}")]
-        return [*fetch, Need(f"tfds-{request.slug}-prepared", download=False)]
+        fetch = [] if request.fetched() else [Prerequisite(f"tfds-{request.slug}")]
+        return [*fetch, Prerequisite(f"tfds-{request.slug}-prepared", download=False)]
 
-    def meet(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Prerequisite, folders: Folders) -> None:
         from datakiln.sources.tfds import builder
 
         step = builder.fetch if need.download else builder.prepare

@@ -16,7 +16,7 @@ from datakiln.core.errors import KilnError, require, suggest
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.progress import say
 from datakiln.core.system.store import link_or_copy, remove_tree
-from datakiln.formats.tfds.listing import Prepared
+from datakiln.formats.tfds.data_dir import Prepared
 from datakiln.sources.tfds.request import TfdsRequest, is_prepared
 
 _DEFAULT_CONFIG = ".config/metadata.json"

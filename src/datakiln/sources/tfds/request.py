@@ -14,7 +14,7 @@ from datakiln.core.options import Folders
 from datakiln.core.system.inputs import InputFiles
 from datakiln.core.system.store import read_json, write_file
 from datakiln.core.system.walk import walk
-from datakiln.formats.tfds.listing import INFO, Prepared, current, find_prepared
+from datakiln.formats.tfds.data_dir import INFO, Prepared, current, find_prepared
 
 NAME = re.compile(
     r"(?P<name>[a-z][a-z0-9_]*)(/(?P<config>[\w+=-][\w+=.-]*))?"

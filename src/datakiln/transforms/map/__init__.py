@@ -35,10 +35,10 @@ class Map(CallsUser, Transform):
         return self.with_cost(before)
 
     def learn(self, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Schema]:
-        from datakiln.transforms.map.calling import Calls
+        from datakiln.transforms.map.calls import Calls
         from datakiln.transforms.map.classes import with_known_classes
-        from datakiln.transforms.map.learning import first_results, learn_schema
-        from datakiln.transforms.map.merging import merge
+        from datakiln.transforms.map.first_results import first_results, learn_schema
+        from datakiln.transforms.map.results import merge
 
         given = options_of(self.fields)
         calls = Calls(self.loaded, self.args, self.batch, batch, schema)
@@ -53,8 +53,8 @@ class Map(CallsUser, Transform):
         return merge(calls, results, after, given, work), after
 
     def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
-        from datakiln.transforms.map.calling import Calls
-        from datakiln.transforms.map.merging import merge
+        from datakiln.transforms.map.calls import Calls
+        from datakiln.transforms.map.results import merge
 
         calls = Calls(self.loaded, self.args, self.batch, batch, schema)
         with contextlib.closing(calls.results()) as results:

@@ -11,7 +11,7 @@ from datakiln.core.schema import Batch, Field, Schema
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.values import BadField, leaves_of
 from datakiln.core.work import COUNT
-from datakiln.transforms.map.calling import Calls, Given
+from datakiln.transforms.map.calls import Calls, Given
 
 
 def renumbered(function: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pydantic
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.images.geometry import LONGEST_SIDE, Fit, Mode, Size, fit, fit_shorter_side
 from datakiln.core.images.values import row_of
 from datakiln.core.options import Estimate, Options
@@ -125,11 +125,11 @@ class Resize(Transform):
         schema = fields.declare(schema, self.positions)
         images = _images(schema)
         if not images:
-            raise KilnError(f"`resize` finds no image among {some(list(schema))}. Remove it.")
+            raise KilnError(f"`resize` finds no image among {abridge(list(schema))}. Remove it.")
         photos = annotations.photos_under(schema)
         if self._dtype and all(white_of(schema[name]) is None for name in images):
             raise KilnError(
-                f"`dtype` and `normalize` are for 8-bit pictures, which {some(images)} is not. "
+                f"`dtype` and `normalize` are for 8-bit pictures, which {abridge(images)} is not. "
                 "Remove them from `resize`."
             )
         resized = {name: self._resized_field(name, schema[name]) for name in images}
@@ -142,7 +142,7 @@ class Resize(Transform):
                 added[_name_of(key, name, schema)] = field
         if taken := [name for name in added if name in schema and schema[name].role != "derived"]:
             raise KilnError(
-                f"`resize` adds {some(taken)}, which the source has already. Remove it."
+                f"`resize` adds {abridge(taken)}, which the source has already. Remove it."
             )
         return schema | resized | added
 
@@ -283,7 +283,7 @@ def _of_unlike_aspect(fits: dict[str, list[Fit]], schema: Schema) -> dict[int, s
 
 def _of_unlike_size(fits: dict[str, list[Fit]]) -> dict[int, str]:
     """The rows whose boxes or points would move differently with each of their images."""
-    reason = f"its {some(list(fits))} differ in size, and what lies on them can follow only one"
+    reason = f"its {abridge(list(fits))} differ in size, and what lies on them can follow only one"
     rows = enumerate(zip(*fits.values(), strict=True))
     return {row: reason for row, each in rows if len(set(each)) > 1}
 

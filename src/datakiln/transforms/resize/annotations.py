@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.guessed_roles import names_something_else
 from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.errors import BadImage
@@ -16,7 +16,7 @@ from datakiln.core.images.geometry import Fit
 from datakiln.core.images.values import pixels_of
 from datakiln.core.overlays import fields
 from datakiln.core.schema import Array, Batch, Column, Field, Schema
-from datakiln.transforms.resize import sampling
+from datakiln.transforms.resize import interpolation
 
 _MOST_IDS = 32
 
@@ -47,16 +47,16 @@ def photos_under(schema: Schema) -> list[str]:
     if not (names := names + mask_stacks(schema)):
         return []
     if any(field.kind == "video" for field in schema.values()):
-        raise _refusal(f"{some(names)} may belong to a video, which is not resized")
+        raise _refusal(f"{abridge(names)} may belong to a video, which is not resized")
     photos = fields.photos_of(schema) or [n for n, f in schema.items() if f.kind == "image"]
     if any(schema[name].depth for name in photos):
-        raise _refusal(f"it cannot tell to which image of a sequence {some(names)} belongs")
+        raise _refusal(f"it cannot tell to which image of a sequence {abridge(names)} belongs")
     return photos
 
 
 def question(names: Sequence[str], schema: Schema) -> KilnError:
     return KilnError(
-        f"{some(names)} may lie on the image, and would have to move with it. Give `resize` "
+        f"{abridge(names)} may lie on the image, and would have to move with it. Give `resize` "
         f"{fields.ask_for_kinds(names, schema)}."
     )
 
@@ -151,7 +151,7 @@ def _sampled(name: str, masks: Array, axis: int, fit: Fit) -> Array:
     count = int(np.prod(before))
     frames = result.reshape(count, fit.rows.frame, fit.columns.frame, -1)
     kept = frames[:, : fit.rows.kept, : fit.columns.kept]
-    sampling.nearest(masks.reshape(count, *size, -1), own, kept)
+    interpolation.nearest(masks.reshape(count, *size, -1), own, kept)
     return result
 
 

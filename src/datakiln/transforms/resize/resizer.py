@@ -10,7 +10,7 @@ from datakiln.core.images.errors import BadImage
 from datakiln.core.images.geometry import Fit, Mode, fit
 from datakiln.core.images.values import pixels_of
 from datakiln.core.schema import Array, Column, Field, Json
-from datakiln.transforms.resize import sampling
+from datakiln.transforms.resize import interpolation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Resizer:
         where = fit(images.shape[1:3], out.shape[1:3], self.mode)
         direct = out.dtype == images.dtype and not _normalization(self.before, self.after)
         frame = out if direct else np.zeros(out.shape, images.dtype)
-        smooth = sampling.antialiased if self.antialias else sampling.bilinear
-        sample = sampling.nearest if self.after.role == "mask" else smooth
+        smooth = interpolation.antialiased if self.antialias else interpolation.bilinear
+        sample = interpolation.nearest if self.after.role == "mask" else smooth
         sample(images, where, frame[:, : where.rows.kept, : where.columns.kept])
         if not direct:
             out[...] = normalized(frame, self.before, self.after)

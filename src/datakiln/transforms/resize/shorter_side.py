@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from datakiln.core import columns
-from datakiln.core.images import photo, scaling
+from datakiln.core.images import photo, scaler
 from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.errors import BadImage
 from datakiln.core.images.geometry import Fit, fit_shorter_side
 from datakiln.core.images.stored import StoredPhoto
 from datakiln.core.schema import Array, Column, Field
-from datakiln.transforms.resize import sampling
+from datakiln.transforms.resize import interpolation
 from datakiln.transforms.resize.resizer import checked_pixels, normalized
 
 _MOST_PIXELS = 80_000_000
@@ -62,9 +62,9 @@ class ShorterSide:
         shape = pixels.shape[0], pixels.shape[1]
         wanted = self._wanted(shape)
         if self.after.role != "mask":
-            return scaling.smooth(pixels, wanted), shape
+            return scaler.smooth(pixels, wanted), shape
         mask = np.empty((1, *wanted, pixels.shape[2]), pixels.dtype)
-        sampling.nearest(pixels[None], self._fit(shape), mask)
+        interpolation.nearest(pixels[None], self._fit(shape), mask)
         return mask[0], shape
 
     def _fit(self, shape: photo.Shape) -> Fit:

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import pydantic
 
-from datakiln.core.errors import KilnError, some
-from datakiln.core.options import Estimate, Folders, LocalPath, Need
+from datakiln.core.errors import KilnError, abridge
+from datakiln.core.options import Estimate, Folders, LocalPath, Prerequisite
 from datakiln.core.schema import Batch, Field, Json, Kind, Schema
 from datakiln.core.system.hub import HUB_NAME
 from datakiln.core.work import COUNT, Work
@@ -55,11 +55,11 @@ class Tokenize(Transform):
     def recipe_options(self) -> Json:
         return super().recipe_options() | ({} if self._local else {"tokenizer": self.tokenizer})
 
-    def needs(self, folders: Folders) -> list[Need]:
+    def needs(self, folders: Folders) -> list[Prerequisite]:
         path = self._path(folders)
-        return [] if self._local or files.find(path) else [Need(f"tokenizer {path.name}")]
+        return [] if self._local or files.find(path) else [Prerequisite(f"tokenizer {path.name}")]
 
-    def meet(self, need: Need, folders: Folders) -> None:
+    def meet(self, need: Prerequisite, folders: Folders) -> None:
         from datakiln.transforms.tokenize.hub import fetch
 
         fetch(self.tokenizer, self.revision, self._path(folders), folders.downloads)
@@ -95,7 +95,7 @@ class Tokenize(Transform):
         if len(_text_fields(schema)) == 2:
             added["token_type_ids"] = tokens
         if taken := [name for name in added if name in schema]:
-            raise KilnError(f"The records already have {some(taken)}. Remove `tokenize`.")
+            raise KilnError(f"The records already have {abridge(taken)}. Remove `tokenize`.")
         return schema | added
 
     def apply(self, batch: Batch, schema: Schema, work: Work) -> Batch:
@@ -132,8 +132,10 @@ def _text_fields(schema: Schema) -> list[str]:
     if len(texts) == 1:
         return texts
     if texts:
-        raise KilnError(f"`tokenize` cannot choose among {some(texts)}. Name one as `text`.")
-    raise KilnError(f"`tokenize` needs a field of text, and the records have {some(list(schema))}.")
+        raise KilnError(f"`tokenize` cannot choose among {abridge(texts)}. Name one as `text`.")
+    raise KilnError(
+        f"`tokenize` needs a field of text, and the records have {abridge(list(schema))}."
+    )
 
 
 TRANSFORM = Tokenize

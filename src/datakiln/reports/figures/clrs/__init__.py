@@ -9,7 +9,7 @@ from datakiln.clrs.specs import SPECS
 from datakiln.clrs.task import spec_of
 from datakiln.core.schema import Record
 from datakiln.reports.figures import charts
-from datakiln.reports.figures.clrs import general, graph, plane, rows, tables
+from datakiln.reports.figures.clrs import general, graph, plane, sequences, tables
 from datakiln.reports.figures.clrs.key import Key
 from datakiln.reports.figures.clrs.state import State
 from datakiln.reports.figures.page import Box, Page
@@ -27,8 +27,8 @@ class View(NamedTuple):
 
 # The first view whose feature the algorithm has is the one that it gets.
 _VIEWS = {
-    "is_reset": View(rows.strings, 220, "The text, and the pattern at its present shift."),
-    "match": View(rows.strings, 170, "The text, and the pattern at its present shift."),
+    "is_reset": View(sequences.strings, 220, "The text, and the pattern at its present shift."),
+    "match": View(sequences.strings, 170, "The text, and the pattern at its present shift."),
     "b": View(tables.subsequence, 360, "One string runs down, and the other across."),
     "Pi": View(tables.costs, 360, "A cell is the path from its row's node to its column's."),
     "root": View(
@@ -40,9 +40,11 @@ _VIEWS = {
     "intersect": View(plane.segments, 300, "A step tests the turn from i through j to k."),
     "in_hull": View(plane.hull, 360, "Points in the plane, and their convex hull."),
     "A": View(graph.graph, 400, "The graph, without its self-loops."),
-    "t": View(rows.tasks, 260, "A bar is a task's weight."),
-    "selected": View(rows.activities, 320, "A bar is an activity, from its start to its finish."),
-    "key": View(rows.keys, 260, "A bar is a key."),
+    "t": View(sequences.tasks, 260, "A bar is a task's weight."),
+    "selected": View(
+        sequences.activities, 320, "A bar is an activity, from its start to its finish."
+    ),
+    "key": View(sequences.keys, 260, "A bar is a key."),
 }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from datakiln.clrs.specs import Spec
 from datakiln.core.schema import Array
-from datakiln.reports.figures import lettering
+from datakiln.reports.figures import typeset
 from datakiln.reports.figures.clrs.state import ACTIVE, CHOSEN, State, write_centred
 from datakiln.reports.figures.clrs.tables import table
 from datakiln.reports.figures.page import Box, Page
@@ -85,6 +85,6 @@ def _row(page: Page, box: Box, state: State, name: str) -> None:
         return
     texts = [f"{value:.2f}" if value % 1 else f"{value:.0f}" for value in _value(state, name)]
     texts = [text.replace("0.", ".") if abs(float(text)) < 1 else text for text in texts]
-    if max(lettering.width_of(text, TINY) for text in texts) < cells[0].width:
+    if max(typeset.width_of(text, TINY) for text in texts) < cells[0].width:
         for cell, text, fill in zip(cells, texts, pixels[0], strict=True):
             write_centred(page, cell.centre, text, TINY, WHITE if fill.mean() < 150 else INK)

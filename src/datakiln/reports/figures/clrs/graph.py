@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from datakiln.core.schema import Array
-from datakiln.reports.figures import lettering
+from datakiln.reports.figures import typeset
 from datakiln.reports.figures.clrs.state import (
     ACTIVE,
     CHOSEN,
@@ -156,7 +156,7 @@ def _weights(page: Page, state: State, places: Array, pairs: Array) -> None:
         spot = spots[np.minimum(room, 1).round(2).argmax()]
         taken.append(spot)
         text = _short(state.input("A")[start, end])
-        width = lettering.width_of(text, TINY) + 3
+        width = typeset.width_of(text, TINY) + 3
         page.rect(Box(spot.real - width / 2, spot.imag - 6, width, 12), WHITE)
         write_centred(page, spot, text, TINY)
         state.key.text(text, TINY, INK, "weight")
@@ -203,7 +203,7 @@ def _write_outside(
 ) -> None:
     """Above and below the ring the labels stand in a line, and elsewhere in a column."""
     if abs(outward.real) < 0.3:
-        x = at.real - sum(lettering.width_of(text, font) + 5 for text, font, _ in labels) / 2 + 2
+        x = at.real - sum(typeset.width_of(text, font) + 5 for text, font, _ in labels) / 2 + 2
         for text, font, ink in labels:
             x = page.text(x, at.imag + 6 * outward.imag - font.line / 2, text, font, ink).right + 5
         return

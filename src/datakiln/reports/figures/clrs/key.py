@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 
 from datakiln.core.schema import Array
-from datakiln.reports.figures import lettering
+from datakiln.reports.figures import typeset
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import INK, MUTED, RULE, SMALL, TINY, Font
 
@@ -45,7 +45,7 @@ class Key:
         def draw(page: Page, box: Box) -> None:
             page.text(box.x, box.y + (box.height - font.line) / 2, sample, font, ink)
 
-        self._add(meaning, "text", _Meaning(lettering.width_of(sample, font), draw))
+        self._add(meaning, "text", _Meaning(typeset.width_of(sample, font), draw))
 
     def shades(
         self,
@@ -58,7 +58,7 @@ class Key:
         """Enter a colour bar, and give the values as its uint8 RGB. Some may pass an `open_end`."""
         low, high = span
         ends = f"{low:.3g}", f"{high:.3g}+" if open_end else f"{high:.3g}"
-        left, right = (lettering.width_of(end, TINY) + 5 for end in ends)
+        left, right = (typeset.width_of(end, TINY) + 5 for end in ends)
 
         def draw(page: Page, box: Box) -> None:
             bar = Box(round(box.x + left), box.y + 3, _SCALE, box.height - 6)
@@ -74,7 +74,7 @@ class Key:
         row = Box(0, 0, 0, 0)
         for meaning, looks in self._entries.items():
             entries = looks.values()
-            width = sum(entry.width + 4 for entry in entries) + lettering.width_of(meaning, SMALL)
+            width = sum(entry.width + 4 for entry in entries) + typeset.width_of(meaning, SMALL)
             if width > row.width:
                 row = page.row(SMALL.line, gap=8)
             for entry in entries:

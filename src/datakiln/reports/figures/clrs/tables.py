@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from datakiln.core.schema import Array
-from datakiln.reports.figures.clrs.rows import LETTERS, bars
+from datakiln.reports.figures.clrs.sequences import LETTERS, bars
 from datakiln.reports.figures.clrs.state import ACTIVE, CHOSEN, PLAIN, State, write_centred
 from datakiln.reports.figures.page import Box, Page
 from datakiln.reports.figures.style import INK, MUTED, PANEL, RULE, SMALL, TINY, WHITE, Font, paint

@@ -8,7 +8,7 @@ from typing import Any
 
 from datakiln.core.audio import clip
 from datakiln.core.audio.errors import BadAudio
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.schema import Field, Json
 from datakiln.core.system.inputs import read_as_hashed
 from datakiln.sources._surveys import BadFile
@@ -36,11 +36,11 @@ class Clips(NamedFiles):
         if len(self._rates) > 1:
             rates = [f"{count:,} at {rate:,} Hz" for rate, count in self._rates.most_common()]
             yield (
-                f"The clips of {self.name} differ in sample rate ({some(rates, 5)}). All are "
+                f"The clips of {self.name} differ in sample rate ({abridge(rates, 5)}). All are "
                 f"resampled to {max(self._rates):,} Hz."
             )
         if len(self._channels) > 1:
-            yield f"The clips of {self.name} have {some(sorted(self._channels))} channels."
+            yield f"The clips of {self.name} have {abridge(sorted(self._channels))} channels."
 
 
 def _survey(path: str) -> Json:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.options import Folders
 from datakiln.core.schema import Batch, Field, Json
 from datakiln.core.system.archives import archive_of, unpack
@@ -130,7 +130,7 @@ class NamedFiles(Reader):
     def settle(self) -> Field:
         if not self._used and self._first_missing:
             root, name, where = self._first_missing
-            held = some(list(root.files or root.listing.files), 3) or "nothing"
+            held = abridge(list(root.files or root.listing.files), 3) or "nothing"
             raise KilnError(
                 f"no {self.name} is in {root.given}: {where} names {name[:200]!r}, and it holds "
                 f"{held}. Check `root` and `suffix` in `columns.{self.name}`."

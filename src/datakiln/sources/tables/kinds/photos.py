@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from datakiln.core.errors import some
+from datakiln.core.errors import abridge
 from datakiln.core.images.form import Form
 from datakiln.core.images.stored import StoredPhoto, pack_each
 from datakiln.core.overlays.frames import photo_geometry
@@ -38,7 +38,7 @@ class Photos(NamedFiles):
 
     def _note(self, names: list[str], what: str) -> None:
         if names:
-            self._notes.append(f"Files of {self.name} ({some(names, 5)}) {what}.")
+            self._notes.append(f"Files of {self.name} ({abridge(names, 5)}) {what}.")
 
     def notes(self) -> Iterable[str]:
         return self._notes

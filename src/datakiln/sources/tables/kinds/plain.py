@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from datakiln.core import arrow
 from datakiln.core.schema import Array, Field, text_field
-from datakiln.core.system.decoding import UNDECODED
+from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources.tables.cells import HUGE_CELL, LONGEST_CELL, Unreadable, as_text, undecoded
 from datakiln.sources.tables.kinds.base import Cells, Converter, Seen, Settled
 from datakiln.sources.tables.leaves import buffers, is_blank

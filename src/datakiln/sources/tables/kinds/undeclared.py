@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datakiln.core import arrow
-from datakiln.core.errors import KilnError, some
+from datakiln.core.errors import KilnError, abridge
 from datakiln.core.schema import UNLABELLED, Field, Json, label_field, text_field
 from datakiln.sources.tables.kinds.base import Cells, Converter, Seen, Settled, example
 from datakiln.sources.tables.kinds.numbers import Number, needed_marks, sorts_in
@@ -175,6 +175,7 @@ class StoredClasses(Converter):
             if facts.get("class_names") != names:
                 raise KilnError(
                     f"{where.rsplit(' ', 2)[0]} does not call the classes of {self.name} "
-                    f"{some(names)}, as another file does. Give it the kind `label` in `columns`."
+                    f"{abridge(names)}, as another file does. Give it the kind `label` in "
+                    f"`columns`."
                 )
         return Settled(label_field(names))

@@ -1,0 +1,82 @@
+"""One of the source's splits, while its rows are being chosen."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.schema import LABEL, UNLABELLED, Array, Json, class_names_of
+from datakiln.pipeline.rows import Rows, runs
+from datakiln.pipeline.steps import Steps
+
+CLASSES = "_classes"
+
+
+@dataclasses.dataclass
+class SourceSplit:
+    steps: Steps
+    rows: Array
+    """Those that are left."""
+    removed: list[Json] = dataclasses.field(default_factory=list)
+    filtered: list[Json] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def table(self) -> Rows:
+        return self.steps.rows
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        return class_names_of(self.steps.schemas[0]) if self.table.labelled else None
+
+    def listed_classes(self) -> tuple[Array, Array] | None:
+        """Where a sample has several classes, as with boxes: pairs of a position and a class."""
+        table = self.table
+        lists = [
+            name
+            for name, field in table.schema.items()
+            if field.kind == "label" and field.class_names and table.holds(name)
+            if field.depth + len(field.shape) == 1
+            and name.rpartition("/")[2] in (LABEL, "labels", "category")
+        ]
+        name = CLASSES if CLASSES in table.columns else next(iter(lists), None)
+        if name is None or self.class_names:
+            return None
+        each = [
+            row
+            for run in runs(table.sizes(self.rows))
+            for row in table.column(name, self.rows[run])
+        ]
+        flat, (lengths,) = columns.flatten(each, 1)
+        classes, places = np.array(flat, np.int64), np.repeat(np.arange(len(each)), lengths)
+        return places[classes != UNLABELLED], classes[classes != UNLABELLED]
+
+    def strata(self) -> Array:
+        """Each row's class, or the rarest of its classes."""
+        if self.class_names:
+            return self.table.labels(self.rows)
+        found = np.full(len(self.rows), UNLABELLED, np.int32)
+        if listed := self.listed_classes():
+            places, classes = listed
+            rarest_first = np.lexsort((classes, np.bincount(classes)[classes]))
+            rows, first = np.unique(places[rarest_first], return_index=True)
+            found[rows] = classes[rarest_first[first]]
+        return found
+
+    def entries(self, reasons: Mapping[int, str]) -> list[Json]:
+        """Some rows as a manifest lists them."""
+        rows = sorted(reasons)
+        names = self.table.names(np.array(rows, np.int64))
+        return [
+            {"input": name, "reason": reasons[row]} for row, name in zip(rows, names, strict=True)
+        ]
+
+    def remove(self, reasons: Mapping[int, str]) -> None:
+        if reasons:
+            self.removed += self.entries(reasons)
+            self.rows = self.rows[~np.isin(self.rows, list(reasons))]

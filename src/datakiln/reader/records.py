@@ -1,0 +1,210 @@
+"""The records of opened splits. `Dataset` and its adapters all stand on this."""
+
+import dataclasses
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from datakiln.core import columns
+from datakiln.core.encodings import decode_batch
+from datakiln.core.errors import KilnError, suggest
+from datakiln.core.manifest import Manifest
+from datakiln.core.schema import Array, Batch, Field, Record, Schema, class_names_of
+from datakiln.core.system.machine import keep_freed_memory
+from datakiln.formats.base import EXTENSION
+from datakiln.reader.arguments import check_count
+from datakiln.reader.files import LocalSplit
+from datakiln.reader.shards import ShardSet
+
+Transform: TypeAlias = Callable[[Record], Any]
+
+_READ_BYTES = 16 << 20
+
+
+class Records:
+    """Records by position, in order or in batches."""
+
+    def __init__(self, shards: ShardSet | Sequence[Path | str]) -> None:
+        """Takes the folders of whole splits too."""
+        if not isinstance(shards, ShardSet):
+            splits = [LocalSplit(Path(folder)) for folder in shards]
+            shards = ShardSet([(split, range(split.manifest.samples)) for split in splits])
+        self._shards, self._unseeded_passes = shards, 0
+        first, *others = self.manifests
+        for other in others:
+            if _as_opened(other.schema) != self.schema:
+                raise KilnError(
+                    f"{first.split_id} and {other.split_id} differ in their fields, shapes or "
+                    f"classes, "
+                    "so they cannot be read as one. Open each on its own."
+                )
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        return self._shards.manifests
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """Each field by name, with its `kind`, `dtype`, `shape`, `role` and `class_names`."""
+        return _as_opened(self.manifests[0].schema)
+
+    @property
+    def class_names(self) -> list[str] | None:
+        names = class_names_of(self.schema)
+        return list(names) if names else None
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Names exactly this data: its fields, its classes, and the bytes of these rows' shards."""
+        return self._shards.fingerprint()
+
+    def __repr__(self) -> str:
+        places = " + ".join(str(manifest.split_id) for manifest in self.manifests)
+        return f"<datakiln.Dataset {places}: {len(self):,} samples of {', '.join(self.schema)}>"
+
+    def __len__(self) -> int:
+        return int(self._shards.starts[-1])
+
+    def __getitem__(self, index: int) -> Record:
+        return {name: column[0] for name, column in self.read([operator.index(index)]).items()}
+
+    def __getitems__(self, rows: Sequence[int]) -> list[Record]:
+        """What PyTorch's DataLoader calls for a batch."""
+        return list(_records(self.read(rows)))
+
+    def __iter__(self) -> Iterator[Record]:
+        return self.records_of(np.arange(len(self)))
+
+    def read(
+        self, rows: Sequence[int] | Array, fields: Sequence[str] | None = None, decode: bool = True
+    ) -> Batch:
+        """The rows at some positions, or under a boolean mask, as one batch.
+
+        Without `decode`, image files may stay bytes.
+        """
+        index, names = self._positions(rows), self._fields(fields)
+        if not len(index):
+            return columns.part(self.read([0], names, decode), 0, 0)
+        batch = self._shards.read(index, names)
+        return decode_batch(batch, self.schema) if decode else batch
+
+    def _positions(self, rows: Sequence[int] | Array) -> Array:
+        index, count = np.asarray(rows), len(self)
+        if index.ndim != 1 or (len(index) and index.dtype.kind not in "biu"):
+            raise TypeError(
+                "rows must be a list of whole numbers or a boolean mask, not "
+                f"{index.dtype} of shape {index.shape}"
+            )
+        if index.dtype == bool:
+            if len(index) != count:
+                raise IndexError(f"the mask has {len(index):,} entries for {count:,} samples")
+            return np.flatnonzero(index)
+        if len(outside := index[(index >= count) | (index < -count)]):
+            raise IndexError(f"there is no sample {outside[0]} among {count:,}")
+        return index.astype(np.int64) % count
+
+    def batches(
+        self,
+        batch_size: int,
+        shuffle: bool = False,
+        seed: int | None = None,
+        drop_remainder: bool = False,
+        repeat: int | None = 1,
+        fields: Sequence[str] | None = None,
+    ) -> Iterator[Batch]:
+        """Dicts of arrays, or of lists where values differ in shape or are text.
+
+        Each of the `repeat` passes has its own shuffle and its own last batch; None never ends.
+        A `seed` gives the same shuffles in every call. Without one, each call goes on to new ones.
+        """
+        check_count("batch_size", batch_size)
+        if repeat is not None:
+            check_count("repeat", repeat)
+        kept = len(self) - (len(self) % batch_size if drop_remainder else 0)
+        if not kept and repeat is None:
+            raise ValueError(f"{len(self):,} samples do not fill one batch of {batch_size:,}")
+        names = self._fields(fields)
+        epochs = itertools.count() if repeat is None else range(repeat)
+        return itertools.chain.from_iterable(
+            self.batches_of(self._next_order(shuffle, seed, epoch)[:kept], batch_size, names)
+            for epoch in epochs
+        )
+
+    def _next_order(self, shuffle: bool, seed: int | None, epoch: int) -> Array:
+        if shuffle and seed is None:
+            epoch, self._unseeded_passes = self._unseeded_passes, self._unseeded_passes + 1
+        return self.order(shuffle, seed or 0, epoch)
+
+    def _fields(self, fields: Sequence[str] | None) -> list[str]:
+        for name in fields or ():
+            if name not in self.schema:
+                raise KilnError(f"there is no field {name!r}: {suggest(name, self.schema)}")
+        return list(fields or self.schema)
+
+    @property
+    def shards_at_once(self) -> int:
+        return min(self._shards.at_once, len(self._shards.starts) - 1)
+
+    def order(self, shuffle: bool, seed: int, epoch: int) -> Array:
+        """One pass. A shuffle mixes as many shards at a time as may be open."""
+        if not shuffle:
+            return np.arange(len(self))
+        random, starts = np.random.RandomState([seed, epoch]), self._shards.starts
+        shards = random.permutation(len(starts) - 1)
+        windows = np.array_split(shards, -(-len(shards) // self.shards_at_once))
+        spans = ([np.arange(starts[k], starts[k + 1]) for k in window] for window in windows)
+        return np.concatenate([random.permutation(np.concatenate(each)) for each in spans])
+
+    def stretches(self, rows: Array, size: int) -> Iterator[Array]:
+        """Rows that are about to be read, `size` at a time, with their shards fetched ahead."""
+        return self._shards.stretches(rows, size)
+
+    @functools.cached_property
+    def _stored_size(self) -> int:
+        """Of an average row."""
+        size = sum(manifest.size for manifest in self.manifests)
+        return max(1, size // sum(manifest.samples for manifest in self.manifests))
+
+    def rows_at_once(self) -> int:
+        """How many decoded rows fit the budget. Encoded images are taken to grow twentyfold."""
+        stored = self._stored_size
+        images = any(field.kind == "image" and not field.fixed for field in self.schema.values())
+        row = max(sum(f.nbytes for f in self.schema.values()), stored * (20 if images else 1), 1)
+        return max(1, min(1024, _READ_BYTES // row))
+
+    def batches_of(self, rows: Array, size: int, fields: Sequence[str]) -> Iterator[Batch]:
+        """Reads several batches at once, which spreads the cost of visiting each shard."""
+        step = size * max(1, min(8192, _READ_BYTES // self._stored_size) // size)
+        for stretch in self.stretches(rows, step):
+            chunk = self._shards.read(stretch, fields)
+            for first in range(0, columns.count(chunk), size):
+                yield decode_batch(columns.part(chunk, first, first + size), self.schema)
+
+    def records_of(self, rows: Array) -> Iterator[Record]:
+        for batch in self.batches_of(rows, self.rows_at_once(), list(self.schema)):
+            yield from _records(batch)
+
+    def transformed(self, rows: Sequence[int], transform: Transform) -> list[Any]:
+        """Decodes a few rows at a time, since a transform often leaves little of a large image."""
+        keep_freed_memory()
+        stored, size = self.read(rows, decode=False), self.rows_at_once()
+        starts = range(0, columns.count(stored), size)
+        parts = (decode_batch(columns.part(stored, at, at + size), self.schema) for at in starts)
+        return [transform(record) for part in parts for record in _records(part)]
+
+
+def _as_opened(schema: Schema) -> Schema:
+    def without_extension(field: Field) -> Field:
+        meta = {key: value for key, value in field.meta.items() if key != EXTENSION}
+        return dataclasses.replace(field, meta=meta)
+
+    return {name: without_extension(field) for name, field in schema.items()}
+
+
+def _records(batch: Batch) -> Iterator[Record]:
+    return map(dict, map(zip, itertools.repeat(batch), zip(*batch.values(), strict=True)))
