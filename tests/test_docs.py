@@ -26,8 +26,8 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def recipes(*sources):
-    configs = map(yaml.safe_load, blocks(ROOT / "docs/recipes.md", "yaml"))
+def example_datasets(*sources):
+    configs = map(yaml.safe_load, blocks(ROOT / "docs/examples.md", "yaml"))
     found = {name: each for config in configs for name, each in config["datasets"].items()}
     return {name: each for name, each in found.items() if each["source"] in sources}
 
@@ -39,7 +39,23 @@ def test_links_lead_somewhere_and_configs_are_valid(page):
     for config in map(yaml.safe_load, blocks(page, "yaml")):
         if {"datasets", "tfds_catalog"} & set(config):
             check_config(config)
-    assert page.name == "README.md" or f"(docs/{page.name})" in (ROOT / "README.md").read_text()
+
+
+def pages_under(entry):
+    """The pages below an entry of the site's navigation."""
+    if isinstance(entry, str):
+        return [entry]
+    children = entry.values() if isinstance(entry, dict) else entry
+    return [page for child in children for page in pages_under(child)]
+
+
+START, GUIDES, REFERENCE = map(
+    pages_under, yaml.safe_load((ROOT / "mkdocs.yml").read_text())["nav"]
+)
+
+
+def test_the_navigation_has_every_page_once():
+    assert sorted(START + GUIDES + REFERENCE) == sorted(page.name for page in PAGES[1:])
 
 
 def test_the_config_reference_is_current():
@@ -60,7 +76,7 @@ def test_the_readme_s_config_and_the_reading_examples_run(project):
     assert len(names["held_out"]) == 540
 
 
-def test_the_recipes_without_tables_or_boxes_run(project):
+def test_the_example_configs_without_tables_or_boxes_run(project):
     photos = ROOT / "examples/photos/classes"
     for k in range(5):
         shutil.copytree(photos, f"many/{'ab'[k % 2]}/{k}")
@@ -73,7 +89,9 @@ def test_the_recipes_without_tables_or_boxes_run(project):
         lines = (json.dumps(row | {"date": f"2024-0{month}-1{row['id']}"}) for row in rows)
         Path(f"posts/{month}.jsonl.gz").write_bytes(gzip.compress("\n".join(lines).encode()))
     huggingface.example(project.root)
-    project.configure(datasets=recipes("images", "text", "huggingface", "datasets")).build()
+    project.configure(
+        datasets=example_datasets("images", "text", "huggingface", "datasets")
+    ).build()
     assert [len(project.open("flowers", split)) for split in ("train", "val")] == [8, 2]
     assert {record["date"][:7] for record in project.open("posts", "test")} == {"2024-02"}
     assert project.open("questions", "test").class_names == ["no", "yes"]

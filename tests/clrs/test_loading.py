@@ -156,7 +156,7 @@ assert not heavy & set(sys.modules), heavy & set(sys.modules)
 
 
 def test_the_manuals_config_builds(project):
-    project.configure(**yaml.safe_load(example("yaml", "source: clrs\n")))
+    project.configure(**yaml.safe_load(example("yaml", "dijkstra")))
     project.build("clrs")
     large = project.open("clrs", config="quicksort", split="large")
     assert large[0]["input_key"].shape == (128,)

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from datakiln import KilnError
 from datakiln.core.images import jpeg
 from datakiln.sources.detection.annotations import read_text
-from tests.test_docs import blocks, recipes
+from tests.test_docs import blocks, example_datasets
 from tests.tools.detection import CLASSES, scenes, write
 from tests.tools.pictures import encoded, save
 from tests.tools.project import ROOT
@@ -361,11 +361,11 @@ def test_an_edited_annotation_rebuilds(project, layout, change):
     assert built(project, dataset)[0][1]["objects/label"].tolist() != before
 
 
-def test_the_page_s_recipes_run(project):
+def test_the_page_s_example_datasets_run(project):
     for layout, folder in zip(LAYOUTS, ["coco", "pets", "VOCdevkit/VOC2012"], strict=True):
         write(layout, folder)
     page = ROOT / "docs/detection.md"
-    datasets = recipes(*LAYOUTS)
+    datasets = example_datasets(*LAYOUTS)
     assert [dataset["source"] for dataset in datasets.values()] == LAYOUTS
     project.configure(datasets=datasets).build(*(f"{name}_train" for name in datasets))
     names = {}

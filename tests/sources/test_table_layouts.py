@@ -1,4 +1,4 @@
-"""Each table of docs/recipes.md gives, in every format, what independent readers find."""
+"""Each table of docs/examples.md gives, in every format, what independent readers find."""
 
 import wave
 from pathlib import Path
@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 from datakiln.core import discovery
-from tests.test_docs import recipes
+from tests.test_docs import example_datasets
 from tests.tools.compare import assert_same
 
 FORMATS = list(discovery.names("formats"))
-RECIPES = recipes("table")
+EXAMPLES = example_datasets("table")
 
 
 def made(path):
@@ -147,11 +147,11 @@ KEYS = {"houses": "id", "captions": "caption"}
 """What to sort by where a holdout has shuffled the records."""
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_a_recipe_reads_like_an_independent_reader(project, name):
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_reads_like_an_independent_reader(project, name):
     expected = globals()[name]()
-    project.configure(datasets={name: RECIPES[name] | {"formats": FORMATS}}).build()
-    splits = ["train", *(s for s in ("val", "test") if s in str(RECIPES[name]).split("'"))]
+    project.configure(datasets={name: EXAMPLES[name] | {"formats": FORMATS}}).build()
+    splits = ["train", *(s for s in ("val", "test") if s in str(EXAMPLES[name]).split("'"))]
     for format in FORMATS:
         dataset = project.open(name, splits, format=format)
         found = list(dataset)

@@ -45,11 +45,28 @@ def create_dataset(
     shuffle: bool = False,
     seed: int = 0,
 ) -> tuple[Batches, int, Spec]:
-    """Endless batches, the split's number of samples, and the spec.
+    """Read a built split as batches, over and over.
 
-    `folder` is a built dataset, such as results/clrs, or one format's folder in it. Where the
-    split mixes sizes, each batch has one size and the sizes take turns. With `shuffle`, each pass
-    over the samples has a new order, which `seed` decides.
+    Where the split mixes sizes, each batch has one size and the sizes take turns.
+
+    Args:
+        folder: A built dataset, such as `results/clrs`, or one format's folder in it.
+        algorithm: The algorithm's name.
+        split: The split's name.
+        batch_size: Samples in a batch.
+        shuffle: Whether each pass over the samples has a new order.
+        seed: Decides the shuffles.
+
+    Returns:
+        Endless batches, the split's number of samples, and the spec.
+
+    Raises:
+        ValueError: If the algorithm is unknown.
+
+    Examples:
+        >>> batches, samples, spec = clrs.create_dataset("results/clrs", "bfs", "train", 4)
+        >>> samples, next(batches).features.lengths.shape
+        (20, (4,))
     """
     check_count("batch_size", batch_size)
     stored = _Stored(folder, algorithm, split, seed if shuffle else None)
@@ -72,9 +89,26 @@ def create_chunked_dataset(
     shuffle: bool = False,
     seed: int = 0,
 ) -> tuple[Iterator[Feedback], Spec]:
-    """What `chunkify` makes of `create_dataset`'s batches, and the spec.
+    """Read a built split as the chunks that `chunkify` makes of `create_dataset`'s batches.
 
     Where the split mixes sizes, each size is chunked on its own and their chunks take turns.
+
+    Args:
+        folder: A built dataset, such as `results/clrs`, or one format's folder in it.
+        algorithm: The algorithm's name.
+        split: The split's name.
+        batch_size: Lanes in a chunk.
+        chunk_length: Steps in a chunk.
+        shuffle: Whether each pass over the samples has a new order.
+        seed: Decides the shuffles.
+
+    Returns:
+        Endless chunks, and the spec.
+
+    Examples:
+        >>> chunks, spec = clrs.create_chunked_dataset("results/clrs", "bfs", "train", 4, 10)
+        >>> next(chunks).features.is_last.shape
+        (10, 4)
     """
     check_count("batch_size", batch_size)
     check_count("chunk_length", chunk_length)

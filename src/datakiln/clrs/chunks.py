@@ -16,11 +16,22 @@ Sample = tuple[Feedback, int]
 
 
 def chunkify(dataset: Iterable[Feedback], chunk_length: int) -> Iterator[Feedback]:
-    """Turn batches of whole samples into chunks whose arrays are [chunk_length, batch, ...].
+    """Turn batches of whole samples into chunks with a fixed number of steps.
 
     Each place in the batch is a lane, in which one sample follows another with no padding. Inputs
     and outputs repeat along time, and `is_first` and `is_last` mark where samples begin and end.
-    If the batches run out, the last chunk is the last one that every lane can fill.
+
+    Args:
+        dataset: Batches of one batch size and one problem size.
+        chunk_length: Steps in a chunk.
+
+    Returns:
+        Chunks whose arrays are `[chunk_length, batch, ...]`, as long as every lane can be filled.
+
+    Examples:
+        >>> chunks = clrs.chunkify(clrs.sample_batches("bfs", 4, length=5, seed=0), 10)
+        >>> next(chunks).features.is_first.shape
+        (10, 4)
     """
     check_count("chunk_length", chunk_length)
     return _chunkify(iter(dataset), chunk_length)

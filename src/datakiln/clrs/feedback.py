@@ -13,7 +13,19 @@ from datakiln.core.schema import Array, Batch
 
 @dataclasses.dataclass
 class DataPoint:
-    """One feature of a batch. To JAX, if that is in use, it is a tree whose one leaf is `data`."""
+    """One feature of a batch. To JAX, if that is in use, it is a tree whose one leaf is `data`.
+
+    Attributes:
+        name: The feature's name in the spec.
+        location: `node`, `edge` or `graph`.
+        type_: Such as `scalar`, `mask` or `pointer`.
+        data: Its values for the whole batch.
+
+    Examples:
+        >>> (point,) = next(clrs.sample_batches("bfs", 4, length=5)).outputs
+        >>> point.name, point.location, point.type_, point.data.shape
+        ('pi', 'node', 'pointer', (4, 5))
+    """
 
     name: str
     location: str
@@ -37,12 +49,39 @@ def _register_with_jax() -> None:
 
 
 class Features(NamedTuple):
+    """What a model sees of a batch.
+
+    Attributes:
+        inputs: Sorted by name, each `[batch, ...]`.
+        hints: Sorted by name, each `[time, batch, ...]` and padded with zeros.
+        lengths: Each sample's number of steps.
+
+    Examples:
+        >>> inputs, hints, lengths = next(clrs.sample_batches("bfs", 4)).features
+        >>> [hint.name for hint in hints]
+        ['pi_h', 'reach_h']
+    """
+
     inputs: tuple[DataPoint, ...]
     hints: tuple[DataPoint, ...]
     lengths: Array
 
 
 class FeaturesChunked(NamedTuple):
+    """What a model sees of a chunk. All arrays are `[chunk_length, batch, ...]`.
+
+    Attributes:
+        inputs: Sorted by name, and repeated along time.
+        hints: Sorted by name, with no padding.
+        is_first: 1 at the step where a sample begins.
+        is_last: 1 at the step where a sample ends.
+
+    Examples:
+        >>> chunk = next(clrs.chunkify(clrs.sample_batches("bfs", 4), 10))
+        >>> chunk.features.is_first[0].tolist()
+        [1, 1, 1, 1]
+    """
+
     inputs: tuple[DataPoint, ...]
     hints: tuple[DataPoint, ...]
     is_first: Array
@@ -50,6 +89,18 @@ class FeaturesChunked(NamedTuple):
 
 
 class Feedback(NamedTuple):
+    """A batch or a chunk.
+
+    Attributes:
+        features: `Features`, or `FeaturesChunked` in a chunk.
+        outputs: What the model should answer, sorted by name.
+
+    Examples:
+        >>> features, outputs = next(clrs.sample_batches("bfs", 4))
+        >>> [output.name for output in outputs]
+        ['pi']
+    """
+
     features: Any
     """`Features`, or `FeaturesChunked` in a chunk."""
     outputs: tuple[DataPoint, ...]

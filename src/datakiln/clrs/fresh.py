@@ -26,11 +26,26 @@ def sample_batches(
     hints: bool = True,
     **options: Any,
 ) -> Iterator[Feedback]:
-    """Endless batches of new samples. `options` are the sampler's, such as `p`.
+    """Generate new samples without end, and with no files.
 
-    `algorithm` is a name from the benchmark, or a function that `clrs.algorithm` has marked.
-    With several lengths, the batches take them in turn. Hints are padded to the longest trace seen
-    so far at that length, so that shapes soon stop changing under a compiled function.
+    Hints are padded to the longest trace seen so far at that length, so that shapes soon stop
+    changing under a compiled function.
+
+    Args:
+        algorithm: A name from the benchmark, or a function that `clrs.algorithm` has marked.
+        batch_size: Samples in a batch.
+        length: The number of nodes. With several, the batches take them in turn.
+        seed: Decides the samples. Without one, they differ in each call.
+        hints: Whether to record the state at every step.
+        **options: The sampler's options, such as `p`.
+
+    Returns:
+        An endless iterator of batches.
+
+    Examples:
+        >>> batch = next(clrs.sample_batches("bfs", 4, length=5, seed=0, p=0.3))
+        >>> batch.outputs
+        (DataPoint(pi, node, pointer, (4, 5)),)
     """
     check_count("batch_size", batch_size)
     lengths = as_list(length)

@@ -29,9 +29,23 @@ _LARGEST = float(np.finfo(np.float32).max)
 def algorithm(spec: Mapping[str, Sequence[Any]], sampler: Draw) -> Callable[[Function], Function]:
     """Mark a function as an algorithm that a config or `sample_batches` can run.
 
-    `spec` gives each feature's (stage, location, type), and a categorical's number of classes as a
-    fourth entry. `sampler(rng, length, **options)` returns the inputs by name. The function takes
-    a trace and those inputs, calls `trace.step(**hints)`, and returns the outputs by name.
+    The function takes a trace and the inputs, calls `trace.step(**hints)` at each step, and returns
+    the outputs by name.
+
+    Args:
+        spec: Each feature's `(stage, location, type)`. A categorical adds its number of classes.
+        sampler: Is called as `sampler(rng, length, **options)`, and returns the inputs by name.
+
+    Returns:
+        A decorator for the function.
+
+    Examples:
+        >>> spec = {"key": ("input", "node", "scalar"), "top": ("output", "node", "mask_one")}
+        >>> @clrs.algorithm(spec, lambda rng, length: {"key": rng.uniform(size=length)})
+        ... def largest(trace, key):
+        ...     return {"top": key.argmax()}
+        >>> next(clrs.sample_batches(largest, 4, length=5)).outputs
+        (DataPoint(top, node, mask_one, (4, 5)),)
     """
     kinds: dict[str, dict[str, Kind]] = {stage: {} for stage in _STAGES}
     for name, entry in spec.items():

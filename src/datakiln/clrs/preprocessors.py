@@ -17,6 +17,21 @@ def process_random_pos(
     """Replace the evenly spaced input `pos` by random numbers that rise as it does.
 
     Where the nodes are two strings, each string's positions rise on their own.
+
+    Args:
+        sample_iterator: Batches that are not chunked yet.
+        rng: The source of the random numbers.
+
+    Returns:
+        The batches with their new `pos`.
+
+    Examples:
+        >>> import numpy as np
+        >>> batches = clrs.sample_batches("minimum", 1, length=3)
+        >>> batch = next(clrs.process_random_pos(batches, np.random.RandomState(0)))
+        >>> key, pos = batch.features.inputs
+        >>> pos.data.round(2).tolist()
+        [[0.55, 0.6, 0.72]]
     """
 
     def scatter(point: DataPoint) -> list[DataPoint]:
@@ -33,10 +48,22 @@ def process_random_pos(
 def process_permutations(
     spec: Spec, sample_iterator: Iterable[Feedback], enforce_permutations: bool
 ) -> tuple[Spec, Iterator[Feedback]]:
-    """The spec and the batches, with each `should_be_permutation` as a type that a model knows.
+    """Give each `should_be_permutation`, such as a sort's output, a type that a model knows.
 
-    If permutations are enforced, it becomes a permutation matrix in which the first node points to
-    the last, and `<name>_mask` marks the first. Otherwise it becomes a plain pointer.
+    Args:
+        spec: The algorithm's spec.
+        sample_iterator: Its batches.
+        enforce_permutations: If true, the feature becomes a permutation matrix in which the first
+            node points to the last, and `<name>_mask` marks the first. If not, a plain pointer.
+
+    Returns:
+        The new spec, and the batches to match.
+
+    Examples:
+        >>> batches = clrs.sample_batches("quicksort", 4, length=5)
+        >>> spec, batches = clrs.process_permutations(clrs.SPECS["quicksort"], batches, True)
+        >>> [output.type_ for output in next(batches).outputs]
+        ['permutation_pointer', 'mask_one']
     """
     new_spec = {}
     for name, (stage, location, type_) in spec.items():
@@ -71,9 +98,22 @@ def _close_ring(point: DataPoint) -> list[DataPoint]:
 def process_pred_as_input(
     spec: Spec, sample_iterator: Iterable[Feedback]
 ) -> tuple[Spec, Iterator[Feedback]]:
-    """The spec and the batches, with the hint `pred_h` as the input `pred`.
+    """Turn the hint `pred_h` into the input `pred`.
 
     That suits the algorithms that never rearrange their nodes. Any other's batch raises ValueError.
+
+    Args:
+        spec: The algorithm's spec.
+        sample_iterator: Its batches, not chunked yet.
+
+    Returns:
+        The new spec, and the batches to match.
+
+    Examples:
+        >>> batches = clrs.sample_batches("minimum", 4, length=5)
+        >>> spec, batches = clrs.process_pred_as_input(clrs.SPECS["minimum"], batches)
+        >>> [point.name for point in next(batches).features.inputs]
+        ['key', 'pos', 'pred']
     """
     new_spec = {}
     for name, (stage, location, type_) in spec.items():

@@ -8,7 +8,15 @@ from collections.abc import Iterable, Sequence
 
 
 class KilnError(Exception):
-    """A problem with a config, an input or an output. It is shown without a traceback."""
+    """A problem with a config, an input or an output. A build shows it without a traceback.
+
+    Examples:
+        >>> try:
+        ...     datakiln.open("results/digits", "holiday")
+        ... except datakiln.KilnError:
+        ...     print("no such split")
+        no such split
+    """
 
 
 def without_controls(text: str) -> str:

@@ -90,7 +90,13 @@ Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
 
 @dataclasses.dataclass(frozen=True)
 class Folders:
-    """The only places where a build writes."""
+    """The only places where a build writes.
+
+    Attributes:
+        output: The config's `output_dir`.
+        downloads: Its `downloads_dir`.
+        figures: Its `figures_dir`: a local folder, or a bucket's URL.
+    """
 
     output: Path
     downloads: Path

@@ -41,7 +41,14 @@ UNLABELLED = -1
 
 @dataclasses.dataclass(frozen=True)
 class Field:
-    """One field of a record, as a reader gets it. Nested names are joined by `/`."""
+    """One field of a record, as a reader gets it. Nested names are joined by `/`.
+
+    Examples:
+        >>> Field("tensor", "float32", shape=(3,)).dense
+        True
+        >>> Field("image", "uint8", shape=(None, None, 3)).dense
+        False
+    """
 
     kind: Kind
     dtype: str

@@ -29,6 +29,8 @@ class Dropped(NamedTuple):
 
 @dataclasses.dataclass
 class Work:
+    """What a build hands to a source's `load` and a step's `apply`, to drop rows with."""
+
     folders: Folders
     config: str | None
     threads: int = 1
@@ -48,11 +50,35 @@ class Work:
     """Is there if anything will look for copies."""
 
     def reject(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
-        """The batch less these bad rows. They fail the build, unless `on_error` is `skip`."""
+        """Drop bad rows. They fail the build, unless `on_error` is `skip`.
+
+        Args:
+            batch: The batch that has them.
+            reasons: What is wrong with each, by its position in the batch.
+
+        Returns:
+            The batch without those rows.
+
+        Examples:
+            >>> work.reject({"text": ["ACGT", "AC?T"]}, {1: "? is no base"})
+            {'text': ['ACGT']}
+        """
         return self._without(batch, reasons, is_error=True)
 
     def leave_out(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
-        """The batch less rows that the user does not want. They are counted and listed."""
+        """Drop rows that the user does not want. They are counted and listed.
+
+        Args:
+            batch: The batch that has them.
+            reasons: Why each is left out, by its position in the batch.
+
+        Returns:
+            The batch without those rows.
+
+        Examples:
+            >>> work.leave_out({"text": ["A", "ACGT"]}, {0: "too short"})
+            {'text': ['ACGT']}
+        """
         return self._without(batch, reasons, is_error=False)
 
     @property

@@ -30,10 +30,15 @@ class ShardReader(Protocol):
         """About how much memory it holds on to, in indexes and the like."""
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
-        """The named fields of the given rows, which ascend and do not repeat.
+        """Read some rows of the shard.
 
-        A field with an encoding, or an image, may come back as bytes: the caller decodes those.
-        Arrays are writable.
+        Args:
+            rows: Their positions, which ascend and do not repeat.
+            fields: The fields to read.
+
+        Returns:
+            A batch whose arrays are writable. A field with an encoding, or an image, may come back
+                as bytes: the caller decodes those.
         """
 
 
@@ -51,7 +56,33 @@ def as_written(batch: Batch, schema: Schema) -> Batch:
 
 
 class Format(abc.ABC):
-    """Writes a shard and reads it back. Every format holds every schema, with no loss."""
+    """Writes a shard and reads it back. Every format holds every schema, with no loss.
+
+    Examples:
+        A format for records that have only a `text`:
+
+        >>> import io, json
+        >>> class Texts(Format):
+        ...     version, suffix, read_rank = 1, ".jsonl", 10
+        ...
+        ...     def write(self, file, schema, batches, first, scratch=None):
+        ...         for batch in batches:
+        ...             for text in batch["text"]:
+        ...                 file.write(json.dumps(text).encode() + b"\\n")
+        ...
+        ...     def open(self, file, schema, samples):
+        ...         return TextsReader(file.read())
+        >>> class TextsReader:
+        ...     def __init__(self, data):
+        ...         self.lines, self.nbytes = data.splitlines(), len(data)
+        ...
+        ...     def read(self, rows, fields):
+        ...         return {"text": [json.loads(self.lines[row]) for row in rows]}
+        >>> shard, schema = io.BytesIO(), {"text": Field("text", "str")}
+        >>> Texts().write(shard, schema, [{"text": ["kiln", "clay"]}], first=0)
+        >>> Texts().open(io.BytesIO(shard.getvalue()), schema, 2).read([1], ["text"])
+        {'text': ['clay']}
+    """
 
     version: ClassVar[int]
     """Raise it when the same records would give other bytes. That rebuilds them."""
@@ -104,16 +135,29 @@ class Format(abc.ABC):
         first: int,
         scratch: Path | None = None,
     ) -> None:
-        """Write one shard to a file that cannot seek, in memory bounded by the batch size.
+        """Write one shard, in memory bounded by the batch size.
 
-        `first` is the position of the shard's first sample in its split. Batches have the
-        schema's fields, in order, and may have `KEY`, which then stands for the position. They are
-        never empty, and there is at least one. Any temporary files lie in `scratch`.
+        Args:
+            file: Where to write. It cannot seek.
+            schema: The fields of the records.
+            batches: At least one, and none is empty. They have the schema's fields in order, and
+                may have `KEY`, which then stands for the position.
+            first: The position of the shard's first sample in its split.
+            scratch: The folder for any temporary files.
         """
 
     @abc.abstractmethod
     def open(self, file: BinaryIO, schema: Schema, samples: int) -> ShardReader:
-        """Prepare random access to a shard of `samples` rows. The caller closes the file."""
+        """Prepare random access to a shard.
+
+        Args:
+            file: The shard. The caller closes it.
+            schema: The fields of its records.
+            samples: How many rows it has.
+
+        Returns:
+            A reader of those rows.
+        """
 
     def extras(self, manifest: Manifest) -> dict[str, bytes]:
         """Files that the format's own tools want in the split's folder, by relative path."""

@@ -33,11 +33,30 @@ def open(
     cache_dir: str | os.PathLike[str] | None = None,
     cache_size: int = DEFAULT_SIZE,
 ) -> "Dataset":
-    """Open a built split, `train` by default, or a list of splits as one dataset.
+    """Open a built split, or several as one dataset.
 
-    `path` is a dataset's folder, such as `results/digits`, or a format's or split's folder in it.
-    A split may be sliced, as in `train[:10%]`. With a bucket's URL as `path`, up to `cache_size`
-    bytes of shards are kept in `cache_dir`.
+    Args:
+        path: A dataset's folder, such as `results/digits`, or a format's or split's folder in it.
+            It may be a bucket's URL.
+        split: A split's name, a slice such as `train[:10%]`, or a list of those. The default is
+            `train`.
+        config: Which config to read, if the dataset has several.
+        format: Which format to read. The default is the quickest that was built.
+        cache_dir: Where shards from a bucket are kept. The default is `datakiln` in the user's
+            cache folder.
+        cache_size: How many bytes of shards to keep there.
+
+    Returns:
+        The samples, which are read only when you ask for them.
+
+    Raises:
+        KilnError: If the split is not there, or the splits cannot be read as one.
+
+    Examples:
+        >>> len(datakiln.open("results/digits", "val"))
+        270
+        >>> len(datakiln.open("results/digits", ["val", "test[:30]"]))
+        300
     """
     splits = [split] if isinstance(split, str) else split
     if splits is not None and not splits:
@@ -57,10 +76,33 @@ def open(
 
 
 class Dataset(Records):
-    """Records, with an adapter for each way to consume them. `datakiln.open` makes one."""
+    """The samples of one or more splits. `datakiln.open` makes one.
+
+    It works like a list of records, which are dicts of NumPy values and `str`.
+
+    Examples:
+        >>> len(digits)
+        1257
+        >>> digits[7]["image"].shape
+        (8, 8, 1)
+        >>> len({record["label"] for record in digits})
+        10
+    """
 
     def with_transform(self, transform: Transform) -> "Transformed":
-        """For a DataLoader: `transform(record)` in place of each record."""
+        """Apply a function to each record as it is read, as for a PyTorch `DataLoader`.
+
+        Args:
+            transform: Takes a record, and returns anything that the loader can collate.
+
+        Returns:
+            A sequence of the function's results, with this dataset's length and `sampler`.
+
+        Examples:
+            >>> flat = digits.with_transform(lambda record: record["image"].flatten())
+            >>> flat[0].shape
+            (64,)
+        """
         return Transformed(self, transform)
 
     def sampler(
@@ -71,11 +113,23 @@ class Dataset(Records):
         *,
         batch_size: int = 1,
     ) -> Sampler:
-        """For a DataLoader: this rank's samples, in a new order in each pass.
+        """Make a sampler for a `DataLoader`, which gives each rank its share of the samples.
 
-        In a shuffle all ranks get the same number: a few samples come twice, or with
-        `drop_remainder` a few are left out. Without either, each sample comes exactly once.
-        Given the loader's `batch_size`, `drop_remainder` leaves only full batches.
+        In a shuffle all ranks get the same number, so a few samples may come twice. With neither
+        `shuffle` nor `drop_remainder`, each sample comes exactly once.
+
+        Args:
+            seed: Decides the shuffles. All ranks need the same one.
+            shuffle: Whether each pass has a new order.
+            drop_remainder: Make the shares equal by leaving a few samples out.
+            batch_size: The loader's batch size. `drop_remainder` then leaves only full batches.
+
+        Returns:
+            An iterable of positions. Each pass is the next epoch, and `set_epoch` picks another.
+
+        Examples:
+            >>> len(digits.sampler(drop_remainder=True, batch_size=100))
+            1200
         """
         check_count("batch_size", batch_size)
         return Sampler(Division(self, shuffle, seed, drop_remainder, batch_size))
@@ -90,9 +144,24 @@ class Dataset(Records):
         *,
         supervised: bool | tuple[Names, Names] = False,
     ) -> "tf.data.Dataset":
-        """A prefetching `tf.data.Dataset` of records, or of batches if given their size.
+        """Make a prefetching `tf.data.Dataset`. This needs TensorFlow.
 
-        `supervised` gives `(inputs, targets)`: the fields of those roles, or those that it names.
+        Args:
+            batch_size: Samples in a batch. Without it, the elements are single records.
+            shuffle: Whether each pass has a new order.
+            seed: Decides the shuffles.
+            drop_remainder: Leave out the last batch if it is not full.
+            cache: Keep the records in memory after the first pass.
+            supervised: Give `(inputs, targets)`, as Keras wants. `True` picks the fields by their
+                roles, and a pair of names, or of lists of names, picks those.
+
+        Returns:
+            A dataset of dicts, or of pairs. Values that vary in size come in ragged batches.
+
+        Examples:
+            >>> images, labels = next(iter(digits.as_tf(32, supervised=True)))
+            >>> tuple(images.shape)
+            (32, 8, 8, 1)
         """
         if batch_size is not None:
             check_count("batch_size", batch_size)
@@ -119,11 +188,26 @@ class Dataset(Records):
         batch_size: int | None = None,
         transform: Transform | None = None,
     ) -> "TorchDataset":
-        """An `IterableDataset`. It divides each pass among ranks as `sampler` does, and workers.
+        """Make an `IterableDataset` that divides each pass among ranks and workers.
 
-        With `batch_size` it gives whole batches, for a DataLoader whose `batch_size` is None.
-        `drop_remainder` leaves out the last few samples so that all ranks get the same number,
-        and all batches are full.
+        This needs PyTorch. Ranks get the same shares as from `sampler`.
+
+        Args:
+            shuffle: Whether each pass has a new order.
+            seed: Decides the shuffles. All ranks need the same one.
+            drop_remainder: Leave out the last few samples, so that all ranks get the same number
+                and all batches are full.
+            batch_size: Give whole batches, for a `DataLoader` whose own `batch_size` is None.
+            transform: A function to apply to each record.
+
+        Returns:
+            An iterable of records, or of batches.
+
+        Examples:
+            >>> from torch.utils.data import DataLoader
+            >>> loader = DataLoader(digits.as_torch(shuffle=True, batch_size=32), batch_size=None)
+            >>> next(iter(loader))["image"].shape
+            torch.Size([32, 8, 8, 1])
         """
         if batch_size is not None:
             check_count("batch_size", batch_size)
@@ -134,11 +218,42 @@ class Dataset(Records):
         return TorchDataset(division, batch_size is not None, transform)
 
     def feed(self, batch_size: int, **options: Any) -> Feed:
-        """Batches of images for inference. See `datakiln.reader.feed.Feed` for the options."""
+        """Make batches of images for inference, read ahead on another thread.
+
+        Args:
+            batch_size: Images in a batch.
+            **options: `sample_repeats` (1) and `batch_repeats` (1; None never ends) count passes
+                over the samples and the batches. `drop_remainder` (False) leaves out a short last
+                batch. `prefetch` (2) is how many batches are read ahead. `originals` is the folder
+                that a resized dataset was built from.
+
+        Returns:
+            An iterable of batches, which also have each sample's `scale` and `index`. The index
+                leads into the feed's `scales` and `originals`.
+
+        Examples:
+            >>> batch = next(iter(digits.feed(4)))
+            >>> batch["image"].shape, batch["index"].tolist()
+            ((4, 8, 8, 1), [0, 1, 2, 3])
+        """
         return Feed(self, batch_size, **options)
 
     def loader(self, batch_size: int) -> Loader:
-        """Tokenized text as `(inputs, labels)` batches, for calibration and evaluation."""
+        """Make a loader of tokenized text, for calibration and evaluation.
+
+        Args:
+            batch_size: Texts in a batch. The last batch may be short.
+
+        Returns:
+            An iterable of `(inputs, labels)` with every row in order, which can be used again.
+
+        Examples:
+            Here `reviews` is a dataset with `tokenize: {max_length: 32, ...}`.
+
+            >>> inputs, labels = next(iter(datakiln.open("results/reviews").loader(16)))
+            >>> inputs["input_ids"].shape, labels.shape
+            ((16, 32), (16,))
+        """
         return Loader(self, batch_size)
 
 

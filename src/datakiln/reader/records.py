@@ -50,17 +50,35 @@ class Records:
 
     @functools.cached_property
     def schema(self) -> Schema:
-        """Each field by name, with its `kind`, `dtype`, `shape`, `role` and `class_names`."""
+        """Each field by name, with its `kind`, `dtype`, `shape`, `role` and `class_names`.
+
+        Examples:
+            >>> digits.schema["image"].shape, digits.schema["label"].role
+            ((8, 8, 1), 'target')
+        """
         return _as_opened(self.manifests[0].schema)
 
     @property
     def class_names(self) -> list[str] | None:
+        """The name of each class, by its number in `label`. None if there are no classes.
+
+        Examples:
+            >>> digits.class_names[:3]
+            ['0', '1', '2']
+        """
         names = class_names_of(self.schema)
         return list(names) if names else None
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Names exactly this data: its fields, its classes, and the bytes of these rows' shards."""
+        """A string for an experiment's log, which names exactly this data.
+
+        It is a digest of the fields, the classes, the slice and the shards' bytes.
+
+        Examples:
+            >>> digits.fingerprint == datakiln.open("results/digits", "train[:10%]").fingerprint
+            False
+        """
         return self._shards.fingerprint()
 
     def __repr__(self) -> str:
@@ -83,9 +101,19 @@ class Records:
     def read(
         self, rows: Sequence[int] | Array, fields: Sequence[str] | None = None, decode: bool = True
     ) -> Batch:
-        """The rows at some positions, or under a boolean mask, as one batch.
+        """Read some rows as one batch.
 
-        Without `decode`, image files may stay bytes.
+        Args:
+            rows: Their positions, in any order, or a boolean mask over all rows.
+            fields: The fields to read. The default is all.
+            decode: If False, image files may stay bytes.
+
+        Returns:
+            A dict with an array for each field, or a list where values are text or vary in shape.
+
+        Examples:
+            >>> digits.read([5, 0, -1], fields=["image"])["image"].shape
+            (3, 8, 8, 1)
         """
         index, names = self._positions(rows), self._fields(fields)
         if not len(index):
@@ -117,10 +145,22 @@ class Records:
         repeat: int | None = 1,
         fields: Sequence[str] | None = None,
     ) -> Iterator[Batch]:
-        """Dicts of arrays, or of lists where values differ in shape or are text.
+        """Go through the samples in batches.
 
-        Each of the `repeat` passes has its own shuffle and its own last batch; None never ends.
-        A `seed` gives the same shuffles in every call. Without one, each call goes on to new ones.
+        Args:
+            batch_size: Samples in a batch.
+            shuffle: Whether each pass has a new order.
+            seed: Gives the same shuffles in every call. Without one, each call goes on to new ones.
+            drop_remainder: Leave out the last batch of each pass if it is not full.
+            repeat: How many passes to make. None never ends.
+            fields: The fields to read. The default is all.
+
+        Returns:
+            Dicts with an array for each field, or a list where values are text or vary in shape.
+
+        Examples:
+            >>> [len(batch["label"]) for batch in digits.batches(500, shuffle=True)]
+            [500, 500, 257]
         """
         check_count("batch_size", batch_size)
         if repeat is not None:

@@ -43,7 +43,12 @@ class Scan(Protocol):
     """The SHA-256 of each file of `Source.inputs`, by name; empty for one that cannot be read."""
 
     def add(self, split: str, rows: Batch) -> None:
-        """Append a batch of at most a few tens of megabytes to a split."""
+        """Append a batch of at most a few tens of megabytes to a split.
+
+        Args:
+            split: The split's name.
+            rows: The batch. A `_where` column names each row in messages.
+        """
 
     def parse(self, name: str, settings: Any, read: Callable[["PartWriter"], Any]) -> "Part":
         """The rows of one of `Source.inputs`, kept for as long as its content is the same.
@@ -68,16 +73,31 @@ class Scan(Protocol):
         """
 
     def declare(self, split: str, schema: Schema) -> None:
-        """Give the schema of the split's loaded records, before or after adding its rows."""
+        """Give the schema of the split's loaded records, before or after adding its rows.
+
+        Args:
+            split: The split's name.
+            schema: The fields of its records.
+        """
 
     def relabel(self, split: str, new_labels: Array) -> None:
         """Turn each label `k` added so far into `new_labels[k]`; UNLABELLED stays."""
 
     def reject(self, split: str, name: str, reason: str) -> None:
-        """Account for a bad input. Without `on_error: skip`, all end up in one error."""
+        """Account for a bad input. Without `on_error: skip`, all end up in one error.
+
+        Args:
+            split: The split that it would have been in.
+            name: How the user finds it, as in `genes.fasta line 7`.
+            reason: What is wrong with it.
+        """
 
     def warn(self, message: str) -> None:
-        """Put a note in the manifests and in the run's summary."""
+        """Put a note in the manifests and in the run's summary.
+
+        Args:
+            message: The note.
+        """
 
     def describe(self, **facts: Any) -> None:
         """Add to the manifests' `about`, as in `license`, `citation`, `url` or `ignored`."""
@@ -108,6 +128,19 @@ class Source(Component, abc.ABC):
       several rows.
     - `_classes`: an array of each row's classes, if it has several, by which holdouts stratify.
     - `_group`: see `Scan.group_by`.
+
+    Examples:
+        >>> class Words(Source):
+        ...     words: list[str]
+        ...
+        ...     def layout(self, folders):
+        ...         return {None: ("train",)}
+        ...
+        ...     def scan(self, scan):
+        ...         scan.declare("train", {"text": Field("text", "str")})
+        ...         scan.add("train", {"text": self.words})
+        >>> Words(words=["kiln", "clay"]).layout(work.folders)
+        {None: ('train',)}
     """
 
     version: ClassVar[int] = 1
@@ -140,12 +173,25 @@ class Source(Component, abc.ABC):
         """The configs and splits; None if they are known only once `needs` are met.
 
         Planning calls this for every dataset, so it is quick and opens no connection.
+
+        Args:
+            folders: Where the build writes.
+
+        Returns:
+            Each config's splits, as in `{None: ("train", "test")}`.
         """
 
     def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
         """The paths of the files whose content shapes a config, by names that survive a move.
 
         Planning calls this once `needs` are met. Raise KilnError if the input is absent.
+
+        Args:
+            folders: Where the build writes.
+            config: The config's name, or None if the source has only one.
+
+        Returns:
+            Each file's path, by a name that holds no folder of this machine.
         """
         return {}
 
@@ -166,10 +212,23 @@ class Source(Component, abc.ABC):
 
     @abc.abstractmethod
     def scan(self, scan: Scan) -> None:
-        """Add and declare each of `scan.splits`, in an order that no machine changes."""
+        """Add and declare each of `scan.splits`, in an order that no machine changes.
+
+        Args:
+            scan: Says what to scan, and takes the rows.
+        """
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
-        """Turn scanned rows into records of the declared schema."""
+        """Turn scanned rows into records of the declared schema.
+
+        Args:
+            rows: A batch of the rows that `scan` added.
+            schema: The schema that `scan` declared.
+            work: Takes the rows that turn out to be bad.
+
+        Returns:
+            A batch of records.
+        """
         return rows
 
 

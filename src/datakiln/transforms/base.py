@@ -18,7 +18,17 @@ class ImageSize(NamedTuple):
 
 
 class Transform(Component, abc.ABC):
-    """One kind of step: its options, with the code that applies it."""
+    """One kind of step: its options, with the code that applies it.
+
+    Examples:
+        >>> class Upper(Transform):
+        ...     version = 1
+        ...
+        ...     def apply(self, batch, schema, work):
+        ...         return batch | {"text": [text.upper() for text in batch["text"]]}
+        >>> Upper().apply({"text": ["acgt"]}, {"text": Field("text", "str")}, work)
+        {'text': ['ACGT']}
+    """
 
     version: ClassVar[int]
     """Raise it when the same options and input would give other records. That rebuilds them."""
@@ -38,7 +48,14 @@ class Transform(Component, abc.ABC):
     """If it is also a key of a dataset: its place among those keys, which run after `steps`."""
 
     def inputs(self, folders: Folders) -> Mapping[str, str]:
-        """The paths of the files whose content shapes the output, by names that survive a move."""
+        """The paths of the files whose content shapes the output, by names that survive a move.
+
+        Args:
+            folders: Where the build writes.
+
+        Returns:
+            Each file's path, by a name that holds no folder of this machine.
+        """
         return {}
 
     def estimate(self, before: Estimate) -> Estimate:
@@ -50,7 +67,14 @@ class Transform(Component, abc.ABC):
         return before
 
     def output_schema(self, schema: Schema) -> Schema:
-        """The schema after the transform. Raise KilnError if it cannot apply."""
+        """The schema after the transform. Raise KilnError if it cannot apply.
+
+        Args:
+            schema: The fields before the step.
+
+        Returns:
+            The fields after it.
+        """
         return schema
 
     def learn(self, batch: Batch, schema: Schema, work: Work) -> tuple[Batch, Schema]:
@@ -62,6 +86,14 @@ class Transform(Component, abc.ABC):
         """Transform a batch of `schema`. No row's result depends on the other rows.
 
         Columns whose names start with `_` are passed on. Rows leave only through `work`.
+
+        Args:
+            batch: The records, as columns.
+            schema: Their fields.
+            work: Takes the rows that are bad or unwanted.
+
+        Returns:
+            A batch of the fields that `output_schema` gives.
         """
 
     def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:

@@ -1,0 +1,56 @@
+"""The tutorial, followed block by block. Its step on a cluster runs in workflow/test_slurm.py."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.tools.project import ROOT
+
+pytestmark = pytest.mark.slow
+
+PAGE = (ROOT / "docs/tutorial.md").read_text()
+BLOCKS = re.findall(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', PAGE, re.DOTALL | re.MULTILINE)
+TITLED = {title: code for _, title, code in BLOCKS if title}
+ENV = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+
+
+def without_sizes(text):
+    """Sizes in bytes may differ with the libraries' versions."""
+    return re.sub(r"[\d.]+ [kM]B", "", text)
+
+
+def test_each_command_does_what_the_tutorial_says(project):
+    (_, _, install), *steps = BLOCKS
+    assert "pip install ." in install  # which .ci/fresh-install does
+    printed = []
+    for language, title, code in steps:
+        if language == "text":
+            for line in code.splitlines():
+                assert without_sizes(line) in without_sizes(printed[-1])
+        elif language == "sh" and not title:
+            outcome = project.run(["bash", "-e", "-c", code], env=ENV)
+            assert outcome.ok == ("# fails" not in code), outcome.output
+            printed.append(outcome.output)
+        elif language != "sh":
+            (project.root / title).write_text(code)
+    accuracies = re.findall(r"accuracy on val: (\S+)", "".join(printed))
+    assert len(accuracies) == 2 and min(map(float, accuracies)) > 0.9
+    assert len(project.open("photos", ["train", "val"])) == 700
+    assert project.run(["snakemake", "--cores", "2"], env=ENV).output.count("Nothing to be done")
+
+
+def test_the_pytorch_model_learns(project):
+    torch = pytest.importorskip("torch")
+    for name in ("config.yaml", "get_photos.py"):
+        (project.root / name).write_text(TITLED[name])
+    assert project.run([sys.executable, "get_photos.py", "500"]).ok
+    project.build("photos_train", "photos_val")
+    torch.manual_seed(0)
+    names = {}
+    exec(TITLED["train_torch.py"], names)
+    val = next(project.open("photos", "val").batches(100))
+    scores = names["model"](torch.from_numpy(val["image"]).flatten(1) / 255)
+    assert (scores.argmax(1).numpy() == val["label"]).mean() > 0.8
