@@ -12,13 +12,14 @@ validation:
 theme:
   name: material
   font: false  # the pages ask no other server for anything
-  palette: {primary: deep orange, accent: deep orange}
+  palette: {primary: brown, accent: deep orange}
   features: [navigation.tabs, navigation.sections, navigation.footer, content.code.copy]
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      extend_pygments_lang: [{name: yml, lang: yaml}]
   - pymdownx.superfences
-  - toc: {permalink: true, toc_depth: 3}
+  - toc: {permalink: true, toc_depth: 4}
 
 plugins:
   - search
@@ -32,6 +33,7 @@ plugins:
             members: false
             separate_signature: true
             show_bases: false
+            show_if_no_docstring: true
             show_root_heading: true
             show_source: false
 

@@ -10,14 +10,13 @@ from pathlib import Path
 
 import pytest
 import yaml
+from PIL import Image
 
 import datakiln
 from datakiln.config import check_config
 from datakiln.core import discovery
-from tests.examples import huggingface
 from tests.tools import config_reference
 from tests.tools.project import ROOT
-from tests.tools.real_tfds import real_tfds
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -58,11 +57,61 @@ def test_the_navigation_has_every_page_once():
     assert sorted(START + GUIDES + REFERENCE) == sorted(page.name for page in PAGES[1:])
 
 
+def opening_datasets(name):
+    opening = (ROOT / "docs" / name).read_text().partition("\n## ")[0]
+    found = re.search(r"^```ya?ml\n(datasets:.*?)^```", opening, re.DOTALL | re.MULTILINE)
+    assert found, "no config before the first section"
+    return yaml.safe_load(found[1])["datasets"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "topic",
+    [
+        "index",
+        "concepts",
+        "images",
+        "text",
+        "tables",
+        "detection",
+        "clrs",
+        "workflow",
+        "growing",
+        "clusters",
+        "figures",
+        "training",
+    ],
+)
+def test_an_opening_config_builds(project, topic):
+    """Those of the other guides download something, or run beside their topics' tests."""
+    (project.root / "examples").symlink_to(ROOT / "examples")
+    for k in range(10):
+        folder = Path("photos", "ab"[k % 2])
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 6), (20 * k, 0, 0)).save(folder / f"{k}.png")
+    Path("houses.csv").write_text(
+        "area,rooms,price\n" + "".join(f"{k}.5,3,{k}0\n" for k in range(10))
+    )
+    shutil.copytree("photos/a", "coco/train2017")
+    coco = {
+        "images": [{"id": 1, "file_name": "0.png", "width": 8, "height": 6}],
+        "annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [1, 1, 4, 4]}],
+        "categories": [{"id": 1, "name": "car"}],
+    }
+    Path("coco/annotations").mkdir()
+    Path("coco/annotations/instances_train2017.json").write_text(json.dumps(coco))
+    ((name, dataset),) = opening_datasets(f"{topic}.md").items()
+    project.configure(datasets={name: dataset}).build(f"{name}_train")
+    assert len(project.open(name, config="bfs" if topic == "clrs" else None))
+
+
 def test_the_config_reference_is_current():
     assert config_reference.PAGE.read_text() == config_reference.page(), "run: make generated"
 
 
+@pytest.mark.slow
 def test_the_readme_s_config_and_the_reading_examples_run(project):
+    pytest.importorskip("wids")
     (project.root / "photos").mkdir()
     for split in ("train", "test"):
         (project.root / "photos" / split).symlink_to(ROOT / "examples/photos/classes")
@@ -76,7 +125,11 @@ def test_the_readme_s_config_and_the_reading_examples_run(project):
     assert len(names["held_out"]) == 540
 
 
+@pytest.mark.slow
 def test_the_example_configs_without_tables_or_boxes_run(project):
+    pytest.importorskip("datasets")
+    from tests.examples import huggingface
+
     photos = ROOT / "examples/photos/classes"
     for k in range(5):
         shutil.copytree(photos, f"many/{'ab'[k % 2]}/{k}")
@@ -108,8 +161,10 @@ def test_the_documented_source_builds(project, monkeypatch):
     assert [record["square"] for record in datakiln.open("results/squares")] == [0, 1, 4, 9]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["images", "text", "tfds", "audit"])
 def test_a_topic_s_examples_run(project, name, monkeypatch):
+    pytest.importorskip("datasets")
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", project.root / "cache")
     monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
     (project.root / "examples").symlink_to(ROOT / "examples")
@@ -123,6 +178,8 @@ def test_a_topic_s_examples_run(project, name, monkeypatch):
     }
     project.configure(datasets=datasets[name]).build()
     if name == "tfds":
+        from tests.tools.real_tfds import real_tfds
+
         real_tfds()  # keeps TFDS from looking in its bucket
     examples = blocks(ROOT / f"docs/{name}.md", "python")
     assert examples

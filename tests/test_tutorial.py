@@ -1,13 +1,14 @@
-"""The tutorial, followed block by block. Its step on a cluster runs in workflow/test_slurm.py."""
+"""The tutorial, followed block by block."""
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.tools.project import ROOT
+from tests.tools.project import ROOT, need
 
 pytestmark = pytest.mark.slow
 
@@ -42,11 +43,30 @@ def test_each_command_does_what_the_tutorial_says(project):
     assert project.run(["snakemake", "--cores", "2"], env=ENV).output.count("Nothing to be done")
 
 
-def test_the_pytorch_model_learns(project):
-    torch = pytest.importorskip("torch")
+def get_photos(project):
     for name in ("config.yaml", "get_photos.py"):
         (project.root / name).write_text(TITLED[name])
     assert project.run([sys.executable, "get_photos.py", "500"]).ok
+
+
+def test_the_command_for_a_cluster_builds(project):
+    on_cluster = [str(ROOT / "tests/tools/local-slurm"), "run"]
+    up = subprocess.run([*on_cluster, "sinfo"], capture_output=True).returncode == 0
+    need(up, "no test cluster is running: tests/tools/local-slurm start")
+    get_photos(project)
+    sooner = "--seconds-between-status-checks 1 --slurm-init-seconds-before-status-checks 1"
+    outcome = project.run(
+        [*on_cluster, *TITLED["on the cluster"].split(), *sooner.split()], env=ENV
+    )
+    assert outcome.ok, outcome.output
+    assert len(project.open("photos", "val")) == 100
+    listing = [*on_cluster, "squeue", "--noheader", "--states=all", "--format=%Z"]
+    assert str(project.root) in subprocess.check_output(listing, text=True).splitlines()
+
+
+def test_the_pytorch_model_learns(project):
+    torch = pytest.importorskip("torch")
+    get_photos(project)
     project.build("photos_train", "photos_val")
     torch.manual_seed(0)
     names = {}
