@@ -47,12 +47,15 @@ nav:
   - Guides:
       - Kinds of data:
           - images.md
+          - masks.md
+          - audio.md
           - detection.md
           - text.md
           - tokens.md
           - tables.md
           - clrs.md
       - Where data comes from:
+          - file-names.md
           - huggingface.md
           - tfds.md
           - downloads.md

@@ -37,3 +37,4 @@ dependencies:
       - pycocotools>=2.0.8
       - transformers>=5  # with tokenizers and huggingface_hub
       - pillow-heif
+      - soxr>=0.5

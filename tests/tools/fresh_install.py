@@ -12,7 +12,7 @@ from pathlib import Path
 from datakiln.core import discovery
 from tests.tools.project import ROOT, Project
 
-EXTRAS = ("huggingface", "torchvision")
+EXTRAS = ("audio", "huggingface", "torchvision")
 FORMATS = list(discovery.names("formats"))
 STEPS = {
     "text": {"tokenize": {"tokenizer": "google-bert/bert-base-uncased", "max_length": 16}},

@@ -15,6 +15,7 @@ GOLDEN = {
     "encode": (1, "9b244bdcdd9e5b87"),
     "filter": (1, "3b1283c4eeab73ea"),
     "map": (2, "0ab98fadb688bcb6"),
+    "resample": (1, "86c34153b887360f"),
     "resize": (1, "32505d9ae6f1462b"),
     "tokenize": (1, "dfe0ccf97f8227fb"),
 }
@@ -51,6 +52,14 @@ def tokenize_cases(folder):
     yield options, dict.fromkeys(batch, text_field()), batch
 
 
+def resample_cases(folder):
+    """Whole numbers, since the last bits of floats depend on the processor."""
+    pytest.importorskip("soxr")
+    schema = {"sound": Field("audio", "int8", (None,), meta={"sample_rate": 8000})}
+    for rate in (3000, 16000):
+        yield {"rate": rate}, schema, {"sound": [(np.arange(40) ** 2 % 50).astype("int8")]}
+
+
 def filter_cases(folder):
     (folder / "odd.py").write_text("def f(record): return record['n'] % 2 == 1")
     schema = {"n": Field("tensor", "int64")}
@@ -69,6 +78,7 @@ CASES = {
     "filter": filter_cases,
     "map": map_cases,
     "encode": encode_cases,
+    "resample": resample_cases,
     "resize": resize_cases,
     "tokenize": tokenize_cases,
 }

@@ -305,6 +305,11 @@ class DatasetSpec(DatasetOptions):
         """The wish of the first step."""
         return next((step.images_as for step in self.transforms.values()), "files")
 
+    @property
+    def takes_any_rate(self) -> bool:
+        """Whether the first step resamples, so that the source need not."""
+        return next((step.takes_any_rate for step in self.transforms.values()), False)
+
 
 class ProjectOptions(Options):
     """The top level of config.yaml."""

@@ -48,6 +48,8 @@ class Work:
     dropped: list[Dropped] = dataclasses.field(default_factory=list)
     checked: CheckedPhotos | None = None
     """Is there if anything will look for copies."""
+    takes_any_rate: bool = False
+    """Whether `load` may leave clips at their own rates, which it then gives under `RATE`."""
 
     def reject(self, batch: Batch, reasons: Mapping[int, str]) -> Batch:
         """Drop bad rows. They fail the build, unless `on_error` is `skip`.

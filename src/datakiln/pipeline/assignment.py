@@ -32,6 +32,7 @@ from datakiln.pipeline.rows import Rows, slices
 from datakiln.pipeline.scan import Scanner
 from datakiln.pipeline.source_split import SourceSplit
 from datakiln.pipeline.steps import Steps
+from datakiln.sources._path_fields import scan_source
 
 
 def merge_parts(
@@ -130,7 +131,7 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
     token = dependencies.renew()
     dependencies.begin("source")
     try:
-        spec.source.scan(scanner)
+        scan_source(spec.source, scanner)
     finally:
         if "source" not in recipe.recorded:  # whose record tells
             files["source"].check_unchanged()

@@ -60,6 +60,7 @@ class Scanner:
         spec = recipe.spec
         self.folders, self.config, self.splits = recipe.folders, recipe.config, recipe.source_splits
         self.threads, self.digests, self.images_as = threads, digests, spec.images_as
+        self.takes_any_rate = spec.takes_any_rate
         self.group_by = spec.holdout.group_by if spec.holdout else None
         self.parse, self._cache, self._ahead = cache.parse, cache, ahead
         self.collected = {

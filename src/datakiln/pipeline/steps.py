@@ -145,6 +145,7 @@ class Steps:
             self._threads,
             self._spec.images_as,
             checked=self._checked,
+            takes_any_rate=self._spec.takes_any_rate,
         )
 
     def load(self, rows: Array, work: Work) -> Batch:

@@ -15,16 +15,21 @@ class BadFile(Exception):
 
 
 def survey_files(
-    scan: Scan, paths: Mapping[str, str], survey: Callable[[str], Any]
+    scan: Scan, paths: Mapping[str, str], survey: Callable[[str], Any], purpose: str = ""
 ) -> dict[str, Any]:
-    """By digest, as `paths` are: the JSON that `survey` gives, or as text why the file is bad."""
+    """By digest, as `paths` are: the JSON that `survey` gives, or as text why the file is bad.
+
+    Surveys that may meet the same file each have a `purpose`, under which they are remembered.
+    """
 
     def compute(new: list[str]) -> list[Any]:
-        files = [(paths[digest], digest) for digest in new]
+        files = [(paths[digest], digest) for digest in (key.removeprefix(purpose) for key in new)]
         return list(process_map(functools.partial(_attempt, survey), files, scan.threads))
 
     digests = list(filter(None, paths))
-    found = dict(zip(digests, scan.remember(digests, compute), strict=True))
+    found = dict(
+        zip(digests, scan.remember([purpose + each for each in digests], compute), strict=True)
+    )
     return found | {"": "cannot be read: check its permissions"}
 
 

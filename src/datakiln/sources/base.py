@@ -37,6 +37,8 @@ class Scan(Protocol):
     threads: int
     images_as: ImageForm
     """How the steps want images from `load`."""
+    takes_any_rate: bool
+    """Whether the first step resamples audio, so that the rate of its field does not last."""
     group_by: str | None
     """The holdout's `group_by`. A source with such a column adds it, as text, under `_group`."""
     digests: Mapping[str, str]

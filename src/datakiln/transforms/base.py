@@ -42,6 +42,8 @@ class Transform(Component, abc.ABC):
     """Whether `limit`, `dedupe` and `holdout` count only the rows that it keeps."""
     images_as: ClassVar[ImageForm] = "files"
     """How the step wants images from the source. The first step decides."""
+    takes_any_rate: ClassVar[bool] = False
+    """Whether, as the first step, it takes each clip at the rate of its file. See `RATE`."""
     main_option: ClassVar[str | None] = None
     """The option that may follow the step's name directly. The others then stand beside it."""
     key_order: ClassVar[int | None] = None

@@ -3,18 +3,17 @@
 import contextlib
 import io
 import re
-from collections.abc import Iterator
+import wave
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import soundfile
 
 from datakiln.core.audio import mp3, ogg, wav
-from datakiln.core.audio.errors import TRUNCATED, BadAudio
+from datakiln.core.audio.errors import MOST_SAMPLES, TOO_LONG, TRUNCATED, BadAudio
 from datakiln.core.schema import Array, Field
 
-_MOST_SAMPLES = 1 << 27
-_TOO_LONG = f"over {_MOST_SAMPLES:,} samples: cut it up"
 _NO_LENGTH = 1 << 62
 _SHORT_DATA = re.compile(r"^ *(?:data|SSND) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
 """What libsndfile logs of a file that is shorter than it says, before it reads what is there."""
@@ -35,12 +34,14 @@ class Facts(NamedTuple):
 class _Recording(NamedTuple):
     data: bytes
     facts: Facts
+    is_pcm16: bool = False
+    """Whether `data` is just the samples, as those of most WAV files are."""
 
 
 def check_size(size: int) -> None:
     """Refuses a file that is not worth reading into memory."""
-    if size > 9 * _MOST_SAMPLES:
-        raise BadAudio(_TOO_LONG)
+    if size > 9 * MOST_SAMPLES:
+        raise BadAudio(TOO_LONG)
 
 
 def survey(data: bytes) -> Facts:
@@ -48,24 +49,42 @@ def survey(data: bytes) -> Facts:
     return _joined(_recordings(data))
 
 
+def field_for(rates: Collection[int], channels: Collection[int]) -> Field:
+    """The field for clips that have these. At the highest rate, none loses any of its sound."""
+    meta = {"sample_rate": max(rates)} if rates else {}
+    if set(channels) <= {1}:
+        return Field("audio", "float32", (None,), meta=meta)
+    return Field(
+        "audio", "float32", (None, min(channels) if len(channels) == 1 else None), meta=meta
+    )
+
+
+def read(data: bytes, is_mono: bool) -> tuple[Array, int]:
+    """The samples, and their own rate. If `is_mono`, they are the mean of the channels."""
+    recordings = _recordings(data)
+    facts, parts = _joined(recordings), list(map(_samples, recordings))
+    samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    if is_mono:
+        samples = samples[:, 0] if facts.channels == 1 else samples.mean(axis=1)
+    return samples, facts.rate
+
+
 def decode(data: bytes, field: Field) -> Array:
     """At the field's `sample_rate`. A field with no axis of channels gets their mean."""
-    recordings, rate = _recordings(data), field.meta["sample_rate"]
-    facts = _joined(recordings)
-    if facts.nbytes(rate) > 4 * _MOST_SAMPLES:
-        raise BadAudio(f"at {rate:,} Hz it has {_TOO_LONG}")
-    parts = list(map(_samples, recordings))
-    samples = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    if len(field.shape) == 1:
-        samples = samples[:, 0] if facts.channels == 1 else samples.mean(axis=1)
-    if facts.rate != rate:
+    (samples, own_rate), rate = read(data, len(field.shape) == 1), field.meta["sample_rate"]
+    if samples.size * rate > MOST_SAMPLES * own_rate:
+        raise BadAudio(f"at {rate:,} Hz it has {TOO_LONG}")
+    if own_rate != rate:
         from scipy.signal import resample_poly
 
-        samples = resample_poly(samples, rate, facts.rate)
+        samples = resample_poly(samples, rate, own_rate)
     return np.asarray(samples, np.float32)
 
 
 def _samples(recording: _Recording) -> Array:
+    if recording.is_pcm16:
+        whole = np.frombuffer(recording.data, np.int16).reshape(-1, recording.facts.channels)
+        return np.multiply(whole, np.float32(1 / 32768), dtype=np.float32)
     with _opened(recording.data) as file:
         samples: Array = file.read(recording.facts.frames, "float32", always_2d=True)
         # An MP3 of a free bit rate has only an estimate of its length.
@@ -83,8 +102,8 @@ def _joined(recordings: list[_Recording]) -> Facts:
     facts = recordings[0].facts._replace(frames=frames)
     if frames >= _NO_LENGTH:
         raise BadAudio("it does not state its length: save it again")
-    if frames * facts.channels > _MOST_SAMPLES:
-        raise BadAudio(_TOO_LONG)
+    if frames * facts.channels > MOST_SAMPLES:
+        raise BadAudio(TOO_LONG)
     return facts
 
 
@@ -92,7 +111,9 @@ def _recordings(data: bytes) -> list[_Recording]:
     """libsndfile reads only the first of several files that were joined, and trusts its header."""
     found = []
     for part, frames in _parts(data):
-        if frames != 0:
+        if plain := _pcm16(part):
+            found.append(plain)
+        elif frames != 0:
             with _opened(part) as file:
                 short = _SHORT_DATA.search(file.extra_info)
                 if short and int(short[2]) < int(short[1]) < _UNKNOWN_LENGTH:
@@ -100,6 +121,20 @@ def _recordings(data: bytes) -> list[_Recording]:
                 facts = Facts(file.samplerate, file.channels, frames or file.frames)
             found.append(_Recording(part, facts))
     return found
+
+
+def _pcm16(data: bytes) -> _Recording | None:
+    """libsndfile gives the same samples, but takes longer to open a short clip than to read it."""
+    with (
+        contextlib.suppress(wave.Error, EOFError, RuntimeError),
+        wave.open(io.BytesIO(data)) as file,
+    ):
+        facts = Facts(file.getframerate(), file.getnchannels(), file.getnframes())
+        if file.getsampwidth() == 2 and 0 < facts.rate < 1 << 31 and facts.channels <= 2:
+            samples = file.readframes(facts.frames)
+            if len(samples) == 2 * facts.channels * facts.frames:
+                return _Recording(samples, facts, is_pcm16=True)
+    return None
 
 
 def _parts(data: bytes) -> list[tuple[bytes, int | None]]:

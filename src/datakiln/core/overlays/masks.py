@@ -1,17 +1,21 @@
 """Mask files. Their values are ids, so they are never blended or scaled."""
 
+import collections
 import io
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from datakiln.core.encodings.image import encode_png
 from datakiln.core.images import pages, photo
+from datakiln.core.images.attempts import attempt_each
 from datakiln.core.images.errors import BadImage
 from datakiln.core.overlays.layouts import SWAPS
 from datakiln.core.schema import Array, Field, Json
+from datakiln.core.system.inputs import read_as_hashed
 
 _MODES = {2: "LA", 3: "RGB", 4: "RGBA"}
 _PNG_BITS = 24
@@ -31,6 +35,31 @@ def survey(max_pixels: int, path: str) -> Json:
             raise BadImage("a mask has one channel of whole numbers, or colours of 8 bits")
         facts = {"channels": channels, "deep": mode == "I"}
         return describe(image, data) | facts | {"bytes": image.width * image.height // 8}
+
+
+def field_for(surveys: Collection[Json]) -> Field:
+    """The field for these files: of ids, unless most of them hold colours."""
+    counts = collections.Counter(each["channels"] for each in surveys)
+    channels = max(counts) if counts[3] + counts[4] > counts[1] else 1
+    deep = channels == 1 and any(each["deep"] for each in surveys)
+    shape, dtype = (None, None, channels), "uint16" if deep else "uint8"
+    return Field("image", dtype, shape, encoding="image", meta={"mask": True}, role="mask")
+
+
+def misfit(surveyed: Json, field: Field) -> str | None:
+    """Why a file does not fit the field."""
+    holds_ids = field.shape[2] == 1
+    if (surveyed["channels"] == 1) == holds_ids:
+        return None
+    own, usual = ("colours", "ids") if holds_ids else ("ids", "colours")
+    return f"it holds {own}, and the other masks hold {usual}. Save them all alike"
+
+
+def load(
+    files: Sequence[tuple[str, str]], field: Field, threads: int
+) -> tuple[list[Any], dict[int, str]]:
+    """The PNG of each file, given by path and digest, and by position why any is bad."""
+    return attempt_each(lambda file: stored(read_as_hashed(*file), field), files, threads)
 
 
 def describe(image: Image.Image, data: bytes = b"") -> Json:

@@ -12,7 +12,9 @@ from datakiln.core.options import Estimate, Folders, Name
 from datakiln.core.schema import Batch, Schema
 from datakiln.core.system.walk import locate
 from datakiln.core.work import Work
-from datakiln.sources.base import Scan, Source
+from datakiln.sources._folders.source import mean_size
+from datakiln.sources._from_path import FromPath
+from datakiln.sources.base import Scan
 from datakiln.sources.detection.annotations import (
     MASK,
     Annotations,
@@ -20,7 +22,6 @@ from datakiln.sources.detection.annotations import (
     class_name,
     unpack_objects,
 )
-from datakiln.sources.images.files import mean_size
 
 BACKGROUND = (255, 255, 255)
 
@@ -47,7 +48,7 @@ def extent_of(paths: list[str]) -> tuple[int, int]:
     return len(paths), len(paths) * mean_size(paths)
 
 
-class Detection(Source):
+class Detection(FromPath):
     version = 2
     holds = frozenset({"image", "boxes", "label", "text", "tensor"})
     not_in_recipe = frozenset({"path"})

@@ -10,6 +10,7 @@ from datakiln.core.errors import KilnError, abridge
 from datakiln.core.options import Folders, LocalPath, Name
 from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.inputs import hash_file
+from datakiln.sources._folders.source import Candidates
 from datakiln.sources.base import Layout, Scan
 from datakiln.sources.detection.annotations import Annotations, note
 from datakiln.sources.detection.base import ClassNames, Detection, Normalized, Unlabelled, extent_of
@@ -34,7 +35,7 @@ class Coco(Detection):
     normalized: Normalized = False
     unlabelled: Unlabelled = pydantic.Field([])
 
-    _listings: dict[str, files.Candidates] = pydantic.PrivateAttr({})
+    _listings: dict[str, Candidates] = pydantic.PrivateAttr({})
     """What `inputs` last found. A scan has to work from the very files that were hashed."""
 
     @pydantic.model_validator(mode="after")

@@ -1,62 +1,42 @@
 """Image files: folders or archives of them, perhaps for each split, or one file."""
 
-import collections
-import functools
 import os
-import unicodedata
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
 from datakiln.core.errors import KilnError, abridge
 from datakiln.core.images.form import Colour, Form, Range, reads_heic
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
-from datakiln.core.schema import Batch, Schema
+from datakiln.core.schema import Batch, Json, Schema
 from datakiln.core.system.archives import archive_of, unpack
 from datakiln.core.system.walk import folder_of, locate
 from datakiln.core.work import Work
-from datakiln.sources.base import Layout, Scan, Source
+from datakiln.sources._folders.entries import PathEntry
+from datakiln.sources._folders.source import Candidates, FolderSource, loose_files
+from datakiln.sources._overlays import Overlaid
+from datakiln.sources.base import Scan
 from datakiln.sources.images import files
-from datakiln.sources.images.entries import PathEntry, entries_of, refuse_overlap
 
 _Level = Annotated[int, pydantic.Field(ge=0, le=255)]
 _MOST_PIXELS = 178_000_000
 """Pillow, and so most readers, open nothing larger."""
-_USUAL_BYTES = 100_000
+_MASKS = "masks of "
+"""Starts the names of the masks among the inputs. No split's name has a space."""
 
 
-def _as_folder_name(name: Any) -> Any:
-    return unicodedata.normalize("NFC", str(name)) if type(name) in (int, str) else name
-
-
-_ClassName = Annotated[
-    str, pydantic.BeforeValidator(_as_folder_name, json_schema_input_type=str | int)
-]
-_Paths = LocalPath | list[LocalPath]
-
-
-class Images(Source):
+class Images(Overlaid, FolderSource):
     """Photos or other image files, upright, and by default as 8-bit RGB."""
 
     version = 2
     holds = frozenset({"image", "label", "text"})
-    not_in_recipe = frozenset({"path"})
-    shard_samples = 1000
+    not_in_recipe = frozenset({"path", "masks"})
 
-    path: _Paths | dict[Name, _Paths] = pydantic.Field(
-        description="A folder, or a zip or tar archive, read at every depth; a list of those; a "
-        "mapping of splits to those; or one image."
-    )
-    labels: Literal["folders", "none"] | None = pydantic.Field(
+    masks: LocalPath | dict[Name, LocalPath] | None = pydantic.Field(
         None,
-        description="`folders` makes each top folder a class. By default that is so if any image "
-        "lies in a folder, and the folders do not look like something else.",
-    )
-    class_names: list[_ClassName] | None = pydantic.Field(
-        None,
-        min_length=1,
-        description="The class folders in the order of their numbers, which then never change.",
+        description="The folder or archive with a mask for each image, or one for each split. The "
+        "mask of `a.jpg` is `a.png`, `a_mask.png` or the like.",
     )
     repeat: int = pydantic.Field(
         1, ge=1, le=10_000_000, description="How many samples to make of a `path` that is one file."
@@ -92,34 +72,30 @@ class Images(Source):
         description="An image with more pixels is a bad input, and is never decoded.",
     )
 
-    @pydantic.field_validator("path")
-    @classmethod
-    def _names_each_once(cls, path: Any) -> Any:
-        if path == {}:
-            raise ValueError("name at least one split, as in {train: photos/train}")
-        for paths in path.values() if isinstance(path, dict) else [path]:
-            if not paths:
-                raise ValueError("list at least one folder")
-            if isinstance(paths, list):
-                refuse_overlap(paths)
-        return path
-
     @pydantic.model_validator(mode="after")
-    def _classes_make_sense(self) -> Self:
-        if self.class_names and self.labels == "none":
-            raise ValueError("with `labels: none` there are no classes: remove `class_names`")
-        counts = collections.Counter(self.class_names or ())
-        if twice := [name for name, count in counts.items() if count > 1]:
-            raise ValueError(f"`class_names` has {abridge(twice)} twice: list each class once")
+    def _masks_fit(self) -> Self:
+        if isinstance(self.masks, dict) and self.masks.keys() != self.split_paths.keys():
+            splits = abridge(list(self.split_paths))
+            raise ValueError(f"give `masks` one folder, or one for each of {splits}")
+        if self.masks is None and (self.positions or self.drawn_on or self.mask_colours):
+            raise ValueError("`positions`, `drawn_on` and `mask_colours` need `masks`: add it")
+        if self.masks is not None and self.pages == "all":
+            raise ValueError("`masks` pairs whole files, so it cannot go with `pages: all`")
         return self
 
-    @property
-    def _splits(self) -> Mapping[str, str | list[str]]:
-        return self.path if isinstance(self.path, dict) else {"train": self.path}
+    def recipe_options(self) -> Json:
+        return super().recipe_options() | ({"masks": True} if self.masks else {})
 
-    @functools.cached_property
-    def _entries(self) -> list[PathEntry]:
-        return [each for split, paths in self._splits.items() for each in entries_of(split, paths)]
+    @property
+    def _mask_entries(self) -> dict[str, PathEntry]:
+        """By split. Splits that share a folder share the entry of the first."""
+        masks, first = self.masks, dict[str, PathEntry]()
+        paths = masks if isinstance(masks, dict) else dict.fromkeys(self.split_paths, masks or "")
+        return {
+            split: first.setdefault(os.path.normpath(path), PathEntry(_MASKS + split, path, ""))
+            for split, path in paths.items()
+            if path
+        }
 
     @property
     def _form(self) -> Form:
@@ -138,56 +114,39 @@ class Images(Source):
         red, green, blue = self.background
         return red, green, blue
 
-    @functools.cached_property
-    def _listings(self) -> dict[PathEntry, files.Candidates]:
-        """What `inputs` last found. A scan has to work from the very files that were hashed."""
-        return {}
+    def find(self, path: str, folders: Folders) -> Candidates:
+        return files.find(path, folders)
 
-    def _listing(self, entry: PathEntry, folders: Folders) -> files.Candidates | None:
-        """None for an archive, which only the scan opens."""
-        if archive_of(entry.path):
-            return None
-        return self._listings.get(entry) or files.find(entry.path, folders)
-
-    def layout(self, folders: Folders) -> Layout:
-        return {None: tuple(self._splits)}
-
-    def inputs(self, folders: Folders, config: str | None) -> Mapping[str, str]:
-        paths: dict[str, str] = {}
-        for entry in self._entries:
-            archive = archive_of(entry.path)
-            if self.repeat > 1 and (archive or os.path.isdir(entry.path)):
+    def inputs(self, folders: Folders, config: str | None) -> dict[str, str]:
+        for entry in self.entries:
+            if self.repeat > 1 and (archive_of(entry.path) or os.path.isdir(entry.path)):
                 raise KilnError(
                     f"`repeat` is for one file, and {entry.path} holds many. Remove it: to repeat "
                     "a folder's images, read them with `feed(..., sample_repeats=N)`."
                 )
-            if archive:
-                paths[entry.key(os.path.relpath(entry.path, archive))] = archive
-            else:
-                found = self._listings[entry] = files.find(entry.path, folders)
-                start = entry.key("")
-                paths |= {start + name: path for name, path in found.files.items()}
-                paths |= {start + name: "" for name in found.problems}
+        paths = super().inputs(folders, config)
+        for split, entry in self._mask_entries.items():
+            if not os.path.exists(archive_of(entry.path) or entry.path):
+                raise KilnError(
+                    f"there is no folder {entry.path}. Check `masks`: a relative path starts at "
+                    f"{os.getcwd()}."
+                )
+            paths |= self.inputs_at(entry.path, entry.key(""), folders)
+            paths[f"{_MASKS}{split} are the {entry.split}"] = ""
         if not reads_heic() and any(map(files.named_as_heic, paths)):
             paths["without pillow-heif"] = ""  # so that installing it brings in what was skipped
         return paths
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
-        count = size = packed = 0
-        for entry in self._entries:
-            if entry.split != split:
-                continue
-            if found := self._listing(entry, folders):
-                count += len(found.files)
-                size += len(found.files) * files.mean_size(list(found.files.values()))
-            else:
-                packed += os.path.getsize(archive_of(entry.path) or entry.path)
-        count += -(-packed // _USUAL_BYTES)
-        samples, size = count * self.repeat, (size + packed) * self.repeat
+        count, size, packed = self.extent(folders, split)
+        samples, size = count * self.repeat, size * self.repeat
+        for_masks = samples * 3e-3 if self.masks else 0
         return Estimate(
             samples,
-            scan_seconds=0.5 + count * 50e-6 + packed / 20e6,
-            load_seconds=samples * 50e-6 + size / (300e6 if self._form.trusted else 60e6),
+            scan_seconds=0.5 + count * 50e-6 + packed / 20e6 + for_masks / 2,
+            load_seconds=samples * 50e-6
+            + size / (300e6 if self._form.trusted else 60e6)
+            + for_masks,
             memory_mb=600 + count // 700,
             stored_bytes=size,
             decoded_bytes=size,
@@ -195,32 +154,44 @@ class Images(Source):
 
     def scan_files(self, scan: Scan, files: Mapping[str, str]) -> None:
         from datakiln.sources.images.inventory import survey_photos
+        from datakiln.sources.images.masks import survey_masks
 
-        archives = {archive_of(entry.path) for entry in self._entries}
-        photos = {scan.digests[name]: path for name, path in files.items() if path not in archives}
-        survey_photos(scan, photos, self.max_pixels, self._form)
+        photos = {name: path for name, path in files.items() if not name.startswith(_MASKS)}
+        survey_photos(scan, loose_files(photos, scan.digests), self.max_pixels, self._form)
+        if masks := {name: path for name, path in files.items() if name not in photos}:
+            survey_masks(scan, loose_files(masks, scan.digests), self.max_pixels)
 
     def scan(self, scan: Scan) -> None:
-        from datakiln.sources.images.inventory import Inventory
+        from datakiln.sources.images.inventory import ImageInventory
 
-        listings = {entry: self._listing(entry, scan.folders) for entry in self._entries}
-        inventory = Inventory(scan, listings, self.max_pixels, self._form)
-        inventory.hand_over(self.labels, self.class_names, self.repeat, self._background)
+        inventory = ImageInventory(self, scan, self.max_pixels, self._form, self._background)
+        if self.masks:
+            inventory.add_masks(self._mask_entries, self.overlays())
+        inventory.hand_over(self.repeat)
+        inventory.check_range()
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
+        if not self.masks:
+            return self._with_photos(rows, work)
+        from datakiln.core.overlays import masks
+        from datakiln.sources.images.masks import MASK, MASK_DIGEST, MASK_NAME
+
+        entries, names = self._mask_entries, rows[MASK_NAME]
+        roots = {s: folder_of(unpack(entries[s].path, work.folders)) for s in set(rows["_split"])}
+        paths = [locate(roots[split], n) for split, n in zip(rows["_split"], names, strict=True)]
+        found = list(zip(paths, rows[MASK_DIGEST], strict=True))
+        stored, bad = masks.load(found, schema[MASK], work.threads)
+        reasons = {row: f"its mask {names[row]}: {reason}" for row, reason in bad.items()}
+        batch = self._with_photos(work.reject(rows | {MASK: stored}, reasons), work)
+        return self.upright(batch, schema, work)
+
+    def _with_photos(self, rows: Batch, work: Work) -> Batch:
         from datakiln.core.images.stored import StoredPhoto, pack_each
 
-        keys = list(zip(rows["_split"], rows["_prefix"], strict=True))
-        needed = set(keys)
-        roots = {
-            (split, prefix): folder_of(unpack(path, work.folders))
-            for split, path, prefix in self._entries
-            if (split, prefix) in needed
-        }
         background, form = self._background, self._form
         photos = [
-            StoredPhoto(locate(roots[key], path.removeprefix(key[1])), digest, background, form)
-            for key, path, digest in zip(keys, rows["path"], rows["_digest"], strict=True)
+            StoredPhoto(path, digest, background, form)
+            for path, digest in zip(self.locate(rows, work.folders), rows["_digest"], strict=True)
         ]
         if form.all_pages:
             photos = [

@@ -1,12 +1,10 @@
 """Which files of a folder may be images, by their names alone."""
 
-import contextlib
-import dataclasses
 import os
-from collections.abc import Sequence
 
 from datakiln.core.options import Folders
-from datakiln.core.system.walk import Listing, printable, walk
+from datakiln.core.system.walk import printable, walk
+from datakiln.sources._folders.source import Candidates, ending_of
 
 
 def _endings(*lines: str) -> frozenset[str]:
@@ -27,13 +25,6 @@ _OTHERS = _endings(
 )
 
 
-@dataclasses.dataclass
-class Candidates(Listing):
-    """A listing whose `files` are named as images, or have an ending that tells nothing."""
-
-    others: list[str] = dataclasses.field(default_factory=list)
-
-
 def find(path: str, folders: Folders) -> Candidates:
     """The candidates in a folder, or the one file that `path` is."""
     if os.path.isfile(path):
@@ -41,7 +32,7 @@ def find(path: str, folders: Folders) -> Candidates:
     listing = walk(path, folders)
     found = Candidates({}, listing.problems, listing.clutter, listing.top_folders)
     for name, file in listing.files.items():
-        ending = _ending(name)
+        ending = ending_of(name)
         if ending in _OTHERS:
             found.others.append(name)
         elif ending in _CAMERA_RAW:  # most open as a TIFF, which would give only their thumbnail
@@ -56,18 +47,4 @@ def named_as_heic(name: str) -> bool:
 
 
 def named_as_image(name: str) -> bool:
-    return _ending(name) in _IMAGES
-
-
-def _ending(name: str) -> str:
-    _, dot, ending = name.rpartition(".")
-    return ending.lower() if dot else ""
-
-
-def mean_size(paths: Sequence[str]) -> int:
-    """A guess from a few of the files."""
-    sizes = []
-    for path in paths[:: len(paths) // 64 + 1]:
-        with contextlib.suppress(OSError):
-            sizes.append(os.path.getsize(path))
-    return sum(sizes) // max(len(sizes), 1)
+    return ending_of(name) in _IMAGES

@@ -12,8 +12,9 @@ from pydantic import Field
 
 from datakiln.core.errors import suggest
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
-from datakiln.core.system.walk import Listing
-from datakiln.sources.base import Layout, Scan, Source
+from datakiln.core.system.walk import Listing, printable
+from datakiln.sources._from_path import FromPath
+from datakiln.sources.base import Layout, Scan
 from datakiln.sources.tables import paths
 from datakiln.sources.tables.cells import GROUP, Request, as_text
 from datakiln.sources.tables.read_options import Reading
@@ -57,7 +58,7 @@ def column_of(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
 
 
-class TableSource(Source):
+class TableSource(FromPath):
     path: LocalPath | list[LocalPath] | dict[Name, LocalPath | list[LocalPath]] = Field(
         description="A file, a glob, a folder, a zip or tar archive, or a list of those; or a "
         "mapping of splits to any of these."
@@ -157,9 +158,17 @@ class TableSource(Source):
         """How a split's tables are read. Only `train` is given a `group_by`."""
 
     def readings(self, scan: Scan) -> dict[str, Reading]:
-        return {
-            s: self.reading(s, scan.group_by if s == "train" else None) for s in self.split_paths
-        }
+        group_by = None if scan.group_by in self.path_fields else scan.group_by
+        return {s: self.reading(s, group_by if s == "train" else None) for s in self.split_paths}
+
+    def table_paths(self, folders: Folders) -> dict[str, str]:
+        found = {}
+        for split, files in paths.table_files(self.entries(folders)).items():
+            given = self.split_paths[split]
+            patterns = [given] if isinstance(given, str) else given
+            root = os.path.commonpath([os.path.abspath(paths.folder_around(p)) for p in patterns])
+            found |= {file.shown: printable(os.path.relpath(file.given, root)) for file in files}
+        return found
 
     def estimate(self, folders: Folders, config: str | None, split: str) -> Estimate:
         size, seconds = 0, 0.1

@@ -14,9 +14,9 @@ from datakiln.core.schema import Batch, Json, Role, Schema
 from datakiln.core.system.archives import unpack
 from datakiln.core.system.walk import locate
 from datakiln.core.work import Work
+from datakiln.sources._folders.source import mean_size
 from datakiln.sources._overlays import Overlaid
 from datakiln.sources.base import Scan
-from datakiln.sources.images.files import mean_size
 from datakiln.sources.tables import paths
 from datakiln.sources.tables.cells import GROUP
 from datakiln.sources.tables.fields import FILES, LABELS, ColumnOptions, FieldEntry
@@ -222,10 +222,11 @@ class Table(Overlaid, TableSource):
             from datakiln.sources.tables.kinds import audio
 
             return audio.load(files, schema[name])
-        from datakiln.sources.tables.kinds import masks, photos
+        from datakiln.core.overlays import masks
+        from datakiln.sources.tables.kinds import photos
 
         if options.kind == "mask":
-            return masks.load(files, schema[name], work)
+            return masks.load(files, schema[name], work.threads)
         return photos.load(files, options, work)
 
 

@@ -48,6 +48,12 @@ class Text(TableSource):
     version = 2
     holds: ClassVar[frozenset[Kind] | None] = frozenset({"text", "label"})
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _no_column_for_a_label_in_the_path(cls, data: Any) -> Any:
+        is_in_path = isinstance(data, dict) and "(?P<label>" in str(data.get("from_path"))
+        return {"label": None} | data if is_in_path else data
+
     @pydantic.field_validator("label", mode="before")
     @classmethod
     def _read_none(cls, label: Any) -> Any:
@@ -55,7 +61,13 @@ class Text(TableSource):
 
     @pydantic.model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.label is None and (self.class_names or self.label_map):
+        if self.has_label_in_path and self.label_map:
+            raise ValueError("`label_map` is not for a label from `from_path`: remove it")
+        if (
+            self.label is None
+            and not self.has_label_in_path
+            and (self.class_names or self.label_map)
+        ):
             raise ValueError("with `label: none`, remove `class_names` and `label_map`")
         if self.header is False and any(
             self.reading(s, None).request.by_name for s in self.split_paths
@@ -65,6 +77,10 @@ class Text(TableSource):
         if twice := [name for name in self._kept.values() if names.count(name) > 1]:
             raise ValueError(f"`keep` would give records a second {twice[0]!r}: take it out")
         return self
+
+    @property
+    def path_classes(self) -> list[str] | None:
+        return self.class_names
 
     @property
     def _fields(self) -> list[str]:

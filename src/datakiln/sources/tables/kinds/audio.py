@@ -25,12 +25,7 @@ class Clips(NamedFiles):
     def field_of(self, surveys: Mapping[str, Any]) -> Field:
         self._rates = collections.Counter(each["rate"] for each in surveys.values())
         self._channels = {each["channels"] for each in surveys.values()}
-        # At the highest rate, no clip loses any of its sound.
-        meta = {"sample_rate": max(self._rates)} if self._rates else {}
-        if self._channels <= {1}:
-            return Field("audio", "float32", (None,), meta=meta)
-        channels = min(self._channels) if len(self._channels) == 1 else None
-        return Field("audio", "float32", (None, channels), meta=meta)
+        return clip.field_for(self._rates, self._channels)
 
     def notes(self) -> Iterable[str]:
         if len(self._rates) > 1:

@@ -1,4 +1,4 @@
-"""The classes that the folders of images stand for."""
+"""The classes that the folders of samples stand for."""
 
 from collections.abc import Collection, Mapping
 
@@ -12,7 +12,7 @@ _CURE = (
 
 
 def settle(
-    splits: Mapping[str, list[Tree]], explicit: bool, given: list[str] | None
+    splits: Mapping[str, list[Tree]], explicit: bool, given: list[str] | None, noun: str
 ) -> tuple[list[str], dict[str, int], list[str]]:
     """The classes in the order of their numbers, the number of each folder, and warnings."""
     trees = [tree for each in splits.values() for tree in each]
@@ -26,8 +26,7 @@ def settle(
         cure = "remove `class_names`" if given else "set `labels: none`"
         raise KilnError(
             f"{abridge([tree.root for tree in trees])} has no class folders. Put each class's "
-            f"images "
-            f"in a folder of its name, or {cure}."
+            f"{noun} in a folder of its name, or {cure}."
         )
     if given and unknown:
         raise KilnError(
@@ -38,9 +37,9 @@ def settle(
         classes = {name: name if name in listed else given[find(name) or 0] for name in found}
     else:
         classes = _discovered(splits)
-    names = given or _in_order(set(classes.values()))
+    names = given or in_order(set(classes.values()))
     if absent := sorted(set(names) - set(classes.values())):
-        warnings.append(f"the classes {abridge(absent)} of `class_names` have no images.")
+        warnings.append(f"the classes {abridge(absent)} of `class_names` have no {noun}.")
     numbers = {name: number for number, name in enumerate(names)}
     by_folder = {folder: numbers[name] for folder, name in classes.items()}
     return names, by_folder, warnings + merges(classes, "folders")
@@ -56,7 +55,7 @@ def _discovered(splits: Mapping[str, list[Tree]]) -> dict[str, str]:
     return classes_of(places, _CURE, deliberate=True)
 
 
-def _in_order(names: Collection[str]) -> list[str]:
+def in_order(names: Collection[str]) -> list[str]:
     """By number if all are numbers, and otherwise by code point, which no locale changes."""
     if all(name.isascii() and name.isdigit() for name in names):
         return sorted(names, key=lambda name: (int(name), name))

@@ -33,8 +33,8 @@ def entries_of(split: str, paths: str | list[str]) -> list[PathEntry]:
     shared = os.path.commonpath(map(os.path.abspath, paths))
     found = []
     for path in sorted(paths, key=os.path.abspath):
-        is_image = os.path.isfile(path) and not archive_of(path)
-        below = os.path.relpath(os.path.dirname(path) or "." if is_image else path, shared)
+        is_sample = os.path.isfile(path) and not archive_of(path)
+        below = os.path.relpath(os.path.dirname(path) or "." if is_sample else path, shared)
         found.append(PathEntry(split, path, "" if below == "." else f"{printable(below)}/"))
     return found
 
