@@ -17,7 +17,7 @@ from datakiln.formats.tfds.data_dir import INFO, Prepared
 from datakiln.formats.tfds.dataset import FEATURES, PreparedDataset
 from datakiln.sources._chosen import AsImage, AsLabel, AsText, AsTextPair
 from datakiln.sources.base import Layout, Scan, Source, check_splits
-from datakiln.sources.tfds import rows as records
+from datakiln.sources.tfds import scanner as records
 from datakiln.sources.tfds.request import (
     NAME,
     TfdsRequest,
