@@ -1,7 +1,7 @@
 # make for ML datasets. The datasets are declared in the working directory's config.yaml.
 #
-# Each job has a recipe as an input: a small file that says what to build. The recipe is newer than
-# the output exactly when the manifests show that the output is stale.
+# Each job has a job file as an input: a small file that says what to build. It is newer than the
+# output exactly when the manifests show that the output is stale. rules/ has the stages in order.
 
 from snakemake.utils import min_version
 
@@ -13,7 +13,8 @@ min_version("9.27")
 kiln = Kiln(globals())
 ready = kiln.ready
 
-RESULTS, FIGURES, LOGS = kiln.paths.results, kiln.paths.figures, kiln.paths.logs
+RESULTS, FIGURES = kiln.paths.results, kiln.paths.figures
+LOGS, BENCHMARKS = kiln.paths.logs, kiln.paths.benchmarks
 DATASETS, FORMATS = kiln.paths.datasets, kiln.paths.formats
 
 
@@ -37,6 +38,6 @@ include: "rules/common.smk"
 include: "rules/fetch.smk"
 include: "rules/splits.smk"
 include: "rules/figures.smk"
-include: "rules/reports.smk"
 include: "rules/upkeep.smk"
+include: "rules/reports.smk"
 include: "rules/targets.smk"

@@ -37,9 +37,9 @@ def count_figures(folder: Path) -> int:
 
 def job_cost(folder: Path) -> Usage:
     """Run the first drawing job of a finished run again, without Snakemake."""
-    recipe = next(folder.glob(".snakemake/datakiln/recipes/*/draw_catalog/*.json"))
+    job = next(folder.glob(".snakemake/datakiln/jobs/*/draw_catalog/*.json"))
     script = ROOT / "scripts/draw_catalog.py"
-    return measure([sys.executable, script, "--recipe", recipe, "--output", "again.png"], folder)
+    return measure([sys.executable, script, "--job", job, "--output", "again.png"], folder)
 
 
 def census(

@@ -1,5 +1,38 @@
-def figure(path, category):
-    """A bucket's figure cannot be a local file, so an empty one stands in for it."""
-    if kiln.paths.figures_in_bucket:
-        return touch(path)
-    return report(update(path), category=category)
+# What all rules share. A rule with a command is `use rule _job as <name>`, and runs
+# scripts/<name>.py. It adds its input, its output and its log.
+
+
+def planned(rule_name, **edges):
+    """A rule's input: its job file, and from each edge the files that this job needs.
+
+    An edge is `rules.<name>.output`, or a function that picks from the planned inputs. The plan
+    leaves out what a job can do without: a small split needs no `write_shards`. It is an error if
+    the plan has a file that no edge gives.
+    """
+    return unpack(kiln.jobs.inputs(rule_name, edges))
+
+
+rule _job:
+    """Not a target: the other rules inherit from it. The plan sizes each job."""
+    log:
+        LOGS / "_job.log",
+    wildcard_constraints:
+        dataset=DATASETS,
+        format=FORMATS,
+        figure=f"{DATASETS}(?:-[^/]+)?",
+        name="[^/]+",
+        metadata=kiln.paths.kubeflow_files,
+    conda:
+        kiln.jobs.environment
+    threads: kiln.jobs.threads
+    resources:
+        mem_mb=kiln.jobs.mem_mb,
+        runtime=kiln.jobs.runtime,
+        in_group=kiln.jobs.in_group,
+    params:
+        script=kiln.jobs.script,
+        title=kiln.jobs.title,
+    message:
+        "{rule}: {params.title}"
+    shell:
+        "{params.script:q} --job {input.job:q} --output {output:q} --log {log:q} --threads {threads}"

@@ -1,71 +1,37 @@
 # What a source needs before it can be read. The data itself goes to downloads_dir.
 
-fetching = kiln.jobs("fetch_input")
 
-
-rule fetch_input:
+use rule _job as fetch_input with:
     """Download what a source or a step reads. It runs on the login node."""
     input:
-        recipe=fetching.recipe,
+        planned("fetch_input"),
     output:
         touch(RESULTS / "{dataset}/.work/fetch_input/{need}.done"),
     log:
         LOGS / "fetch_input/{dataset}/{need}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
     localrule: True
-    conda:
-        fetching.environment
-    threads: fetching.threads
-    resources:
-        mem_mb=fetching.mem_mb,
-        runtime=fetching.runtime,
-    params:
-        script=fetching.script,
-        title=fetching.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --log {log:q} --threads {threads}"
 
 
-preparing = kiln.jobs("prepare_input")
-
-
-rule prepare_input:
+use rule _job as prepare_input with:
     """Turn downloads into what a source reads, as a TFDS builder does."""
     input:
-        recipe=preparing.recipe,
-        downloads=preparing.input("downloads"),
+        planned("prepare_input", downloads=rules.fetch_input.output),
     output:
         touch(RESULTS / "{dataset}/.work/prepare_input/{need}.done"),
     log:
         LOGS / "prepare_input/{dataset}/{need}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
-    conda:
-        preparing.environment
-    threads: preparing.threads
-    resources:
-        mem_mb=preparing.mem_mb,
-        runtime=preparing.runtime,
-    params:
-        script=preparing.script,
-        title=preparing.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --log {log:q} --threads {threads}"
-
-
-awaiting = kiln.jobs("await_splits")
+    benchmark:
+        BENCHMARKS / "prepare_input/{dataset}/{need}.tsv"
 
 
 checkpoint await_splits:
     """Plan the rest of a dataset whose source shows its splits only once it is prepared."""
     input:
-        recipe=awaiting.recipe,
-        needs=awaiting.input("needs"),
+        planned(
+            "await_splits",
+            downloads=rules.fetch_input.output,
+            prepared=rules.prepare_input.output,
+        ),
     output:
         touch(RESULTS / "{dataset}/.work/await_splits/splits.done"),
     log:

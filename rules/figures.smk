@@ -1,63 +1,32 @@
 # One PNG for each config of a dataset, and one for each dataset of the TFDS catalogue.
 
-drawing = kiln.jobs("draw_figure")
+
+def figure(path, category):
+    """A bucket's figure cannot be a local file, so an empty one stands in for it."""
+    if kiln.paths.figures_in_bucket:
+        return touch(path)
+    return report(update(path), category=category)
 
 
-rule draw_figure:
+use rule _job as draw_figure with:
     """Draw a config's samples, its class balance and its fields."""
     input:
-        recipe=drawing.recipe,
-        splits=drawing.input("splits"),
+        planned("draw_figure", splits=rules.build_split.output),
     output:
         figure(FIGURES / "{figure}.png", "Datasets"),
     log:
         LOGS / "draw_figure/{figure}.log",
-    wildcard_constraints:
-        figure=f"{DATASETS}(?:-[^/]+)?",
     group:
-        drawing.group
-    conda:
-        drawing.environment
-    threads: drawing.threads
-    resources:
-        mem_mb=drawing.mem_mb,
-        runtime=drawing.runtime,
-        in_group=drawing.in_group,
-    params:
-        script=drawing.script,
-        title=drawing.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --output {output:q} --log {log:q} --threads {threads}"
+        kiln.jobs.group("draw_figure")
 
 
-cataloguing = kiln.jobs("draw_catalog")
-
-
-rule draw_catalog:
+use rule _job as draw_catalog with:
     """Draw a dataset that TensorFlow Datasets has already prepared."""
     input:
-        recipe=cataloguing.recipe,
+        planned("draw_catalog"),
     output:
         figure(FIGURES / "tfds/{name}.png", "TFDS catalogue"),
     log:
         LOGS / "draw_catalog/{name}.log",
-    wildcard_constraints:
-        name="[^/]+",
     group:
-        cataloguing.group
-    conda:
-        cataloguing.environment
-    threads: cataloguing.threads
-    resources:
-        mem_mb=cataloguing.mem_mb,
-        runtime=cataloguing.runtime,
-        in_group=cataloguing.in_group,
-    params:
-        script=cataloguing.script,
-        title=cataloguing.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --output {output:q} --log {log:q} --threads {threads}"
+        kiln.jobs.group("draw_catalog")

@@ -1,234 +1,142 @@
 # From a source to published splits. A small split is one job of build_split; a big one is first
 # scanned, and written in ranges. `update` keeps the last good file when a job fails.
 
-scanning = kiln.jobs("scan_part")
+
+def made_by_user_rules(inputs):
+    """Those of the dataset's paths that a rule of the user's writes."""
+    return inputs["source"]
 
 
-rule scan_part:
+def other_datasets(inputs):
+    """The outputs of the datasets that this one is made from, mostly of their build_split."""
+    return inputs["datasets"]
+
+
+def first_format(inputs):
+    """The build_split of the same split in the dataset's first format, to reuse its samples."""
+    return inputs["first_format"]
+
+
+use rule _job as scan_part with:
     """Hash and parse one range of a big source's files."""
     input:
-        recipe=scanning.recipe,
-        source=scanning.input("source"),
-        datasets=scanning.input("datasets"),
+        planned("scan_part", source=made_by_user_rules, datasets=other_datasets),
     output:
         touch(RESULTS / "{dataset}/.work/scan_part/{scan}.{range}.done"),
     log:
         LOGS / "scan_part/{dataset}/{scan}.{range}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
-    conda:
-        scanning.environment
-    threads: scanning.threads
-    resources:
-        mem_mb=scanning.mem_mb,
-        runtime=scanning.runtime,
-    params:
-        script=scanning.script,
-        title=scanning.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --log {log:q} --threads {threads}"
+    benchmark:
+        BENCHMARKS / "scan_part/{dataset}/{scan}.{range}.tsv"
 
 
-merging = kiln.jobs("merge_parts")
-
-
-rule merge_parts:
+use rule _job as merge_parts with:
     """Settle a source's fields and classes, so that filters can run in many jobs."""
     input:
-        recipe=merging.recipe,
-        source=merging.input("source"),
-        datasets=merging.input("datasets"),
-        downloads=merging.input("downloads"),
-        parts=merging.input("parts"),
+        planned(
+            "merge_parts",
+            source=made_by_user_rules,
+            datasets=other_datasets,
+            downloads=rules.fetch_input.output,
+            prepared=rules.prepare_input.output,
+            parts=rules.scan_part.output,
+        ),
     output:
         touch(RESULTS / "{dataset}/.work/merge_parts/{scan}.done"),
     log:
         LOGS / "merge_parts/{dataset}/{scan}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
+    benchmark:
+        BENCHMARKS / "merge_parts/{dataset}/{scan}.tsv"
     group:
-        merging.group
-    conda:
-        merging.environment
-    threads: merging.threads
-    resources:
-        mem_mb=merging.mem_mb,
-        runtime=merging.runtime,
-        in_group=merging.in_group,
-    params:
-        script=merging.script,
-        title=merging.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --log {log:q} --threads {threads}"
+        kiln.jobs.group("merge_parts")
 
 
-filtering = kiln.jobs("filter_rows")
-
-
-rule filter_rows:
+use rule _job as filter_rows with:
     """Run the filters on one range of a big source's rows."""
     input:
-        recipe=filtering.recipe,
-        source=filtering.input("source"),
-        datasets=filtering.input("datasets"),
-        merged=filtering.input("merged"),
+        planned(
+            "filter_rows",
+            source=made_by_user_rules,
+            datasets=other_datasets,
+            merged=rules.merge_parts.output,
+        ),
     output:
         touch(RESULTS / "{dataset}/.work/filter_rows/{scan}.{range}.done"),
     log:
         LOGS / "filter_rows/{dataset}/{scan}.{range}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
-    conda:
-        filtering.environment
-    threads: filtering.threads
-    resources:
-        mem_mb=filtering.mem_mb,
-        runtime=filtering.runtime,
-    params:
-        script=filtering.script,
-        title=filtering.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --log {log:q} --threads {threads}"
+    benchmark:
+        BENCHMARKS / "filter_rows/{dataset}/{scan}.{range}.tsv"
 
 
-assigning = kiln.jobs("assign_splits")
-
-
-rule assign_splits:
-    """Settle which split each sample goes to, and its place there."""
+use rule _job as assign_splits with:
+    """Settle which split each sample goes to, and its position there."""
     input:
-        recipe=assigning.recipe,
-        source=assigning.input("source"),
-        datasets=assigning.input("datasets"),
-        downloads=assigning.input("downloads"),
-        parts=assigning.input("parts"),
-        filtered=assigning.input("filtered"),
+        planned(
+            "assign_splits",
+            source=made_by_user_rules,
+            datasets=other_datasets,
+            downloads=rules.fetch_input.output,
+            prepared=rules.prepare_input.output,
+            parts=rules.scan_part.output,
+            filtered=rules.filter_rows.output,
+        ),
     output:
         touch(RESULTS / "{dataset}/.work/assign_splits/{scan}.done"),
     log:
         LOGS / "assign_splits/{dataset}/{scan}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
+    benchmark:
+        BENCHMARKS / "assign_splits/{dataset}/{scan}.tsv"
     group:
-        assigning.group
-    conda:
-        assigning.environment
-    threads: assigning.threads
-    resources:
-        mem_mb=assigning.mem_mb,
-        runtime=assigning.runtime,
-        in_group=assigning.in_group,
-    params:
-        script=assigning.script,
-        title=assigning.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --log {log:q} --threads {threads}"
+        kiln.jobs.group("assign_splits")
 
 
-sharding = kiln.jobs("write_shards")
-
-
-rule write_shards:
+use rule _job as write_shards with:
     """Write one range of a big split's shards."""
     input:
-        recipe=sharding.recipe,
-        source=sharding.input("source"),
-        downloads=sharding.input("downloads"),
-        scan=sharding.input("scan"),
-        first_format=sharding.input("first_format"),
+        planned(
+            "write_shards",
+            source=made_by_user_rules,
+            first_format=first_format,
+            downloads=rules.fetch_input.output,
+            prepared=rules.prepare_input.output,
+            scan=rules.assign_splits.output,
+        ),
     output:
         touch(RESULTS / "{dataset}/.work/write_shards/{split}.{format}.{range}.done"),
     log:
         LOGS / "write_shards/{dataset}/{split}.{format}.{range}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
-        format=FORMATS,
-    conda:
-        sharding.environment
-    threads: sharding.threads
-    resources:
-        mem_mb=sharding.mem_mb,
-        runtime=sharding.runtime,
-    params:
-        script=sharding.script,
-        title=sharding.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --output {output:q} --log {log:q} --threads {threads}"
+    benchmark:
+        BENCHMARKS / "write_shards/{dataset}/{split}.{format}.{range}.tsv"
 
 
-building = kiln.jobs("build_split")
-
-
-rule build_split:
+use rule _job as build_split with:
     """Publish a split in one format, together with the built splits of its pool."""
     input:
-        recipe=building.recipe,
-        source=building.input("source"),
-        datasets=building.input("datasets"),
-        downloads=building.input("downloads"),
-        scan=building.input("scan"),
-        shards=building.input("shards"),
-        first_format=building.input("first_format"),
+        planned(
+            "build_split",
+            source=made_by_user_rules,
+            datasets=other_datasets,
+            first_format=first_format,
+            downloads=rules.fetch_input.output,
+            prepared=rules.prepare_input.output,
+            scan=rules.assign_splits.output,
+            shards=rules.write_shards.output,
+        ),
     output:
         update(RESULTS / "{dataset}/splits/{split}.{format}.json"),
     log:
         LOGS / "build_split/{dataset}/{split}.{format}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
-        format=FORMATS,
+    benchmark:
+        BENCHMARKS / "build_split/{dataset}/{split}.{format}.tsv"
     group:
-        building.group
-    conda:
-        building.environment
-    threads: building.threads
-    resources:
-        mem_mb=building.mem_mb,
-        runtime=building.runtime,
-        in_group=building.in_group,
-    params:
-        script=building.script,
-        title=building.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --output {output:q} --log {log:q} --threads {threads}"
+        kiln.jobs.group("build_split")
 
 
-describing = kiln.jobs("describe_config")
-
-
-rule describe_config:
+use rule _job as describe_config with:
     """List a config's fields, and its splits in all formats."""
     input:
-        recipe=describing.recipe,
-        splits=describing.input("splits"),
+        planned("describe_config", splits=rules.build_split.output),
     output:
         update(RESULTS / "{dataset}/configs/{config}.json"),
     log:
         LOGS / "describe_config/{dataset}/{config}.log",
-    wildcard_constraints:
-        dataset=DATASETS,
     localrule: True
-    conda:
-        describing.environment
-    threads: describing.threads
-    resources:
-        mem_mb=describing.mem_mb,
-        runtime=describing.runtime,
-    params:
-        script=describing.script,
-        title=describing.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --recipe {input.recipe:q} --output {output:q} --log {log:q} --threads {threads}"

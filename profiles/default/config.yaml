@@ -32,6 +32,6 @@ __definitions__:
 ?if "rerun-incomplete" not in theirs:
   rerun-incomplete: true
 
-# Recipes tell Snakemake what is stale.
+# Job files tell Snakemake what is stale.
 ?if "rerun-triggers" not in theirs:
   rerun-triggers: [mtime]

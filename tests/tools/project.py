@@ -120,7 +120,7 @@ class Project:
                 ]
                 ready = all(made)
                 outcomes[planned_job] = (
-                    _call(plan.recipe(planned_job), planned_job.output) if ready else None
+                    _call(plan.job_file(planned_job), planned_job.output) if ready else None
                 )
             return not planned_job.may_run or bool(
                 outcomes[planned_job] and not outcomes[planned_job]["error"]

@@ -134,6 +134,6 @@ def test_the_shipped_clrs_train_is_a_few_groups(project):
     config, machine = load_config([ROOT / "config.yaml"]), Machine(cluster=True)
     plan = Plan(config, machine)
     planned_jobs = plan.add(Targets(config, machine).outputs("clrs_train"))
-    groups = [plan.recipe(planned_job)["group"] for planned_job in planned_jobs]
+    groups = [plan.job_file(planned_job, may_group=True)["group"] for planned_job in planned_jobs]
     assert len(groups) == 60 and None not in groups and len(set(groups)) <= 5
     assert not any(planned_job.inputs.get("scan") for planned_job in planned_jobs)

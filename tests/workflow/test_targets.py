@@ -63,9 +63,9 @@ def test_a_script_runs_by_hand_and_jobs_run_without_the_warm_start(built):
     figure = built.results / "figures/notes.png"
     before = figure.read_bytes()
     assert built.snakemake("-R", "draw_figure", env={"DATAKILN_WARM_START": "0"}).ok
-    (recipe,) = built.root.glob(".snakemake/datakiln/recipes/*/draw_figure/*.json")
+    (job,) = built.root.glob(".snakemake/datakiln/jobs/*/draw_figure/*.json")
     script = [sys.executable, ROOT / "scripts/draw_figure.py"]
-    assert built.run([*script, "--recipe", recipe, "--output", "mine.png"]).ok
+    assert built.run([*script, "--job", job, "--output", "mine.png"]).ok
     assert (built.root / "mine.png").read_bytes() == figure.read_bytes() == before
 
 

@@ -18,7 +18,7 @@ def test_a_line_for_each_job_and_the_cause_of_a_failure_once(project):
     output = project.snakemake("notes_train", "wrong").output
     assert re.search(r"^\[\d/\d\] build_split: notes/train as npz \(missing\)$", output, re.M)
     assert output.count("txet") == 1 and len(output.splitlines()) <= 11, output
-    assert "RuleException" not in output and "--recipe" not in output
+    assert "RuleException" not in output and "--job" not in output
     assert "RuleException" in project.snakemake("wrong", "--verbose").output
 
 

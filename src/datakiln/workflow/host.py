@@ -101,7 +101,7 @@ class Host:
 
 
 def is_ours(rule: Any) -> bool:
-    return bool(rule.snakefile.startswith(f"{WORKFLOW}/rules/"))
+    return f"{WORKFLOW}/rules/" in str(rule.snakefile)
 
 
 def _is_path(given: Any) -> bool:

@@ -10,6 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
+from snakemake.io import IOFile
+
 from datakiln.config import Config, check_config, load_config
 from datakiln.core.errors import KilnError, abridge
 from datakiln.core.fingerprint import digest
@@ -19,13 +21,13 @@ from datakiln.core.system.store import remove_empty
 from datakiln.pipeline.job import STATE
 from datakiln.workflow import cluster
 from datakiln.workflow.host import Host, is_ours
+from datakiln.workflow.job_files import JobFiles, date_in_the_past
 from datakiln.workflow.jobs import Jobs
 from datakiln.workflow.launcher import SCRIPTS, Launcher
 from datakiln.workflow.output import Output
 from datakiln.workflow.paths import Outline, Paths
 from datakiln.workflow.plan import Plan, PlannedJob
 from datakiln.workflow.prerequisites import AwaitSplits
-from datakiln.workflow.recipes import RecipeFiles, date_in_the_past
 from datakiln.workflow.run import Run, summary
 from datakiln.workflow.sizes import Machine
 from datakiln.workflow.splits import BuildSplit
@@ -44,7 +46,7 @@ the datasets with something to do."""
 
 
 class Kiln:
-    """Plans in Snakemake's main process. On a cluster's node it only reads the recipes."""
+    """Plans in Snakemake's main process. On a cluster's node it only reads the job files."""
 
     def __init__(self, snakefile: Mapping[str, Any]) -> None:
         """`snakefile` is the Snakefile's globals."""
@@ -77,10 +79,11 @@ class Kiln:
             self._stop(str(error))
         self._is_large = self._is_alone and len(self._outline.datasets) > _MANY_DATASETS
         self._run = Run(self._outline.folders.output)
-        self._files = RecipeFiles(self.paths.recipes, self._run.folder.name, self._created)
+        self._files = JobFiles(self.paths.job_files, self._run.folder.name, self._created)
         methods = self._workflow.deployment_settings.deployment_method
         self._launcher = Launcher(conda=any(method.name == "CONDA" for method in methods))
-        self._recipes: dict[PlannedJob, Json] = {}
+        self._job_files: dict[PlannedJob, Json] = {}
+        self.jobs = Jobs(self._job_file, self._command)
         self._forced: set[str] = set()
         self._asked_for: set[str] = set()
         self._not_there: list[Path] = []
@@ -189,7 +192,7 @@ class Kiln:
         wanted = {*map(str, dag.targetfiles), *(str(f) for job in dag.jobs for f in job.input)}
         wanted.update(*(self._stands_for.get(path, ()) for path in list(wanted)))
         paths: dict[str, str] = {}
-        for planned_job in self._recipes:
+        for planned_job in self._job_files:
             output, file = planned_job.output, self.paths.declared(planned_job.output.file)
             if file in made and not planned_job.refusal:
                 paths |= dict.fromkeys(output.sources(), output.dataset)
@@ -287,23 +290,20 @@ class Kiln:
 
     # Jobs
 
-    def jobs(self, rule: str) -> Jobs:
-        return Jobs(functools.partial(self._recipe, rule), functools.partial(self._command, rule))
-
-    def _command(self, rule: str, recipe: Json) -> list[str]:
-        if "run" not in recipe:
+    def _command(self, rule: str, content: Json) -> list[str]:
+        if "run" not in content:
             return self._launcher.command(rule, None)
         is_local = self._plans and self._executes and not self._machine.cluster
-        warm = is_local and recipe["threads"] == 1 and not recipe["foreign_code"]
+        warm = is_local and content["threads"] == 1 and not content["foreign_code"]
         words = self._launcher.command(rule, self._run.folder if warm else None)
-        if is_local and recipe["foreign_code"]:  # a cluster ends a job's processes by itself
+        if is_local and content["foreign_code"]:  # a cluster ends a job's processes by itself
             words.append("--own-session")
-        return [*words, "--in-build"] if recipe["in_build"] else words
+        return [*words, "--in-build"] if content["in_build"] else words
 
-    def _recipe(self, rule: str, wildcards: Mapping[str, str]) -> Json:
+    def _job_file(self, rule: str, wildcards: Mapping[str, str]) -> Json:
         if not self._plans:
             path = self._files.path(rule, wildcards)
-            return self._files.read(path) or {"inputs": {"recipe": [path]}}
+            return self._files.read(path) or {"inputs": {"job": [path]}}
         planned_job = self._plan.find(rule, wildcards)
         if planned_job is None:
             candidates = self._once_prepared(lambda: self._targets.candidates(rule, wildcards))
@@ -313,13 +313,15 @@ class Kiln:
             refusals = [each for each in candidates if isinstance(each, RefuseDataset)]
             if not meant:
                 files = [each.output.file for each in self._plan.add(refusals)]
-                return {"inputs": {"recipe": [self._files.changed, *(files or [_NOT_OURS])]}}
+                return {
+                    "inputs": {"job": [self._files.changed(rule)], "refusal": files or [_NOT_OURS]}
+                }
             (planned_job,) = self._plan.add(meant)
-        if planned_job not in self._recipes:
-            self._recipes[planned_job] = self._write_recipe(planned_job)
-        return self._recipes[planned_job]
+        if planned_job not in self._job_files:
+            self._job_files[planned_job] = self._write_job_file(planned_job)
+        return self._job_files[planned_job]
 
-    def _write_recipe(self, planned_job: PlannedJob) -> Json:
+    def _write_job_file(self, planned_job: PlannedJob) -> Json:
         output = planned_job.output
         path = self._files.path(output.rule, output.wildcards)
         file = self.paths.declared(output.file)
@@ -330,31 +332,36 @@ class Kiln:
             except KilnError as error:
                 self._plan.refuse(planned_job, "", str(error))
         if planned_job.refusal:
-            inputs = [self._files.changed, planned_job.refusal.output.file]
-            return {"inputs": {"recipe": inputs}, "title": planned_job.title}
+            inputs = {
+                "job": [self._files.changed(output.rule)],
+                "refusal": [planned_job.refusal.output.file],
+            }
+            return {"inputs": inputs, "title": planned_job.title}
         named = {
             name: [self.paths.declared(other.output.file) for other in others]
             for name, others in planned_job.inputs.items()
         }
-        named |= {"recipe": [path], "source": list(planned_job.sources)}
+        named |= {"job": [path], "source": list(planned_job.sources)}
         if not planned_job.reason:
             self._forget_other_inputs(path, file, named)
         if not planned_job.may_run:
             self._mark_fresh(path, output)
             return {"inputs": {name: [*map(self._ancient, named[name])] for name in named}}
-        recipe = self._plan.recipe(planned_job) | {"inputs": named}
+        content = self._plan.job_file(planned_job, output.rule in self.jobs.grouped_rules) | {
+            "inputs": named
+        }
         if self._executes:
-            recipe |= self._for_this_run(planned_job, file, recipe)
-            self._files.write(path, recipe)
+            content |= self._for_this_run(planned_job, file, content)
+            self._files.write(path, content)
         elif not planned_job.reason:
             self._files.is_fresh(path)
         if not planned_job.reason:
-            return recipe | {"inputs": named | {"recipe": [self._ancient(path)]}}
-        trigger = path if self._executes else self._files.changed
-        return recipe | {"inputs": named | {"recipe": [trigger]}}
+            return content | {"inputs": named | {"job": [self._ancient(path)]}}
+        trigger = path if self._executes else self._files.changed(output.rule)
+        return content | {"inputs": named | {"job": [trigger]}}
 
-    def _for_this_run(self, planned_job: PlannedJob, file: str, recipe: Json) -> Json:
-        """Make ready for a job that may start. Gives what its recipe still lacks."""
+    def _for_this_run(self, planned_job: PlannedJob, file: str, content: Json) -> Json:
+        """Make ready for a job that may start. Gives what its job file still lacks."""
         output = planned_job.output
         if isinstance(output, BuildSplit) and not output.forced:
             self._unchanged.watch(file, keeps_date=not planned_job.sources)
@@ -365,9 +372,9 @@ class Kiln:
             *(other.output for one in planned_job.inputs.values() for other in one),
         ):
             date_in_the_past(each.file)
-        if recipe["group"]:
+        if content["group"]:
             settings = self._workflow.group_settings
-            settings.group_components = {**settings.group_components, recipe["group"]: 10**6}
+            settings.group_components = {**settings.group_components, content["group"]: 10**6}
         bars = self._terminal is not None and self._terminal.has_bars
         if self._terminal:
             self._terminal.run_folder = self._run.folder.absolute()
@@ -377,7 +384,7 @@ class Kiln:
         return known if file == output.destination else known | {"path": output.destination}
 
     def _mark_fresh(self, path: str, output: Output) -> None:
-        """Snakemake may still start the job, as after a kill. It must not find an old recipe."""
+        """Snakemake may still start the job, as after a kill. It must not find an old job file."""
         if not self._files.is_fresh(path) and self._executes:
             with self._run.alone() as alone:
                 if alone:
@@ -389,9 +396,9 @@ class Kiln:
     def _forget_other_inputs(self, path: str, file: str, inputs: Json) -> None:
         """A module has no profile, so a job would run again for no longer needing its scan."""
         if any(trigger.name == "INPUT" for trigger in self._workflow.rerun_triggers):
-            before = self._files.read(path).get("inputs", inputs)
+            before = self._files.read(path).get("inputs", inputs) if os.path.exists(path) else {}
             if set(chain(*before.values())) != set(chain(*inputs.values())):
-                self._workflow.persistence.cleanup_metadata(file)
+                self._workflow.persistence.cleanup_metadata(IOFile(file))
 
     def _finish(self, working_directory: str) -> None:
         """By now, Snakemake has undone `--directory`."""
@@ -409,7 +416,7 @@ class Kiln:
             interrupted = self._terminal is not None and self._terminal.interrupted
             if not interrupted:
                 planned = self._asked_for | {
-                    planned_job.output.dataset for planned_job in self._recipes
+                    planned_job.output.dataset for planned_job in self._job_files
                 }
                 self._run.tidy(planned - {job["dataset"] for job in outcomes if job["error"]})
         lines = [summary([job for job in outcomes if job["ended"] or not interrupted])]

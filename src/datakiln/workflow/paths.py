@@ -53,7 +53,8 @@ class Paths:
         self.figures = self._plain(Path(self.declared(str(figures_folder(self._folders)))))
         self.figures_in_bucket = in_bucket(self._folders.figures)
         self.logs = STATE / "logs" / digest(str(self._folders.output))[:8]
-        self.recipes = STATE / "recipes" / self.logs.name
+        self.job_files = STATE / "jobs" / self.logs.name
+        self.benchmarks = STATE / "benchmarks"
         many = len(outline.datasets) > _MOST_NAMES
         self.datasets = r"[\w-]+" if many else any_of(outline.datasets)
         self.formats = any_of(discovery.names("formats"))

@@ -1,4 +1,4 @@
-"""Finds the outputs whose jobs have to run, and gives each job its recipe."""
+"""Finds the outputs whose jobs have to run, and what each job has to be told."""
 
 import collections
 import dataclasses
@@ -140,12 +140,13 @@ class Plan:
     def _given(self, dataset: str) -> Resources:
         return self._config.datasets[dataset].resources if dataset else Resources()
 
-    def recipe(self, planned_job: PlannedJob) -> Json:
+    def job_file(self, planned_job: PlannedJob, may_group: bool = False) -> Json:
         """All that a job's process, and Snakemake on a cluster's node, need to know. Ask once."""
         output, folders = planned_job.output, self._config.folders
         given, record = self._given(output.dataset), self._record(output)
         spec = self._config.datasets.get(output.dataset)
-        group = None if planned_job.inputs.get("first_format") else self._group(output)
+        may_group = may_group and not planned_job.inputs.get("first_format")
+        group = self._group(output) if may_group else None
         return {
             "rule": output.rule,
             "name": output.name,

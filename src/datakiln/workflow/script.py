@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import errno
 import gc
+import inspect
 import json
 import os
 import sys
@@ -28,7 +29,7 @@ from datakiln.workflow import lifetime
 from datakiln.workflow.ownership import claim
 
 FRESH = b'{"fresh": true}\n'
-"""The recipe of a job that has nothing to do."""
+"""The job file of a job that has nothing to do."""
 _KILLED = (
     "its job was killed, or ran out of memory, time or disk. Run the command again; `resources` in "
     "the config can give it more."
@@ -37,37 +38,37 @@ _KILLED = (
 
 def main(function: Callable[..., None]) -> None:
     parser = argparse.ArgumentParser(description=function.__doc__)
-    parser.add_argument("--recipe", type=Path, required=True, help="the rule's input of that name")
+    parser.add_argument("--job", type=Path, required=True, help="the job file, the rule's input")
     parser.add_argument("--output", help="the file to write")
     parser.add_argument("--log", help="default: the terminal")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--in-build", action="store_true", help="end when the recipe's build does")
+    parser.add_argument("--in-build", action="store_true", help="end when the job's build does")
     parser.add_argument("--own-session", action="store_true", help="leave no process behind")
     arguments = parser.parse_args()
-    if arguments.recipe.read_bytes() == FRESH:
+    if arguments.job.read_bytes() == FRESH:
         return
-    recipe = json.loads(arguments.recipe.read_bytes())
+    content = json.loads(arguments.job.read_bytes())
     if arguments.own_session:
         lifetime.end_children_with_job()
     gc.set_threshold(100_000)  # big imports make many objects and little garbage
     keep_freed_memory()
     os.environ["RAYON_NUM_THREADS"] = str(arguments.threads)
-    kept = Path(recipe["run"], recipe["rule"], arguments.recipe.name)
+    kept = Path(content["run"], content["rule"], arguments.job.name)
     if arguments.log:
-        progress.log_to(arguments.log, kept.with_suffix(".progress") if recipe["bars"] else None)
-        _keep(kept, arguments.log, _outcome(recipe, None, _KILLED))
+        progress.log_to(arguments.log, kept.with_suffix(".progress") if content["bars"] else None)
+        _keep(kept, arguments.log, _outcome(content, None, _KILLED))
     if arguments.in_build:
-        lifetime.end_with_build(Path(recipe["folders"][0]), recipe["run"])
+        lifetime.end_with_build(Path(content["folders"][0]), content["run"])
     try:
         with as_a_script():
-            outcome = run(function, recipe, arguments.output, arguments.threads)
+            outcome = run(function, content, arguments.output, arguments.threads)
     except KeyboardInterrupt:
         sys.exit(130)
     said = [*outcome["notes"], *outcome["changes"], *outcome["warnings"]]
     with contextlib.suppress(OSError):
         print(without_controls("\n".join([*said, outcome["error"] or "done"])), flush=True)
     if arguments.log and not _keep(kept, arguments.log, outcome) and outcome["error"]:
-        progress.say(f"error: {recipe['name']}: {outcome['error']}")
+        progress.say(f"error: {content['name']}: {outcome['error']}")
     sys.exit(1 if outcome["error"] else 0)
 
 
@@ -76,13 +77,13 @@ def refuse(job: Job, reason: str) -> None:
     raise KilnError(reason)
 
 
-def import_what_it_names(recipe_file: str) -> None:
-    """For the warm start: the modules of a recipe's source, steps and formats."""
-    recipe = json.loads(Path(recipe_file).read_bytes())
-    if recipe["dataset"]:
-        for name in parse_dataset(recipe["dataset"], recipe["config"]).formats:
+def import_what_it_names(job_file: str) -> None:
+    """For the warm start: the modules of a job's source, steps and formats."""
+    content = json.loads(Path(job_file).read_bytes())
+    if content["dataset"]:
+        for name in parse_dataset(content["dataset"], content["config"]).formats:
             form = get_format(name)
-            if recipe["rule"] in ("build_split", "write_shards"):
+            if content["rule"] in ("build_split", "write_shards"):
                 form.warm_up()
 
 
@@ -100,39 +101,39 @@ def _keep(kept: Path, log: str, outcome: Json) -> bool:
     return True
 
 
-def run(function: Callable[..., None], recipe: Json, output: str | None, threads: int) -> Json:
-    """Call a rule's function as its recipe says, and give the outcome."""
-    results, downloads, figures = recipe["folders"]
-    job = Job(Folders(Path(results), Path(downloads), figures), None, threads, recipe["force"])
-    job.run = recipe.get("run", "")
-    task = f"{recipe['rule']}: {recipe['name']}"
+def run(function: Callable[..., None], content: Json, output: str | None, threads: int) -> Json:
+    """Call a rule's function as its job file says, and give the outcome."""
+    results, downloads, figures = content["folders"]
+    job = Job(Folders(Path(results), Path(downloads), figures), None, threads, content["force"])
+    job.run = content.get("run", "")
+    task = f"{content['rule']}: {content['name']}"
     try:
         print(task, flush=True)
-        if recipe["dataset"]:
-            job.spec = parse_dataset(recipe["dataset"], recipe["config"])
-            job.spec.source.upstream[:] = [UpstreamSplit(*each) for each in recipe["upstream"]]
-        if recipe["claims"]:
-            claim(job.folders.output / recipe["dataset"], recipe["record"], job.spec is not None)
+        if content["dataset"]:
+            job.spec = parse_dataset(content["dataset"], content["config"])
+            job.spec.source.upstream[:] = [UpstreamSplit(*each) for each in content["upstream"]]
+        if content["claims"]:
+            claim(job.folders.output / content["dataset"], content["record"], job.spec is not None)
         # The shared lock keeps another run from tidying the dataset's work folder away.
-        with job.locks.hold(recipe["dataset"], shared=True), job.locks.hold(task):
-            function(job, **_arguments(recipe, output))
+        with job.locks.hold(content["dataset"], shared=True), job.locks.hold(task):
+            function(job, **_arguments(function, content, output))
     except Exception as error:
-        return _outcome(recipe, job, _cause(error))
-    return _outcome(recipe, job, None)
+        return _outcome(content, job, _cause(error))
+    return _outcome(content, job, None)
 
 
-def _arguments(recipe: Json, output: str | None) -> Json:
-    arguments = dict(recipe["arguments"])
-    if output:
-        arguments["path"] = recipe.get("path", output)
-    if "made_with" in recipe:  # see `derived.Derived`
+def _arguments(function: Callable[..., None], content: Json, output: str | None) -> Json:
+    arguments = dict(content["arguments"])
+    if output and "path" not in arguments and "path" in inspect.signature(function).parameters:
+        arguments["path"] = content.get("path", output)
+    if "made_with" in content:  # see `derived.Derived`
         built = [Manifest.read(Path(folder)).fingerprint for folder in arguments["folders"]]
-        arguments["fingerprint"] = digest([recipe["made_with"], built])
+        arguments["fingerprint"] = digest([content["made_with"], built])
     return arguments
 
 
-def _outcome(recipe: Json, job: Job | None, error: str | None) -> Json:
-    known = {key: recipe[key] for key in ("rule", "name", "dataset")}
+def _outcome(content: Json, job: Job | None, error: str | None) -> Json:
+    known = {key: content[key] for key in ("rule", "name", "dataset")}
     said = {key: getattr(job, key, []) for key in ("notes", "changes", "warnings")}
     return known | said | {"error": error, "ended": job is not None}
 

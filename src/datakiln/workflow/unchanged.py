@@ -13,7 +13,7 @@ from typing import Any
 
 class UnchangedSplits:
     def __init__(self, dag: Any, is_planned: Callable[[Any], bool]) -> None:
-        """`is_planned` tells the jobs that follow their recipes, whatever happens."""
+        """`is_planned` tells the jobs that follow their job files, whatever happens."""
         self._dag, self._is_planned = dag, is_planned
         self._before: dict[str, tuple[bytes, os.stat_result | None]] = {}
         original = dag.finish

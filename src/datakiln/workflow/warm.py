@@ -55,7 +55,7 @@ def serve(descriptor: int) -> None:
                 if command[0] not in imported:
                     imported.add(command[0])
                     runpy.run_path(command[0])
-                import_what_it_names(command[command.index("--recipe") + 1])
+                import_what_it_names(command[command.index("--job") + 1])
             gc.freeze()
             if not os.fork():
                 listener.close()
