@@ -28,21 +28,22 @@ from tests.tools.planted import encoded, write
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 GOLDEN = {
-    "arrays figure": ("3.1", "d6c4b63758225b8c"),
-    "audio figure": ("3.1", "7def624bdb1c5e6d"),
+    "arrays figure": ("3.2", "d6c4b63758225b8c"),
+    "audio figure": ("3.2", "6a6ccf1022ccd5c4"),
     "audit": (2, "e97e109c02e5e622"),
-    "boxes figure": ("3.1", "b07274a15f3a4243"),
+    "boxes figure": ("3.3", "f32b633df7e0fa88"),
     "card figure": ("3.1", "b314e73ff17a1fd6"),
     "clrs figure": ("3.1", "5f972a2c7aee07e5"),
     "croissant": (1, "bdb9a4b06a7539dd"),
     "episodes figure": ("3.1", "108bdb408ad46481"),
-    "gallery figure": ("3.1", "9db86ef99b702ca5"),
-    "graphs figure": ("3.1", "00fe430ee3945dfe"),
-    "images figure": ("3.1", "4765996c4b717698"),
+    "gallery figure": ("3.2", "9db86ef99b702ca5"),
+    "graphs figure": ("3.2", "00fe430ee3945dfe"),
+    "images figure": ("3.2", "4765996c4b717698"),
     "report": (3, "d86c825cb6267968"),
     "tables figure": ("3.1", "f94367fe62152ee1"),
     "text figure": ("3.1", "e4b448b94471be52"),
-    "video figure": ("3.1", "e1e5fd8f50d1bb3c"),
+    "video figure": ("3.2", "e1e5fd8f50d1bb3c"),
+    "volumes figure": ("3.1", "6a5e4c8e7a79c545"),
 }
 
 
@@ -101,6 +102,7 @@ EXAMPLES = {
             "tensor", np.tri(3, 8), "int32", role="derived", meta={"token_mask": True}
         ),
     },
+    "volumes": {"scan": dense("tensor", pattern(3, 6, 8, 10), "int16")},
     "video": {"clip": (Field("video", "uint8", (8, 8, 3), depth=1), FRAMES), "label": LABELS},
 }
 

@@ -7,17 +7,18 @@ HTML = 3
 ALL_FIGURES = 3
 """For what figures share: the page, its title, class balance and fields, and the choice of kind."""
 FIGURES = {
-    "arrays": 1,
-    "audio": 1,
-    "boxes": 2,
+    "arrays": 2,
+    "audio": 2,
+    "boxes": 3,
     "card": 1,
     "clrs": 1,
     "episodes": 1,
-    "gallery": 1,
-    "graphs": 1,
-    "images": 1,
+    "gallery": 2,
+    "graphs": 2,
+    "images": 2,
     "tables": 1,
     "text": 1,
-    "video": 1,
+    "video": 2,
+    "volumes": 1,
 }
 """For each kind of figure, by the name of its module."""

@@ -49,6 +49,16 @@ class Figure:
         return dict(reversed(self.page.texts))[text]
 
 
+def colour_of(figure, entry):
+    """That of the swatch before an entry of a legend."""
+    box = figure.place(entry)
+    return figure.at(box._replace(x=box.x - 17, width=12))
+
+
+def is_tinted(found, colour, under):
+    return np.allclose(found, 0.75 * np.array(colour) + 0.25 * under, atol=2)
+
+
 def flat(value, height=20, width=20):
     return encode_png(np.full((height, width, 3), value, np.uint8))
 
@@ -141,7 +151,7 @@ def test_only_the_keypoints_that_are_labelled_are_drawn():
     points = np.array([[[0.25, 0.75, 2], [0.5, 0.5, 0]]])
     figure = Figure({"image": (IMAGE, [flat(99, 100, 200)]), "keypoints": (field, [points])})
     (place,) = figure.page.images
-    assert (figure.at(place, 0.75, 0.25), figure.at(place)) == ([255] * 3, [99] * 3)
+    assert (figure.at(place, 0.75, 0.25), figure.at(place)) == (colour_of(figure, "0"), [99] * 3)
 
 
 @pytest.mark.parametrize("group", ["objects/", ""])
@@ -182,8 +192,56 @@ def test_a_mask_tints_its_pixels_even_at_another_size():
     photo, tinted = figure.page.images
     assert figure.at(photo, 0.8, 0.2) == [200] * 3
     assert figure.at(tinted, 0.2, 0.2) == figure.at(tinted, 0.8, 0.8) == [100] * 3
-    assert np.argmax(figure.at(tinted, 0.8, 0.2)) == 1
+    assert is_tinted(figure.at(tinted, 0.8, 0.2), colour_of(figure, "road"), 200)
     assert "road" in figure.texts and "sky" not in figure.texts
+
+
+@pytest.mark.parametrize("views", [["image"], ["left", "right"]])
+def test_mask_ids_have_distinct_colours_that_the_legend_names(views):
+    ids = [1, 11, 21, 255, *range(100, 120)]
+    mask = np.repeat(np.array(ids, np.uint8), 4).reshape(1, 1, -1, 1).repeat(96, axis=1)
+    fields = dict.fromkeys(views, (IMAGE, [flat(0, 96, 96)]))
+    figure = Figure(fields | {"mask": (Field("image", "uint8", (96, 96, 1)), mask)})
+    colours = [colour_of(figure, str(number)) for number in ids]
+    assert len(set(map(tuple, colours))) == len(ids)
+    for at, colour in enumerate(colours):
+        found = figure.at(figure.page.images[-1], (at + 0.5) / len(ids))
+        assert is_tinted(found, colour, 0) if len(views) == 1 else found == colour
+
+
+@pytest.mark.parametrize("other", ["label", "mask", "after", "sound"])
+def test_tiles_show_the_names_of_their_files(other):
+    fields = classified(2, each=1) | {
+        "mask": (Field("image", "uint8", (9, 9, 1)), np.ones((2, 9, 9, 1), np.uint8)),
+        "after": (IMAGE, [flat(1)] * 2),
+        "sound": (Field("audio", "float32", (9,)), np.ones((2, 9), np.float32)),
+    }
+    names = text_field("identifier"), ["a/first.png", "b/" + "long" * 20 + "_second.png"]
+    figure = Figure({name: fields[name] for name in ("image", "label", other)} | {"path": names})
+    assert "first.png" in "".join(figure.texts) and "_second.png" in "".join(figure.texts)
+
+
+def test_a_sound_lies_at_its_time_on_the_axis():
+    samples = np.zeros((1, 16_000), np.float32)
+    samples[0, 3800:4200] = np.sin(np.arange(400))
+    field = Field("audio", "float32", (16_000,), meta={"sample_rate": 8000})
+    figure = Figure({"sound": (field, samples)})
+    (spectrum,) = figure.page.images
+    rows, columns = int(spectrum.y) + 30, int(spectrum.x)
+    levels = figure.pixels[rows : rows + 70, columns : int(spectrum.right)].sum(axis=(0, 2))
+    loud = np.flatnonzero(levels > 2 * levels.min() + 1000)
+    assert abs(columns + loud.mean() - figure.place("0.5").centre.real) < 3
+    assert "2 s" in figure.texts
+
+
+@pytest.mark.parametrize("shape", [(9, 11, 13), (2, 9, 11, 13)])
+def test_a_volume_shows_its_three_middle_slices(shape):
+    volume = np.zeros((1, *shape), np.float32)
+    volume[..., 4, :, :] = 1
+    figure = Figure({"scan": (Field("tensor", "float32", shape), volume)})
+    assert figure.kind == "volumes" and {"[4, :, :]", "[:, 5, :]", "[:, :, 6]"} <= {*figure.texts}
+    found = [[figure.at(box, 0.5, down)[0] for down in (0.1, 0.5)] for box in figure.page.images]
+    assert found == [[255, 255], [0, 255], [0, 255]]
 
 
 def test_a_broken_image_file_is_crossed_out():

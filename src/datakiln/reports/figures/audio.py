@@ -5,12 +5,13 @@ import wave
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 
 from datakiln.core.errors import human_size
 from datakiln.core.schema import Array
 from datakiln.reports.figures import charts, pictures
 from datakiln.reports.figures.page import Box, Page
-from datakiln.reports.figures.style import ACCENT, MUTED, PANEL, SMALL, TINY, WHITE
+from datakiln.reports.figures.style import ACCENT, INK, MUTED, PANEL, SMALL, TINY, WHITE
 from datakiln.reports.figures.subject import Subject
 
 _WAVE, _SPECTRUM = 64, 110
@@ -45,14 +46,30 @@ def _clip(page: Page, box: Box, value: Any, rate: int | None) -> None:
         note = f"{human_size(len(value))} of compressed audio" if stored else "no sound"
         page.text(box.x + 10, box.y + 8, note, SMALL, MUTED, box.width - 20)
         return
-    length = f"{len(samples) / rate:.3g} s" if rate else f"{len(samples):,} samples"
-    plot = charts.axis(page, box, "0", length)
+    plot = box.inset(bottom=TINY.line + 4)
+    _time_axis(
+        page, plot, len(samples) / rate if rate else len(samples), "s" if rate else "samples"
+    )
     _waveform(page, plot._replace(height=_WAVE), samples)
     spectrum = plot.inset(top=_WAVE)
     decibels = spectrogram(samples, int(plot.width))[::-1]
     page.image(spectrum, charts.shade(decibels, "magma"), stretch=True)
     if rate:
         page.text(spectrum.x + 4, spectrum.y + 2, f"{rate / 2000:.3g} kHz", TINY, WHITE)
+
+
+def _time_axis(page: Page, plot: Box, length: float, unit: str) -> None:
+    """Ticks at round times under a plot, and the whole length at its end."""
+    whole = f"{length:.3g} s" if unit == "s" else f"{length:,.0f} {unit}"
+    end = page.text(plot.right, plot.bottom + 4, whole, TINY, INK, plot.width / 3, "right")
+    for time in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, length):
+        if 0 <= time <= length:
+            x = plot.x + time / length * (plot.width - 1)
+            page.rect(Box(round(x), plot.bottom, 1, 4), MUTED)
+            if x + 24 < end.x:
+                page.text(
+                    x, plot.bottom + 4, f"{time:g}", TINY, MUTED, 48, "center" if time else "left"
+                )
 
 
 def _samples(value: Any, rate: int | None) -> tuple[Array, int | None]:
@@ -82,8 +99,9 @@ def _waveform(page: Page, box: Box, samples: Array) -> None:
 
 def spectrogram(samples: Array, frames: int) -> Array:
     """Decibels by frequency, lowest first, and by time. Only the frames that show are computed."""
-    padded = np.pad(samples, (0, max(_WINDOW - len(samples), 0)))
-    starts = np.linspace(0, len(padded) - _WINDOW, frames).astype(np.int64)
+    # Each window is centred on its time, so that the picture lines up with the waveform.
+    padded = np.pad(samples, _WINDOW // 2)
+    starts = np.linspace(0, len(samples), frames).astype(np.int64)
     windows = padded[starts[:, None] + np.arange(_WINDOW)] * np.hanning(_WINDOW)
     level = 20 * np.log10(np.abs(np.fft.rfft(windows)) + 1e-12).T
     decibels: Array = np.maximum(level, level.max() - _DECIBELS)

@@ -7,10 +7,11 @@ import numpy as np
 from datakiln.core.errors import KilnError
 from datakiln.core.overlays.fields import Group, groups_of
 from datakiln.core.overlays.layouts import Layout
-from datakiln.core.schema import IMAGE, LABEL, Array, Field, Record, Schema
+from datakiln.core.schema import IMAGE, LABEL, Array, Record, Schema
 from datakiln.reports.figures import pictures, typeset
+from datakiln.reports.figures.masks import IdColours, bright, legend
 from datakiln.reports.figures.page import Box, Page
-from datakiln.reports.figures.style import INK, PANEL, SMALL, TINY, WHITE, colour, colours_of
+from datakiln.reports.figures.style import INK, PANEL, TINY, WHITE, colour
 from datakiln.reports.figures.subject import Subject
 from datakiln.reports.figures.values import class_name
 
@@ -56,8 +57,18 @@ def draw(page: Page, subject: Subject) -> None:
     for caption in pictures.captions_of(records, _caption_fields(subject, boxes), subject):
         captions += [caption, *([mask] for mask in masks)]
     frames = iter(pictures.captioned(page, captions, across, _HEIGHT))
-    for record in records:
-        photo = pictures.to_rgb(record[image], image, subject.schema[image], 1.5 * _HEIGHT)
+    photos = [
+        pictures.to_rgb(r[image], image, subject.schema[image], 1.5 * _HEIGHT) for r in records
+    ]
+    numbers = {
+        mask: [
+            _numbers(record[mask], subject.schema[mask].depth, photo.shape[:2])
+            for record, photo in zip(records, photos, strict=True)
+        ]
+        for mask in masks
+    }
+    colours = {mask: IdColours(numbers[mask]) for mask in masks}
+    for row, (record, photo) in enumerate(zip(records, photos, strict=True)):
         frame = next(frames)
         page.rect(frame, PANEL)
         place = page.image(frame, photo)
@@ -68,16 +79,26 @@ def draw(page: Page, subject: Subject) -> None:
                 tags = _tags(record, group.names[0], subject, len(corners))
                 _boxes(page, place, corners, tags, shade)
             else:
-                _points(page, place, values, group.layout, size)
+                _points(page, place, values, group.layout, size, len(_point_names(group, subject)))
         for mask in masks:
-            field = subject.schema[mask]
-            numbers = _numbers(record[mask], field.depth, photo.shape[:2])
             frame = next(frames)
             page.rect(frame, PANEL)
-            page.image(frame, _overlay(photo, numbers))
-            if not field.depth:
-                legend = frame.inset(left=typeset.width_of(mask, SMALL) + 8, top=_HEIGHT + 5)
-                _legend(page, legend, numbers, field)
+            page.image(frame, colours[mask].over(photo, numbers[mask][row]))
+    for mask in masks:
+        if not subject.schema[mask].depth:
+            colours[mask].legend(page, mask, subject.schema[mask])
+    for group in groups:
+        if names := _point_names(group, subject):
+            legend(page, group.names[0], names)
+
+
+def _point_names(group: Group, subject: Subject) -> list[str]:
+    """Of keypoints, of which each object has the same. Other points have no names."""
+    field = subject.schema[group.names[0]]
+    shape = (None,) * field.depth + field.shape
+    if group.layout.is_box or len(shape) < 2 or shape[-1] != group.layout.width or not shape[-2]:
+        return []
+    return list(field.meta.get("names") or map(str, range(shape[-2])))
 
 
 def _caption_fields(subject: Subject, boxes: list[str]) -> list[str]:
@@ -86,7 +107,7 @@ def _caption_fields(subject: Subject, boxes: list[str]) -> list[str]:
     if boxes:
         groups = tuple(f"{name.rpartition('/')[0]}/" for name in boxes)
         names = [n for n in names if not n.startswith(groups) and n not in subject.label_lists]
-    return names[:1]
+    return list(dict.fromkeys([*names[:1], *subject.file_fields]))
 
 
 def _numbers(value: Any, depth: int, shape: tuple[int, ...]) -> Array:
@@ -99,20 +120,6 @@ def _numbers(value: Any, depth: int, shape: tuple[int, ...]) -> Array:
         mask = mask[rows][:, columns]
         merged = np.where(mask != 0, index + 1 if depth else mask, merged)
     return merged
-
-
-def _overlay(photo: Array, numbers: Array) -> Array:
-    tinted = (photo * 0.35 + colours_of(numbers) * 0.65).astype(np.uint8)
-    return np.where(numbers[..., None] == 0, photo // 2, tinted)
-
-
-def _legend(page: Page, box: Box, numbers: Array, field: Field) -> None:
-    """The mask's largest classes in their colours."""
-    present, areas = np.unique(numbers[numbers > 0], return_counts=True)
-    for label in map(int, present[np.argsort(-areas, kind="stable")]):
-        if box.width > 40:
-            name = page.text(box.x, box.y, class_name(label, field), TINY, colour(label), box.width)
-            box = box.inset(left=name.width + 8)
 
 
 def _values(record: Record, group: Group, subject: Subject) -> Array:
@@ -132,13 +139,19 @@ def _shares(values: Array, layout: Layout, size: tuple[int, int]) -> Array:
     return np.asarray(points if layout.relative else points / size)
 
 
-def _points(page: Page, place: Box, values: Array, layout: Layout, size: tuple[int, int]) -> None:
+def _points(
+    page: Page, place: Box, values: Array, layout: Layout, size: tuple[int, int], kinds: int
+) -> None:
+    """Each of an object's `kinds` of keypoint has a colour. Other points are white."""
     shares = _shares(values, layout, size)[:, 0]
     shown = ((shares >= 0) & (shares <= 1)).all(axis=1)
     if layout.width == 3:
         shown &= values[:, 2] > 0
-    across, down = shares[shown][:_MOST_POINTS].T
-    page.dots(place.x + across * place.width, place.y + down * place.height, 3, WHITE, INK)
+    rows = np.flatnonzero(shown)[:_MOST_POINTS]
+    for kind in np.unique(rows % (kinds or 1)).tolist():
+        across, down = shares[rows[rows % (kinds or 1) == kind]].T
+        xs, ys = place.x + across * place.width, place.y + down * place.height
+        page.dots(xs, ys, 4, bright(kind) if kinds else WHITE, INK)
 
 
 def _boxes(page: Page, place: Box, corners: Array, tags: list[tuple[int, str]], usual: int) -> None:

@@ -19,6 +19,7 @@ from datakiln.reports.figures import (
     text,
     typeset,
     video,
+    volumes,
 )
 from datakiln.reports.figures.page import Page
 from datakiln.reports.figures.style import BODY, MUTED, SMALL, TITLE
@@ -28,7 +29,20 @@ from datakiln.reports.figures.values import type_text
 _MOST_SPLITS = 8
 _MOST_FIELDS = 18
 
-KINDS = [clrs, episodes, video, audio, graphs, boxes, images, gallery, text, tables, arrays]
+KINDS = [
+    clrs,
+    episodes,
+    video,
+    audio,
+    graphs,
+    boxes,
+    volumes,
+    images,
+    gallery,
+    text,
+    tables,
+    arrays,
+]
 """Each has `suits(subject)` and `draw(page, subject)`. The first that suits the data draws it."""
 
 

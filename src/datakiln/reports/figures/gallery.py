@@ -6,6 +6,7 @@ from typing import Any
 
 from datakiln.core.schema import Record
 from datakiln.reports.figures import pictures
+from datakiln.reports.figures.masks import IdColours
 from datakiln.reports.figures.page import INNER, Page
 from datakiln.reports.figures.style import MUTED, TINY
 from datakiln.reports.figures.subject import Subject, spread
@@ -30,10 +31,23 @@ def draw(page: Page, subject: Subject) -> None:
     page.heading("Examples", f"from {subject.split}")
     captions = pictures.captions_of(records, about, subject)
     cells = pictures.captioned(page, captions, abreast, TINY.line + side, gap=24)
+    colours = {
+        name: IdColours(
+            pictures.pixels_of(value, 2**31)
+            for shown in tiles
+            for _, own, value in shown
+            if own == name
+        )
+        for name in names
+        if pictures.holds_ids(subject.schema[name])
+    }
     for cell, shown in zip(cells, tiles, strict=True):
         for box, (title, name, value) in zip(cell.columns(each, 6), shown, strict=False):
             page.text(box.x, box.y, title, TINY, MUTED, box.width)
-            pictures.show(page, box.inset(top=TINY.line), value, name, subject.schema[name])
+            tile = box.inset(top=TINY.line)
+            pictures.show(page, tile, value, name, subject.schema[name], colours.get(name))
+    for name, own in colours.items():
+        own.legend(page, name, subject.schema[name])
 
 
 def _tiles(record: Record, names: list[str], subject: Subject) -> list[tuple[str, str, Any]]:

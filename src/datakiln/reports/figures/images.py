@@ -24,7 +24,9 @@ def suits(subject: Subject) -> bool:
 def draw(page: Page, subject: Subject) -> None:
     (name,) = pictures.image_fields(subject)
     first = subject.records([0], [name])[0][name]
-    small, most = max(pictures.size_of(first)) <= _SMALL_SIDE, pictures.affordable(first)
+    # A file's name needs the room of a large tile.
+    small = max(pictures.size_of(first)) <= _SMALL_SIDE and not subject.file_fields
+    most = pictures.affordable(first)
     present = int((subject.class_counts > 0).sum())
     if present:
         classes = subject.classes(_SUBSET if present > _EVERY_CLASS else present)
@@ -50,13 +52,16 @@ def _by_class(
     if (longest := max(map(len, found.values()))) < each:  # so few that more strips fit in a row
         across, each = min(across * each // longest, 8), longest
     side = ((INNER - 24 * (across - 1)) / across - _GAP * (each - 1)) // each
-    cells = page.grid(len(classes), across, STRONG.line + 2 + side, gap=24)
+    named = subject.file_fields
+    cells = page.grid(len(classes), across, STRONG.line + 2 + side, gap=24 + 8 * len(named))
     for cell, (label, rows) in zip(cells, found.items(), strict=True):
         page.text(cell.x, cell.y, subject.class_names[label], STRONG, width=cell.width)
-        for index, record in enumerate(subject.records(rows, [name])):
+        for index, record in enumerate(subject.records(rows, [name, *named])):
             x, y = round(cell.x + index * (side + _GAP)), cell.bottom - side
             tile = cell._replace(x=x, y=y, width=side, height=side)
             pictures.show(page, tile, record[name], name, subject.schema[name])
+            for each in named:
+                pictures.file_name(page, tile, record[each])
     page.y -= 14
 
 

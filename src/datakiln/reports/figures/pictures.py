@@ -9,8 +9,9 @@ from PIL import Image
 
 from datakiln.core.schema import IMAGE, Array, Field, Record
 from datakiln.reports.figures import charts, typeset
+from datakiln.reports.figures.masks import IdColours
 from datakiln.reports.figures.page import INNER, Box, Page
-from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, colours_of
+from datakiln.reports.figures.style import INK, MUTED, PANEL, SMALL, TINY
 from datakiln.reports.figures.subject import Subject
 from datakiln.reports.figures.values import describe
 
@@ -101,10 +102,12 @@ def affordable(value: Any) -> int:
     return max(int((250e6 if jpeg else 60e6) / max(width * height, 1)), 1)
 
 
-def to_rgb(value: Any, name: str, field: Field, side: float) -> Array:
+def to_rgb(
+    value: Any, name: str, field: Field, side: float, colours: IdColours | None = None
+) -> Array:
     pixels = pixels_of(value, side)
     if holds_ids(field):
-        return np.where(pixels[..., :1] == 0, np.uint8(30), colours_of(pixels[..., 0]))
+        return (colours or IdColours([pixels])).of(pixels[..., 0])
     if pixels.dtype != np.uint8:
         if pixels.shape[2] < 3 and name != IMAGE:
             return charts.shade(pixels[..., 0])
@@ -139,14 +142,24 @@ def _three_channels(pixels: Array) -> Array:
     return np.ascontiguousarray(rgb)
 
 
-def show(page: Page, box: Box, value: Any, name: str, field: Field) -> Box:
+def show(
+    page: Page, box: Box, value: Any, name: str, field: Field, colours: IdColours | None = None
+) -> Box:
     """Draw one image in a box. Gives the space that it takes."""
     page.rect(box, PANEL)
-    return page.image(box, to_rgb(value, name, field, max(box.width, box.height)))
+    return page.image(box, to_rgb(value, name, field, max(box.width, box.height), colours))
+
+
+def file_name(page: Page, tile: Box, path: str) -> None:
+    """Write under a tile as much of a path's end as fits, since names differ most at their ends."""
+    name = path.rpartition("/")[2][-80:]
+    ends = [name, *(f"…{name[start:]}" for start in range(1, len(name)))]
+    fitting = (each for each in ends if typeset.width_of(each, TINY) <= tile.width)
+    page.text(tile.x, tile.bottom + 1, next(fitting, ""), TINY, MUTED, tile.width)
 
 
 def caption_fields(subject: Subject, limit: int = 2) -> list[str]:
-    """The fields that say most about a sample in few words."""
+    """The fields that say most about a sample in few words, and then the name of its file."""
 
     def rank(name: str) -> tuple[bool, ...]:
         field = subject.schema[name]
@@ -155,7 +168,12 @@ def caption_fields(subject: Subject, limit: int = 2) -> list[str]:
 
     names = subject.fields("label", "text")
     names += [name for name in subject.fields("tensor") if not subject.schema[name].shape]
-    return sorted((n for n in names if subject.schema[n].role != "derived"), key=rank)[:limit]
+    names = [
+        n for n in names if subject.schema[n].role != "derived" and n not in subject.file_fields
+    ]
+    names.sort(key=rank)
+    telling = [name for name in names if subject.schema[name].role != "identifier"]
+    return [*telling[:limit], *subject.file_fields] if subject.file_fields else names[:limit]
 
 
 def captions_of(records: list[Record], names: list[str], subject: Subject) -> list[list[str]]:

@@ -47,8 +47,3 @@ def colour(index: int) -> str:
 def paint(ink: str) -> Array:
     """A colour as uint8 RGB."""
     return np.array(list(bytes.fromhex(ink.removeprefix("#"))), np.uint8)
-
-
-def colours_of(indices: Array) -> Array:
-    """The palette's colour for each number, as uint8 RGB along a new last axis."""
-    return np.take([paint(ink) for ink in PALETTE], indices.astype(np.int64) % len(PALETTE), axis=0)

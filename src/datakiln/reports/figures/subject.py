@@ -16,6 +16,7 @@ from datakiln.core.schema import LABEL, Array, Batch, Column, Json, Kind, Record
 
 SAMPLE = 2000
 """The most rows that a distribution is estimated from."""
+_FILE_NAMES = ("path", "file_name", "filename")
 _SAMPLE_BYTES = 64_000_000
 
 
@@ -115,6 +116,12 @@ class Subject:
         names = self.parts("label", LABEL) + self.fields("label")
         fields = {name: self.schema[name] for name in names}
         return [n for n, f in fields.items() if f.class_names and len(f.shape) + f.depth == 1]
+
+    @functools.cached_property
+    def file_fields(self) -> list[str]:
+        """The field that names each sample's file, if there is one."""
+        names = [name for name in self.fields("text") if not self.schema[name].depth]
+        return [name for name in names if name.rpartition("/")[2] in _FILE_NAMES][:1]
 
     @property
     def class_names(self) -> tuple[str, ...]:
