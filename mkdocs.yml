@@ -69,6 +69,7 @@ nav:
           - audit.md
           - figures.md
           - training.md
+          - yolo-and-coco.md
   - Reference:
       - config.md
       - formats.md

@@ -6,19 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from datakiln.core import discovery
 from datakiln.core.conform import conform
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Field, text_field
 from datakiln.sources.random_images import RandomImages
 from tests.formats.test_contract import shards
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.golden import digest_values
 
 WHOLE = st.sampled_from(["bool", "uint8", "int8", "uint16", "int32", "int64", "uint64"])
 TRIPLE = Field("tensor", "uint8", (3,))
 
 
-@pytest.mark.parametrize("format", discovery.names("formats"))
+@pytest.mark.parametrize("format", GENERAL_FORMATS)
 @pytest.mark.parametrize(("width", "fault"), [(5, r"shape \(5,\)"), (3, "300 does not fit")])
 def test_300s_declared_as_uint8_are_not_published(project, monkeypatch, format, width, fault):
     def load(self, rows, schema, work):

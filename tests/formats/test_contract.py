@@ -10,12 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from datakiln.core import columns, discovery
+from datakiln.core import columns
 from datakiln.core.encodings import decode_batch, steps
 from datakiln.core.encodings.image import encode_png
 from datakiln.core.schema import Field, label_field, text_field
 from datakiln.formats import KEY, as_written, get_format
 from tests.tools.compare import assert_same
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.pictures import encoded
 
 FIELDS = {
@@ -104,7 +105,7 @@ class Unseekable(io.RawIOBase):
         return len(bytes(data))
 
 
-@pytest.mark.parametrize("name", discovery.names("formats"))
+@pytest.mark.parametrize("name", GENERAL_FORMATS)
 @settings(max_examples=60)
 @given(shard=shards())
 def test_any_rows_come_back_as_they_were_written(name, shard, tmp_path):
@@ -136,7 +137,7 @@ def read_back(format, schema, data, count, folder):
 @given(shard=shards())
 def test_a_shard_rebuilt_from_any_format_has_the_same_bytes(shard, tmp_path):
     schema, batches, cuts = shard
-    formats, whole = list(map(get_format, discovery.names("formats"))), columns.concat(batches)
+    formats, whole = list(map(get_format, GENERAL_FORMATS)), columns.concat(batches)
     count = columns.count(whole)
     direct = [written(format, schema, batches) for format in formats]
     for source, data in zip(formats, direct, strict=True):
@@ -148,7 +149,7 @@ def test_a_shard_rebuilt_from_any_format_has_the_same_bytes(shard, tmp_path):
         assert [written(target, schema, parts) for target in formats] == direct
 
 
-@pytest.mark.parametrize("name", discovery.names("formats"))
+@pytest.mark.parametrize("name", GENERAL_FORMATS)
 def test_keys_stand_for_positions(name, tmp_path):
     format, schema = get_format(name), {"text": text_field(), "label": label_field("ab")}
     batch = {"text": ["x", "y"], "label": np.array([1, 0])}

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from datakiln.core import discovery
 from datakiln.core.encodings import decode_batch
 from datakiln.core.manifest import SplitId
 from datakiln.core.schema import Field
@@ -18,6 +17,7 @@ from datakiln.formats import get_format
 from datakiln.formats.tfds import declare
 from tests.examples.tfds import lay_out
 from tests.formats.test_versions import SCHEMA, batch
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.pictures import encoded, picture, save
 from tests.tools.project import Project
 from tests.tools.real_tfds import flat, plain, real_tfds, rows_of
@@ -50,7 +50,7 @@ def built(tmp_path_factory):
             own = [f"{split} {k}" for k in range(16 if split == "train" else 1)]
             rows = zip(own + TEXTS * (split == "train"), itertools.cycle(["yes", "no"]))
             csv.writer(file).writerows([("text", "label"), *rows])
-    shared = {"formats": list(discovery.names("formats")), "audit": False}
+    shared = {"formats": list(GENERAL_FORMATS), "audit": False}
     datasets = {
         "photos": {"source": "images", "path": "photos", "shard_size": 1, "shuffle": False},
         "texts": {"source": "text", "path": {s: f"{s}.csv" for s in SPLITS}, "shard_size": 2},
@@ -203,7 +203,7 @@ def test_tfds(built):
 )
 def test_slices_are_those_of_tfds(built, split):
     expected = from_tfds(built, "texts", split)
-    for format in discovery.names("formats"):
+    for format in GENERAL_FORMATS:
         assert records(built, "texts", split, format) == expected
 
 

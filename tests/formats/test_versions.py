@@ -13,10 +13,14 @@ from datakiln.core.encodings.image import encode_png
 from datakiln.core.schema import Field
 from datakiln.formats import get_format
 from tests.formats.test_contract import FIELDS
+from tests.tools import detection
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.golden import check_golden
 from tests.tools.samples import notes, write_notes
 
 GOLDEN = {
+    "coco": (1, "85e2ff30dcea3b09"),
+    "yolo": (1, "93f16060ea406eb7"),
     "npz": (2, "276c344b7dac16ea"),
     "parquet": (2, "e27a7e5854307142"),
     "tfds": (1, "8b56c317bc958b89"),
@@ -59,7 +63,7 @@ def comparable(data):
     ]
 
 
-@pytest.mark.parametrize("name", discovery.names("formats"))
+@pytest.mark.parametrize("name", GENERAL_FORMATS)
 def test_files_change_only_with_the_version(name, project):
     form, shard = get_format(name), io.BytesIO()
     form.write(shard, SCHEMA, [batch(range(3)), batch(range(3, 5))], 7)
@@ -71,6 +75,17 @@ def test_files_change_only_with_the_version(name, project):
     beside = [form.extras(manifest), form.index([manifest])]
 
     check_golden(GOLDEN, name, form.version, [comparable(shard.getvalue()), names, beside])
+
+
+@pytest.mark.parametrize("name", sorted({*discovery.names("formats")} - {*GENERAL_FORMATS}))
+def test_a_trainer_s_files_change_only_with_the_version(name, project):
+    """Its shards are those of npz."""
+    options = detection.write("coco", "set", {"train": detection.scenes("train")})
+    project.configure(datasets={"d": options | {"formats": [name]}}).build("d_train")
+    (manifest,), form = project.open("d").manifests, get_format(name)
+    texts = {n: file for n, file in manifest.extras.items() if n.endswith((".txt", ".json"))}
+    output = [sorted(manifest.files), texts, form.index([manifest]), get_format("npz").version]
+    check_golden(GOLDEN, name, form.version, output)
 
 
 @pytest.mark.parametrize(

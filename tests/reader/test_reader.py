@@ -15,11 +15,11 @@ from sklearn.datasets import load_digits
 
 import datakiln
 from datakiln import KilnError
-from datakiln.core import discovery
 from datakiln.core.system import store
 from datakiln.formats import get_format
 from datakiln.reader import shards
 from tests.tools.compare import assert_same
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.project import Project
 from tests.tools.samples import notes, texts, write_notes
 
@@ -239,7 +239,7 @@ def test_a_wrong_slice_is_refused(digits, split, problem):
         datakiln.open(digits, split)
 
 
-@pytest.mark.parametrize("format", discovery.names("formats"))
+@pytest.mark.parametrize("format", GENERAL_FORMATS)
 def test_a_shard_s_index_outlives_its_file(project, format, monkeypatch):
     write_notes(project.root / "notes.csv", 24)
     project.configure(datasets={"d": notes(formats=[format], shard_size=3)}).build("d_train")

@@ -41,7 +41,7 @@ def check(folders, others=""):
         ("PetImages/cat PetImages/dog", "", 'path: "in/PetImages"'),
         ("x/y/cat x/y/dog", "", 'path: "in/x/y"'),
         ("x/train x/test", "", 'train: "in/x/train"'),
-        ("images masks", "", 'kind: mask, root: "in/masks"'),
+        ("images masks", "", '`masks: "in/masks"`'),
         ("train train_masks test", "", "source: table"),
         ("JPEGImages SegmentationClass", "Annotations/0.xml", '`source: voc` and `path: "in"`'),
         ("VOC/JPEGImages", "VOC/Annotations/0.xml", '`source: voc` and `path: "in/VOC"`'),

@@ -9,9 +9,10 @@ import pytest
 from datakiln.core import discovery
 from datakiln.reader.search import survey
 from tests.tools.compare import assert_same
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.project import Project, tree
 
-FORMATS = list(discovery.names("formats"))
+FORMATS = list(GENERAL_FORMATS)
 
 
 def build(folder, source, cores):

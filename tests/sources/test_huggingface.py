@@ -21,12 +21,12 @@ from datasets import Array2D, Audio, ClassLabel, List, Value
 from huggingface_hub import constants
 from PIL import Image
 
-from datakiln.core import discovery
 from datakiln.core.errors import KilnError
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.mirror import Mirror, closed_port, forbid_connections
 from tests.tools.project import tree
 
-FORMATS = list(discovery.names("formats"))
+FORMATS = list(GENERAL_FORMATS)
 FEATURES = datasets.Features(
     id=Value("string"),
     image=datasets.Image(),

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from datakiln.core import discovery
 from tests.test_docs import example_datasets
 from tests.tools.compare import assert_same
+from tests.tools.formats import GENERAL_FORMATS
 
-FORMATS = list(discovery.names("formats"))
+FORMATS = list(GENERAL_FORMATS)
 EXAMPLES = example_datasets("table")
 
 

@@ -11,9 +11,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from datakiln.core import discovery
 from datakiln.core.errors import KilnError
 from tests.examples.tfds import SCHEMA, batch, lay_out
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.mirror import Mirror, closed_port, forbid_connections
 from tests.tools.project import tree
 from tests.tools.real_tfds import real_tfds
@@ -306,7 +306,7 @@ def test_a_builder_is_prepared_again_when_its_inputs_change(project):
 
 def test_fashion_mnist_is_the_same_as_through_torchvision(project, fashion_mnist):
     files = {path.name: path.read_bytes() for path in (fashion_mnist / "archives").iterdir()}
-    formats, root = list(discovery.names("formats")), str(fashion_mnist / "torchvision")
+    formats, root = list(GENERAL_FORMATS), str(fashion_mnist / "torchvision")
     peer = {"source": "torchvision", "name": "FashionMNIST", "root": root, "formats": ["npz"]}
     with Mirror(files) as mirror:
         datasets = {"ours": source("fashion_mnist", mirror.url, formats=formats), "peer": peer}

@@ -10,10 +10,11 @@ import tempfile
 from pathlib import Path
 
 from datakiln.core import discovery
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.project import ROOT, Project
 
 EXTRAS = ("audio", "huggingface", "torchvision")
-FORMATS = list(discovery.names("formats"))
+FORMATS = list(GENERAL_FORMATS)
 STEPS = {
     "text": {"tokenize": {"tokenizer": "google-bert/bert-base-uncased", "max_length": 16}},
     "images": {"resize": {"shorter_side": 8}, "encode": {"format": "jpeg"}, "dedupe": "near"},

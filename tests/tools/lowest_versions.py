@@ -16,14 +16,14 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 import datakiln
-from datakiln.core import discovery
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.pictures import encoded, picture, save
 from tests.tools.project import ROOT, Project
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = ("audio", "heic")
 """The others bring gigabytes, or leave their versions to those that do."""
-FORMATS = list(discovery.names("formats"))
+FORMATS = list(GENERAL_FORMATS)
 DATASETS = {
     "photos": {"source": "images", "path": "photos"},
     "small": {"source": "images", "path": "photos", "resize": {"shorter_side": 8}, "encode": {}},

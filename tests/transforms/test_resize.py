@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datakiln.core import discovery
 from datakiln.core.errors import KilnError
 from datakiln.core.guessed_roles import guess_roles
 from datakiln.core.options import Folders
@@ -16,6 +15,7 @@ from datakiln.core.schema import Field, text_field
 from datakiln.core.work import Work
 from datakiln.transforms.resize import Resize
 from tests.examples.tfds import lay_out
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.pictures import encoded, noise
 
 ANY = Field("image", "uint8", (None, None, 3))
@@ -246,7 +246,7 @@ def through_tfds(project, format, schema, rows):
     return project.open("pets")
 
 
-@pytest.mark.parametrize("format", discovery.names("formats"))
+@pytest.mark.parametrize("format", GENERAL_FORMATS)
 def test_a_tfds_set_with_masks_and_boxes_reaches_every_format(project, format):
     schema = {
         "image": FILES,
@@ -267,7 +267,7 @@ def test_a_tfds_set_with_masks_and_boxes_reaches_every_format(project, format):
     np.testing.assert_array_equal(wide["masked_image"], wide["image"])
 
 
-@pytest.mark.parametrize("format", discovery.names("formats"))
+@pytest.mark.parametrize("format", GENERAL_FORMATS)
 def test_a_tfds_set_of_image_sequences_reaches_every_format(project, format):
     schema = {"frames": Field("image", "uint8", (None, None, 3), 1, "image")}
     full, empty = through_tfds(project, format, schema, {"frames": [PHOTOS, []]})

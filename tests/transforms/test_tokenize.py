@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import tokenizers
 
-from datakiln.core import discovery
 from datakiln.core.errors import KilnError
 from datakiln.core.options import Folders
 from datakiln.core.schema import Field, text_field
@@ -18,6 +17,7 @@ from datakiln.transforms.tokenize import Tokenize, encoder, files, resolved
 from datakiln.transforms.tokenize.encoder import Encoder
 from datakiln.transforms.tokenize.resolved import resolve
 from tests.examples import tfds
+from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.mirror import closed_port, forbid_connections
 from tests.tools.project import tree
 
@@ -237,7 +237,7 @@ def test_collators_take_tokens_that_are_not_padded(build, project, toy, tmp_path
     write_json(project.root, tokenizer_config={"tokenizer_class": "BertTokenizer"})
     texts = [["good", "bad good bad good bad", "bad bad"], ["bad", "good", "good"]]
     rows = "".join(f"{a},{b},{n % 2}\n" for n, (a, b) in enumerate(zip(*texts, strict=True)))
-    options = {"text_pair": "other", "formats": list(discovery.names("formats")), "shuffle": False}
+    options = {"text_pair": "other", "formats": list(GENERAL_FORMATS), "shuffle": False}
     build(
         "text,other,label\n" + rows, tokenize=toy | {"padding": False, "max_length": 7}, **options
     )

@@ -1,6 +1,7 @@
 """The record of one split in one format."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 from pathlib import Path
@@ -101,7 +102,7 @@ class Manifest:
     def labelled(self) -> bool:
         return sum(self.class_counts) > 0
 
-    @property
+    @functools.cached_property
     def files(self) -> dict[str, Json]:
         """The `size` and `sha256` of every file that the manifest vouches for."""
         shards = {shard.name: {"size": shard.size, "sha256": shard.sha256} for shard in self.shards}

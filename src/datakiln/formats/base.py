@@ -1,7 +1,7 @@
 """What a format is."""
 
 import abc
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, ClassVar, Protocol
 
@@ -56,7 +56,7 @@ def as_written(batch: Batch, schema: Schema) -> Batch:
 
 
 class Format(abc.ABC):
-    """Writes a shard and reads it back. Every format holds every schema, with no loss.
+    """Writes a shard and reads it back. Any schema that passes `check` is held with no loss.
 
     Examples:
         A format for records that have only a `text`:
@@ -99,6 +99,8 @@ class Format(abc.ABC):
     """Whether reading one row costs as much as reading a thousand of its neighbours."""
     takes_arrow: ClassVar[bool] = False
     """Whether `write` also takes a column of texts as an Arrow array, which has no nulls."""
+    trainer_caches: ClassVar[frozenset[str]] = frozenset()
+    """Files that a trainer leaves in a split's folder. A rebuild outdates and deletes them."""
     read_rank: ClassVar[int]
     """Of several formats that hold the same data, `datakiln.open` reads the lowest rank."""
 
@@ -122,6 +124,10 @@ class Format(abc.ABC):
         False for an encoded field that is stored decoded: its values are kept, its bytes are not.
         """
         return field.encoding is None or self.keeps_encodings
+
+    def check(self, schema: Schema) -> list[str]:
+        """Raise KilnError if the format is not for such records. Else give any warnings."""
+        return []
 
     def warm_up(self) -> None:  # noqa: B027
         """Import what `write` would, so that jobs which fork from this process need not."""
@@ -158,6 +164,10 @@ class Format(abc.ABC):
         Returns:
             A reader of those rows.
         """
+
+    def export(self, schema: Schema, batches: Iterable[Batch]) -> Iterator[tuple[str, bytes]]:
+        """For tools that read no shards: files made of the split's records, by relative path."""
+        return iter(())
 
     def extras(self, manifest: Manifest) -> dict[str, bytes]:
         """Files that the format's own tools want in the split's folder, by relative path."""

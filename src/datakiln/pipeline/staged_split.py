@@ -15,6 +15,7 @@ from datakiln.core.schema import Json
 from datakiln.core.system.store import link_or_copy, remove_tree, write_file
 from datakiln.formats import get_format
 from datakiln.pipeline.bad_inputs import refusal
+from datakiln.pipeline.export import export
 from datakiln.pipeline.recipes import RECORDS, SplitRecipe
 from datakiln.pipeline.samples import SAMPLES, SampleList
 from datakiln.pipeline.shard_size import SHARD_BYTES
@@ -36,6 +37,7 @@ class Staged:
 
 def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
     spec, format_, split_id = recipe.scan.spec, get_format(recipe.format), recipe.split_id
+    of_format = format_.check(builder.records.schema)
     written = builder.shards(range(len(builder.bounds)))
     samples, bad, unwanted = builder.samples(written)
     if bad and spec.on_error == "fail":
@@ -62,7 +64,7 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
         complete,
         digest(complete),
         rejected=removed + bad + unwanted,
-        warnings=builder.warnings + warnings,
+        warnings=builder.warnings + warnings + of_format,
         about=builder.about,
         statistics=statistics,
     )
@@ -71,16 +73,16 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
         name: {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
         for name, content in extras.items()
     }
-    manifest = dataclasses.replace(manifest, extras=vouched)
 
     new = recipe.work_folder / "new"
     remove_tree(new)
     new.mkdir()
     for shard, each in zip(shards, filled, strict=True):
         link_or_copy(each.path, new / shard.name)
+    manifest = dataclasses.replace(manifest, extras=vouched | export(manifest, new))
     for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
         write_file(new / name, content)
-    before = _built_before(recipe, manifest)
+    before = _built_before(recipe, manifest) | format_.trainer_caches
     integrity.keep_foreign_files(recipe.folder, new, before)
     ours = before | integrity.own_files(manifest)
     return Staged(recipe, new, manifest, samples, len(unwanted), ours)

@@ -30,6 +30,10 @@ _MEDIA_TYPES = {
     ".tar": "application/x-tar",
     ".npz": "application/zip",
     ".json": "application/json",
+    ".jpg": "image/jpeg",
+    ".png": "image/png",
+    ".webp": "image/webp",
+    ".txt": "text/plain",
 }
 _TERMS = """arrayShape citeAs column containedIn equivalentProperty extract field fileProperty
     fileObject fileSet format includes isArray isLiveDataset jsonPath key md5 parentField path

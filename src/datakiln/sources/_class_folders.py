@@ -147,9 +147,8 @@ def _masks(tree: Tree) -> str | None:
         return None
     photos, overlays = (quoted(tree.folders[each[0]].root) for each in (images, masks))
     return (
-        f"the folders in {tree.root} look like images and their masks, not classes. List the "
-        "files in a table, and write `source: table` with `columns: {image: {from: file, kind: "
-        f"image, root: {photos}}}, mask: {{from: file, kind: mask, root: {overlays}}}}}`."
+        f"the folders in {tree.root} look like images and their masks, not classes. Write "
+        f"`source: images`, `path: {photos}` and `masks: {overlays}`."
     )
 
 
