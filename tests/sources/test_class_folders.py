@@ -42,7 +42,7 @@ def check(folders, others=""):
         ("x/y/cat x/y/dog", "", 'path: "in/x/y"'),
         ("x/train x/test", "", 'train: "in/x/train"'),
         ("images masks", "", '`masks: "in/masks"`'),
-        ("train train_masks test", "", "source: table"),
+        ("train train_masks test", "", '`path: "in/train"` and `masks'),
         ("JPEGImages SegmentationClass", "Annotations/0.xml", '`source: voc` and `path: "in"`'),
         ("VOC/JPEGImages", "VOC/Annotations/0.xml", '`source: voc` and `path: "in/VOC"`'),
         ("images/train images/val", "labels/train/0.txt my.yaml", 'path: "in/my.yaml"'),

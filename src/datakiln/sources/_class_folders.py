@@ -145,6 +145,7 @@ def _masks(tree: Tree) -> str | None:
     images = [name for name in tree.folders if name not in masks]
     if not masks or not images or not all(words(name) & {*_IMAGES, *SPLITS} for name in images):
         return None
+    images.sort(key=lambda name: split_of(name) != split_of(masks[0]))
     photos, overlays = (quoted(tree.folders[each[0]].root) for each in (images, masks))
     return (
         f"the folders in {tree.root} look like images and their masks, not classes. Write "
