@@ -12,7 +12,6 @@ validation:
 theme:
   name: material
   font: false  # the pages ask no other server for anything
-  palette: {primary: brown, accent: deep orange}
   features: [navigation.tabs, navigation.sections, navigation.footer, content.code.copy]
 
 markdown_extensions:
