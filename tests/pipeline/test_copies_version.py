@@ -16,10 +16,10 @@ from tests.tools.golden import check_golden
 from tests.tools.planted import encoded
 
 GOLDEN = {
-    "images": (3, "c6719747b2a2ff88"),
-    "image_files": (3, "27f2c991277c8d6b"),
-    "texts": (3, "43cd6039c6d00684"),
-    "several_fields": (3, "9c931d6e45e01df7"),
+    "images": (4, "a22dd6d116c09ec5"),
+    "image_files": (4, "2e862f50fc8a4d0e"),
+    "texts": (4, "43cd6039c6d00684"),
+    "several_fields": (4, "9c931d6e45e01df7"),
 }
 WHICH_VERSION = (
     "`dedupe: near` and `copies: together` depend on the signatures and the matching, so the "

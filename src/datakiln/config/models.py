@@ -149,6 +149,11 @@ class DatasetOptions(Options):
     exclude: LocalPath | None = Field(
         None, description="A file of samples to leave out: one path or row name on each line."
     )
+    relabel: LocalPath | None = Field(
+        None,
+        description="A CSV file of labels to correct: a sample's name and its right label on each "
+        "line. No sample moves to another split.",
+    )
     limit: PositiveInt | None = Field(
         None, description="Keep so many of each of the source's splits, seeded and stratified."
     )

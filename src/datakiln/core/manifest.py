@@ -76,6 +76,8 @@ class Manifest:
     """What the transforms measured."""
     extras: dict[str, Json] = dataclasses.field(default_factory=dict)
     """The `size` and `sha256` of the other files in the split's folder."""
+    relabelled: list[Json] = dataclasses.field(default_factory=list)
+    """Each label that `relabel` changed, as `input`, `from` and `to`."""
 
     @property
     def samples(self) -> int:
@@ -119,6 +121,7 @@ class Manifest:
             "class_counts": self.class_counts,
             "schema": schema_to_json(self.schema),
             **{name: getattr(self, name) for name in _PLAIN},
+            **({"relabelled": self.relabelled} if self.relabelled else {}),
             "shards": [shard.to_json() for shard in self.shards],
         }
         # Python indents slowly, and a filter can leave out millions: those get a line each.
@@ -156,6 +159,7 @@ class Manifest:
             format=data["format"],
             schema=schema_from_json(data["schema"]),
             shards=[Shard.from_json(shard) for shard in data["shards"]],
+            relabelled=data.get("relabelled", []),
             **{name: data[name] for name in _PLAIN},
         )
         for name in manifest.files:

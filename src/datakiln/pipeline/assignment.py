@@ -28,6 +28,7 @@ from datakiln.pipeline.lock_file import Lock
 from datakiln.pipeline.part_cache import PartCache
 from datakiln.pipeline.photo_cache import checked_photos
 from datakiln.pipeline.recipes import ScanRecipe, Stage
+from datakiln.pipeline.relabel import relabel
 from datakiln.pipeline.rows import Rows, slices
 from datakiln.pipeline.scan import Scanner
 from datakiln.pipeline.source_split import SourceSplit
@@ -152,6 +153,7 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
         source_splits.append(SourceSplit(steps, collected.usable, scanner.rejected[name]))
         classes, said = own | classes, said + warnings
     cache.tidy()
+    relabel(recipe, source_splits)
 
     rejected = {entry["input"] for source_split in source_splits for entry in source_split.removed}
     found = exclude.exclude(recipe, source_splits, excluded) if excluded else set()

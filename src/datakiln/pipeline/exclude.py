@@ -19,29 +19,23 @@ def read_names(recipe: ScanRecipe) -> set[str]:
     """A line may start with a config, and is then a name in that config alone."""
     if recipe.spec.exclude is None:
         return set()
-    try:
-        with open(recipe.spec.exclude, "rb") as file:
-            lines = {line.strip() for line in decode(file)[0]} - {""}
-    except Garbled as error:
-        raise KilnError(f"{recipe.spec.exclude}: {error}. Save it as UTF-8.") from None
+    lines = read_lines(recipe.spec.exclude)
     return lines | {line.removeprefix(f"{recipe.config}: ") for line in lines if recipe.config}
+
+
+def read_lines(path: str) -> set[str]:
+    try:
+        with open(path, "rb") as file:
+            return {line.strip() for line in decode(file)[0]} - {""}
+    except Garbled as error:
+        raise KilnError(f"{path}: {error}. Save it as UTF-8.") from None
 
 
 def exclude(
     recipe: ScanRecipe, source_splits: Sequence[SourceSplit], names: Collection[str]
 ) -> set[str]:
     """Gives those of the names that were found."""
-    matches = _matches(source_splits, names)
-    for name, found in sorted(matches.items()):
-        if len(found) > 1 and not _is_one_sample(found):
-            choices = dict.fromkeys(
-                _longer_name(name, source_split, row) for source_split, row in found[:20]
-            )
-            cure = f"Write {abridge(list(choices), 5)}" if len(choices) > 1 else "Give each its own"
-            raise KilnError(
-                f"{recipe.spec.exclude}: {name} is the name of {len(found):,} samples. {cure}, "
-                "one on each line."
-            )
+    matches = find_samples(recipe.spec.exclude or "", source_splits, names)
     for source_split in source_splits:
         own = (row for found in matches.values() for home, row in found if home is source_split)
         source_split.remove(dict.fromkeys(own, "listed in `exclude`"))
@@ -50,6 +44,23 @@ def exclude(
                 f"`exclude` lists every sample of {source_split.name}. Shorten that list."
             )
     return set(matches)
+
+
+def find_samples(
+    file: str, source_splits: Sequence[SourceSplit], names: Collection[str]
+) -> _Matches:
+    """The rows of each name that a `file` lists. It is an error if a name is ambiguous."""
+    matches = _matches(source_splits, names)
+    for name, found in sorted(matches.items()):
+        if len(found) > 1 and not _is_one_sample(found):
+            choices = dict.fromkeys(
+                _longer_name(name, source_split, row) for source_split, row in found[:20]
+            )
+            cure = f"Write {abridge(list(choices), 5)}" if len(choices) > 1 else "Give each its own"
+            raise KilnError(
+                f"{file}: {name} is the name of {len(found):,} samples. {cure}, one on each line."
+            )
+    return matches
 
 
 def _matches(source_splits: Sequence[SourceSplit], names: Collection[str]) -> _Matches:

@@ -26,7 +26,7 @@ from datakiln.pipeline.reads_file import READS, ReadsFile
 
 VERSION = 2
 """Raise it when splitting or sharding would give other shards. That rebuilds every dataset."""
-COPIES_VERSION = 3
+COPIES_VERSION = 4
 """Raise it when other samples would be near copies. That rebuilds the datasets that seek those."""
 
 RECORDS = "records"
@@ -61,12 +61,18 @@ class ScanRecipe:
             options["shuffle"] = spec.shuffle_seed
         if spec.exclude:
             options["exclude"] = self._excluded
+        if spec.relabel:
+            options["relabel"] = self._relabelled
         options |= {key: value for key in ("limit", "stable") if (value := getattr(spec, key))}
         return options
 
     @functools.cached_property
     def _excluded(self) -> str:
         return hash_file(self.spec.exclude or "")
+
+    @functools.cached_property
+    def _relabelled(self) -> str:
+        return hash_file(self.spec.relabel or "")
 
     def reading(self, source_split: str) -> Json:
         options = self.spec.source.recipe(self.config, source_split)

@@ -26,6 +26,7 @@ from datakiln.pipeline.job import Job
 from datakiln.pipeline.photo_cache import checked_photos
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.records import RecordMaker
+from datakiln.pipeline.relabel import list_changes
 from datakiln.pipeline.rows import Rows, slices
 from datakiln.pipeline.samples import Results, SampleList, pack_names, read_samples, to_npz
 from datakiln.pipeline.shard_size import default_shard_size
@@ -55,6 +56,10 @@ class SplitBuilder:
         checked = checked_photos(self._spec, recall=self._spec.looks_for_copies)
         steps = Steps(recipe.scan, self._rows, assigned["inputs"], job.threads, checked)
         self.records = RecordMaker(job, recipe, steps)
+
+    @property
+    def relabelled(self) -> list[Json]:
+        return list_changes(self._rows, self._order)
 
     @functools.cached_property
     def bounds(self) -> list[tuple[int, int]]:

@@ -11,6 +11,8 @@ from datakiln.pipeline.rows import Rows, runs
 from datakiln.pipeline.steps import Steps
 
 CLASSES = "_classes"
+RELABELLED = "relabelled"
+"""In the description of rows: each that `relabel` changed, with the label that it had."""
 
 
 @dataclasses.dataclass
@@ -59,7 +61,7 @@ class SourceSplit:
     def strata(self) -> Array:
         """Each row's class, or the rarest of its classes."""
         if self.class_names:
-            return self.table.labels(self.rows)
+            return self._given_labels()
         found = np.full(len(self.rows), UNLABELLED, np.int32)
         if listed := self.listed_classes():
             places, classes = listed
@@ -67,6 +69,15 @@ class SourceSplit:
             rows, first = np.unique(places[rarest_first], return_index=True)
             found[rows] = classes[rarest_first[first]]
         return found
+
+    def _given_labels(self) -> Array:
+        """As they were before `relabel`, so that it moves no sample."""
+        labels = self.table.labels(self.rows)
+        if RELABELLED in self.table.description:
+            changed, old = np.array(self.table.description[RELABELLED]).T
+            at = np.flatnonzero(np.isin(self.rows, changed))
+            labels[at] = old[changed.searchsorted(self.rows[at])]
+        return labels
 
     def entries(self, reasons: Mapping[int, str]) -> list[Json]:
         """Some rows as a manifest lists them."""

@@ -64,6 +64,7 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
         complete,
         digest(complete),
         rejected=removed + bad + unwanted,
+        relabelled=builder.relabelled,
         warnings=builder.warnings + warnings + of_format,
         about=builder.about,
         statistics=statistics,

@@ -1,8 +1,8 @@
 """Raise a version when the same data would give another output. Only that output is rebuilt."""
 
-AUDIT = 3
+AUDIT = 4
 CROISSANT = 2
-HTML = 3
+HTML = 4
 
 ALL_FIGURES = 3
 """For what figures share: the page, its title, class balance and fields, and the choice of kind."""

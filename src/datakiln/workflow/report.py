@@ -67,4 +67,6 @@ def _entry(dataset: DatasetPlan) -> Json:
         "splits": [str(split.folder) for split in dataset.splits()],
         "audit": Audit(dataset).file if audit else None,
         "fail_on": audit.fail_on if audit else [],
+        "exclude": dataset.spec.exclude,
+        "relabel": dataset.spec.relabel,
     }

@@ -18,6 +18,7 @@ from datakiln.pipeline.copies import sign
 from datakiln.pipeline.copies.images import outline, similar_pairs
 from datakiln.pipeline.copies.scratch import Scratch
 from datakiln.reports.audit.copies import find_copies
+from tests.tools.altered import PLAIN, alter, form
 from tests.tools.planted import altered, encoded, fashion, photo_crops
 
 IMAGE = Field("image", "uint8", (None, None, 3), encoding="image")
@@ -53,6 +54,31 @@ def test_finds_altered_copies_of_photographs_and_little_else():
     assert len(found - planted) <= 1
 
 
+def planted_among(images, each):
+    """For each change, the share of its copies that is found; and the pairs that are no copies."""
+    files, sources = [encoded(image, "JPEG", quality=90) for image in images], [*range(len(images))]
+    for number in range(each * len(PLAIN)):
+        sources.append(number % len(images))
+        copy = alter(images[sources[-1]], PLAIN[number // each], number)
+        files.append(encoded(copy, "JPEG", quality=75))
+    found = near(thumbnails(files, IMAGE))
+    hits = [(sources[row], row) in found for row in range(len(images), len(files))]
+    shares = dict(zip(PLAIN, np.reshape(hits, (-1, each)).mean(1), strict=True))
+    return shares, [(a, b) for a, b in found if sources[a] != sources[b]]
+
+
+def test_finds_photos_in_another_tone_or_turned():
+    shares, false_alarms = planted_among(list(photo_crops(100)), 20)
+    assert min(shares.values()) >= 0.9 and not false_alarms
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scanned", [False, True])
+def test_forms_are_told_apart_and_their_copies_found(scanned):
+    shares, false_alarms = planted_among([form(number, scanned) for number in range(100)], 12)
+    assert min(shares.values()) >= 0.9 and not false_alarms
+
+
 def test_blank_tiny_and_unreadable_images_match_nothing():
     photo = next(photo_crops(1))
     files = [encoded(Image.new("L", (40 + k, 40), 90)) for k in range(3)]
@@ -61,8 +87,10 @@ def test_blank_tiny_and_unreadable_images_match_nothing():
 
 
 def test_many_frames_of_one_scene_give_few_pairs_that_cover_them_all():
-    scene = thumbnails([encoded(next(photo_crops(1)))], IMAGE).clip(2, 250)
-    found = near(scene + np.random.RandomState(0).randint(2, size=(3000, 16, 16), dtype=np.uint8))
+    frames = thumbnails([encoded(next(photo_crops(1)))], IMAGE).repeat(3000)
+    noise = np.random.RandomState(0).randint(2, size=(3000, 16, 16), dtype=np.uint8)
+    frames["cells"] = frames["cells"].clip(2, 250) + noise
+    found = near(frames)
     assert len(found) <= 30 * 3000
     assert len(set(itertools.chain(*found))) == 3000
 
@@ -79,7 +107,7 @@ def test_many_frames_of_one_scene_give_few_pairs_that_cover_them_all():
 def test_a_thumbnail_does_not_depend_on_how_pixels_are_stored(convert, meta):
     pixels = np.array(next(photo_crops(1)))
     other = thumbnails([convert(pixels)], Field("image", "float32", meta=meta))
-    assert np.abs(other.astype(int) - thumbnails([pixels], IMAGE)).max() <= 1
+    assert np.abs(other["cells"].astype(int) - thumbnails([pixels], IMAGE)["cells"]).max() <= 1
 
 
 @pytest.mark.parametrize("size", [(28, 28), (96, 11), (97, 40)])
@@ -89,8 +117,8 @@ def test_a_thumbnail_does_not_depend_on_how_pixels_are_stored(convert, meta):
 )
 def test_small_files_are_decoded_as_pillow_does(format, mode, size):
     file = encoded(next(photo_crops(1)).resize(size).convert(mode), format)
-    expected = thumbnails([np.array(Image.open(io.BytesIO(file)))], IMAGE)
-    whole, cut = thumbnails([file, file[: len(file) // 2]], IMAGE)
+    expected = thumbnails([np.array(Image.open(io.BytesIO(file)))], IMAGE)["cells"]
+    whole, cut = thumbnails([file, file[: len(file) // 2]], IMAGE)["cells"]
     assert np.abs(whole.astype(int) - expected).max() <= 2
     assert not cut.any()
 

@@ -75,14 +75,14 @@ def test_the_thumbnails_of_photos_that_have_gone_do_not_pile_up(project, files):
     for start in range(0, 10, 2):
         photos(project, files[start : start + 2]).build(AUDIT)
         cache = project.root.glob(".snakemake/datakiln/thumbnails/d/*/*")
-        assert sum(file.stat().st_size for file in cache) < 5 * thumbnails.SIDE**2
+        assert sum(file.stat().st_size for file in cache) < 5 * thumbnails.THUMBNAIL.itemsize
 
 
 def test_the_thumbnails_do_not_pile_up_without_an_audit(project, files):
     for start in range(0, 10, 2):
         photos(project, files[start : start + 2], dedupe="near", audit=False).build("d_train")
         cache = project.root.glob(".snakemake/datakiln/thumbnails/d/*/*")
-        assert 0 < sum(file.stat().st_size for file in cache) < 7 * thumbnails.SIDE**2
+        assert 0 < sum(file.stat().st_size for file in cache) < 7 * thumbnails.THUMBNAIL.itemsize
 
 
 def test_clean_removes_the_thumbnails(project, files):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from datakiln.core.images.thumbnails import SIDE
+from datakiln.core.images.thumbnails import THUMBNAIL
 from datakiln.core.schema import Array
 
-_RECORD = np.dtype([("digest", "<u8"), ("thumbnail", "u1", (SIDE, SIDE))])
+_RECORD = np.dtype([("digest", "<u8"), ("thumbnail", THUMBNAIL)])
 
 
 class CheckedPhotos:

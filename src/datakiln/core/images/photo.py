@@ -193,7 +193,7 @@ def _as_bad_image() -> Iterator[None]:
     except (BadImage, MemoryError):
         raise
     except UnidentifiedImageError:
-        raise NotAnImage("not in a format that datakiln reads: convert it to JPEG or PNG") from None
+        raise NotAnImage("no image, or none in a format that datakiln reads") from None
     except Image.DecompressionBombError:
         limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
         raise BadImage(f"more than {limit:,} pixels, past any `max_pixels`: shrink it") from None

@@ -1,7 +1,9 @@
 """Small grey versions of images, which change little when an image is resized or encoded again."""
 
 import contextlib
+import functools
 import io
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +17,18 @@ from datakiln.core.schema import Array, Column, Field
 if TYPE_CHECKING:
     from PIL import Image
 
+Box = tuple[float, float, float, float]
+
 SIDE = 16
+TURNS = 8
+"""The ways to turn and mirror a square."""
+THUMBNAIL = np.dtype([("cells", "u1", (SIDE, SIDE)), ("print", "<i2", (TURNS, 8))])
+"""`print` is zero but for a page: a large image that is mostly of one shade, as a form or a
+screenshot is. It projects the page's fine detail on random patterns, once for each turn. So two
+prints differ by as large a share as the details do, however small a part of the page that is."""
+_PAGE = 192
+"""Pixels on the shorter side of the smallest page."""
+_DETAIL = 64
 _SMALLEST = 10
 """Pixels on a side. Different icons that are smaller than this look like copies."""
 _UNJUDGED = np.zeros((1, 1), np.uint8)
@@ -28,15 +41,59 @@ _THREADS_PAY_FROM = 20_000
 
 
 def thumbnails(images: Column, field: Field, threads: int = 1) -> Array:
-    """An (N, SIDE, SIDE) uint8 array for a column of pixels or of image files."""
+    """A `THUMBNAIL` for each row of a column of pixels or of image files."""
     if isinstance(images, np.ndarray):
-        if min(images.shape[1:3]) < _SMALLEST:
-            return np.zeros((len(images), SIDE, SIDE), np.uint8)
-        return shrink(_grey(displayable(images, field)), SIDE)
+        return _of_pixels(images, field)
     if all(isinstance(image, bytes) for image in images):
         return _of_files(images, threads)
     singles = ([image] if isinstance(image, bytes) else image[None] for image in images)
     return np.concatenate([thumbnails(single, field) for single in singles])
+
+
+def _of_pixels(images: Array, field: Field) -> Array:
+    from PIL import Image
+
+    made = np.zeros(len(images), THUMBNAIL)
+    if min(images.shape[1:3]) < _SMALLEST:
+        return made
+    greys = _grey(displayable(images, field))
+    made["cells"] = shrink(greys, SIDE)
+    for row, grey in enumerate(greys if min(greys.shape[1:]) >= _PAGE else ()):
+        if _is_page(made["cells"][row]):
+            made["print"][row] = _print(_detail(Image.fromarray(grey)))
+    return made
+
+
+def turned(images: Array, turn: int) -> Array:
+    """Square images, in the last two axes, after one of the `TURNS`. 0 leaves them as they are."""
+    images = images.swapaxes(-1, -2) if turn & 4 else images
+    return images[..., :: -1 if turn & 2 else 1, :: -1 if turn & 1 else 1]
+
+
+def _is_page(cells: Array) -> bool:
+    shades = np.sort(cells, axis=None)
+    third = len(shades) // 3
+    return bool((shades[third:] - shades[:-third]).min() <= 12 < shades[-1] - shades[0] + 8)
+
+
+def _detail(grey: "Image.Image", box: Box | None = None) -> Array:
+    from PIL import Image
+
+    return np.asarray(grey.convert("F").resize((_DETAIL,) * 2, Image.Resampling.BILINEAR, box))
+
+
+@functools.cache
+def _patterns() -> Array:
+    """They sum to zero in each small area, so that even shades count for nothing."""
+    signs = np.random.RandomState(0).choice([-1.0, 1.0], (8, _DETAIL - 1, _DETAIL - 1))
+    wide = np.pad(signs, ((0, 0), (1, 1), (1, 1)))
+    patterns = np.diff(np.diff(wide, axis=1), axis=2)
+    return np.array([turned(patterns, turn) for turn in range(TURNS)]).reshape(TURNS, 8, -1)
+
+
+def _print(detail: Array) -> Array:
+    projected = _patterns() @ np.round(detail.ravel() * 64.0)  # whole numbers add up in any order
+    return np.asarray(np.round(1000 * projected / max(math.hypot(*projected.ravel()), 1)))
 
 
 def shrink(images: Array, side: int) -> Array:
@@ -97,18 +154,20 @@ def _of_files(files: Sequence[bytes], threads: int) -> Array:
 
 def of_greys(greys: Sequence[Array]) -> Array:
     """The thumbnails of files that are decoded."""
-    by_shape = defaultdict(list)
+    by_shape, made = defaultdict(list), np.zeros(len(greys), THUMBNAIL)
     for row, grey in enumerate(greys):
         by_shape[grey.shape].append(row)
-    made = np.zeros((len(greys), SIDE, SIDE), np.uint8)
+        if grey.dtype == np.float32:
+            made["print"][row] = _print(grey)
     for shape, rows in by_shape.items():
         if min(shape) >= _SMALLEST:
-            made[rows] = shrink(np.array([greys[row] for row in rows]), SIDE)
+            whole = np.array([greys[row] for row in rows]).round().astype(np.uint8)
+            made["cells"][rows] = shrink(whole, SIDE)
     return made
 
 
 def _decode(file: bytes) -> Array:
-    """A file's pixels in grey, with a large image reduced already."""
+    """A file's pixels in grey, with a large image reduced already: a page to floats."""
     from PIL import Image
 
     with contextlib.suppress(BadImage):
@@ -135,10 +194,18 @@ def decode_jpeg(file: bytes) -> Array | None:
     too_large = height * width > 2 * (Image.MAX_IMAGE_PIXELS or np.inf)
     if found.inks or too_large or min(height, width) < _SMALLEST:
         return None
-    divisor = next((each for each in (8, 4, 2) if min(height, width) >= each * _DRAFT), 1)
-    if (pixels := jpeg.decode(file, divisor=divisor, colours="GRAY")) is None:
+
+    def scaled(side: int) -> tuple[Image.Image, Box] | None:
+        divisor = next((each for each in (8, 4, 2) if min(height, width) >= each * side), 1)
+        if (pixels := jpeg.decode(file, divisor=divisor, colours="GRAY")) is None:
+            return None
+        return Image.fromarray(pixels[..., 0]), (0, 0, width / divisor, height / divisor)
+
+    if not (draft := scaled(_DRAFT)):
         return None
-    return _reduced(Image.fromarray(pixels[..., 0]), (0, 0, width / divisor, height / divisor))
+    cells = _reduced(*draft)
+    is_page = min(height, width) >= _PAGE and _is_page(cells)
+    return _detail(*sharp) if is_page and (sharp := scaled(6 * _DETAIL)) else cells
 
 
 def _decode_any(file: bytes) -> Array:
@@ -147,6 +214,7 @@ def _decode_any(file: bytes) -> Array:
     with Image.open(io.BytesIO(file)) as image:
         if min(image.size) < _SMALLEST:
             return _UNJUDGED
+        is_large = min(image.size) >= _PAGE
         _, box = image.draft("L", (_DRAFT, _DRAFT)) or (None, None)
         if image.mode.startswith(("I", "F")):
             grey = Image.fromarray(_to_bytes(np.asarray(image), Field("image", "uint16")))
@@ -155,10 +223,11 @@ def _decode_any(file: bytes) -> Array:
             grey = image.convert("L")
         if box is None and max(grey.size) <= _SMALL:
             return np.asarray(grey)  # `shrink` resizes many of these in one call
-        return _reduced(grey, box)
+        cells = _reduced(grey, box)
+        return _detail(grey, box) if is_large and _is_page(cells) else cells
 
 
-def _reduced(grey: "Image.Image", box: tuple[float, float, float, float] | None) -> Array:
+def _reduced(grey: "Image.Image", box: Box | None) -> Array:
     from PIL import Image
 
     return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box))

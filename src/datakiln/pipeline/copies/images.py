@@ -1,25 +1,19 @@
-"""Finds images that are copies of each other, resized, encoded again or mirrored.
+"""Finds images that are copies of each other: resized, encoded again, mirrored, turned by
+quarters, or changed in brightness or contrast.
 
-A locality-sensitive hash deals the images into buckets of a fixed size, several times over, and
-only images that share a bucket are compared. Sums are of whole numbers, so that no machine's
-order of addition changes the result.
+Close pairs of coarse thumbnails are the candidates. A pair is a copy if little is left of its
+difference once blur and tone are allowed for: the less, the more other images look like it.
 """
-
-import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from datakiln.core.images.thumbnails import SIDE, shrink
+from datakiln.core.images.thumbnails import SIDE, TURNS, shrink, turned
 from datakiln.core.schema import Array
+from datakiln.pipeline.copies.buckets import Space
+from datakiln.pipeline.copies.scratch import chunks
 
-_ROUNDS = 5
-_BUCKET = 64
-_PARTNERS = (6, 2)
-"""For an image in the first round, and in each later one."""
 _CHUNK = 256
 """Images at a time. Few enough to stay in the processor's cache."""
-_BUCKETS_AT_ONCE = 32
 _COARSE = SIDE // 2
 
 # These are root mean squares of the steps between neighbouring cells of a thumbnail: in grey
@@ -29,75 +23,97 @@ _ROUNDING = 0.7
 _TOLERANCE = (0.06, 0.2)
 """For an image in a crowd of similar ones, and for one that resembles nothing but its copy."""
 _FINE_TOLERANCE = 0.45
-_CROWD = 4
 _SHARE_OF_CROWD = 0.25
-"""A copy is this much closer to its original than the `_CROWD`th closest image is."""
+"""A copy is this much closer to its original than the crowd of other images is."""
 _BRIGHTNESS_TOLERANCE = 3
-"""In grey levels. It keeps apart one product photographed in two shades."""
+"""In grey levels. Past it, one of two images has to be the other in another tone."""
+_TONED_TOLERANCE = 0.35
+_PRINT_TOLERANCE = (0.04, 0.25)
+"""As `_TOLERANCE`, for the prints of pages."""
 
 
 def outline(thumbnails: Array, rows: Array) -> Array:
     """What each search needs to know of these rows."""
-    parts = [("coarse", "u1", (_COARSE, _COARSE)), ("brightness", "f4", (2,)), ("flat", "?")]
+    parts = [("coarse", "u1", (_COARSE, _COARSE)), ("flat", "?"), ("page", "?")]
     outlines = np.empty(len(rows), parts)
-    for part in _chunks(len(rows), 4 * _CHUNK):
-        fine = thumbnails[rows[part]]
+    for part in chunks(len(rows), 4 * _CHUNK):
+        fine = thumbnails["cells"][rows[part]]
         outlines["coarse"][part] = coarse = shrink(fine, _COARSE)
-        outlines["brightness"][part] = np.transpose([fine.mean((1, 2)), coarse.mean((1, 2))])
         steps = _steps(coarse)
         outlines["flat"][part] = _mean_product(steps, steps) < _FLAT**2
+        outlines["page"][part] = thumbnails["print"][rows[part]].any((1, 2))
     return outlines
 
 
 def similar_pairs(thumbnails: Array, rows: Array, outlines: Array, rest: Array) -> Array:
     """Pairs of positions in `rows`, as (P, 2), that look the same and are equal in `rest`."""
-    coarse, brightness = outlines["coarse"], outlines["brightness"]
-    judged = np.flatnonzero(~outlines["flat"])
-    if len(judged) < 2:
-        return np.empty((0, 2), np.int64)
-    pairs, crowd = _search(coarse, judged, rest)
-    shades = np.abs(brightness[pairs[:, 0]] - brightness[pairs[:, 1]])
-    pairs = pairs[(shades <= _BRIGHTNESS_TOLERANCE).all(axis=1)]
-    tolerance = np.clip(np.sqrt(crowd.clip(0)) * _SHARE_OF_CROWD, *_TOLERANCE)
-    same = np.zeros(len(pairs), bool)
-    for way in (1, -1):  # as they are, then with one of the two mirrored
-        undecided = np.flatnonzero(~same)
-        for part in _chunks(len(undecided)):
-            chosen = undecided[part]
-            a, b = pairs[chosen].T
-            chosen = chosen[_alike(coarse[a], coarse[b, :, ::way], tolerance[pairs[chosen]].min(1))]
-            if len(chosen):
-                a, b = rows[pairs[chosen]].T
-                same[chosen] = _alike(thumbnails[a], thumbnails[b, :, ::way], _FINE_TOLERANCE)
-    return np.asarray(pairs[same])
+    coarse, judged = np.ascontiguousarray(outlines["coarse"]), np.flatnonzero(~outlines["flat"])
+    pairs, _, crowd = _CELLS.close_pairs(coarse.reshape(len(rows), -1), judged, rest)
+
+    # Forms look alike from afar, and differ in what was filled in. So a page in a crowd is judged
+    # by its print.
+    is_page = outlines["page"] & ~outlines["flat"] & (crowd <= _TOLERANCE[1])
+    pages = np.flatnonzero(is_page)
+    prints = thumbnails["print"][rows[pages]].reshape(len(pages), TURNS * 8)
+    found, distances, around = _PRINTS.close_pairs(prints, np.arange(len(pages)), rest[pages])
+    found = pages[found[distances <= np.clip(around[found].min(1) / 2, *_PRINT_TOLERANCE)]]
+    pairs = pairs[~is_page[pairs].all(1)]
+
+    same = []
+    for candidates, room in ((pairs, crowd), (found, np.full_like(crowd, np.inf))):
+        for part in chunks(len(candidates), _CHUNK):
+            both = candidates[part].T
+            fine = thumbnails["cells"][rows[both]]
+            same.append(candidates[part][_are_copies(coarse[both], fine, room[both].min(0))])
+    return np.concatenate([pairs[:0], *same])
 
 
-def _search(coarse: Array, rows: Array, rest: Array) -> tuple[Array, Array]:
-    """The pairs that may be copies, and each image's distance from the crowd around it."""
-    found, crowd = [], np.full(len(coarse), np.inf, np.float32)
-    for turn, dealt in enumerate(_deal(coarse, rows)):
-        for part in _chunks(len(dealt), _BUCKETS_AT_ONCE):
-            buckets = dealt[part]
-            distances = _distances(coarse, buckets)
-            found.append(_candidates(buckets, distances, rest, _PARTNERS[turn > 0]))
-            if buckets.shape[1] > _CROWD:
-                distances.sort(axis=2)
-                np.minimum.at(crowd, buckets.ravel(), distances[..., _CROWD].ravel())
-    codes = np.sort(np.concatenate(found))
-    codes = codes[np.diff(codes, prepend=-1) > 0]  # `np.unique` hashes, which is slow for so many
-    return np.stack(np.divmod(codes, len(coarse)), axis=1), crowd
+def _are_copies(coarse: Array, fine: Array, crowd: Array) -> Array:
+    """For pairs as (2, P). `crowd` is how far other images are from them."""
+    a, fine_a = coarse[0], fine[0]
+    ways = np.array([turned(coarse[1], turn) for turn in range(TURNS)])
+    weighted = a.reshape(len(a), -1).astype(np.float64) @ _CELLS.product
+    best = np.vecdot(ways.reshape(TURNS, len(a), -1), weighted).argmax(0), np.arange(len(a))
+    b = ways[best]
+    fine_b = np.array([turned(fine[1], turn) for turn in range(TURNS)])[best]
+    tolerance = np.clip(crowd * _SHARE_OF_CROWD, *_TOLERANCE)
+    same: Array = np.abs(fine_a.mean((1, 2)) - fine_b.mean((1, 2))) <= _BRIGHTNESS_TOLERANCE
+    same &= _alike(a, b, tolerance)
+    if same.any():
+        same[same] = _alike(fine_a[same], fine_b[same], _FINE_TOLERANCE)
+    # One product in two shades is another tone too, so here a crowd leaves no room at all.
+    allowed = np.minimum(crowd * _SHARE_OF_CROWD, _TOLERANCE[1])
+    toned = ~same & (_off_tone(a, b) <= allowed)
+    if toned.any():
+        limit = np.minimum(_TONED_TOLERANCE, 2.5 * allowed[toned])
+        same[toned] = _off_tone(fine_a[toned], fine_b[toned]) <= limit
+    return same
 
 
-def _chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:
-    return (slice(start, start + size) for start in range(0, count, size))
+def _off_tone(a: Array, b: Array) -> Array:
+    """The share of one image's steps that no curve of tones, nor blur, makes of the other's."""
+    shares = []
+    for source, target in ((a, b), (b, a)):
+        shade = source.astype(np.float64) - source.mean((1, 2), keepdims=True).round()
+        parts = [shade, shade * shade, shade * shade * shade, _blur(shade)]
+        left = _steps(target)
+        energy = _mean_product(left, left)
+        done: list[Array] = []
+        for part in map(_steps, parts):
+            for unit in done:
+                part -= unit * _mean_product(part, unit)[:, None]
+            done.append(part / np.sqrt(_mean_product(part, part).clip(1))[:, None])
+            left -= done[-1] * _mean_product(left, done[-1])[:, None]
+        shares.append((_mean_product(left, left) - _ROUNDING**2).clip(0) / energy.clip(1))
+    return np.asarray(np.sqrt(np.minimum(*shares)).round(4))
 
 
 def _steps(images: Array) -> Array:
     """The differences between neighbouring cells. They tell images apart as brightness cannot."""
-    cells, side = images.reshape(len(images), -1).astype(np.int16), images.shape[1]
+    cells, side = images.reshape(len(images), -1).astype(np.float64), images.shape[1]
     across = cells[:, 1:] - cells[:, :-1]
     across[:, side - 1 :: side] = 0
-    return np.concatenate([across, cells[:, side:] - cells[:, :-side]], axis=1, dtype=np.float64)
+    return np.concatenate([across, cells[:, side:] - cells[:, :-side]], axis=1)
 
 
 def _mean_product(a: Array, b: Array) -> Array:
@@ -105,77 +121,20 @@ def _mean_product(a: Array, b: Array) -> Array:
     return product
 
 
-_TO_STEPS = _steps(np.eye(_COARSE**2).reshape(-1, _COARSE, _COARSE)).astype(np.float32)
-"""Steps are linear in the cells, so a plane through steps is also a plane through cells."""
-_PRODUCT = _TO_STEPS @ _TO_STEPS.T
-"""With this between them, the product of two images' cells is that of their steps."""
+def _print_orders() -> Array:
+    """For each turn of an image, where the values of its print go."""
+    ways = [turned(np.arange(4).reshape(2, 2), turn) for turn in range(TURNS)]
+    numbers = {way.tobytes(): turn for turn, way in enumerate(ways)}
+    orders = [[numbers[turned(way, turn).tobytes()] for way in ways] for turn in range(TURNS)]
+    return np.asarray(np.arange(TURNS * 8).reshape(TURNS, 8)[orders].reshape(TURNS, -1))
 
 
-def _mirrored(cells: Array) -> Array:
-    return cells.reshape(-1, _COARSE)[:, ::-1].reshape(cells.shape)
-
-
-def _deal(coarse: Array, rows: Array) -> Iterator[Array]:
-    """For each round, the rows in buckets of equal size.
-
-    Each bit of a row's hash is the side on which it falls of a random plane. The plane is moved
-    to halve the rows that share the earlier bits, so crowds of similar images fill no bucket.
-    Of an image and its mirror image the higher one counts, so both have the same hash.
-    """
-    bits = max(0, math.ceil(math.log2(len(rows) / _BUCKET)))
-    rounds = _ROUNDS if bits else 1
-    size = math.ceil(len(rows) / 2**bits)
-    padded = np.resize(rows, size << bits)
-    random = np.random.RandomState(0)
-    for _ in range(rounds):
-        planes = random.choice([-1, 1], (bits, _TO_STEPS.shape[1])).astype(np.float32) @ _TO_STEPS.T
-        mirrored = _mirrored(planes)
-        heights = np.empty((bits, len(coarse)), np.int32)
-        for part in _chunks(len(coarse), 8 * _CHUNK):
-            cells = coarse[part].reshape(-1, _COARSE**2).T.astype(np.float32)
-            heights[:, part] = np.maximum(planes @ cells, mirrored @ cells)
-        order = padded
-        for bit in range(bits):
-            packed = (heights[bit, order].astype(np.int64) << 32 | order).reshape(1 << bit, -1)
-            packed.partition(packed.shape[1] // 2, axis=1)
-            order = packed.ravel() & 0xFFFFFFFF
-        yield np.sort(order.reshape(-1, size))
-
-
-def _distances(coarse: Array, buckets: Array) -> Array:
-    """For each two images of a bucket, the energy of their difference as a share of their own.
-
-    One of the two is mirrored if that brings them closer.
-    """
-    cells = coarse[buckets].reshape(*buckets.shape, -1).astype(np.float32)
-    across = np.ascontiguousarray(cells.transpose(0, 2, 1))
-    weighted = _PRODUCT @ across
-    distances: Array = cells @ weighted
-    squares = np.einsum("bii->bi", distances).copy()
-    mirrored = weighted.reshape(len(buckets), _COARSE, _COARSE, -1)[:, :, ::-1]
-    np.maximum(distances, cells @ mirrored.reshape(weighted.shape), out=distances)
-    distances += _TO_STEPS.shape[1] * _ROUNDING**2 / 2
-    distances /= squares[:, :, None] + squares[:, None, :]
-    distances *= -4
-    distances += 2
-    return distances
-
-
-def _candidates(buckets: Array, distances: Array, rest: Array, most: int) -> Array:
-    """Close pairs within buckets, each as `lower row * rows + higher row`.
-
-    An image gets the closest few of those after it. So however many copies share a bucket, and
-    however they clump, a chain of pairs can lead from each to the last.
-    """
-    size = buckets.shape[1]
-    close = np.flatnonzero(distances <= _TOLERANCE[1] ** 2)
-    a, b = buckets.ravel()[close // size], buckets[close // size**2, close % size]
-    wanted = (a < b) & (rest[a] == rest[b])
-    a, b, close = a[wanted], b[wanted], close[wanted]
-    order = np.lexsort((distances.ravel()[close], a))
-    a, b = a[order], b[order]
-    pairs: Array = (a * len(rest) + b)[np.arange(len(a)) - np.searchsorted(a, a) < most]
-    return pairs
+_PRINTS = Space(np.eye(TURNS * 8), _print_orders(), rounding=0)
+_CELLS = Space(
+    _steps(np.eye(_COARSE**2).reshape(-1, _COARSE, _COARSE)),
+    np.array([turned(np.arange(_COARSE**2).reshape(_COARSE, -1), t).ravel() for t in range(TURNS)]),
+    _ROUNDING,
+)
 
 
 def _alike(a: Array, b: Array, tolerance: Array | float) -> Array:

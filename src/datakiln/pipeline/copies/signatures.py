@@ -10,7 +10,7 @@ from datakiln.core import columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.images.errors import BadImage
-from datakiln.core.images.thumbnails import SIDE, thumbnails
+from datakiln.core.images.thumbnails import THUMBNAIL, thumbnails
 from datakiln.core.schema import (
     LABEL,
     UNLABELLED,
@@ -38,7 +38,7 @@ def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
     parts: list[Any] = [(name, "<u8") for name in ("exact", "plain", "rest")]
     parts += [("label", "<i8"), ("unreadable", "?")]
     if _picture(schema, fields):
-        parts.append(("thumbnail", "u1", (SIDE, SIDE)))
+        parts.append(("thumbnail", THUMBNAIL))
     if sketched := _sketched(schema, fields):
         parts += [("numbers", "<u8"), ("wording", "<u8", (len(sketched),))]
         parts += sketch_parts(len(sketched))
@@ -110,7 +110,7 @@ def _recall_thumbnails(
     known = [checked.thumbnail(digest) for digest in digests.tolist()]
     others = [image for image, small in zip(images, known, strict=True) if small is None]
     made = iter(thumbnails(others, field, threads))
-    return np.array([next(made) if small is None else small for small in known])
+    return np.array([next(made) if small is None else small for small in known], THUMBNAIL)
 
 
 def _thumbnails(images: Column, field: Field, threads: int) -> Array:
@@ -129,7 +129,7 @@ def _look_at_each(images: Column, field: Field, threads: int, quick: bool) -> li
         try:
             loaded = [image() if callable(image) else image]
         except BadImage:
-            return np.zeros(1, np.uint64), np.zeros((1, SIDE, SIDE), np.uint8), [True]
+            return np.zeros(1, np.uint64), np.zeros(1, THUMBNAIL), [True]
         return digest_column(loaded), _thumbnails(loaded, field, 1), [False]
 
     with ThreadPoolExecutor(threads) as pool:

@@ -8,7 +8,7 @@ _EXCLUDE = "list the samples under `exclude`; the report gives the lines"
 
 def cure(finding: Json, spec: DatasetSpec) -> str:
     if finding["check"] == "label_conflicts":
-        return f"Correct the labels, or {_EXCLUDE}"
+        return f"Correct the labels with `relabel`, or {_EXCLUDE}"
     near, splits = finding["match"] == "near", set(finding["splits"])
     holdout = spec.holdout
     from_train = {"train", *(holdout.sizes if holdout else ())}

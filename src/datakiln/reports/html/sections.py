@@ -8,6 +8,8 @@ from pathlib import Path
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
 from datakiln.formats import get_format
+from datakiln.pipeline.exclude import read_lines
+from datakiln.pipeline.relabel import read_fixes
 from datakiln.reports.audit.findings import CHECKS, failing
 from datakiln.reports.audit.run import copies_in
 from datakiln.reports.audit.signatures import Signer
@@ -67,7 +69,7 @@ class Section:
         self.rejected = [(s.manifest.split_id, r) for s in self.splits for r in s.manifest.rejected]
         self.audited = entry["audit"] is not None
         self.findings = self._findings(entry, limits, signer) if self.audited else []
-        self.earlier_fixes = pack(entry["fixes"]) if entry.get("fixes") else ""
+        self.earlier_fixes = _earlier_fixes(entry)
         """What the files for `exclude` and `relabel` hold, which the saved ones must keep."""
 
     @functools.cached_property
@@ -157,6 +159,15 @@ def badge_of(findings: list[Json], first: int = 0) -> Badge:
     share = count / sum(sizes.values())
     percent = f"{share:.1%}".replace(".0%", "%") if share >= 0.001 else "under 0.1%"
     return Badge(check, fails, f"{count:,} ({percent})", share, first)
+
+
+def _earlier_fixes(entry: Json) -> str:
+    fixes: Json = {}
+    if entry.get("exclude"):
+        fixes["exclude"] = sorted(read_lines(entry["exclude"]))
+    if entry.get("relabel"):
+        fixes["relabel"] = list(read_fixes(entry["relabel"]).items())
+    return pack(fixes) if fixes else ""
 
 
 def _key(finding: Json) -> tuple[str, ...]:
