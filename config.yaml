@@ -47,6 +47,14 @@ datasets:
       - filter: examples/shapes.py:is_large
       - map: examples/shapes.py:measure
 
+  chats:  # model-written, with a toy tokenizer
+    source: chat
+    path: examples/chats/chats.jsonl
+    tokenize: {tokenizer: examples/chats/tokenizer}
+    pack: {length: 256}
+    holdout: {val: 0.2}
+    formats: [parquet]
+
   # These download something, so they are built only when named, as in `snakemake cifar10`.
 
   cifar10:

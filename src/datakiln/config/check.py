@@ -15,6 +15,7 @@ from datakiln.core import discovery
 from datakiln.core.errors import KilnError, closest, suggest
 from datakiln.core.options import Folders, Options
 from datakiln.core.schema import Json
+from datakiln.sources.base import Source
 from datakiln.transforms.base import Transform
 
 Model = TypeVar("Model", bound=Options)
@@ -109,7 +110,7 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
         problems += [Problem((*at, key), suggest(key, shared)) for key in misspelt]
         return None
     model = discovery.member("sources", source_name, "SOURCE")
-    source = _validate(model, own, at, problems, *shared)
+    source: Source | None = _validate(model, own, at, problems, *shared)
     transforms: dict[str, Transform] = {}
     seen: Counter[str] = Counter()
     for key, place, step in steps:
@@ -120,6 +121,10 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
             problems.append(Problem(place, cure))
     if options is None or len(problems) > before:
         return None
+    for number, (key, step) in enumerate(transforms.items(), 1):
+        transforms[key] = step.in_dataset(source_name, bool(options.pack) and number == len(steps))
+    if source and source.shuffle_seed is not None and "shuffle" not in raw:
+        options = options.model_copy(update={"shuffle": source.shuffle_seed})
     return DatasetSpec.model_construct(
         **dict(options),
         name=name,

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt
 
 from datakiln.config.audit import AuditOptions
 from datakiln.config.catalog import CatalogOptions
+from datakiln.config.language import Decontaminate, Near, Pack
 from datakiln.core import discovery
 from datakiln.core.errors import closest, suggest
 from datakiln.core.options import Component, Folders, LocalPath, Name, Options, Seed
@@ -141,10 +142,17 @@ class DatasetOptions(Options):
         description="Shuffle each split before it is written: `true`, or a seed. A holdout "
         "shuffles the splits that it makes in any case.",
     )
-    dedupe: bool | Literal["near"] = Field(
+    dedupe: bool | Literal["near"] | Near = Field(
         False,
         description="Remove from `train` each exact copy of an earlier sample, or of a sample in "
-        "another split; with `near`, near copies too. The manifest lists them.",
+        "another split; with `near`, near copies too, and with `{near: 0.8}` texts that are "
+        "so alike. The manifest lists them.",
+    )
+    decontaminate: Decontaminate | None = Field(
+        None, description="Remove the samples that occur in exams, as in `{against: [exam]}`."
+    )
+    pack: Pack | None = Field(
+        None, description="Join tokenized samples into rows, as in `{length: 2048}`."
     )
     exclude: LocalPath | None = Field(
         None, description="A file of samples to leave out: one path or row name on each line."
@@ -224,6 +232,11 @@ class DatasetOptions(Options):
             return {} if value else None
         return value
 
+    @pydantic.field_validator("dedupe", mode="wrap")
+    @classmethod
+    def _one_complaint(cls, value: Any, handler: pydantic.ValidatorFunctionWrapHandler) -> Any:
+        return Near.model_validate(value) if isinstance(value, dict) else handler(value)
+
     @pydantic.field_validator("shards")
     @classmethod
     def _size_or_count(cls, shards: int | None, info: pydantic.ValidationInfo) -> int | None:
@@ -235,6 +248,8 @@ class DatasetOptions(Options):
     @classmethod
     def _can_be_stable(cls, stable: bool, info: pydantic.ValidationInfo) -> bool:
         holdout = info.data.get("holdout")
+        if stable and info.data.get("pack"):
+            raise ValueError("a packed row holds several samples, so it has no place of its own")
         if stable and info.data.get("shard_size"):
             raise ValueError("needs a fixed number of shards: give `shards` for `shard_size`")
         if stable and holdout and holdout.depends_on_all:
@@ -259,7 +274,11 @@ class DatasetOptions(Options):
 
     @property
     def looks_for_near_copies(self) -> bool:
-        return self.dedupe == "near" or bool(self.holdout and self.holdout.copies == "together")
+        return self.dedupes_near or bool(self.holdout and self.holdout.copies == "together")
+
+    @property
+    def dedupes_near(self) -> bool:
+        return not isinstance(self.dedupe, bool)
 
 
 class DatasetSpec(DatasetOptions):
@@ -279,7 +298,21 @@ class DatasetSpec(DatasetOptions):
 
     @property
     def components(self) -> dict[str, Component]:
-        return {"source": self.source, **self.transforms}
+        exams = {"decontaminate": self.decontaminate} if self.decontaminate else {}
+        return {"source": self.source, **self.transforms, **exams}
+
+    @property
+    def other_datasets(self) -> list[str]:
+        """Those of the config that it is made from, or checked against."""
+        return [
+            *self.source.datasets(),
+            *(self.decontaminate.against if self.decontaminate else ()),
+        ]
+
+    @property
+    def longest_sample(self) -> int | None:
+        """In tokens, if the last step says."""
+        return getattr(next(reversed(self.transforms.values()), None), "given_length", None)
 
     @functools.cached_property
     def input_paths(self) -> list[str]:
@@ -291,19 +324,28 @@ class DatasetSpec(DatasetOptions):
     @property
     def loads_nothing(self) -> bool:
         """Whether the scanned rows are the records already."""
-        return not self.transforms and not self.source.loads_files
+        return not (self.transforms or self.source.loads_files or self.pack)
 
     @property
     def is_worth_reading_back(self) -> bool:
         """Whether a built record is quicker to read than to make from the caches."""
         steps = self.transforms.values()
-        return self.source.loads_files or not all(step.keeps_results for step in steps)
+        is_dear = self.source.loads_files or not all(step.keeps_results for step in steps)
+        return is_dear and not self.pack
 
     @property
     def filters_first(self) -> bool:
         """Whether a filter has to run before the splits are assigned."""
         counts = self.limit or self.dedupe or self.holdout
         return bool(counts) and any(step.selects for step in self.transforms.values())
+
+    @property
+    def runs_steps_first(self) -> bool:
+        """Whether steps have to run on all rows before the shards can be cut."""
+        steps = self.transforms.values()
+        is_checked = self.decontaminate and any(step.learns_schema for step in steps)
+        is_packed = self.pack and any(step.keeps_results for step in steps)
+        return bool(is_checked or is_packed) or any(step.divides for step in steps)
 
     @property
     def images_as(self) -> ImageForm:

@@ -100,7 +100,7 @@ def _check_overlap(
 
 
 def _check_upstream(specs: Mapping[str, DatasetSpec | None]) -> Iterator[Problem]:
-    reads = {name: spec.source.datasets() for name, spec in specs.items() if spec}
+    reads = {name: spec.other_datasets for name, spec in specs.items() if spec}
     for name, others in reads.items():
         for other in others:
             if other not in specs:

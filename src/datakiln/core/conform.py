@@ -1,5 +1,6 @@
 """Holds a batch to its schema, so that no format casts a value into another."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,13 @@ def conform_column(column: Column, field: Field) -> Column:
         _check_shape(column.shape[1:], field)
         return cast(column, field.dtype)
     if field.dtype == "str" and not field.depth and set(map(type, column)) == {str}:
+        return list(column)
+    if field.kind == "tensor" and field.shape == (None,) and not (field.depth or field.encoding):
+        dtype = field.dtype not in ("str", "bytes") and np.dtype(field.dtype)
+        if all(type(v) is np.ndarray and v.ndim == 1 and v.dtype is dtype for v in column):
+            return list(column)
+    are_lists = field.dtype == "str" and field.depth == 1 and set(map(type, column)) == {list}
+    if are_lists and set(map(type, itertools.chain.from_iterable(column))) == {str}:
         return list(column)
     for depth in range(field.depth):
         lists, _ = columns.flatten(column, depth)

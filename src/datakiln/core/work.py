@@ -16,6 +16,9 @@ function that gives one, so that only a few are in memory at a time."""
 COUNT = "_count/"
 """A column of whole numbers whose name starts so is summed over the split, for a step's `report`.
 It is a column because a rebuild takes over samples one by one."""
+PIECES = "_pieces"
+"""The column in which a step that `divides` gives each row's pieces: a list of their number, as
+text, and then a pair of a name and a column for each field that they add or replace."""
 ROW = "_row"
 """The column with each record's place in the scan."""
 

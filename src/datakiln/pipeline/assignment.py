@@ -16,19 +16,19 @@ from datakiln.core.hashes import Lookup
 from datakiln.core.schema import LABEL, Array, Json
 from datakiln.core.system.inputs import InputFiles
 from datakiln.core.system.store import remove_tree, write_blocks, write_file
-from datakiln.pipeline import exclude, selection, stable, step_cache
+from datakiln.pipeline import exclude, selection, stable, stages, step_cache
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.class_numbers import number_classes, open_classes
-from datakiln.pipeline.dedupe import dedupe
 from datakiln.pipeline.dependencies import Dependencies
 from datakiln.pipeline.holdout import hold_out
 from datakiln.pipeline.input_checks import check_inputs
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.lock_file import Lock
+from datakiln.pipeline.pack import plan_rows
 from datakiln.pipeline.part_cache import PartCache
 from datakiln.pipeline.photo_cache import checked_photos
 from datakiln.pipeline.recipes import ScanRecipe, Stage
-from datakiln.pipeline.relabel import relabel
+from datakiln.pipeline.relabel import list_changes, relabel
 from datakiln.pipeline.rows import Rows, slices
 from datakiln.pipeline.scan import Scanner
 from datakiln.pipeline.source_split import SourceSplit
@@ -64,11 +64,13 @@ def filter_rows(
     recipe = ScanRecipe(job.dataset, job.folders, config, tuple(source_splits))
     with job.locks.hold(recipe.lock, shared=True), job.locks.hold(recipe.cache_lock, shared=True):
         for source_split in _source_splits(job, recipe, recipe.finished("merged")):
-            if selection.is_filtered(job.dataset, source_split.name):
-                rows = np.array_split(source_split.rows, parts)[part]
+            rows = np.array_split(source_split.rows, parts)[part]
+            if job.dataset.runs_steps_first:
+                stages.run_ahead(recipe, source_split, rows)
+            elif selection.is_filtered(job.dataset, source_split.name):
                 for some in slices(len(rows)):
                     source_split.steps.left_out(rows[some])
-                source_split.steps.dependencies.save(whole=True)
+            source_split.steps.dependencies.save(whole=True)
 
 
 def _reach(stage: Stage, job: Job, recipe: ScanRecipe, in_parts: bool, redo: bool = True) -> None:
@@ -190,8 +192,8 @@ def _refuse_bad_inputs(recipe: ScanRecipe, scanner: Scanner, excluded: set[str])
 
 def _learn(job: Job, recipe: ScanRecipe, source_splits: list[SourceSplit], lock: Lock) -> Json:
     """Find the steps' schemas, and tidy their caches. Gives the classes that steps name."""
-    folder = recipe.kept_folder / "steps"
-    if job.force:
+    folder, own_steps = recipe.kept_folder / "steps", source_splits[0].steps
+    if job.force and not own_steps.first:
         remove_tree(folder)
     step_cache.remove_damaged(folder)
     learnt: dict[str, Json] = {}
@@ -207,7 +209,10 @@ def _learn(job: Job, recipe: ScanRecipe, source_splits: list[SourceSplit], lock:
             used.setdefault(steps.cache_folder(at).name, []).append((source_split, at))
         own = {name: field for name, field in steps.fields().items() if ": " in name}
         classes |= {name: f["class_names"] for name, f in own.items() if "class_names" in f}
-    for path in folder.glob("*"):
+    names = list(recipe.spec.transforms)
+    others = names[: own_steps.first] + names[own_steps.stop :]  # across a `flat_map`
+    spared = {own_steps.dependencies.keys[name][:8] for name in others}
+    for path in (path for path in folder.glob("*") if path.name[:8] not in spared):
         if path.name not in used:
             remove_tree(path)
         else:
@@ -241,33 +246,40 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
         checked.merge(
             sum(source_split.table.count for source_split in source_splits)
         )  # as an audit does at its end
+    divided = stages.clean_and_divide(
+        recipe, source_splits, lock, lambda s: _learn(job, recipe, s, lock)
+    )
+    about = merged["about"] | stages.about_tokens(recipe, divided[0].split.steps)
     splits = {}
-    for source_split in source_splits:
-        own = {source_split.name: source_split.rows}
-        if source_split.name == "train" and spec.dedupe:
-            dedupe(
-                recipe,
-                source_split,
-                [other for other in source_splits if other is not source_split],
-                lock,
-            )
-            own = {source_split.name: source_split.rows}
+    for source_split, pieces in zip(source_splits, divided, strict=True):
+        own, steps = {source_split.name: source_split.rows}, pieces.split.steps
         if source_split.name == "train" and spec.holdout:
             own, warnings = hold_out(recipe, source_split, lock)
             said += warnings
         for name, rows in own.items():
-            if spec.stable:
-                rows = stable.order(source_split.table, rows, spec)
-            elif spec.shuffle_seed is not None:
-                rows = np.random.RandomState(spec.shuffle_seed).permutation(rows)
-            _write_rows(recipe, name, rows)
-            is_own = name == source_split.name
-            splits[name] = {
-                "warnings": merged["warnings"] + (source_split.warnings if is_own else [])
-            }
-            left_out = [source_split.removed, source_split.filtered] if is_own else [[], []]
+            split = SourceSplit(steps, _in_order(recipe, name, steps.rows, pieces.of(rows)))
+            if name == source_split.name:
+                split.removed, split.filtered = source_split.removed, source_split.filtered
+                split.warnings = source_split.warnings
+            packed = plan_rows(recipe, name, split, about.get("tokens", {})) if spec.pack else {}
+            _write_rows(recipe, name, split.rows)
+            splits[name] = {"warnings": merged["warnings"] + split.warnings} | packed
+            splits[name]["relabelled"] = list_changes(source_split.table, rows)
+            left_out = [split.removed, split.filtered]
             write_file(recipe.left_out_file(name), json.dumps(left_out).encode())
-    source_splits[0].steps.dependencies.save(whole=True)
-    kept = {key: merged[key] for key in ("run", "token", "inputs", "rows", "about")}
+        steps.dependencies.save(whole=True)
+    kept = {key: merged[key] for key in ("run", "token", "inputs")}
+    kept |= {"rows": [each.split.table.description for each in divided], "about": about}
     locked = recipe.lock_file.prepare(lock, recipe.folder / "lock")
     return kept | {"locks": [*merged["locks"], locked], "splits": splits, "said": said}
+
+
+def _in_order(recipe: ScanRecipe, split: str, table: Rows, rows: Array) -> Array:
+    spec = recipe.spec
+    if not len(rows):
+        raise KilnError(f"no piece of the samples of {split} is left. Add data, or hold out more.")
+    if spec.stable:
+        return stable.order(table, rows, spec)
+    if spec.shuffle_seed is not None:
+        return np.random.RandomState(spec.shuffle_seed).permutation(rows)
+    return rows

@@ -1,9 +1,11 @@
 """`dedupe`: removes copies from train, before a holdout could put them on both sides."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
+from datakiln.config.language import Near
 from datakiln.core import arrow, columns
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError, abridge, plural
@@ -11,6 +13,7 @@ from datakiln.core.hashes import ABSENT, Lookup, first_equal, mix, repeated
 from datakiln.core.keys import sample_keys
 from datakiln.core.schema import Array
 from datakiln.core.work import ROW
+from datakiln.pipeline.decontaminate import texts_of
 from datakiln.pipeline.index import FILE_DIGEST
 from datakiln.pipeline.lock_file import Lock
 from datakiln.pipeline.recipes import ScanRecipe
@@ -26,7 +29,7 @@ def dedupe(
     in_rows = all(
         source_split.table.holds(name) for source_split in source_splits for name in fields
     )
-    if spec.dedupe == "near" or (spec.compared_fields and not in_rows):
+    if spec.dedupes_near or (spec.compared_fields and not in_rows):
         rows, originals, is_exact = _by_signatures(recipe, source_splits, lock)
     else:
         rows = [source_split.rows for source_split in source_splits]
@@ -40,6 +43,8 @@ def dedupe(
             hashes = _keys(source_splits)
         originals, is_exact = first_equal(hashes), np.ones(len(hashes), bool)
         del hashes
+    while (originals != (further := originals[originals])).any():  # name one that is kept
+        originals = further
     starts = columns.offsets(list(map(len, rows)))
     later = np.flatnonzero(originals != np.arange(len(originals)))
     later = later[later >= starts[-2]]
@@ -87,7 +92,7 @@ def _by_signatures(
     recipe: ScanRecipe, source_splits: Sequence[SourceSplit], lock: Lock
 ) -> tuple[list[Array], Array, Array]:
     """Each split's rows; and for all in turn, the place of its original and if it is exact."""
-    from datakiln.pipeline import copies
+    from datakiln.pipeline import copies, similar_texts
     from datakiln.pipeline.copies.scratch import Scratch, chunks
     from datakiln.pipeline.signatures import signatures
 
@@ -107,7 +112,30 @@ def _by_signatures(
     if not len(found):
         return in_turn, np.arange(0), np.zeros(0, bool)
     is_exact = copies.originals(found, False, recipe.folder) != np.arange(len(found))
+    if isinstance(near := recipe.spec.dedupe, Near):
+        if "minima" not in (found.dtype.names or ()):
+            raise KilnError("`dedupe` takes a threshold only for texts. Use `dedupe: near`.")
+        texts = functools.partial(_texts, recipe, source_splits, in_turn)
+        similar = similar_texts.originals(found, near.near, texts, recipe.folder)
+        return in_turn, similar, is_exact
     return in_turn, copies.originals(found, recipe.spec.dedupe == "near", recipe.folder), is_exact
+
+
+def _texts(
+    recipe: ScanRecipe, splits: Sequence[SourceSplit], rows: list[Array], places: Array
+) -> list[str]:
+    """All the compared text at some places among the rows of these splits in turn."""
+    found: list[str] = []
+    for split, own, start in zip(splits, rows, columns.offsets(list(map(len, rows))), strict=False):
+        schema = split.steps.schemas[0]
+        fields = content_fields(schema, recipe.spec.compared_fields)
+        wanted = own[places[(places >= start) & (places < start + len(own))] - start]
+        for run in runs(split.table.sizes(wanted)):
+            batch = split.steps.load(wanted[run], split.steps.work())
+            found += texts_of(
+                batch, [name for name in fields if schema[name].dtype == "str"], schema
+            )
+    return found
 
 
 def _without_conflicts(

@@ -9,7 +9,7 @@ from datakiln.core.schema import Json
 from datakiln.core.system.store import read_json, write_file
 from datakiln.pipeline.recipes import SplitRecipe
 
-_RAISED = re.compile(r"[^:\n]+:[\w.]+ raised (\w+)")
+_RAISED = re.compile(r"(?:a piece of it: )?[^:\n]+:[\w.]+ raised (\w+)")
 _OF_THE_DATA = frozenset(
     {
         *("AssertionError", "AttributeError", "IndexError", "KeyError", "TypeError", "ValueError"),

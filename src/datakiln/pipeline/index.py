@@ -25,6 +25,8 @@ def key_columns(schema: Schema, names: Collection[str], held: Collection[str]) -
 
     `held` are the fields whose values the rows hold.
     """
+    if "_content" in names:
+        return ["_content"]
     content = content_fields(schema)
     own = [name for name in content if name in held]
     files = [FILE_DIGEST + name for name in content if name not in held]

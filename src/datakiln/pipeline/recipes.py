@@ -28,6 +28,8 @@ VERSION = 2
 """Raise it when splitting or sharding would give other shards. That rebuilds every dataset."""
 COPIES_VERSION = 4
 """Raise it when other samples would be near copies. That rebuilds the datasets that seek those."""
+STAGE_VERSIONS = {"decontaminate": 1, "pack": 1}
+"""Raise one when the same samples would give another result. That tokenizes nothing again."""
 
 RECORDS = "records"
 """In the recipe of a split that a user's function has shaped: a digest of what came of that."""
@@ -53,8 +55,13 @@ class ScanRecipe:
             options["holdout"] = spec.holdout.model_dump(mode="json", exclude_none=True)
         if spec.dedupe and in_train:
             options["dedupe"] = sorted(self.source_splits)
-        if spec.dedupe == "near" and in_train:
-            options["near_copies"] = True
+        if spec.dedupes_near and in_train:
+            options["near_copies"] = getattr(spec.dedupe, "near", True)
+        if spec.decontaminate:
+            options["decontaminate"] = spec.decontaminate.recipe_options()
+        if spec.pack:
+            longest = {"max_length": spec.longest_sample} if spec.longest_sample else {}
+            options["pack"] = spec.pack.recipe_options() | longest
         if spec.compared_fields and in_train and spec.looks_for_copies:
             options["compared"] = sorted(spec.compared_fields)
         if spec.shuffle_seed is not None:
@@ -96,7 +103,8 @@ class ScanRecipe:
 
     @property
     def step_versions(self) -> dict[str, int]:
-        return {f"step {name}": step.version for name, step in self.spec.transforms.items()}
+        stages = {name: n for name, n in STAGE_VERSIONS.items() if getattr(self.spec, name)}
+        return {f"step {name}": s.version for name, s in self.spec.transforms.items()} | stages
 
     @functools.cached_property
     def folder(self) -> Path:
@@ -167,7 +175,9 @@ class ScanRecipe:
         if step == "source":
             paths, purpose = self.spec.source.inputs(self.folders, self.config), "inputs"
         else:
-            paths, purpose = self.spec.transforms[step].inputs(self.folders), f"inputs of {step}"
+            component = self.spec.transforms.get(step) or self.spec.decontaminate
+            assert component is not None
+            paths, purpose = component.inputs(self.folders), f"inputs of {step}"
         entry = self.reads_file.entries().get(step) if step in self.recorded else None
         if entry and (made := Writes(self.reads_cache(step), entry.reads.code).made):
             # What the function writes into a folder of its `inputs` is no input.

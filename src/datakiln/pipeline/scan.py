@@ -112,7 +112,7 @@ class Scanner:
 class Collector:
     """Gathers the parts of one of the source's splits."""
 
-    def __init__(self, folder: Path, name: str, cache: PartCache) -> None:
+    def __init__(self, folder: Path, name: str, cache: PartCache | None) -> None:
         self._folder, self._name, self._cache = folder, name, cache
         self.schema: Schema = {}
         self._writer: PartWriter | None = None
@@ -212,7 +212,7 @@ class Collector:
         keyed, start = rows.description["keyed"], 0
         for at, own, segment in rows.segments():
             path, added = self._folder / self._parts[at]["file"], set(self._parts[at]["added"])
-            if self._cache.owns(path) and added <= {LABEL} - set(keyed):
+            if self._cache and self._cache.owns(path) and added <= {LABEL} - set(keyed):
                 entries = self._cache.entries(path, keyed, own)
             else:
                 entries = index_of(segment, keyed)

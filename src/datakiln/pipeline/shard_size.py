@@ -23,6 +23,8 @@ def default_shard_size(
     spec: DatasetSpec, format: Format, table: Rows, rows: Array, schemas: list[Schema]
 ) -> int:
     """`schemas` are those before the first step, and after each."""
+    if spec.pack:
+        return max(1, min(spec.source.shard_samples, SHARD_BYTES // (12 * spec.pack.length)))
     size = _scanned_size(table, rows, schemas[0])
     for step in spec.transforms.values():
         size = step.image_size(size)

@@ -26,11 +26,10 @@ from datakiln.pipeline.job import Job
 from datakiln.pipeline.photo_cache import checked_photos
 from datakiln.pipeline.recipes import SplitRecipe
 from datakiln.pipeline.records import RecordMaker
-from datakiln.pipeline.relabel import list_changes
-from datakiln.pipeline.rows import Rows, slices
+from datakiln.pipeline.rows import slices
 from datakiln.pipeline.samples import Results, SampleList, pack_names, read_samples, to_npz
 from datakiln.pipeline.shard_size import default_shard_size
-from datakiln.pipeline.steps import Steps
+from datakiln.pipeline.stages import open_steps
 from datakiln.reader import integrity
 
 
@@ -51,15 +50,13 @@ class SplitBuilder:
         self._format, self._order = get_format(recipe.format), recipe.scan.order(recipe.split)
         self.warnings, self.about = assigned["splits"][recipe.split]["warnings"], assigned["about"]
         self.recipe = recipe.complete(assigned["inputs"], assigned["locks"][-1])
-        number = recipe.scan.source_splits.index(recipe.source_split)
-        self._rows = Rows(recipe.scan.folder / str(number), assigned["rows"][number])
+        self.statistics: Json = assigned["splits"][recipe.split].get("statistics", {})
+        self.relabelled: list[Json] = assigned["splits"][recipe.split]["relabelled"]
         checked = checked_photos(self._spec, recall=self._spec.looks_for_copies)
-        steps = Steps(recipe.scan, self._rows, assigned["inputs"], job.threads, checked)
-        self.records = RecordMaker(job, recipe, steps)
-
-    @property
-    def relabelled(self) -> list[Json]:
-        return list_changes(self._rows, self._order)
+        steps = open_steps(
+            recipe.scan, assigned, recipe.source_split, recipe.split, job.threads, checked
+        )
+        self._rows, self.records = steps.rows, RecordMaker(job, recipe, steps)
 
     @functools.cached_property
     def bounds(self) -> list[tuple[int, int]]:

@@ -32,7 +32,11 @@ def signatures(recipe: ScanRecipe, steps: Steps, rows: Array) -> tuple[Array, Ar
     needs_pixels = spec.dedupe is True and spec.compared_fields is not None
     near = spec.looks_for_near_copies and not needs_pixels
     entry = np.dtype([("fingerprint", "<u8"), ("signature", signature_type(schema, fields))])
-    folder = recipe.kept_folder / "signatures" / digest(table.name)[:12]
+    folder = (
+        recipe.kept_folder
+        / "signatures"
+        / digest([table.name, steps.first] if steps.first else table.name)[:12]
+    )
     path = folder / digest([steps.recipe(0), recipe.versions, fields, near])[:20]
     old = _mapped(path, entry)
     known, loaded = Lookup(np.array(old["fingerprint"])), [rows[:0]]

@@ -1,12 +1,14 @@
 """One of the source's splits, while its rows are being chosen."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from datakiln.config import DatasetSpec
 from datakiln.core import columns
-from datakiln.core.schema import LABEL, UNLABELLED, Array, Json, class_names_of
+from datakiln.core.schema import LABEL, UNLABELLED, Array, Batch, Json, class_names_of
+from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.rows import Rows, runs
 from datakiln.pipeline.steps import Steps
 
@@ -83,9 +85,25 @@ class SourceSplit:
         """Some rows as a manifest lists them."""
         rows = sorted(reasons)
         names = self.table.names(np.array(rows, np.int64))
+        which = "a piece of it: " if self.steps.first else ""
         return [
-            {"input": name, "reason": reasons[row]} for row, name in zip(rows, names, strict=True)
+            {"input": name, "reason": which + reasons[row]}
+            for row, name in zip(rows, names, strict=True)
         ]
+
+    def records(self, spec: DatasetSpec) -> Iterator[Batch]:
+        """Those of its rows after the steps, in the table's order. The others join its lists."""
+        bad: dict[int, str] = {}
+        unwanted: dict[int, str] = {}
+        for batch, dropped in self.steps.batches(np.sort(self.rows)):
+            for each in dropped:
+                (bad if each.is_error else unwanted)[each.row] = each.reason
+            if columns.count(batch):
+                yield batch
+        if bad and spec.on_error == "fail":
+            raise refusal(spec.name, self.entries(bad))
+        self.removed += self.entries(bad)
+        self.filtered += self.entries(unwanted)
 
     def remove(self, reasons: Mapping[int, str]) -> None:
         if reasons:

@@ -14,6 +14,7 @@ from datakiln.core.manifest import MANIFEST, META, Manifest, Shard
 from datakiln.core.schema import Json
 from datakiln.core.system.store import link_or_copy, remove_tree, write_file
 from datakiln.formats import get_format
+from datakiln.pipeline import token_counts
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.export import export
 from datakiln.pipeline.recipes import RECORDS, SplitRecipe
@@ -53,6 +54,8 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
     statistics, warnings = _measure(spec, shards)
     removed, filtered = json.loads(recipe.scan.left_out_file(recipe.split).read_bytes())
     unwanted = filtered + unwanted
+    tokens, noticed = token_counts.of_chats(samples.results.counts, samples.results.kept, unwanted)
+    statistics, warnings = statistics | tokens | builder.statistics, warnings + noticed
     complete = builder.recipe | (
         {RECORDS: builder.digest_of(samples)} if recipe.scan.recorded else {}
     )

@@ -14,7 +14,7 @@ from datakiln.core import arrow, columns
 from datakiln.core.classes import extends
 from datakiln.core.hashes import ABSENT, Lookup
 from datakiln.core.parts import SUFFIX, Part, PartWriter
-from datakiln.core.schema import Array, Batch, Field, Json
+from datakiln.core.schema import Array, Batch, Column, Field, Json
 from datakiln.core.system.store import read_json, write_file
 
 REASON = "_left out"
@@ -31,6 +31,13 @@ def still_holds(old: Json, new: Json) -> bool:
 
 def _halves(fingerprints: Array) -> Array:
     return np.ascontiguousarray(fingerprints).view("<u8").reshape(-1, 2)
+
+
+def _are_vectors(column: Column) -> bool:
+    """Such as tokens. As Arrow's lists they are stored and read many times faster."""
+    return isinstance(column, list) and all(
+        type(each) is np.ndarray and each.ndim == 1 and each.dtype == np.int32 for each in column
+    )
 
 
 class StepCache:
@@ -84,9 +91,16 @@ class StepCache:
             kind = REASON in results
             if kind not in self._writers:
                 self._writers[kind] = PartWriter(self._folder, segment_bytes=16 << 20)
-            self._writers[kind].add(
-                dict(zip(_HALVES, _halves(fingerprints).T, strict=True)) | results
+            lists = {name: column for name, column in results.items() if _are_vectors(column)}
+            others = {name: column for name, column in results.items() if name not in lists}
+            batch = arrow.to_arrow(
+                dict(zip(_HALVES, _halves(fingerprints).T, strict=True)) | others
             )
+            for name, column in lists.items():
+                bounds = arrow.from_numpy(columns.offsets(list(map(len, column))))
+                values = arrow.from_numpy(np.concatenate(column))
+                batch = batch.append_column(name, pa.LargeListArray.from_arrays(bounds, values))
+            self._writers[kind].add(batch)
 
     def save(self, use: bool = False) -> None:
         """To `use` them is to find them from now on, which costs a new index."""

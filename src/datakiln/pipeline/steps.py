@@ -1,6 +1,7 @@
 """Turns scanned rows into records: the source's `load`, then each step."""
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from datakiln.core.schema import (
     Schema,
     schema_to_json,
 )
+from datakiln.core.system.progress import Progress
 from datakiln.core.work import ROW, Dropped, Work
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.dependencies import Dependencies
@@ -34,6 +36,8 @@ from datakiln.pipeline.step_cache import (
 
 _FIRST_ROWS = 64
 """How many rows at a time show the schema of a step that has to learn it."""
+_SAVED_BYTES = 64 << 20
+"""Results are saved after so much input, so that a job which is killed loses little."""
 
 
 def without_classes_and_sizes(schema: Schema) -> Json:
@@ -49,7 +53,8 @@ class Steps:
     """For the rows of one of the source's splits.
 
     Their description has the `classes` of the lock file, the `numbers` of those of the source that
-    the index does not have, and what the steps have `learnt`.
+    the index does not have, and what the steps have `learnt`. It runs the steps up to the first
+    that `divides`. The pieces are rows of their own, whose description has their `first_step`.
     """
 
     def __init__(
@@ -62,7 +67,11 @@ class Steps:
     ) -> None:
         self._recipe, self._spec, self.rows = recipe, recipe.spec, rows
         self._inputs, self._threads, self._checked = inputs, threads, checked
-        self._steps = list(self._spec.transforms.items())
+        self.first: int = rows.description.get("first_step", 0)
+        steps = list(self._spec.transforms.items())[self.first :]
+        count = next((at + 1 for at, (_, step) in enumerate(steps) if step.divides), len(steps))
+        self._steps, self.stop = steps[:count], self.first + count
+        self.divides = any(step.divides for _, step in steps)
         self._caches: dict[int, StepCache] = {}
         self.dependencies = Dependencies(recipe, inputs)
         classes = rows.description["classes"]
@@ -76,6 +85,16 @@ class Steps:
         ]
         """Before the first step, and after each whose schema is known."""
         self._follow()
+
+    def following(self, pieces: Rows) -> "Steps":
+        """The steps for the pieces of these rows."""
+        return Steps(self._recipe, pieces, self._inputs, self._threads, self._checked)
+
+    @property
+    def mapped(self) -> int:
+        """The number of steps up to the last `map`."""
+        steps = enumerate((step for _, step in self._steps), 1)
+        return max((n for n, step in steps if step.learns_schema and not step.divides), default=0)
 
     def _follow(self) -> None:
         for name, step in self._steps[len(self.schemas) - 1 :]:
@@ -153,7 +172,9 @@ class Steps:
         scanned, before = self.rows.batch(rows) | {ROW: rows}, len(work.dropped)
         numbers = self.rows.description["numbers"]
         own = {name: self.rows.schema[name] for name in numbers}
-        batch = self._spec.source.load(scanned, self.schemas[0] | own, work)
+        batch = (
+            scanned if self.first else self._spec.source.load(scanned, self.schemas[0] | own, work)
+        )
         if ROW not in batch:
             dropped = [each.row for each in work.dropped[before:]]
             kept = columns.take(scanned, np.flatnonzero(~np.isin(rows, dropped)))
@@ -171,11 +192,41 @@ class Steps:
                 batch = (self._recall if step.keeps_results else self._apply)(at, batch, work)
         return batch
 
+    def batches(
+        self, rows: Array, count: int | None = None
+    ) -> Iterator[tuple[Batch, list[Dropped]]]:
+        """As `make`, for any number of rows. Each batch comes with the rows that it has lost."""
+        sizes, unsaved = self.rows.loaded_sizes(rows, self.schemas), 0
+        progress = Progress(f"preparing {self._recipe.name}", len(rows))
+        try:
+            for run in runs(sizes):
+                work = self.work()
+                yield self.make(rows[run], work, count), work.dropped
+                progress.advance(run.stop - run.start)
+                if (unsaved := unsaved + sizes[run].sum()) > _SAVED_BYTES:
+                    self.save()
+                    unsaved = 0
+        finally:
+            self.save(use=True)
+
+    def fill(self, rows: Array) -> None:
+        """See that the caches have the results of these rows."""
+        for at in self.cached[-1:]:
+            is_new = np.ones(len(rows), bool)
+            for places, _ in self.cache(at).find(self.rows.fingerprints(rows), values=False):
+                is_new[places] = False
+            for _ in self.batches(rows[is_new], at + 1):
+                pass
+
+    def _conformed(self, at: int, batch: Batch, maker: str) -> Batch:
+        """A step that `divides` has its pieces' schema, to which it has held them itself."""
+        return batch if self._steps[at][1].divides else conform(batch, self.schemas[at + 1], maker)
+
     def _apply(self, at: int, batch: Batch, work: Work) -> Batch:
         name, step = self._steps[at]
         self.dependencies.begin(name)
         work.after, work.changed, before = self.schemas[at + 1], set(), len(work.dropped)
-        result = conform(step.apply(batch, self.schemas[at], work), work.after, f"the step {name}")
+        result = self._conformed(at, step.apply(batch, self.schemas[at], work), f"the step {name}")
         if step.keeps_results:
             self._keep(at, result, work, before)
         return result
@@ -208,7 +259,7 @@ class Steps:
             return {ROW: rows[:0]}
         joined, order = columns.concat(pieces), np.argsort(rows)
         places = order[np.searchsorted(rows, joined[ROW], sorter=order)]
-        return conform(columns.take(joined, np.argsort(places)), self.schemas[at + 1], "the cache")
+        return self._conformed(at, columns.take(joined, np.argsort(places)), "the cache")
 
     def left_out(self, rows: Array) -> list[Dropped]:
         """Those that do not get past the last step that `selects`."""
@@ -254,7 +305,9 @@ class Steps:
             self.rows.description["learnt"][name] = [list(after), schema_to_json(changed)]
             self._follow()
             if at in self.cached and columns.count(batch):
-                self._keep(at, conform(batch, after, f"the step {name}"), work, len(work.dropped))
+                self._keep(
+                    at, self._conformed(at, batch, f"the step {name}"), work, len(work.dropped)
+                )
                 self.save(use=True)
 
     def _first_results(self, at: int, rows: Array, work: Work) -> tuple[Batch, Schema]:

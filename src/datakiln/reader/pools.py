@@ -14,6 +14,7 @@ _DIVIDING = (
     "on_error",
     "exclude",
     "limit",
+    "decontaminate",
     "dedupe",
     "near_copies",
     "compared",

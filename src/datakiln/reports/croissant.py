@@ -149,12 +149,15 @@ def _records(folder: str, manifest: Manifest) -> Json:
 
 def _field(identifier: str, column: str, field: Field, file_set: str) -> Json | None:
     """None for lists of lists of images, which Croissant has no way to take out of a column."""
-    from datakiln.formats.parquet import layout
+    from datakiln.formats.parquet import layout, messages
 
     source: Json = {"fileSet": {"@id": file_set}, "extract": {"column": column}}
     entry: Json = {"@type": "cr:Field", "@id": identifier, "name": column, "source": source}
     if axes := layout.axes(field):
         entry |= {"isArray": True, "arrayShape": ",".join(str(size or -1) for size in axes)}
+    if key := messages.key_of(column, field):
+        source |= {"extract": {"column": messages.column_of(column, field)}}
+        source["transform"], entry["repeated"] = {"jsonPath": key}, True
     if layout.stored_as_image(field):
         source["transform"] = {"jsonPath": "bytes"}
         if field.depth:  # deprecated, but mlcroissant 1.1 reads no list of images without it

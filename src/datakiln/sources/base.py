@@ -122,6 +122,7 @@ class Source(Component, abc.ABC):
     with `_` reach `load` and the transforms but no output, and these have a meaning:
 
     - `_digest`: text that is equal where the samples' content is. Required if `load` reads files.
+    - `_content`: the same, and all that the key is made from, where other files can add fields.
     - `_bytes`: the memory that a loaded row takes, where the schema cannot tell.
     - `_file_bytes`: the size of the file that a record will hold, which caps the shards.
     - `_where`: the row's name in messages, where it has no `path`, as in `reviews.csv line 7`.
@@ -160,6 +161,11 @@ class Source(Component, abc.ABC):
     def loads_files(self) -> bool:
         """Whether `load` has work to do. If not, it is not called for a dataset without steps."""
         return type(self).load is not Source.load
+
+    @property
+    def shuffle_seed(self) -> int | None:
+        """The default of `shuffle`, for a source whose own order would not do."""
+        return None
 
     def datasets(self) -> list[str]:
         """The config's other datasets that it reads. They are built first."""

@@ -4,25 +4,31 @@ import dataclasses
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pydantic
 
-from datakiln.core import columns
+from datakiln.core import chats, columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.errors import KilnError, abridge
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import MANIFEST, Manifest
 from datakiln.core.options import Estimate, Folders, Name
-from datakiln.core.schema import Array, Batch, Field, Schema
+from datakiln.core.schema import Array, Batch, Field, Json, Schema
+from datakiln.sources._mixture import Mix
 from datakiln.sources._spellings import with_classes
 from datakiln.sources.base import Layout, Scan, Source, UpstreamSplit
+
+if TYPE_CHECKING:
+    from datakiln.reader.dataset import Dataset
 
 _CLASSES = "classes"
 """A key of a label field's `meta`, which holds a digest of its class names."""
 _TOKENIZER = "tokenizer"
 """A key of a manifest's `about`, which passes on the tokenizer of the datasets that were read."""
+
+_Weight = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 
 
 class Datasets(Source):
@@ -30,9 +36,13 @@ class Datasets(Source):
 
     version = 2
 
-    names: list[Name] = pydantic.Field(
-        alias="from", min_length=1, description="The datasets, in the order of their samples."
+    names: list[Name] | dict[Name, _Weight] = pydantic.Field(
+        alias="from",
+        min_length=1,
+        description="The datasets, in the order of their samples; or each with its weight in a "
+        "mixture, as in `{web: 0.7, code: 0.3}`.",
     )
+    mix: Mix | None = pydantic.Field(None, description="How to draw by those weights.")
     same_tokenizer: bool = pydantic.Field(
         False,
         description="Says that their `input_ids` are from one tokenizer, where nothing shows it.",
@@ -45,14 +55,28 @@ class Datasets(Source):
 
     @pydantic.field_validator("names")
     @classmethod
-    def _each_once(cls, names: list[str]) -> list[str]:
-        if twice := sorted({name for name in names if names.count(name) > 1}):
+    def _each_once(cls, names: Any) -> Any:
+        if twice := sorted({name for name in names if list(names).count(name) > 1}):
             raise ValueError(
                 f"it names {abridge(twice)} twice, which would put copies in every split. Name "
                 f"each "
-                "dataset once, and weigh its samples in training"
+                "dataset once, and give it a weight"
             )
         return names
+
+    @pydantic.model_validator(mode="after")
+    def _has_weights(self) -> Self:
+        if self.mix and isinstance(self.names, list):
+            raise ValueError("`mix` needs weights, as in `from: {web: 0.7, code: 0.3}`")
+        return self
+
+    @property
+    def _mix(self) -> Mix | None:
+        return (self.mix or Mix.model_validate({})) if isinstance(self.names, dict) else None
+
+    @property
+    def shuffle_seed(self) -> int | None:
+        return self._mix.seed if self._mix else None
 
     def datasets(self) -> list[str]:
         return list(self.names)
@@ -86,11 +110,13 @@ class Datasets(Source):
         schema, numbers = _merged({each: data.schema for each, data in opened.items()})
         manifests = {each.dataset: data.manifests[0] for each, data in opened.items()}
         _check_tokens(scan, schema, manifests, self.same_tokenizer)
+        times = self._draw(scan, opened, schema) if self._mix else {}
         for each, data in opened.items():
             (manifest,) = data.manifests
             step = max(1, min(4096, (16 << 20) * len(data) // manifest.size))
-            for start in range(0, len(data), step):
-                rows = range(start, min(start + step, len(data)))
+            drawn = np.arange(len(data)).repeat(times.get(each, 1))
+            for start in range(0, len(drawn), step):
+                rows = drawn[start : start + step].tolist()
                 batch = _converted(
                     data.read(rows, decode=False), data.schema, schema, numbers[each]
                 )
@@ -101,12 +127,58 @@ class Datasets(Source):
         for split in scan.splits:
             scan.declare(split, schema)
 
+    def _draw(
+        self, scan: Scan, opened: Mapping[UpstreamSplit, "Dataset"], schema: Schema
+    ) -> dict[UpstreamSplit, Array]:
+        """How often each sample is taken. The manifests get the sums."""
+        mix, weights = self._mix, self.names
+        assert mix is not None and isinstance(weights, dict)
+        has_tokens = any(name.endswith("input_ids") for name in schema)
+        if mix.by == "tokens" and not has_tokens:
+            raise KilnError(
+                f"`mix` by tokens needs `input_ids`. Give `tokenize` to {abridge([*weights])}."
+            )
+        times, facts = {}, {}
+        for split in scan.splits:
+            own = {each.dataset: each for each in opened if each.split == split}
+            own = dict(sorted(own.items()))
+            ones = {name: np.ones(len(opened[each]), np.int64) for name, each in own.items()}
+            tokens = {n: _token_counts(opened[each]) for n, each in own.items() if has_tokens}
+            sizes = tokens if mix.by == "tokens" else ones
+            sums: Json = {}
+            for name, drawn in mix.draw(split, weights, sizes).items():
+                times[own[name]] = drawn
+                repeats = round(float(drawn @ sizes[name] / max(sizes[name].sum(), 1)), 3)
+                sums[name] = {
+                    "weight": weights[name],
+                    "samples": int(drawn.sum()),
+                    "repeats": repeats,
+                }
+                sums[name] |= {"tokens": int(drawn @ tokens[name])} if tokens else {}
+                if drawn.max() > 1:
+                    scan.warn(f"`mix` goes through the {split} of {name} {repeats:g} times.")
+            facts[split] = sums
+        scan.describe(mix=facts)
+        return times
+
+
+def _token_counts(data: "Dataset") -> Array:
+    """Of each sample, without its padding."""
+    masks = [name for name in data.schema if name.endswith("attention_mask")]
+    names = masks or [name for name in data.schema if name.endswith("input_ids")]
+    count: Any = np.count_nonzero if masks else len
+    found = np.zeros(len(data), np.int64)
+    for start in range(0, len(data), 1024):
+        for column in data.read(range(start, min(start + 1024, len(data))), names).values():
+            found[start : start + 1024] += list(map(count, column))
+    return found
+
 
 def _check_tokens(
     scan: Scan, schema: Schema, manifests: Mapping[str, Manifest], vouched: bool
 ) -> None:
     """An id means something only to the tokenizer that gave it."""
-    if not any(name == "input_ids" or "max_length" in f.meta for name, f in schema.items()):
+    if not any(name.endswith("input_ids") or "max_length" in f.meta for name, f in schema.items()):
         return
     (first, tokenizer), *others = ((name, _tokenizer_of(m)) for name, m in manifests.items())
     differing = [name for name, other in others if other != tokenizer or not tokenizer]
@@ -119,6 +191,8 @@ def _check_tokens(
         )
     if tokenizer:
         scan.describe(**{_TOKENIZER: tokenizer})
+        if facts := manifests[first].about.get("tokens"):
+            scan.describe(tokens=facts)
 
 
 def _tokenizer_of(manifest: Manifest) -> str | None:
@@ -135,7 +209,9 @@ def _merged(
     numbers: dict[UpstreamSplit, dict[str, Array]] = {each: {} for each in schemas}
     for each, schema in schemas.items():
         dataset = each.dataset
-        if differing := sorted(schema.keys() ^ merged.keys()):
+        merged |= {n: f for n, f in schema.items() if n not in merged and _is_optional(n, schema)}
+        differing = sorted(schema.keys() ^ merged.keys())
+        if differing := [name for name in differing if not _is_optional(name, merged | schema)]:
             raise KilnError(
                 f"{first} and {dataset} cannot be merged, since only one has {abridge(differing)}. "
                 "Give both the same fields, as with a `map` step."
@@ -151,6 +227,14 @@ def _merged(
             if own != list(range(len(own))):
                 numbers[each][name] = np.array(own, np.int64)
     return merged, numbers
+
+
+def _is_optional(name: str, schema: Schema) -> bool:
+    """Whether only some chats have the field, as with tool calls."""
+    if not chats.conversations_in(schema):
+        return False
+    is_key = chats.is_chat_field(schema[name]) and name.partition("/")[2] in chats.KEYS[2:]
+    return is_key or name == chats.TOOLS
 
 
 def _form(field: Field) -> tuple[object, ...]:
@@ -176,6 +260,11 @@ def _converted(batch: Batch, own: Schema, merged: Schema, numbers: Mapping[str, 
     """`numbers` has the merged number of each class, for the fields in which they differ."""
     result = {}
     for name, field in merged.items():
+        if name not in own:
+            roles = batch.get(f"{name.partition('/')[0]}/role")
+            blank = ["null"] * columns.count(batch)
+            result[name] = blank if roles is None else [[""] * len(each) for each in roles]
+            continue
         column = batch[name] if field.encoding else decode_column(batch[name], own[name])
         if name in numbers:
             renumber = functools.partial(_renumbered, numbers[name])

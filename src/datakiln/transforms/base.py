@@ -40,6 +40,8 @@ class Transform(Component, abc.ABC):
     """Whether what it makes of each row is cached. It names the fields in `Work.changed`."""
     selects: ClassVar[bool] = False
     """Whether `limit`, `dedupe` and `holdout` count only the rows that it keeps."""
+    divides: ClassVar[bool] = False
+    """Whether it gives each row's `PIECES`. Its schema is theirs, and later steps see them."""
     images_as: ClassVar[ImageForm] = "files"
     """How the step wants images from the source. The first step decides."""
     takes_any_rate: ClassVar[bool] = False
@@ -48,6 +50,10 @@ class Transform(Component, abc.ABC):
     """The option that may follow the step's name directly. The others then stand beside it."""
     key_order: ClassVar[int | None] = None
     """If it is also a key of a dataset: its place among those keys, which run after `steps`."""
+
+    def in_dataset(self, source: str, is_packed: bool) -> "Transform":
+        """The step as it runs in a dataset with this source, and with or without `pack`."""
+        return self
 
     def inputs(self, folders: Folders) -> Mapping[str, str]:
         """The paths of the files whose content shapes the output, by names that survive a move.

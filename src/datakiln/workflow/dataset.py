@@ -44,17 +44,17 @@ class DatasetPlan:
                     f"the splits of {other.name} are not known until it is prepared. Build it "
                     "first, or give it `splits`."
                 )
-        self.spec.source.upstream[:] = [
-            UpstreamSplit(each.dataset, each.split_id.config, each.split_id.split, str(each.folder))
-            for each in self._upstream_splits
-        ]
+        spec, exams = self.spec, self.spec.decontaminate
+        spec.source.upstream[:] = map(_as_upstream, self._splits_of(spec.source.datasets()))
+        if exams:
+            exams.upstream[:] = map(_as_upstream, self._splits_of(exams.against))
         return self.spec.source.layout(self.folders) or {}
 
-    @functools.cached_property
-    def _upstream_splits(self) -> list[BuildSplit]:
+    def _splits_of(self, names: Sequence[str]) -> list[BuildSplit]:
         return [
             split
-            for other in self._upstream
+            for other in dict.fromkeys(self._upstream)
+            if other.name in names
             for config in other.layout
             for split in other.splits_of(config, other.spec.formats[0]).values()
         ]
@@ -115,8 +115,15 @@ class DatasetPlan:
             name = f"{name}/{source_splits[0]}"
         if (config, source_splits) not in self._scans:
             recipe = ScanRecipe(self.spec, self.folders, config, source_splits)
-            merged = [each for each in self._upstream_splits if each.split_id.config == config]
-            upstream = [*merged, *self._linked()]
+            read = self._splits_of(self.spec.source.datasets())
+            merged = [each for each in read if each.split_id.config == config]
+            exams = self.spec.decontaminate.against if self.spec.decontaminate else ()
+            upstream = [*merged, *self._splits_of(exams), *self._linked()]
             scan = AssignSplits(recipe, name, self.needs, upstream, self._rewritten, self._machine)
             self._scans[config, source_splits] = scan
         return self._scans[config, source_splits]
+
+
+def _as_upstream(split: BuildSplit) -> UpstreamSplit:
+    own = split.split_id
+    return UpstreamSplit(split.dataset, own.config, own.split, str(split.folder))

@@ -54,7 +54,7 @@ class Links:
         ways, seen = [[start]], set()
         for way in ways:
             last = way[-1]
-            others = [*self._config.datasets[last].source.datasets(), *self._named(last)]
+            others = [*self._config.datasets[last].other_datasets, *self._named(last)]
             for other in (*others, *(self._recorded(last) if recorded else ())):
                 if other == end:
                     return [*way, end]

@@ -154,6 +154,7 @@ class Plan:
             "dataset": output.dataset,
             "config": spec.raw if spec else None,
             "upstream": spec.source.upstream if spec else [],
+            "exams": spec.decontaminate.upstream if spec and spec.decontaminate else [],
             "record": str(record) if record else None,
             "claims": not output.is_temporary,
             "folders": [str(folders.output), str(folders.downloads), folders.figures],

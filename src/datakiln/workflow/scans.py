@@ -21,6 +21,8 @@ from datakiln.workflow.sizes import Machine
 BYTES_A_SECOND = 150e6
 """Of writing, on one core."""
 _HASHED_A_SECOND = 500e6
+_CHECKED_A_SECOND = 30e6
+"""Bytes that are decontaminated, divided into pieces or measured for `pack`."""
 _IN_PARTS = 0.9
 """The share of a scan that concerns one file at a time, where the source can divide it."""
 _PART_MB = 600
@@ -160,7 +162,9 @@ class AssignSplits(Output):
     @functools.cached_property
     def _filter_seconds(self) -> float:
         spec, seconds = self.recipe.spec, 0.0
-        for estimate in self.estimates.values() if spec.filters_first else ():
+        for estimate in (
+            self.estimates.values() if spec.filters_first or spec.runs_steps_first else ()
+        ):
             for step in spec.transforms.values():
                 estimate = step.estimate(estimate)
             seconds += estimate.load_seconds * min(
@@ -172,7 +176,7 @@ class AssignSplits(Output):
     def filters(self) -> list["FilterRows"]:
         """Under `limit`, one job runs the filters, and stops when they have kept enough."""
         spec, seconds = self.recipe.spec, self._filter_seconds
-        if spec.limit or not spec.filters_first:
+        if spec.limit or not (spec.filters_first or spec.runs_steps_first):
             return []
         count = spec.resources.jobs or self.machine.ranges(Cost(seconds), 1000)
         merge = MergeParts(self)
@@ -200,6 +204,8 @@ class AssignSplits(Output):
         seconds += (0 if self.parts else sum(by_file.values())) + (
             0 if self.filters else self._filter_seconds
         )
+        if self.recipe.spec.decontaminate or self.recipe.spec.runs_steps_first:
+            seconds += sum(each.stored_bytes for each in estimates) / _CHECKED_A_SECOND
         stored = sum(each.stored_bytes for each in estimates if not each.load_seconds)
         memory = max(each.memory_mb for each in estimates)
         return Cost(seconds, memory, 1 if self.parts else self._threads, stored)

@@ -112,6 +112,8 @@ def run(function: Callable[..., None], content: Json, output: str | None, thread
         if content["dataset"]:
             job.spec = parse_dataset(content["dataset"], content["config"])
             job.spec.source.upstream[:] = [UpstreamSplit(*each) for each in content["upstream"]]
+            if job.spec.decontaminate:
+                job.spec.decontaminate.upstream[:] = map(UpstreamSplit._make, content["exams"])
         if content["claims"]:
             claim(job.folders.output / content["dataset"], content["record"], job.spec is not None)
         # The shared lock keeps another run from tidying the dataset's work folder away.

@@ -187,7 +187,7 @@ class BuildSplit(Output):
             SHARDS if spec.stable else math.ceil(estimate.samples * share / per_shard)
         )
         loaded, written = (share * each for each in self._shares_to_redo(shards))
-        loading = estimate.load_seconds * loaded
+        loading = 0 if spec.pack else estimate.load_seconds * loaded  # the tokens are cached
         seconds = loading + (size / BYTES_A_SECOND + estimate.samples / 1e5) * written
         cost = Cost(seconds + 0.05, estimate.memory_mb, 1 + int(loading), int(size * written))
         return cost, shards

@@ -37,7 +37,7 @@ class Targets:
     def dataset(self, name: str) -> DatasetPlan:
         if name not in self._datasets:
             spec = self.config.datasets[name]
-            upstream = [self.dataset(other) for other in spec.source.datasets()]
+            upstream = [self.dataset(other) for other in spec.other_datasets]
             try:
                 rewritten = self._made is not None and any(map(self._made, spec.input_paths))
             except KilnError:  # the plan meets it too, and refuses this dataset alone

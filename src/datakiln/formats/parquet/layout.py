@@ -8,6 +8,7 @@ import pyarrow as pa
 from datakiln.core.encodings.image import fits_png
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Field, Json, Schema
+from datakiln.formats.parquet import messages
 
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 """The type that Hugging Face gives an image."""
@@ -47,8 +48,15 @@ def value_type(field: Field) -> pa.DataType:
 
 def arrow_schema(schema: Schema) -> pa.Schema:
     features = {name: found for name, field in schema.items() if (found := _feature(field))}
+    types = {}
+    for name, field in schema.items():
+        column = messages.column_of(name, field)
+        is_own = column == name
+        types[column] = (
+            _column_type(name, field) if is_own else messages.column_type(schema, column)
+        )
     return pa.schema(
-        [(name, _column_type(name, field)) for name, field in schema.items()],
+        list(types.items()),
         {"huggingface": json.dumps({"info": {"features": features}})},
     )
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from datakiln.core import columns
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
-from datakiln.formats.parquet import layout
+from datakiln.formats.parquet import layout, messages
 
 _KEPT_BYTES = 128 << 20
 _FOOTER_GROWTH = 8
@@ -53,10 +53,15 @@ class ParquetReader:
             self._visited.add(group)
         chunks = self._kept.setdefault(group, {})
         if absent := [name for name in fields if name not in chunks]:
-            table = self._file.read_row_group(group, absent, use_threads=False)
+            stored = {name: messages.column_of(name, self._schema[name]) for name in absent}
+            table = self._file.read_row_group(
+                group, sorted(set(stored.values())), use_threads=False
+            )
             for name in absent:
                 shapes = self._empty_shapes.get(name, {}).get(str(group), {})
-                array = pa.concat_arrays(table[name].chunks)
+                array = pa.concat_arrays(table[stored[name]].chunks)
+                if key := messages.key_of(name, self._schema[name]):
+                    array = messages.member(array, key)
                 chunks[name] = _Chunk(array, self._schema[name], shapes)
                 self.nbytes += chunks[name].nbytes
         return chunks

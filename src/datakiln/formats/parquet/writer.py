@@ -12,7 +12,7 @@ from datakiln.core import arrow, columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.encodings.image import encode_png
 from datakiln.core.schema import Array, Batch, Column, Field, Json, Schema
-from datakiln.formats.parquet import layout
+from datakiln.formats.parquet import layout, messages
 
 _GROUP_BYTES = 1 << 20
 
@@ -29,12 +29,14 @@ def write_shard(file: BinaryIO, schema: Schema, batches: Iterable[Batch]) -> Non
         write_page_checksum=True,
     ) as writer:
         for number, group in enumerate(_row_groups(batches, schema)):
-            arrays = []
+            found: dict[str, dict[str, pa.Array]] = {}
             for name, field in schema.items():
                 array, shapes = _to_arrow(group[name], field)
-                arrays.append(array)
+                key = messages.key_of(name, field) or ""
+                found.setdefault(messages.column_of(name, field), {})[key] = array
                 if shapes:
                     empty_shapes.setdefault(name, {})[number] = shapes
+            arrays = [own[""] if "" in own else messages.joined(n, own) for n, own in found.items()]
             writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=arrow_schema))
         if empty_shapes:
             writer.add_key_value_metadata({layout.EMPTY_SHAPES: json.dumps(empty_shapes)})

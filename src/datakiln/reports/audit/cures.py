@@ -14,7 +14,7 @@ def cure(finding: Json, spec: DatasetSpec) -> str:
     from_train = {"train", *(holdout.sizes if holdout else ())}
     options = []
     # `dedupe` takes samples out of the source's train, before the holdout divides it.
-    if splits & from_train and spec.dedupe not in (("near",) if near else ("near", True)):
+    if splits & from_train and not (spec.dedupe == "near" if near else spec.dedupe):
         options.append("`dedupe: near`" if near else "`dedupe: true`")
     # By default a holdout keeps exact copies together, so only a step can have made those.
     parts_them = holdout and (holdout.copies != "together" if near else holdout.copies == "apart")

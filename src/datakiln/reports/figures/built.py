@@ -33,5 +33,10 @@ def subject_of(folders: list[str]) -> Subject:
 
 def draw_figure(job: Job, path: str, folders: list[str], fingerprint: str) -> None:
     """Draw one config of a dataset."""
-    write(subject_of(folders), path, fingerprint)
+    subject = subject_of(folders)
+    if key := subject.about.get("tokens", {}).get("resolved"):
+        from datakiln.transforms.tokenize.encoder import decoder
+
+        subject.decode = decoder(key, job.folders.downloads)
+    write(subject, path, fingerprint)
     job.note(f"drew {path}")

@@ -40,6 +40,8 @@ class Subject:
     """The samples of each class of `label` in each split, where they were counted."""
     shards: Sequence[Shard] = ()
     """If given, their class counts spare a search the shards that lack a class."""
+    decode: Callable[[list[int]], str] | None = None
+    """Gives the text of some token ids."""
 
     @classmethod
     def of_batch(cls, title: str, schema: Schema, batch: Batch, **facts: Any) -> "Subject":

@@ -4,7 +4,7 @@ import contextlib
 import csv
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import IO
 
@@ -24,6 +24,8 @@ from datakiln.sources.tables.unpack import open_unpacked, plain_name
 _JSON = (".jsonl", ".ndjson", ".json")
 _CONTROL = re.compile("[\0-\x08\x10-\x1a]")
 
+_ReadJson = Callable[[Utf8File, str, Request], OpenTable]
+
 
 class EmptyFile(KilnError):
     """A table with no header and no rows."""
@@ -34,12 +36,14 @@ def suffix_of(path: str) -> str:
 
 
 @contextlib.contextmanager
-def open_table(path: str, request: Request, name: str | None = None) -> Iterator[OpenTable]:
+def open_table(
+    path: str, request: Request, name: str | None = None, read_json: _ReadJson = jsonlines.read
+) -> Iterator[OpenTable]:
     """The requested columns of a file, which errors call `name`."""
     before = csv.field_size_limit(LONGEST_CELL)  # it is one for the whole process
     try:
         with explained(name or path), open_unpacked(path) as file:
-            yield _read(file, suffix_of(path), request)
+            yield _read(file, suffix_of(path), request, read_json)
     finally:
         csv.field_size_limit(before)
 
@@ -63,7 +67,7 @@ def explained(path: str) -> Iterator[None]:
         raise KilnError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
-def _read(file: IO[bytes], suffix: str, request: Request) -> OpenTable:
+def _read(file: IO[bytes], suffix: str, request: Request, read_json: _ReadJson) -> OpenTable:
     magic = file.read(4)
     file.seek(0)
     if magic == b"PAR1" or (magic and suffix == ".parquet"):
@@ -81,7 +85,7 @@ def _read(file: IO[bytes], suffix: str, request: Request) -> OpenTable:
     start = as_str(text.reader()(4096))
     _refuse_binary(start, request)
     if suffix in _JSON or start.startswith('{"'):
-        table = jsonlines.read(text, suffix, request)
+        table = read_json(text, suffix, request)
     else:
         table = delimited.read(text, suffix, request)
     if guess:

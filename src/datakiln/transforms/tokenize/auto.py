@@ -45,6 +45,8 @@ def _describe(folder: Path) -> dict[str, Any]:
     own = {"tokenizer.json", *tokenizer.vocab_files_names.values()}
     if not tokenizer.is_fast or not any((folder / name).exists() for name in own):
         raise ValueError(f"{type(tokenizer).__name__} cannot be made of it without Python code")
+    templates = tokenizer.chat_template or {}
+    special = tokenizer.special_tokens_map
     return {
         "definition": tokenizer.backend_tokenizer.to_str(),
         "split_special_tokens": bool(tokenizer.split_special_tokens),
@@ -52,6 +54,9 @@ def _describe(folder: Path) -> dict[str, Any]:
         "pad_type": tokenizer.pad_token_type_id,
         "pad_left": tokenizer.padding_side == "left",
         "cut_left": tokenizer.truncation_side == "left",
+        "end_id": tokenizer.sep_token_id if tokenizer.eos_token is None else tokenizer.eos_token_id,
+        "special_tokens": {name: str(t) for name, t in special.items() if not isinstance(t, list)},
+        "chat_templates": {"default": templates} if isinstance(templates, str) else templates,
     }
 
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import tokenizers
 from datakiln.core.columns import split
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array, Batch, Column
-from datakiln.transforms.tokenize.resolved import Resolved, resolve
+from datakiln.transforms.tokenize.resolved import Resolved, recall, resolve
 
 _CHUNK_CHARACTERS = 1 << 18
 """Encodings take about a hundred times the memory of their texts, so few are held at once."""
@@ -37,14 +37,36 @@ def _load(found: tuple[tuple[str, str, str, int], ...], name: str, downloads: Pa
     return Encoder(resolve({file: path for file, _, path, _ in found}, name, downloads))
 
 
+def decoder(key: str, downloads: Path) -> Callable[[list[int]], str] | None:
+    """What spells out the ids of a tokenizer that was resolved, special tokens included."""
+    if not (resolved := recall(key, downloads)):
+        return None
+    tokenizer = tokenizers.Tokenizer.from_str(resolved.definition)
+    return functools.partial(tokenizer.decode, skip_special_tokens=False)
+
+
 class Encoder:
     def __init__(self, resolved: Resolved) -> None:
-        self._tokenizer, self._style = tokenizers.Tokenizer.from_str(resolved.definition), resolved
+        self._tokenizer, self.style = tokenizers.Tokenizer.from_str(resolved.definition), resolved
         self._tokenizer.encode_special_tokens = resolved.split_special_tokens
         self._tokenizer.no_padding()
         # The library's truncation keeps every pairing of the pieces that it cuts off, which for
         # two texts of 10,000 words takes 2 GB.
         self._tokenizer.no_truncation()
+
+    @property
+    def added_tokens(self) -> list[str]:
+        """Those that were added to the vocabulary, as all that mark a chat's turns are."""
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        return [token.content for token in added if token.content.strip()]
+
+    def whole(self, texts: list[str]) -> list[Array]:
+        """The ids of each text, neither cut nor padded."""
+        return [np.array(encoding.ids, np.int32) for encoding in self._encodings([texts])]
+
+    def plain(self, texts: Sequence[str]) -> Iterator[tokenizers.Encoding]:
+        """With offsets, and with no tokens added: a chat template has written its own."""
+        return self._encodings([list(texts)], plain=True)
 
     def encode(
         self, columns: list[list[str]], length: int, padding: bool = True
@@ -75,24 +97,27 @@ class Encoder:
                 return split(values, sizes)
             mask = np.arange(length) < sizes[:, None]
             table = np.full(mask.shape, pad, np.int32)
-            table[mask[:, ::-1] if self._style.pad_left else mask] = values
+            table[mask[:, ::-1] if self.style.pad_left else mask] = values
             return table
 
         fields: Batch = {
-            "input_ids": column(_end_to_end(ids), self._style.pad_id),
+            "input_ids": column(_end_to_end(ids), self.style.pad_id),
             "attention_mask": column(np.ones(sizes.sum(), np.int32), 0),
         }
         if pairs:
-            fields["token_type_ids"] = column(_end_to_end(types), self._style.pad_type)
+            fields["token_type_ids"] = column(_end_to_end(types), self.style.pad_type)
         return fields, np.array(truncated)
 
-    def _encodings(self, columns: list[list[str]]) -> Iterator[tokenizers.Encoding]:
+    def _encodings(
+        self, columns: list[list[str]], plain: bool = False
+    ) -> Iterator[tokenizers.Encoding]:
         inputs = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         ends = np.sum([list(map(len, column)) for column in columns], axis=0).cumsum()
         cuts = (np.flatnonzero(np.diff(ends // _CHUNK_CHARACTERS)) + 1).tolist()
+        encode = self._tokenizer.encode_batch if plain else self._tokenizer.encode_batch_fast
         for start, stop in itertools.pairwise([0, *cuts, len(inputs)]):
             try:
-                yield from self._tokenizer.encode_batch_fast(inputs[start:stop])
+                yield from encode(inputs[start:stop], add_special_tokens=not plain)
             except Exception as error:  # the library raises nothing more specific
                 raise KilnError(f"The tokenizer failed: {error}. Check its files.") from None
 
@@ -102,7 +127,7 @@ class Encoder:
         kept = _share(sizes, length - owners.count(None))
         for text in reversed(range(texts)):
             if excess := sizes[text] - kept[text]:
-                start = owners.index(text) + (0 if self._style.cut_left else kept[text])
+                start = owners.index(text) + (0 if self.style.cut_left else kept[text])
                 yield slice(start, start + excess)
 
 

@@ -4,7 +4,14 @@ from pathlib import Path
 
 VOCABULARIES = ("tokenizer.json", "vocab.txt")
 """Either is enough. Older BERT models have only the second."""
-SETTINGS = ("special_tokens_map.json", "tokenizer_config.json", "added_tokens.json", "config.json")
+TEMPLATE = "chat_template.jinja"
+SETTINGS = (
+    "special_tokens_map.json",
+    "tokenizer_config.json",
+    "added_tokens.json",
+    "config.json",
+    TEMPLATE,
+)
 
 
 def find(place: Path) -> dict[str, str]:

@@ -17,7 +17,7 @@ from datakiln.core.schema import Json
 from datakiln.core.system.inputs import hash_file
 from datakiln.core.system.locks import Locks
 from datakiln.core.system.store import read_json, write_file
-from datakiln.transforms.tokenize.files import VOCABULARIES
+from datakiln.transforms.tokenize.files import TEMPLATE, VOCABULARIES
 
 _MODEL_KEYS = ("model_type", "tokenizer_class")
 _KEPT = "resolved-tokenizers"
@@ -32,12 +32,26 @@ class Resolved(NamedTuple):
     pad_type: int
     pad_left: bool
     cut_left: bool
+    end_id: int | None
+    special_tokens: dict[str, str]
+    """By the names that a chat template knows, such as `bos_token`."""
+    chat_templates: dict[str, str]
+
+
+def key_of(paths: Mapping[str, str], name: str) -> str:
+    """By which `recall` finds a tokenizer that was resolved."""
+    return digest([name, Resolved._fields, {file: hash_file(p) for file, p in paths.items()}])[:20]
+
+
+def recall(key: str, downloads: Path) -> Resolved | None:
+    """A tokenizer that was resolved before, unless it has been deleted."""
+    found = read_json(downloads / _KEPT / f"{key}.json")
+    return Resolved(**found) if found else None
 
 
 def resolve(paths: Mapping[str, str], name: str, downloads: Path) -> Resolved:
     """`name` is the model's on the Hub, by which transformers corrects a few, or else empty."""
-    key = digest([name, Resolved._fields, {file: hash_file(p) for file, p in paths.items()}])
-    kept = downloads / _KEPT / f"{key[:20]}.json"
+    kept = downloads / _KEPT / f"{key_of(paths, name)}.json"
     if found := read_json(kept):
         return Resolved(**found)
     # Where the downloads cannot be written, each job asks for itself.
@@ -82,6 +96,7 @@ def _content(file: str, path: str) -> bytes | None:
         return None
     try:
         data = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
-        return data if file in VOCABULARIES else json.dumps(dict(json.loads(data))).encode()
+        is_json = file not in (*VOCABULARIES, TEMPLATE)
+        return json.dumps(dict(json.loads(data))).encode() if is_json else data
     except (OSError, ValueError, TypeError) as error:
         raise KilnError(f"{path} cannot be read ({error}). Replace it.") from None
