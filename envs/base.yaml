@@ -11,7 +11,7 @@ dependencies:
   - pillow>=11.3
   - ftfy>=6.3
   - python-xxhash>=3.5
-  - pyarrow>=18
+  - pyarrow>=19
   - humanize>=4.10
   - tenacity>=9
   - tqdm>=4.66

@@ -13,7 +13,7 @@ dependencies:
   - humanize>=4.10
   - ftfy>=6.3
   - python-xxhash>=3.5
-  - pyarrow>=18
+  - pyarrow>=19
   - platformdirs>=4
   - scikit-learn>=1.5
   - tenacity>=9

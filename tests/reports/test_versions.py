@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from datakiln.clrs.specs import PROBLEMS
+from datakiln.core.chats import message_field
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Field, label_field, text_field
@@ -33,12 +34,14 @@ GOLDEN = {
     "audit": (2, "e97e109c02e5e622"),
     "boxes figure": ("3.3", "f32b633df7e0fa88"),
     "card figure": ("3.1", "b314e73ff17a1fd6"),
+    "chats figure": ("3.1", "3b4c8b51790074eb"),
     "clrs figure": ("3.1", "5f972a2c7aee07e5"),
     "croissant": (1, "bdb9a4b06a7539dd"),
     "episodes figure": ("3.1", "108bdb408ad46481"),
     "gallery figure": ("3.2", "9db86ef99b702ca5"),
     "graphs figure": ("3.2", "00fe430ee3945dfe"),
     "images figure": ("3.2", "4765996c4b717698"),
+    "packed figure": ("3.1", "3168c5242a6ec4d1"),
     "report": (3, "d86c825cb6267968"),
     "tables figure": ("3.1", "f94367fe62152ee1"),
     "text figure": ("3.1", "e4b448b94471be52"),
@@ -87,6 +90,16 @@ EXAMPLES = {
         "objects/label": dense("label", pattern(3, 1) % 2, "int64", class_names=("cat", "dog")),
     },
     "card": {"blob": (Field("bytes", "bytes"), [b"x" * 2500] * 3)},
+    "chats": {
+        "messages/role": (message_field("role"), [["user", "assistant"]] * 3),
+        "messages/content": (message_field("content"), [["Hot?", "Very. " * 60]] * 3),
+        "input_ids": dense("tensor", pattern(3, 8), "int32", meta={"tokens": True}),
+        "labels": dense("tensor", np.where(np.tri(3, 8, 2), -100, pattern(3, 8)), "int32"),
+    },
+    "packed": {
+        "input_ids": dense("tensor", pattern(3, 8), "int32", meta={"packed": 8}),
+        "seq_lengths": dense("tensor", np.array([[3, 5], [7, 1], [4, 4]]), "int32"),
+    },
     "episodes": {
         "steps/camera": (Field("image", "uint8", (8, 8, 3), depth=1, meta=STEPS), FRAMES),
         "steps/reward": dense("tensor", pattern(3, 10), "float32", meta=STEPS),

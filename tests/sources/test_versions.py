@@ -13,6 +13,7 @@ from datakiln.reader.search import survey
 
 GOLDEN = {
     "audio": (1, "ca05e5adff1c5de2"),
+    "chat": (1, "c36289cbfefac849"),
     "clrs": (1, "c5acc9bdf3d99caa"),
     "clrs_text": (1, "e829e2d3b9ffa3b2"),
     "coco": (1, "9ad382b9ae5d77f2"),

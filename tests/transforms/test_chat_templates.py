@@ -227,7 +227,8 @@ def test_published_templates_train_on_the_answers(name, end):
     pytest.importorskip("trl")
     source = (importlib.resources.files("trl") / f"chat_templates/{name}.jinja").read_text()
     special = {"</s>", *re.findall(r"<\|?\w+\|?>", source)}
-    for chat in conversations(3, 10):
+    # Mistral's leaves the system prompt out of a finished chat, for which such a chat is refused.
+    for chat in conversations(3, 10, system="mistral" not in name):
         text, spans = turns_of(source, special).find(chat, None)
         found = [re.sub(r"<think>\s*</think>|\s", "", text[start:stop]) for start, stop in spans]
         answers = [each["content"] + end for each in chat if each["role"] == "assistant"]

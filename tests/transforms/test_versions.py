@@ -8,15 +8,17 @@ import pytest
 from datakiln.core import discovery
 from datakiln.core.options import Folders
 from datakiln.core.schema import Field, schema_to_json, text_field
-from datakiln.core.work import COUNT, Work
+from datakiln.core.work import COUNT, ROW, Work
 from tests.tools.golden import check_golden
 
 GOLDEN = {
     "encode": (1, "9b244bdcdd9e5b87"),
     "filter": (1, "3b1283c4eeab73ea"),
+    "flat_map": (1, "4d5cc5df87921607"),
     "map": (2, "0ab98fadb688bcb6"),
     "resample": (1, "86c34153b887360f"),
     "resize": (1, "32505d9ae6f1462b"),
+    "select": (1, "173b6af85b612686"),
     "tokenize": (1, "dfe0ccf97f8227fb"),
 }
 
@@ -74,7 +76,20 @@ def map_cases(folder):
     yield {"function": f"{folder}/half.py:f"}, schema, batch
 
 
+def flat_map_cases(folder):
+    (folder / "words.py").write_text("def f(r): return [{'word': w} for w in r['text'].split()]")
+    batch = {"text": ["a b", "", "c"], ROW: np.arange(3)}
+    yield {"function": f"{folder}/words.py:f"}, {"text": text_field()}, batch
+
+
+def select_cases(folder):
+    batch = {"a/b": ["x"], "ab": ["y"], "c": ["z"]}
+    yield {"fields": ["c", "a"]}, dict.fromkeys(batch, text_field()), batch
+
+
 CASES = {
+    "flat_map": flat_map_cases,
+    "select": select_cases,
     "filter": filter_cases,
     "map": map_cases,
     "encode": encode_cases,
