@@ -8,7 +8,7 @@ the text, and splits words at spaces, which is less work than its default. Memor
 anonymous memory of any one process, at the size that was run.
 
 The peer for chats calls `apply_chat_template` in a batched `map`, with a template that has markers,
-and then `pack_dataset`. The exam has 10,000 items of 8 to 40 words, and 100 are planted in capitals.
+and then `pack_dataset`. The exam has 10,000 items of 8 to 40 words, with 100 planted in capitals.
 The two-sentence texts are all different, and share at most one sentence.
 """
 
