@@ -51,6 +51,7 @@ nav:
           - detection.md
           - text.md
           - tokens.md
+          - language-models.md
           - tables.md
           - clrs.md
       - Where data comes from:
