@@ -40,6 +40,7 @@ nav:
   - Start:
       - What datakiln is: index.md
       - tutorial.md
+      - init.md
       - concepts.md
       - examples.md
       - coming-from.md

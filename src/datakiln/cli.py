@@ -40,7 +40,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="datakiln", description="make for ML datasets")
     parser.add_argument("--version", action="version", version=f"datakiln {version('datakiln')}")
     commands = parser.add_subparsers(required=True, metavar="command")
-    commands.add_parser("init", help="write a starter config.yaml").set_defaults(run=_init)
+    init = commands.add_parser("init", help="write a config.yaml for your data, or a starter")
+    init.add_argument("path", nargs="?", help="the folder, archive or file that holds the data")
+    init.set_defaults(run=_init)
     build = commands.add_parser(
         "build",
         help="build what is missing or stale",
@@ -82,13 +84,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _init(_: argparse.Namespace) -> str:
+def _init(arguments: argparse.Namespace) -> str:
+    if arguments.path is None:
+        _write_config(Path(__file__).with_name("starter.yaml").read_text("utf-8"), "")
+        return f"Wrote {_CONFIG}. Next: datakiln build all_figures"
+    from datakiln.config.init import config_for
+
+    text, what = config_for(arguments.path)
+    _write_config(text, f" For {what}, add this to it:\n\n{text}")
+    return f"Found {what}, and wrote {_CONFIG}:\n\n{text}\nNext: datakiln build"
+
+
+def _write_config(text: str, otherwise: str) -> None:
     try:
-        with _CONFIG.open("xb") as file:
-            file.write(Path(__file__).with_name("starter.yaml").read_bytes())
+        with _CONFIG.open("x", encoding="utf-8") as file:
+            file.write(text)
     except FileExistsError:
-        raise KilnError(f"{_CONFIG} is already here, and was left as it is.") from None
-    return f"Wrote {_CONFIG}. Next: datakiln build all_figures"
+        raise KilnError(f"{_CONFIG} is already here, and was left as it is.{otherwise}") from None
 
 
 def _build(words: list[str]) -> NoReturn:

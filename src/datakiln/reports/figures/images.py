@@ -60,8 +60,8 @@ def _by_class(
             x, y = round(cell.x + index * (side + _GAP)), cell.bottom - side
             tile = cell._replace(x=x, y=y, width=side, height=side)
             pictures.show(page, tile, record[name], name, subject.schema[name])
-            for each in named:
-                pictures.file_name(page, tile, record[each])
+            for field in named:
+                pictures.file_name(page, tile, record[field])
     page.y -= 14
 
 

@@ -106,7 +106,8 @@ class MaskPairs:
                 f"and the images are {abridge([name for _, name in images], 3)}. The mask of a.jpg "
                 "is a.png or a_mask.png. For other names, list the pairs in a `source: table`."
             )
-        reasons, used = {}, set(matched.masks.values())
+        reasons: dict[int, str] = {}
+        used = set(matched.masks.values())
         for these, those in matched.rivals:
             rivals = [*(images[at][1] for at in these), *(names[at] for at in those)]
             reason = f"its mask is in doubt, since {abridge(rivals, 5)} share a stem: rename one"

@@ -66,7 +66,9 @@ def _by_stems(images: list[tuple[str, str]], masks: list[tuple[str, str]]) -> Pa
     """Exact stems come first, so that `a_seg.png` stays with `a_seg.jpg` and not with `a.jpg`."""
     found = Pairs({}, [])
     left = [dict(enumerate(images)), dict(enumerate(masks))]
-    for spellings in ((str, str), (str, _bare_mask), (_bare_image, _folded_mask)):
+    passes: list[tuple[Callable[[str], str], Callable[[str], str]]]
+    passes = [(str, str), (str, _bare_mask), (_bare_image, _folded_mask)]
+    for spellings in passes:
         groups: dict[tuple[str, str], tuple[list[int], list[int]]]
         groups = collections.defaultdict(lambda: ([], []))
         for side, spell in enumerate(spellings):

@@ -1,5 +1,6 @@
 """Turns one file of chats into a part."""
 
+import contextlib
 import itertools
 import json
 import unicodedata
@@ -118,6 +119,18 @@ class ChatFile:
         arrays["_content"] = arrow.from_texts([f"#{each.hexdigest()}" for each in contents])
         arrays["_line"] = arrow.from_numpy(np.array([chat.line for chat in found]))
         return pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
+
+
+def holds_chats(path: str, name: str) -> bool:
+    """Whether most of a table's first rows are chats. With a `label`, they are for a classifier."""
+    with open_table(path, Request(), name, _read_json) as table:
+        rows = [row for block in itertools.islice(table.blocks, 1) for row in _rows(block)[:100]]
+    found = 0
+    for given in rows:
+        row = {k.strip().lower(): v for k, v in given.items()} if isinstance(given, dict) else {}
+        with contextlib.suppress(Broken):
+            found += bool(conversations_of(row)) and "label" not in row
+    return 2 * found > len(rows)
 
 
 def _identity(message: Json) -> str:

@@ -162,7 +162,7 @@ class TableSource(FromPath):
         return {s: self.reading(s, group_by if s == "train" else None) for s in self.split_paths}
 
     def table_paths(self, folders: Folders) -> dict[str, str]:
-        found = {}
+        found: dict[str, str] = {}
         for split, files in paths.table_files(self.entries(folders)).items():
             given = self.split_paths[split]
             patterns = [given] if isinstance(given, str) else given
