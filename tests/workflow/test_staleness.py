@@ -10,12 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from datakiln import KilnError
 from datakiln.config import load_config
 from datakiln.core.system.store import swap_in
 from datakiln.pipeline import assignment, publisher
 from datakiln.pipeline.scan import Scanner
+from datakiln.workflow.clean import clean
 from datakiln.workflow.status import status_rows
 from tests.tools.packages import install
 from tests.tools.project import Project, tree
@@ -370,3 +372,22 @@ def test_a_file_saved_in_a_split_s_folder_just_before_the_swap_is_kept(built, mo
     write_notes(built.root / "notes.csv", 60)
     built.build("notes_train")
     assert (built.results / "notes/npz/train/mine.txt").read_text() == "mine"
+
+
+def test_an_image_whose_path_a_map_gives_is_read_at_once_and_watched(project):
+    write("prep.py", NUMBERS + """
+import shutil
+
+def frame(record):
+    shutil.copy(f"{record['number'] % 2}.png", "frame.png")
+    return {"image": Path("frame.png"), "other": Path("2.png")}
+""")  # fmt: skip
+    for number in range(3):
+        Image.new("RGB", (4, 4), (number,) * 3).save(f"{number}.png")
+    step = {"map": "prep.py:frame", "fields": {"other": "image"}}
+    project.configure(datasets={"d": python(steps=[step])}).build("d_train")
+    assert [image[0][0][0] for image in column(project, "image")] == [0, 1] * 3
+    Image.new("RGB", (4, 4)).save("2.png")
+    assert reasons() == ["2.png changed"]
+    clean(load_config(), "d")
+    assert not (project.results / "d").exists()

@@ -17,6 +17,7 @@ from datakiln.core.system.store import (
 )
 from datakiln.pipeline.descriptions import description_files
 from datakiln.pipeline.job import CACHE, STATE, CacheFolder
+from datakiln.pipeline.reads_file import READS
 from datakiln.pipeline.removal import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
@@ -42,7 +43,7 @@ def clean(config: Config, name: str) -> str:
             remove_file(file, output)
         for split in splits:
             remove_split(split, folder)
-        for name_in_folder in (WORK, ownership.WRITTEN):
+        for name_in_folder in (WORK, READS, ownership.WRITTEN):
             remove_tree(folder / name_in_folder)
         (folder / LOCK_FILE).unlink(missing_ok=True)
         remove_empty(folder, output)

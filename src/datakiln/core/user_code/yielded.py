@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from datakiln.core.schema import Record
+from datakiln.core.schema import Record, Schema
 from datakiln.core.user_code.fields import FieldOptions
 
 _HOLD_NO_PATH = frozenset({str, bytes, int, float, bool, np.ndarray})
 
 
-def image_fields(given: Mapping[str, FieldOptions]) -> dict[str, bool]:
+def image_fields(given: Mapping[str, FieldOptions], before: Schema) -> dict[str, bool]:
     """The fields in which a path stands for an image, each with whether text does too."""
-    declared = {name: True for name, each in given.items() if each.kind in ("image", "mask")}
-    return declared if "image" in given and given["image"].kind else {"image": False} | declared
+    kinds: dict[str, str] = {name: field.kind for name, field in before.items()}
+    kinds |= {name: each.kind for name, each in given.items() if each.kind}
+    found = {name: True for name, kind in kinds.items() if kind in ("image", "mask")}
+    return found if "image" in kinds else {"image": False} | found
 
 
 def with_images_read(record: Record, fields: Mapping[str, bool]) -> Record:

@@ -36,7 +36,7 @@ class RecordCollector:
         self._samples = 0
         self._declared = {name for name, field in given.items() if field.kind}
         self._has_paths = False
-        self._images = image_fields(given)
+        self._images = image_fields(given, {})
 
     def read(self, split: str, args: Json) -> None:
         names: list[str] = []

@@ -41,7 +41,7 @@ class Map(CallsUser, Transform):
         from datakiln.transforms.map.results import merge
 
         given = options_of(self.fields)
-        calls = Calls(self.loaded, self.args, self.batch, batch, schema)
+        calls = Calls(self.loaded, self.args, self.batch, batch, schema, given)
         results, sketches = first_results(calls, given)
         scanned = batch.get(ROW, range(columns.count(batch)))
         work.sketches |= {int(scanned[row]): each for row, each in sketches.items()}
@@ -56,9 +56,10 @@ class Map(CallsUser, Transform):
         from datakiln.transforms.map.calls import Calls
         from datakiln.transforms.map.results import merge
 
-        calls = Calls(self.loaded, self.args, self.batch, batch, schema)
+        given = options_of(self.fields)
+        calls = Calls(self.loaded, self.args, self.batch, batch, schema, given)
         with contextlib.closing(calls.results()) as results:
-            return merge(calls, results, work.after, options_of(self.fields), work)
+            return merge(calls, results, work.after, given, work)
 
     def report(self, counts: Mapping[str, int], samples: int) -> tuple[Json, list[str]]:
         from datakiln.transforms.map.classes import renumbered

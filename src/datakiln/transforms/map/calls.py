@@ -9,8 +9,10 @@ from datakiln.core import columns
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Batch, Json, Record, Schema
 from datakiln.core.user_code import USER_ERRORS, UserFunction, explain
+from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.records import copied, decoded, is_packed, records
 from datakiln.core.user_code.values import BadField, plain, plain_column, plain_record
+from datakiln.core.user_code.yielded import image_fields, paths_in, with_images_read
 from datakiln.core.work import name_of
 
 Result = tuple[list[int], dict[str, list[Any]]]
@@ -21,8 +23,15 @@ Given = dict[str, dict[int, Any]]
 
 class Calls:
     def __init__(
-        self, function: UserFunction, args: Json, size: int | None, batch: Batch, schema: Schema
+        self,
+        function: UserFunction,
+        args: Json,
+        size: int | None,
+        batch: Batch,
+        schema: Schema,
+        given: Mapping[str, FieldOptions],
     ) -> None:
+        self._images = image_fields(given, schema)
         self._function, self._args, self._size = function, args, size
         self.name, self.batch, self.schema = function.name, batch, schema
         self.bad: dict[int, str] = {}
@@ -72,12 +81,18 @@ class Calls:
 
     def _one(self, function: Callable[..., Any], row: int, record: Record) -> list[Result]:
         try:
-            return [_result(row, _checked(function(record, **self._args)))]
+            return [self._result(row, _checked(function(record, **self._args)))]
         except (BadField, _WrongResult) as error:
             raise self.refusal(row, error) from None
         except USER_ERRORS as error:
             self.bad[row] = f"{self.name} raised {explain(error)}"
             return []
+
+    def _result(self, row: int, values: Mapping[Any, Any]) -> Result:
+        record = with_images_read(plain_record(values), self._images)
+        for file in paths_in(list(record.values())):
+            self._function.recorder.note("read", str(file))
+        return [row], {name: [value] for name, value in record.items()}
 
     def _several(self, function: Callable[..., Any], group: range) -> list[Result]:
         rows, given = self._columns(group)
@@ -91,7 +106,7 @@ class Calls:
                 return [(rows, whole)]
             results = []
             for row, values in zip(rows, _rows(found, len(rows)), strict=True):
-                results.append(_result(row, values))
+                results.append(self._result(row, values))
             return results
         except (BadField, _WrongResult) as error:
             raise self.refusal(row, error) from None
@@ -112,10 +127,6 @@ def _checked(result: Any) -> Mapping[Any, Any]:
         kind = "None" if result is None else f"a value of type {type(result).__name__}"
         raise _WrongResult(f"it returned {kind}. Return a dict of the fields to add or replace")
     return result
-
-
-def _result(row: int, values: Mapping[Any, Any]) -> Result:
-    return [row], {name: [value] for name, value in plain_record(values).items()}
 
 
 def _rows(found: Mapping[Any, Any], count: int) -> list[Record]:
