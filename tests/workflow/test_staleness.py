@@ -391,3 +391,13 @@ def frame(record):
     assert reasons() == ["2.png changed"]
     clean(load_config(), "d")
     assert not (project.results / "d").exists()
+
+
+def test_dealing_train_anew_leaves_the_source_s_own_test_split_fresh(project):
+    write_notes(Path("a.csv"))
+    write_notes(Path("b.csv"), word="other")
+    for fraction, built in ((0.25, 3), (0.5, 2)):
+        options = notes(path={"train": "a.csv", "test": "b.csv"}, holdout={"val": fraction})
+        project.configure(datasets={"d": options})
+        assert len(project.build("results/d/npz").jobs) == built
+        assert reasons("results/d/npz") == []

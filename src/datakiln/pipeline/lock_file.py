@@ -98,6 +98,12 @@ class LockFile:
             shaping = b"".join(Lock(lock.classes, lock.class_options).blocks())
         return hashlib.sha256(shaping).hexdigest() if shaping else ""
 
+    def classes_digest(self, saved: Path | None = None) -> str:
+        """Of what shapes a split that no holdout deals; in the file, or as `prepare` saved it."""
+        lock = self._parsed(_mapped(saved) if saved else self._section(), with_lists=False)
+        shaping = b"".join(Lock(lock.classes, lock.class_options).blocks())
+        return hashlib.sha256(shaping).hexdigest() if shaping else ""
+
     def read(self, with_lists: bool = True) -> Lock:
         return self._parsed(self._section(), with_lists)
 

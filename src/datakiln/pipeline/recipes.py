@@ -283,8 +283,16 @@ class SplitRecipe:
 
     def complete(self, inputs: Mapping[str, Json], lock: str) -> Json:
         """The recipe as the manifest holds it, given each step's input and the lock's digest."""
+        if not self.pooled:
+            lock = self.scan.lock_file.classes_digest(self.scan.folder / "lock")
         locked = {"lock": lock} if lock else {}
         return {**self.options, "versions": self.versions, "inputs": dict(inputs), **locked}
+
+    @property
+    def locked(self) -> str:
+        """The digest of what shapes it in the lock file of today."""
+        lock_file = self.scan.lock_file
+        return lock_file.digest() if self.pooled else lock_file.classes_digest()
 
     def to_json(self) -> Json:
         return {

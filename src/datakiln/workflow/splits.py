@@ -78,7 +78,7 @@ class BuildSplit(Output):
             return _INPUT_CHANGED
         if reason := self._why_reads_are_stale(self.manifest):
             return reason
-        if built.get("lock", "") != self.scan.recipe.lock_file.digest():
+        if built.get("lock", "") != self.recipe.locked:
             return "its lock file changed"
         root = self.recipe.dataset_folder / self.recipe.format
         if integrity.outdated_index(root, (each.folder for each in self._siblings)):
