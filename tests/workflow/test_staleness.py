@@ -401,3 +401,19 @@ def test_dealing_train_anew_leaves_the_source_s_own_test_split_fresh(project):
         project.configure(datasets={"d": options})
         assert len(project.build("results/d/npz").jobs) == built
         assert reasons("results/d/npz") == []
+
+
+def test_a_coco_split_follows_the_folder_that_it_shares_with_another(project):
+    image = {"id": 1, "file_name": "1.png", "width": 32, "height": 32}
+    box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [4, 4, 8, 8]}
+    classes = [{"id": 1, "name": "car"}]
+    write("a.json", json.dumps({"images": [image], "annotations": [box], "categories": classes}))
+    greys = {"day": 200, "night": 20}
+    for folder, grey in greys.items():
+        Path(folder).mkdir()
+        Image.new("RGB", (32, 32), (grey,) * 3).save(f"{folder}/1.png")
+    for folder, grey in greys.items():
+        path = {"train": "day", "val": "night", "test": folder}
+        coco = {"source": "coco", "path": path, "annotations": dict.fromkeys(path, "a.json")}
+        project.configure(datasets={"d": coco}).build("d_test")
+        assert column(project, "image", split="test")[0][0][0][0] == grey

@@ -91,6 +91,8 @@ class Coco(Detection):
             elif self._owner(split) == split:
                 found = self._listings[split] = files.find(root, folders)
                 paths |= {f"{split}/{name}": path for name, path in found.files.items()}
+            else:  # whose folder it shares is part of the input
+                paths[f"{split} has the images of {self._owner(split)}"] = archive_of(file) or file
         return paths
 
     def extent(self, split: str, folders: Folders) -> tuple[int, int]:
