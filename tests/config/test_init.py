@@ -117,7 +117,8 @@ def test_tables_of_texts_for_each_split(project):
 def test_chats(project, row):
     save("a/part-1.jsonl", json.dumps(row).encode())
     save("a/part-2.jsonl", json.dumps(row).replace("Hi", "Yo").encode())
-    options, dataset = init(project, "a")
+    save("tokenizer/config.json", b'{"size": 5}')
+    options, dataset = init(project, ".")
     assert (options, len(dataset)) == ({"source": "chat", "path": "a"}, 2)
 
 

@@ -11,10 +11,12 @@ from hypothesis.extra import numpy as arrays
 from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
 
+from datakiln.config import load_config
 from datakiln.core.errors import KilnError
 from datakiln.formats._detection import outlines
 from datakiln.pipeline.verify import verify
 from datakiln.reader.copier import copy
+from datakiln.workflow.clean import clean
 from tests.tools.compare import assert_same
 from tests.tools.detection import CLASSES, coco_file, scenes, write
 from tests.tools.pictures import picture, pixels, save
@@ -168,6 +170,12 @@ def test_the_files_are_checked_copied_and_rebuilt(project):
     build(project, "d", options, "yolo")
     assert labels.read_text() == text and "intact" in verify(root)
     assert not list(root.glob("yolo/train/*/train2.*")) and not list(root.glob("yolo/*/*.cache"))
+
+
+def test_clean_leaves_no_folder_behind(project):
+    root = build(project, "d", write("yolo", "set"), "yolo", "coco")
+    clean(load_config(), "d")
+    assert not root.exists()
 
 
 def test_records_that_trainers_cannot_read_are_refused(project):

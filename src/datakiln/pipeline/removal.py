@@ -46,6 +46,8 @@ def remove_split(folder: Path, dataset: Path) -> None:
     root = dataset / manifest.format
     for name in integrity.own_files(manifest) - {MANIFEST}:
         (folder / name).unlink(missing_ok=True)
+    for inner in {(folder / name).parent for name in manifest.files}:
+        remove_empty(inner, folder)
     others = [
         other
         for other in find_split_folders(root)

@@ -68,8 +68,8 @@ def _heads(contents: Contents, splits: dict[str, list[str]]) -> dict[str, Head]:
 
 
 def _path(contents: Contents, splits: dict[str, list[str]]) -> Any:
-    """Many files go by their folder, if that holds no other split."""
-    everything, paths = list(itertools.chain(*splits.values())), {}
+    """Many files go by their folder, if that holds no other tables."""
+    everything, paths = tables_in(contents.listing), {}
     for split, names in splits.items():
         folder = posixpath.commonpath([posixpath.dirname(name) for name in names])
         within = [name for name in everything if not folder or name.startswith(f"{folder}/")]
@@ -78,13 +78,23 @@ def _path(contents: Contents, splits: dict[str, list[str]]) -> Any:
     return one_or_each({s: each if each[1:] else each[0] for s, each in paths.items()})
 
 
+def _chats(contents: Contents, names: list[str]) -> list[str]:
+    """The tables of chats, without the likes of a tokenizer's JSON files beside them."""
+    found = []
+    for name in names[:_MOST_TABLES]:
+        with contextlib.suppress(KilnError):
+            if holds_chats(contents.files[name], contents.path(name)):
+                found.append(name)
+    return found + names[_MOST_TABLES:] if found else []
+
+
 def rows(contents: Contents) -> Guess | None:
     if not (splits := _splits(contents)):
         return None
-    path, first = _path(contents, splits), next(iter(splits.values()))[0]
-    if holds_chats(contents.files[first], contents.path(first)):
-        return Guess("chats", {"source": "chat", "path": path}, len(splits) == 1)
-    heads = _heads(contents, splits)
+    if chats := _chats(contents, list(itertools.chain(*splits.values()))):
+        splits = by_split(chats)
+        return Guess("chats", {"source": "chat", "path": _path(contents, splits)}, len(splits) == 1)
+    heads, path = _heads(contents, splits), _path(contents, splits)
     head = next(iter(heads.values()))
     label = _label(head)
     unlabelled = [split for split, each in heads.items() if label and label not in each]
