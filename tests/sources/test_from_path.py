@@ -47,6 +47,7 @@ def test_folders_stay_the_classes_without_a_label_group(project):
     write_scans(project.root)
     [dataset] = build(project, from_path=r"(?P<patient>p\d+)_")
     assert dataset.class_names == ["site0", "site1"]
+    assert build(project)[0].class_names == ["ill", "well"]
 
 
 def test_a_new_class_takes_the_next_number(project):

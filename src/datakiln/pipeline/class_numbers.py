@@ -55,6 +55,8 @@ def _class_options(reading: Json) -> Json:
         "source": reading.get("source"),
         "name": options.get("name"),
         **dict(_deciding(options)),
+        # A wider pattern keeps the numbers. A label that comes from elsewhere does not.
+        **({"label_in_path": True} if "(?P<label>" in str(options.get("from_path")) else {}),
     }
 
 

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import posixpath
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -239,6 +240,6 @@ def _is_scalar(value: Any) -> bool:
 
 def _is_number(value: Any) -> bool:
     """A code such as 007, or one that a float would round, is text."""
-    text = as_text(value).strip().lower()
-    pattern = r"[-+]?((0|[1-9]\d{0,14})([.,]\d*)?|\.\d+)(e[-+]?\d+)?"
+    text = unicodedata.normalize("NFKC", as_text(value)).strip().lower()
+    pattern = r"[-+]?((0|[1-9]\d{0,14})([.,]\d*)?|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?"
     return text in MISSING or bool(re.fullmatch(pattern, text))
