@@ -38,6 +38,6 @@ $(VENV)/.base: pyproject.toml constraints.txt
 
 # dm-clrs asks for tfds-nightly, which would overwrite tensorflow-datasets.
 $(VENV)/.all: $(VENV)/.base
-	$(PIP) --editable ".[torchvision,tfds,audio,heic,huggingface,slurm,cluster,s3,dev]"
+	$(PIP) --editable ".[torchvision,tfds,audio,audit,heic,huggingface,slurm,cluster,s3,dev]"
 	$(PIP) --no-deps dm-clrs
 	touch $@

@@ -4,7 +4,7 @@
 use rule _job as sign_shards with:
     """Reduce one range of a big dataset's shards to what the audit compares."""
     input:
-        planned("sign_shards", splits=rules.build_split.output),
+        planned("sign_shards", splits=rules.build_split.output, downloads=rules.fetch_input.output),
     output:
         touch(RESULTS / "{dataset}/.work/sign_shards/{range}.done"),
     log:
@@ -19,6 +19,7 @@ use rule _job as audit_dataset with:
         planned(
             "audit_dataset",
             splits=rules.build_split.output,
+            downloads=rules.fetch_input.output,
             signatures=rules.sign_shards.output,
         ),
     output:

@@ -31,7 +31,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures/format-1"
 GOLDEN = {
     "arrays figure": ("3.2", "d6c4b63758225b8c"),
     "audio figure": ("3.2", "6a6ccf1022ccd5c4"),
-    "audit": (2, "e97e109c02e5e622"),
+    "audit": (4, "e97e109c02e5e622"),
     "boxes figure": ("3.3", "f32b633df7e0fa88"),
     "card figure": ("3.1", "b314e73ff17a1fd6"),
     "chats figure": ("3.1", "3b4c8b51790074eb"),
@@ -42,7 +42,7 @@ GOLDEN = {
     "graphs figure": ("3.2", "00fe430ee3945dfe"),
     "images figure": ("3.2", "4765996c4b717698"),
     "packed figure": ("3.1", "3168c5242a6ec4d1"),
-    "report": (3, "d86c825cb6267968"),
+    "report": (4, "5ca492dd0d4b9887"),
     "tables figure": ("3.1", "f94367fe62152ee1"),
     "text figure": ("3.1", "e4b448b94471be52"),
     "video figure": ("3.2", "e1e5fd8f50d1bb3c"),
@@ -205,12 +205,12 @@ def test_the_report(project):
     for name, field in {"photos": "image", "notes": "text"}.items():
         shutil.copytree(FIXTURES / name, name)
         finding = {"check": "duplicates", "message": "a copy", "config": None, "count": 1}
-        finding |= {"splits": ["train", "train"], "pairs": [[0, 1]]}
+        finding |= {"of": 2, "splits": ["train", "train"], "pairs": [[0, 1]]}
         result = {"compared": [{"config": None, "fields": [field]}], "findings": [finding]}
         Path(f"{name}.json").write_text(json.dumps(result))
         entry = {"name": name, "source": "s", "folder": name, "credits": {"license": "MIT"}}
         entry |= {"splits": [f"{name}/npz/train"], "audit": f"{name}.json", "fail_on": []}
         sections.append(Section(entry, limits, Signer(project.root / "cache", 1)))
-    page = render(sections, [Figure("notes", "notes", "notes.png", None)], limits)
-    # The bytes of a picture depend on the machine's libwebp.
-    check("report", versions.HTML, re.sub(r"base64,[\w+/=]+", "", page))
+    page = render(sections, [Figure("notes", "notes", None)], limits, "")
+    # The bytes of a picture depend on the machine's libwebp, and packed names on its zlib.
+    check("report", versions.HTML, re.sub(r'(base64,|data-packed=")[\w+/=]+', "", page))

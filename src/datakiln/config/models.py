@@ -10,6 +10,7 @@ import pydantic
 from pydantic import Field, PositiveInt
 
 from datakiln.config.audit import AuditOptions
+from datakiln.config.audit_model import AUDIT_MODEL, AuditModel
 from datakiln.config.catalog import CatalogOptions
 from datakiln.config.language import Decontaminate, Near, Pack
 from datakiln.core import discovery
@@ -299,7 +300,21 @@ class DatasetSpec(DatasetOptions):
     @property
     def components(self) -> dict[str, Component]:
         exams = {"decontaminate": self.decontaminate} if self.decontaminate else {}
-        return {"source": self.source, **self.transforms, **exams}
+        model = self._audit_models if self.looks_for_near_copies else {}
+        return {"source": self.source, **self.transforms, **exams, **model}
+
+    @property
+    def audit_model(self) -> AuditModel | None:
+        return AuditModel(name=self.audit.model) if self.audit and self.audit.model else None
+
+    @property
+    def _audit_models(self) -> dict[str, Component]:
+        return {AUDIT_MODEL: self.audit_model} if self.audit_model else {}
+
+    @property
+    def fetchers(self) -> dict[str, Component]:
+        """All that may have something to download. `components` are those that shape the splits."""
+        return self.components | self._audit_models
 
     @property
     def other_datasets(self) -> list[str]:

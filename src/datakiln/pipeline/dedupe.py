@@ -94,7 +94,7 @@ def _by_signatures(
     """Each split's rows; and for all in turn, the place of its original and if it is exact."""
     from datakiln.pipeline import copies, similar_texts
     from datakiln.pipeline.copies.scratch import Scratch, chunks
-    from datakiln.pipeline.signatures import signatures
+    from datakiln.pipeline.signatures import embeddings, signatures
 
     signed = [
         signatures(recipe, source_split.steps, source_split.rows) for source_split in source_splits
@@ -118,7 +118,10 @@ def _by_signatures(
         texts = functools.partial(_texts, recipe, source_splits, in_turn)
         similar = similar_texts.originals(found, near.near, texts, recipe.folder)
         return in_turn, similar, is_exact
-    return in_turn, copies.originals(found, recipe.spec.dedupe == "near", recipe.folder), is_exact
+    near = recipe.spec.dedupe == "near"
+    of_splits = ((split.steps, *each) for split, each in zip(source_splits, signed, strict=True))
+    embedded = embeddings(recipe, of_splits) if near else None
+    return in_turn, copies.originals(found, near, recipe.folder, embeddings=embedded), is_exact
 
 
 def _texts(

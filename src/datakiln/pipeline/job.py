@@ -18,8 +18,14 @@ class CacheFolder(enum.StrEnum):
     """The folders in `STATE` that have one for each dataset. `datakiln clean` removes those."""
 
     AUDIT = "audit"
+    EMBEDDINGS = "embeddings"
     SCANS = "cache"
     THUMBNAILS = "thumbnails"
+
+
+def model_cache(dataset: str) -> Path:
+    """Keeps the digests of the files of the audit's model."""
+    return STATE / CacheFolder.SCANS / dataset / "model"
 
 
 @dataclasses.dataclass

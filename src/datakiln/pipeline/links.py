@@ -99,12 +99,13 @@ def _listed_media(train: SourceSplit, name: str) -> list[Array]:
 
 def _clusters(recipe: ScanRecipe, train: SourceSplit) -> Array:
     from datakiln.pipeline import copies
-    from datakiln.pipeline.signatures import signatures
+    from datakiln.pipeline.signatures import embeddings, signatures
 
     rows, found = signatures(recipe, train.steps, train.rows)
     clusters, places = np.arange(len(train.rows)), np.searchsorted(train.rows, rows)
     if len(rows):
-        clusters[places] = places[copies.clusters(found, True, recipe.folder)]
+        embedded = embeddings(recipe, [(train.steps, rows, found)])
+        clusters[places] = places[copies.clusters(found, True, recipe.folder, embeddings=embedded)]
     return mix(~clusters.astype(np.uint64))
 
 

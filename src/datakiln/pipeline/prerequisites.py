@@ -7,7 +7,7 @@ from datakiln.pipeline.job import Job
 
 def meet_need(job: Job, step: str, need: str) -> None:
     """Download or prepare one thing for a dataset's source, or for one of its transforms."""
-    component, folders = job.dataset.components[step], job.folders
+    component, folders = job.dataset.fetchers[step], job.folders
     # Projects with other output folders may share this downloads folder.
     with Locks(folders.downloads).hold(need):
         for pending in component.needs(folders):

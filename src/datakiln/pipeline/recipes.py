@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from datakiln.config.audit_model import AUDIT_MODEL
 from datakiln.config.models import DatasetSpec
 from datakiln.core.errors import KilnError
 from datakiln.core.fingerprint import digest
@@ -64,6 +65,8 @@ class ScanRecipe:
             options["pack"] = spec.pack.recipe_options() | longest
         if spec.compared_fields and in_train and spec.looks_for_copies:
             options["compared"] = sorted(spec.compared_fields)
+        if spec.looks_for_near_copies and in_train and (model := spec.audit_model):
+            options["model"] = model.is_local or model.name  # its files are among the inputs
         if spec.shuffle_seed is not None:
             options["shuffle"] = spec.shuffle_seed
         if spec.exclude:
@@ -174,6 +177,8 @@ class ScanRecipe:
         """What the source, or the step of this name, reads."""
         if step == "source":
             paths, purpose = self.spec.source.inputs(self.folders, self.config), "inputs"
+        elif step == AUDIT_MODEL and self.spec.audit_model:
+            paths, purpose = self.spec.audit_model.inputs(self.folders), "inputs of the model"
         else:
             component = self.spec.transforms.get(step) or self.spec.decontaminate
             assert component is not None

@@ -1,6 +1,7 @@
 """The signatures of scanned rows, by which `dedupe` and `copies: together` find copies."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 from datakiln.core.content import content_fields
 from datakiln.core.fingerprint import digest
 from datakiln.core.hashes import ABSENT, Lookup
-from datakiln.core.schema import Array
+from datakiln.core.schema import Array, Batch
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_blocks
 from datakiln.core.work import ROW
 from datakiln.pipeline import copies
+from datakiln.pipeline.copies.embeddings import Embedder, Embeddings
 from datakiln.pipeline.copies.signatures import signature_type
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.records import listed_fields
@@ -62,6 +64,32 @@ def signatures(recipe: ScanRecipe, steps: Steps, rows: Array) -> tuple[Array, Ar
     for other in set(folder.iterdir()) - {path}:
         other.unlink()
     return np.concatenate(loaded), _mapped(path, entry)["signature"]
+
+
+def embeddings(
+    recipe: ScanRecipe, signed: Iterable[tuple[Steps, Array, Array]]
+) -> Embeddings | None:
+    """What the audit's model makes of some rows, if near copies are sought with one.
+
+    Args:
+        recipe: The scan.
+        signed: For each of the source's splits its steps, and what `signatures` gave.
+    """
+    spec, embedder, found = recipe.spec, None, None
+    if not (spec.looks_for_near_copies and spec.audit_model):
+        return None
+    for steps, rows, own in signed:
+        embedder = embedder or Embedder(
+            spec.audit_model, recipe.folders, spec.name, steps.work().threads
+        )
+        schema = steps.schemas[0]
+        found = embedder.embeddings(schema, content_fields(schema, spec.compared_fields))
+        found.fill(own, functools.partial(_load, steps, rows))
+    return found
+
+
+def _load(steps: Steps, rows: Array, places: Array) -> Batch:
+    return steps.load(rows[places], steps.work())
 
 
 def _mapped(path: Path, entry: np.dtype[Any]) -> Array:

@@ -75,7 +75,7 @@ class DatasetPlan:
     def needs(self) -> list[FetchInput]:
         spec, folders = self.spec, self.folders
         found: list[FetchInput] = []
-        for step, component in spec.components.items():
+        for step, component in spec.fetchers.items():
             needs = component.needs(folders)
             fetched = [FetchInput(spec, folders, step, n, ()) for n in needs if n.download]
             others = [need for need in needs if not need.download]
@@ -119,7 +119,8 @@ class DatasetPlan:
             merged = [each for each in read if each.split_id.config == config]
             exams = self.spec.decontaminate.against if self.spec.decontaminate else ()
             upstream = [*merged, *self._splits_of(exams), *self._linked()]
-            scan = AssignSplits(recipe, name, self.needs, upstream, self._rewritten, self._machine)
+            needs = [need for need in self.needs if need.step in self.spec.components]
+            scan = AssignSplits(recipe, name, needs, upstream, self._rewritten, self._machine)
             self._scans[config, source_splits] = scan
         return self._scans[config, source_splits]
 

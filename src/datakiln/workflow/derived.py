@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from datakiln.config.audit_model import AUDIT_MODEL
 from datakiln.core.fingerprint import digest
 from datakiln.core.options import Folders
 from datakiln.core.schema import Json
 from datakiln.core.system.store import read_json
 from datakiln.formats import get_format
 from datakiln.pipeline.descriptions import config_file
-from datakiln.pipeline.job import STATE
+from datakiln.pipeline.job import STATE, model_cache
 from datakiln.reports import kubeflow, versions
 from datakiln.reports.audit.findings import failing, read_findings
 from datakiln.reports.credits import given_credits
@@ -24,7 +25,8 @@ from datakiln.workflow.output import MISSING, Cost, Inputs, Output
 from datakiln.workflow.prerequisites import work_file
 from datakiln.workflow.splits import BuildSplit
 
-_BYTES_AN_IMAGE = 600
+_MODEL_MB = 2000
+_BYTES_AN_IMAGE = 900
 """Images are searched in memory, and all else in files."""
 _DECODED_A_SECOND = 30e6
 _SKETCHED_A_SECOND = 25e6
@@ -140,6 +142,12 @@ class Audit(Derived):
         file, options = dataset.folder / "audit.json", [versions.AUDIT, dataset.spec.audit.fields]
         super().__init__(dataset.name, f"{dataset.name}/audit", file, splits, options)
         self.folder, self._jobs = dataset.folder, dataset.spec.resources.jobs
+        self._model = dataset.spec.audit_model
+        self.downloads = [need for need in dataset.needs if need.step == AUDIT_MODEL]
+        if model := self._model:
+            self.environment = model.environment
+            files = model.is_local and model.digest(dataset.folders, model_cache(dataset.name))
+            self.options = [*options, files or model.name]
 
     @functools.cached_property
     def _work(self) -> list["_AuditWork"]:
@@ -149,8 +157,11 @@ class Audit(Derived):
     def signing(self) -> Cost:
         """Of all shards."""
         memory = 400 + sum(each.images for each in self._work) * _BYTES_AN_IMAGE // 10**6
-        threads = 1 + int(sum(each.decoding for each in self._work) / 5)
-        return Cost(sum(each.decoding + each.signing for each in self._work), memory, threads)
+        parallel = sum(each.decoding + each.embedding * bool(self._model) for each in self._work)
+        memory += _MODEL_MB * bool(self._model)
+        return Cost(
+            parallel + sum(each.signing for each in self._work), memory, 1 + int(parallel / 5)
+        )
 
     @functools.cached_property
     def ranges(self) -> list["SignShards"]:
@@ -160,10 +171,12 @@ class Audit(Derived):
         return [SignShards(self, part, count) for part in range(count)] if count > 1 else []
 
     def preparation(self) -> Inputs:
-        return {"signatures": self.ranges}
+        return {"downloads": self.downloads, "signatures": self.ranges}
 
     def cost(self) -> Cost:
-        seconds = 0.1 + sum(each.searching for each in self._work)
+        seconds = 0.1 + sum(
+            each.searching + each.embedding / 10 * bool(self._model) for each in self._work
+        )
         if self.ranges:
             return Cost(seconds, self.signing.memory_mb)
         return dataclasses.replace(self.signing, seconds=seconds + self.signing.seconds)
@@ -180,6 +193,10 @@ class SignShards(Output):
         self.name, self.dataset = f"{audit.name}, range {part + 1} of {parts}", audit.dataset
         self.wildcards = {"dataset": audit.dataset, "range": f"{part + 1}-of-{parts}"}
         self.file = work_file(audit.folder, self.rule, self.wildcards["range"])
+        self.environment = audit.environment
+
+    def preparation(self) -> Inputs:
+        return {"downloads": self._audit.downloads}
 
     def why_stale(self) -> str | None:
         return "not signed" if self._audit.forced or self._audit.why_stale() else None
@@ -205,6 +222,8 @@ class _AuditWork:
     decoding: float
     signing: float
     searching: float
+    embedding: float
+    """If there is a model."""
 
     @classmethod
     def of(cls, split: BuildSplit) -> "_AuditWork":
@@ -224,9 +243,11 @@ class _AuditWork:
             samples, size, shards = manifest.samples, manifest.size, len(manifest.shards)
             kinds = frozenset(f.kind for f in manifest.schema.values() if f.role == "content")
         if "image" in kinds:
-            return cls(shards, samples, size / _DECODED_A_SECOND, samples / 5e4, samples / 2e4)
+            return cls(
+                shards, samples, size / _DECODED_A_SECOND, samples / 5e4, samples / 2e4, samples / 5
+            )
         sketching = size / _SKETCHED_A_SECOND if "text" in kinds else 0
-        return cls(shards, 0, 0, sketching + samples / 2e5, samples / 2e5)
+        return cls(shards, 0, 0, sketching + samples / 2e5, samples / 2e5, samples / 100)
 
 
 class CheckAudit(Output):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from datakiln.config.audit_model import AuditModel
 from datakiln.core.schema import Json
 from datakiln.reports.credits import given_credits
 from datakiln.reports.html.freshness import current_fingerprint, stored_fingerprint
@@ -27,6 +28,8 @@ class WriteReport(Output):
         }
         self._figures = [{"scope": figure.dataset, "path": figure.path} for figure in figures]
         self._datasets = [_entry(dataset) for dataset in datasets]
+        if any(entry["model"] for entry in self._datasets):
+            self.environment = AuditModel.environment
 
     def looks_like_ours(self) -> bool:
         return (
@@ -67,6 +70,7 @@ def _entry(dataset: DatasetPlan) -> Json:
         "splits": [str(split.folder) for split in dataset.splits()],
         "audit": Audit(dataset).file if audit else None,
         "fail_on": audit.fail_on if audit else [],
+        "model": audit.model if audit else None,
         "exclude": dataset.spec.exclude,
         "relabel": dataset.spec.relabel,
     }

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from datakiln.config.audit_model import AUDIT_MODEL, AuditModel
 from datakiln.core.errors import KilnError
 from datakiln.core.options import Estimate
 from datakiln.core.schema import Json
@@ -52,6 +53,8 @@ class AssignSplits(Output):
         folder = recipe.folders.output / self.dataset
         self.file = work_file(folder, self.rule, self.wildcards["scan"])
         self.environment = recipe.spec.source.environment
+        if self.environment == "base" and AUDIT_MODEL in recipe.spec.components:
+            self.environment = AuditModel.environment
         self._own_needs = [need for need in needs if need.step == "source"]
         self._files: dict[str, InputFiles] = {}
         self._stale_reads: dict[tuple[str, ...], str | None] = {}

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from datakiln.core.schema import Array
+from datakiln.pipeline.copies.embeddings import Embeddings
 from datakiln.pipeline.copies.forest import Forest
 from datakiln.pipeline.copies.scratch import Scratch
 from datakiln.pipeline.copies.search import Search
@@ -19,25 +20,29 @@ __all__ = ["clusters", "originals", "sign"]
 _PASSES = 8
 
 
-def clusters(signatures: Array, near: bool, folder: Path | None = None) -> Array:
+def clusters(
+    signatures: Array, near: bool, folder: Path | None = None, embeddings: Embeddings | None = None
+) -> Array:
     """For each row, the lowest row that a chain of exact, or also near, copies joins it to.
 
     With a `folder`, large arrays are mapped from temporary files there. `signatures` may be too.
     """
-    search = Search(signatures, Scratch(folder))
+    search = Search(signatures, Scratch(folder), embeddings)
     forest = Forest(search.first)
     if near:
         forest.join(*search.near_pairs().T)
     return forest.flattened()
 
 
-def originals(signatures: Array, near: bool, folder: Path | None = None) -> Array:
+def originals(
+    signatures: Array, near: bool, folder: Path | None = None, embeddings: Embeddings | None = None
+) -> Array:
     """For each row, an earlier row that it directly matches, or itself.
 
     One search pairs a row with only some of its copies. So the rows that remain are searched
     again, as an audit of them would, until that finds nothing. `folder` is as for `clusters`.
     """
-    search = Search(signatures, Scratch(folder))
+    search = Search(signatures, Scratch(folder), embeddings)
     found = search.first
     for _ in range(_PASSES if near else 0):
         if not len(pairs := search.near_pairs()):

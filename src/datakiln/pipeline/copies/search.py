@@ -6,13 +6,18 @@ import numpy as np
 
 from datakiln.core.schema import Array
 from datakiln.pipeline.copies import images, texts
+from datakiln.pipeline.copies.embeddings import Embeddings
+from datakiln.pipeline.copies.lookalikes import Lookalikes
 from datakiln.pipeline.copies.scratch import Scratch, chunks
 
 
 class Search:
     """Finds the copies among some rows, and again among those that remain."""
 
-    def __init__(self, signatures: Array, scratch: Scratch) -> None:
+    def __init__(
+        self, signatures: Array, scratch: Scratch, embeddings: Embeddings | None = None
+    ) -> None:
+        self._lookalikes = Lookalikes(signatures, embeddings) if embeddings else None
         self._signatures, self._scratch = signatures, scratch
         self._parts = signatures.dtype.names or ()
         self.first = scratch.arange(len(signatures))
@@ -72,5 +77,7 @@ class Search:
         if "tally" in self._parts:
             self._edited = self._edited or texts.EditedTexts(signatures, rows, self._scratch)
             found.append(self._edited.pairs())
+        if self._lookalikes:
+            found.append(self._lookalikes.pairs(rows))
         ordered: Array = np.sort(np.concatenate(found), axis=1)
         return ordered

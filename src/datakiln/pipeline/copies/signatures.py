@@ -37,9 +37,9 @@ def signature_type(schema: Schema, fields: Sequence[str]) -> np.dtype[Any]:
     """
     parts: list[Any] = [(name, "<u8") for name in ("exact", "plain", "rest")]
     parts += [("label", "<i8"), ("unreadable", "?")]
-    if _picture(schema, fields):
+    if picture_field(schema, fields):
         parts.append(("thumbnail", THUMBNAIL))
-    if sketched := _sketched(schema, fields):
+    if sketched := sketched_fields(schema, fields):
         parts += [("numbers", "<u8"), ("wording", "<u8", (len(sketched),))]
         parts += sketch_parts(len(sketched))
     return np.dtype(parts)
@@ -63,7 +63,7 @@ def sign(
     if not len(signatures):
         return signatures
     signatures["label"] = batch.get(LABEL, UNLABELLED) if class_names_of(schema) else UNLABELLED
-    picture, sketched = _picture(schema, fields), _sketched(schema, fields)
+    picture, sketched = picture_field(schema, fields), sketched_fields(schema, fields)
     for name in fields:
         field, column = schema[name], batch[name]
         if field.kind == "image" and not field.depth and any(map(callable, column)):
@@ -78,7 +78,7 @@ def sign(
                 small = _recall_thumbnails(column, exact, field, threads, checked)
         plain = exact
         if field.dtype == "str":
-            words = split_words(_whole_texts(column, field.depth))
+            words = split_words(whole_texts(column, field.depth))
             plain = np.where(words.counts > 0, mix(words.letters, words.numbers), exact)
         signatures["exact"] = mix(signatures["exact"], exact)
         signatures["plain"] = mix(signatures["plain"], plain)
@@ -93,7 +93,7 @@ def sign(
     return signatures
 
 
-def _whole_texts(column: Column, depth: int) -> list[str]:
+def whole_texts(column: Column, depth: int) -> list[str]:
     """A list of texts, such as a chat's messages, reads as one text."""
     texts, lengths = columns.flatten(column, depth)
     for level in reversed(lengths):
@@ -136,14 +136,14 @@ def _look_at_each(images: Column, field: Field, threads: int, quick: bool) -> li
         return [np.concatenate(part) for part in zip(*pool.map(look, images), strict=True)]
 
 
-def _picture(schema: Schema, fields: Sequence[str]) -> str | None:
+def picture_field(schema: Schema, fields: Sequence[str]) -> str | None:
     """The field in which to look for near copies: the first image, one in colour if possible."""
     images = [name for name in fields if schema[name].kind == "image" and not schema[name].depth]
     images = [name for name in images if len(schema[name].shape) in (2, 3)]
     return min(images, key=lambda name: schema[name].shape[2:] != (3,), default=None)
 
 
-def _sketched(schema: Schema, fields: Sequence[str]) -> list[str]:
+def sketched_fields(schema: Schema, fields: Sequence[str]) -> list[str]:
     """The texts in which near copies may differ. Beside an image, one word makes a new question."""
     names = [name for name in fields if schema[name].dtype == "str"]
-    return [] if _picture(schema, fields) else names[:_MOST_SKETCHED]
+    return [] if picture_field(schema, fields) else names[:_MOST_SKETCHED]

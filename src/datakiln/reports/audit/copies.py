@@ -6,17 +6,23 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from datakiln.core.schema import UNLABELLED, Array, Json
+from datakiln.pipeline.copies.embeddings import Embeddings
 from datakiln.pipeline.copies.scratch import Scratch, chunks
 from datakiln.pipeline.copies.search import Search
 
 
-def find_copies(signatures: Array, sizes: Mapping[str, int], scratch: Scratch) -> Iterator[Json]:
+def find_copies(
+    signatures: Array,
+    sizes: Mapping[str, int],
+    scratch: Scratch,
+    embeddings: Embeddings | None = None,
+) -> Iterator[Json]:
     """Findings for splits of the given sizes, whose signatures lie end to end.
 
     A finding counts the samples of one split that have a copy in an earlier split, or earlier in
     their own. One that has both an exact and a near copy there counts as exact.
     """
-    samples = _Samples(Search(signatures, scratch), sizes, scratch)
+    samples = _Samples(Search(signatures, scratch, embeddings), sizes, scratch)
     everyone, labels = np.arange(len(samples.rows)), signatures["label"][samples.rows]
     exact, near = samples.exact_pairs(everyone), samples.near_pairs()
     for finding in samples.tally(exact, near):

@@ -7,6 +7,8 @@ _EXCLUDE = "list the samples under `exclude`; the report gives the lines"
 
 
 def cure(finding: Json, spec: DatasetSpec) -> str:
+    if finding["check"] == "suspect_labels":
+        return "Go through them in the report, most doubtful first, and save a file for `relabel`"
     if finding["check"] == "label_conflicts":
         return f"Correct the labels with `relabel`, or {_EXCLUDE}"
     near, splits = finding["match"] == "near", set(finding["splits"])

@@ -8,7 +8,14 @@ from datakiln.core.errors import KilnError
 from datakiln.core.schema import Json
 from datakiln.pipeline.job import Job
 
-CHECKS = ("leakage", "label_conflicts", "duplicates", "missing_classes", "imbalance")
+CHECKS = (
+    "leakage",
+    "label_conflicts",
+    "suspect_labels",
+    "duplicates",
+    "missing_classes",
+    "imbalance",
+)
 """The gravest first."""
 
 
@@ -60,6 +67,9 @@ def describe(finding: Json) -> str:
         (largest, smallest), (many, few) = finding["classes"], finding["counts"]
         return f"{split} has {many:,} samples of {largest!r} but {few:,} of {smallest!r}{field}"
     verb = "has" if finding["count"] == 1 else "have"
+    if finding["check"] == "suspect_labels":
+        share = f"{finding['count']:,} of {finding['of']:,} samples"
+        return f"{share} in {split} {verb} a label that the model doubts"
     copy = "an exact copy" if finding["match"] == "exact" else "a near copy"
     label = " with another label" if finding["check"] == "label_conflicts" else ""
     where = "the same split" if source == split else source

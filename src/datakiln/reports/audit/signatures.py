@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import zlib
 from collections.abc import Iterator, Sequence
@@ -14,9 +15,10 @@ from datakiln.core import columns
 from datakiln.core.fingerprint import digest
 from datakiln.core.images.checked import CheckedPhotos
 from datakiln.core.manifest import Shard
-from datakiln.core.schema import LABEL, Array, class_names_of, schema_to_json
+from datakiln.core.schema import LABEL, Array, Batch, class_names_of, schema_to_json
 from datakiln.core.system.progress import Progress
 from datakiln.pipeline.copies import sign
+from datakiln.pipeline.copies.embeddings import Embedder, Embeddings
 from datakiln.pipeline.copies.scratch import Scratch, chunks
 from datakiln.pipeline.copies.signatures import signature_type
 from datakiln.reader.dataset import Dataset
@@ -50,7 +52,14 @@ def shards_of(data: Dataset) -> list[BuiltShard]:
 class Signer:
     """A shard is read only if its content is new to the cache."""
 
-    def __init__(self, cache: Path, threads: int, checked: CheckedPhotos | None = None) -> None:
+    def __init__(
+        self,
+        cache: Path,
+        threads: int,
+        checked: CheckedPhotos | None = None,
+        embedder: Embedder | None = None,
+    ) -> None:
+        self.embedder = embedder
         self._cache, self._threads, self._checked = cache, threads, checked
         self.scratch = Scratch(cache)
         self._used: set[str] = set()
@@ -64,8 +73,13 @@ class Signer:
         progress = Progress(f"auditing {data.manifests[0].split_id}", samples)
         about, dtype = [schema_to_json(data.schema), fields], signature_type(data.schema, fields)
         self._samples += samples
+        embeddings = self.embedder.embeddings(data.schema, fields) if self.embedder else None
         for each in shards:
+            start = each.start
             for part in self._cached(each, about, dtype, self._sign(each, fields)):
+                if embeddings:
+                    embeddings.fill(part, functools.partial(_read_rows, data, start, embeddings))
+                start += len(part)
                 progress.advance(len(part))
                 yield part
 
@@ -96,6 +110,10 @@ class Signer:
         file = self._cache / digest([versions.AUDIT, about, shard.shard.sha256])
         self._used.add(file.name)
         return _read(file, dtype) if _is_whole(file) else _write(file, parts)
+
+
+def _read_rows(data: Dataset, start: int, embeddings: Embeddings, places: Array) -> Batch:
+    return data.read(start + places, embeddings.fields, decode=False)
 
 
 def _count(shard: BuiltShard, name: str) -> Iterator[Array]:

@@ -11,7 +11,7 @@ from datakiln.formats import get_format
 from datakiln.pipeline.exclude import read_lines
 from datakiln.pipeline.relabel import read_fixes
 from datakiln.reports.audit.findings import CHECKS, failing
-from datakiln.reports.audit.run import copies_in
+from datakiln.reports.audit.run import compare_samples
 from datakiln.reports.audit.signatures import Signer
 from datakiln.reports.credits import find_credits
 from datakiln.reports.html.pairs import Cases, SplitSamples, gather_cases, pack, rows_of, share_out
@@ -115,7 +115,8 @@ class Section:
         def in_full(config: str | None) -> dict[tuple[str, ...], Json]:
             """audit.json lists only the first pairs, but its signatures give them all."""
             splits = {name: samples(config)[name].data for name in compared[config]["splits"]}
-            return {_key(it): it for it in copies_in(splits, compared[config]["fields"], signer)}
+            found = compare_samples(splits, compared[config]["fields"], signer)
+            return {_key(it): it for it in found}
 
         wanted = [len(rows_of(found)) for found in audit["findings"]]
         findings = []
@@ -124,7 +125,7 @@ class Section:
         ):
             cases, config = Cases(), found["config"]
             if len(rows_of(found)):
-                is_cut = "pairs" in found and len(found["pairs"]) < found["count"]
+                is_cut = len(rows_of(found)) < found["count"]
                 whole = in_full(config)[_key(found)] if is_cut else found
                 cases = gather_cases(whole, samples(config), shown, limits.rows)
             fails = bool(failing([found], entry["fail_on"]))
@@ -171,7 +172,7 @@ def _earlier_fixes(entry: Json) -> str:
 
 
 def _key(finding: Json) -> tuple[str, ...]:
-    return finding["check"], finding["match"], *finding["splits"]
+    return finding["check"], finding.get("match", ""), *finding["splits"]
 
 
 def _read_splits(folders: list[str]) -> dict[str | None, list[BuiltSplit]]:

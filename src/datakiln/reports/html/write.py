@@ -9,9 +9,11 @@ from pathlib import Path, PurePosixPath
 
 import jinja2
 
+from datakiln.config.audit_model import AuditModel
 from datakiln.core.errors import human_size
 from datakiln.core.schema import Json
 from datakiln.core.system import store
+from datakiln.pipeline.copies.embeddings import Embedder
 from datakiln.pipeline.job import Job
 from datakiln.reports.audit.findings import read_findings
 from datakiln.reports.audit.run import cache_of
@@ -39,10 +41,7 @@ def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json])
     """Write one page about all datasets."""
     fingerprint = current_fingerprint(datasets, figures)
     limits = _limits(datasets)
-    sections = [
-        Section(entry, limits, Signer(cache_of(job, entry["name"]), job.threads))
-        for entry in datasets
-    ]
+    sections = [Section(entry, limits, _signer(job, entry)) for entry in datasets]
     sections.sort(key=lambda section: section.urgency)
     paths = [figure["path"] for figure in figures]
     pictures = figure_pictures(paths, job.state / "report", job.threads)
@@ -58,6 +57,12 @@ def write_report(job: Job, path: str, datasets: list[Json], figures: list[Json])
     page = f"{render(sections, gallery, limits, fingerprint)}\n<!-- fingerprint {fingerprint} -->\n"
     store.write_file(Path(path), page.encode(errors="backslashreplace"))
     job.note(f"report: {path}")
+
+
+def _signer(job: Job, entry: Json) -> Signer:
+    name, model = entry["name"], entry.get("model")
+    embedder = Embedder(AuditModel(name=model), job.folders, name, job.threads) if model else None
+    return Signer(cache_of(job, name), job.threads, embedder=embedder)
 
 
 def _limits(datasets: Sequence[Json]) -> Limits:

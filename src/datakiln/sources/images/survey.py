@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 from PIL import Image
 
 from datakiln.core.encodings.image import PNG_END
+from datakiln.core.errors import plural
 from datakiln.core.images import colours, deep, jpeg, pages, photo, png
 from datakiln.core.images.errors import BadImage, NotAnImage
 from datakiln.core.images.form import RGB, Form
@@ -136,4 +137,6 @@ def _better_reason(start: bytes) -> BadImage | None:
         return NotAnImage("a Git LFS pointer, not the image: run `git lfs pull`")
     if start[:200].lstrip().lower().startswith((b"<!doctype html", b"<html")):
         return NotAnImage("a web page, not an image: download it again")
+    if len(start) < 16:
+        return NotAnImage(f"no image: the file has only {plural(len(start), 'byte')}")
     return None
