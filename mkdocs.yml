@@ -71,6 +71,7 @@ nav:
           - figures.md
           - training.md
           - yolo-and-coco.md
+          - folds.md
   - Reference:
       - config.md
       - formats.md

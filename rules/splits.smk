@@ -140,3 +140,14 @@ use rule _job as describe_config with:
     log:
         LOGS / "describe_config/{dataset}/{config}.log",
     localrule: True
+
+
+use rule _job as describe_fold with:
+    """Write the file that stands for one fold of train, for the user's rules to depend on."""
+    input:
+        planned("describe_fold", splits=rules.build_split.output),
+    output:
+        update(RESULTS / "{dataset}/folds/{fold}.json"),
+    log:
+        LOGS / "describe_fold/{dataset}/{fold}.log",
+    localrule: True

@@ -310,7 +310,8 @@ def test_truncation_is_recorded_and_a_large_share_warns(build, toy):
     assert dataset.read([1, 2])["input_ids"].tolist() == [[2, 4, 5, 4, 3], [2, 5, 3, 0, 0]]
     assert dataset.schema["input_ids"].meta == {"max_length": 5}
     manifest = dataset.manifests[0]
-    assert manifest.statistics == {"truncated": 1, "truncated_share": 0.25}
+    tokens = dataset.read(range(4))["attention_mask"].sum()
+    assert dataset.statistics == {"truncated": 1, "truncated_share": 0.25, "tokens": tokens}
     assert "25% of the texts (1 of 4) were cut to 5 tokens" in manifest.warnings[0]
     assert build(tokenize=toy | {"max_length": 6}).manifests[0].warnings == []
 

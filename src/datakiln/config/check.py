@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import pydantic
 
+from datakiln.config import variants
 from datakiln.config.models import Config, DatasetOptions, DatasetSpec, ProjectOptions
 from datakiln.config.names import check_names
 from datakiln.config.problems import Location, Problem, describe, explain
@@ -95,9 +96,37 @@ def _check_dataset(name: str, raw: Any, problems: list[Problem]) -> DatasetSpec 
     if not isinstance(raw, dict):
         problems.append(Problem(at, "should be a mapping that has at least `source`"))
         return None
+    if not raw.get("configs"):
+        return _check_options(name, raw, at, problems)
+    # The options of a step that is a key may be complete only with those of a config.
+    steps = [*_step_keys(), "pack"]
+    whole = _check_options(name, {k: v for k, v in raw.items() if k not in steps}, at, problems)
+    if whole is None:
+        return None
+    at_configs, found = (*at, "configs"), {}
+    problems += variants.check_variant_names(whole, at_configs)
+    known = ("source", *DatasetOptions.model_fields, *steps, *type(whole.source).model_fields)
+    for config, overrides in (whole.configs or {}).items():
+        own = (*at_configs, config)
+        if refused := list(variants.check_overrides(overrides, steps, known, own)):
+            problems += refused
+        elif spec := _check_options(name, variants.overridden(raw, overrides), own, problems):
+            found[config] = spec
+    whole = variants.share_scan(whole.model_copy(update={"raw": raw}), found, at_configs, problems)
+    return None if len(problems) > before else whole
+
+
+def _step_keys() -> list[str]:
+    return [name for name in discovery.built_in("transforms") if _transform(name).key_order]
+
+
+def _check_options(
+    name: str, raw: Json, at: Location, problems: list[Problem]
+) -> DatasetSpec | None:
+    before = len(problems)
     common = {key: raw[key] for key in raw if key in DatasetOptions.model_fields}
     options = _validate(DatasetOptions, common, at, problems)
-    keys = [name for name in discovery.built_in("transforms") if _transform(name).key_order]
+    keys = _step_keys()
     steps = _check_steps(raw, keys, at, problems)
     shared = ("source", *DatasetOptions.model_fields, *keys)
     own = {key: value for key, value in raw.items() if key not in shared}

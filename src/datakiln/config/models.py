@@ -28,6 +28,7 @@ _FOLDS = re.compile(
     r"((k|n|num|cv)[_-]?)?(folds?|splits|repeats)|k|cv|cross[_-]?val\w*|stratif\w+", re.IGNORECASE
 )
 _SIZES = re.compile(r"(.+)[_-](size|ratio|frac|fraction|share|percent|pct)", re.IGNORECASE)
+_NO_SPLIT = "name a split and its fraction, as in {val: 0.2}"
 
 
 def _size(value: float) -> float:
@@ -72,19 +73,19 @@ class Holdout(Options):
     @property
     def depends_on_all(self) -> bool:
         """Whether a sample's split cannot follow from the sample alone."""
-        return bool(self.by) or max(self.sizes.values()) >= 1
+        return bool(self.by) or max(self.sizes.values(), default=0) >= 1
 
     @pydantic.model_validator(mode="after")
     def _leaves_training_data(self) -> Self:
-        if not self.sizes:
-            raise ValueError("name a split and its fraction, as in {val: 0.2}")
+        if not self.sizes and (self.by or self.method == "hash"):
+            raise ValueError(_NO_SPLIT)
         for name, size in self.sizes.items():
             if size >= 1 and (closest(name, ["seed"]) or _SEEDS.search(name)):
                 raise ValueError(f"{name} would be a split of {size} samples: did you mean seed?")
             if size >= 1 and _FOLDS.fullmatch(name):
                 raise ValueError(
                     f"{name} would be a split of {size} samples, and a holdout makes no folds: "
-                    "name a split and its fraction, as in {val: 0.2}"
+                    "write `folds` beside it, or name a split and its fraction, as in {val: 0.2}"
                 )
             if sized := _SIZES.fullmatch(name):
                 raise ValueError(f"a split's size follows its name: write {{{sized[1]}: {size}}}")
@@ -135,6 +136,13 @@ class DatasetOptions(Options):
     formats: list[FormatName] = Field(
         ["npz"], min_length=1, description="The formats to write. Figures use the first."
     )
+    folds: int | None = Field(
+        None,
+        ge=2,
+        le=100,
+        description="Deal what remains in `train` into so many folds for cross-validation. They "
+        "are stratified, and follow the holdout's `seed`, `group_by` and `copies`.",
+    )
     holdout: Holdout | None = Field(
         None, description="Splits to carve out of `train`, as in `{val: 0.15, test: 0.15}`."
     )
@@ -176,6 +184,12 @@ class DatasetOptions(Options):
         description="Steps to apply in this order, as in `[{resize: {size: 64}}]`. They run before "
         "those that are keys of the dataset.",
     )
+    configs: dict[Name, dict[str, Any]] | None = Field(
+        None,
+        min_length=1,
+        description="Variants that share the scan and the splits, as in `{small: {resize: {size: "
+        "64}}}`. Each may override the steps, the formats and the shards.",
+    )
     shard_size: PositiveInt | None = Field(
         None, description="Samples in a shard. The default suits the format and the samples' size."
     )
@@ -185,7 +199,8 @@ class DatasetOptions(Options):
     stable: bool = Field(
         False,
         description="A sample's split, shard, place and key follow from its content alone, so "
-        "that new data moves nothing. There are 32 shards, unless `shards` says.",
+        "that new data moves nothing. A split keeps the number of shards of its first build: "
+        "up to 32, unless `shards` says.",
     )
     on_error: Literal["fail", "skip"] = Field(
         "fail", description="Whether bad inputs stop the build, or are left out and listed."
@@ -215,6 +230,27 @@ class DatasetOptions(Options):
     @classmethod
     def _year_as_text(cls, value: Any) -> Any:
         return str(value) if type(value) is int else value
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _folds_have_a_holdout(cls, data: Any) -> Any:
+        """Its options tie samples together, even where it holds none out."""
+        lacks = isinstance(data, dict) and data.get("folds") and data.get("holdout") is None
+        return data | {"holdout": {}} if lacks else data
+
+    @pydantic.field_validator("holdout")
+    @classmethod
+    def _has_a_use(cls, holdout: Holdout | None, info: pydantic.ValidationInfo) -> Holdout | None:
+        if holdout and not holdout.sizes and info.data.get("folds", "invalid") is None:
+            raise ValueError(_NO_SPLIT)
+        return holdout
+
+    @pydantic.field_validator("pack")
+    @classmethod
+    def _has_no_folds(cls, pack: Pack | None, info: pydantic.ValidationInfo) -> Pack | None:
+        if pack and info.data.get("folds"):
+            raise ValueError("a packed row would mix the samples of several folds: remove `folds`")
+        return pack
 
     @pydantic.field_validator("formats", mode="before")
     @classmethod
@@ -296,6 +332,19 @@ class DatasetSpec(DatasetOptions):
         source: Any
         transforms: Any
     """All steps in their order, by name. A repeated one has a number, as in `resize 2`."""
+    variants: dict[str, "DatasetSpec"] = Field({})
+    """Its `configs`. With any, its own `transforms` are only those that decide the splits."""
+    variant: str | None = None
+    """Its name, if it is one of a dataset's `variants`."""
+    shared: "DatasetSpec | None" = None
+    """Of a variant: the dataset whose scan and splits it uses."""
+
+    def with_variant(self, name: str | None) -> "DatasetSpec":
+        return self.variants[name] if name else self
+
+    def config_name(self, source_config: str | None) -> str | None:
+        """What one of the source's configs is called once it is built."""
+        return "-".join(filter(None, (source_config, self.variant))) or None
 
     @property
     def components(self) -> dict[str, Component]:

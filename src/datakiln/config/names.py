@@ -22,6 +22,7 @@ RULES = (
     "build_split",
     "check_audit",
     "describe_config",
+    "describe_fold",
     "draw_catalog",
     "draw_figure",
     "fetch_input",
@@ -58,7 +59,7 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
             continue
         layout = _layout(spec, folders) if spec else {}
         held = list(spec.holdout.sizes) if spec and spec.holdout else []
-        if held:
+        if spec and spec.holdout:
             yield from _check_holdout(name, held, layout)
         splits = {split for splits in layout.values() for split in splits}.union(held)
         targets = {name: f"the dataset {name}", f"fetch_{name}": f"the downloads of {name}"}
@@ -67,7 +68,9 @@ def check_names(specs: Mapping[str, DatasetSpec | None], folders: Folders) -> It
             if (other := owners.setdefault(target.lower(), meaning)) != meaning:
                 yield Problem(at, f"{target} is also {other}: choose another name")
                 break
-        for figure in (f"{name}-{config}" if config else name for config in layout):
+        variants = (spec.variants.values() or [spec]) if spec else []
+        configs = [each.config_name(config) for each in variants for config in layout]
+        for figure in (f"{name}-{config}" if config else name for config in configs):
             other = figures.setdefault(figure.lower(), name)
             if other.lower() != name.lower():
                 yield Problem(at, f"{figure}.png is also a figure of {other}: choose another name")
@@ -87,7 +90,7 @@ def _check_overlap(
     """A source skips output_dir where it lies inside, and a build leaves other files alone."""
     output = real_path(folders.output)
     own = real_path(folders.output / spec.name)
-    rewritten = (*discovery.names("formats"), "splits", "configs", WORK)
+    rewritten = (*discovery.names("formats"), "splits", "configs", "folds", WORK)
     for path in spec.input_paths:
         real = real_path(path)
         if real in (output, own, real_path(folders.figures)):

@@ -45,6 +45,8 @@ class Shard:
     class_counts: dict[int, int] = dataclasses.field(default_factory=dict)
     """The samples of each class that has any."""
     counts: dict[str, int] = dataclasses.field(default_factory=dict)
+    moments: dict[str, list[list[list[float]]]] = dataclasses.field(default_factory=dict)
+    """Of each field of pixels: those of each fold, or of all samples. See `core.moments`."""
 
     def to_json(self) -> Json:
         return {
@@ -73,7 +75,7 @@ class Manifest:
     about: Json = dataclasses.field(default_factory=dict)
     """What the source said of the data."""
     statistics: Json = dataclasses.field(default_factory=dict)
-    """What the transforms measured."""
+    """What the transforms measured, and the mean and `std` of each field of pixels."""
     extras: dict[str, Json] = dataclasses.field(default_factory=dict)
     """The `size` and `sha256` of the other files in the split's folder."""
     relabelled: list[Json] = dataclasses.field(default_factory=list)

@@ -6,33 +6,38 @@ small dataset needs no job for any of them.
 """
 
 import contextlib
+import dataclasses
+import functools
 import json
 from collections.abc import Iterator
 
 import numpy as np
 
 from datakiln.core.errors import KilnError
-from datakiln.core.hashes import Lookup
 from datakiln.core.schema import LABEL, Array, Json
 from datakiln.core.system.inputs import InputFiles
 from datakiln.core.system.store import remove_tree, write_blocks, write_file
-from datakiln.pipeline import exclude, selection, stable, stages, step_cache
+from datakiln.pipeline import exclude, selection, stable, stages
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.class_numbers import number_classes, open_classes
-from datakiln.pipeline.dependencies import Dependencies
+from datakiln.pipeline.dependencies import Dependencies, has_reached
+from datakiln.pipeline.folds import deal_folds
 from datakiln.pipeline.holdout import hold_out
 from datakiln.pipeline.input_checks import check_inputs
 from datakiln.pipeline.job import Job
-from datakiln.pipeline.lock_file import Lock
 from datakiln.pipeline.pack import plan_rows
 from datakiln.pipeline.part_cache import PartCache
 from datakiln.pipeline.photo_cache import checked_photos
-from datakiln.pipeline.recipes import ScanRecipe, Stage
+from datakiln.pipeline.pool import Pool
+from datakiln.pipeline.recipes import FOLDS_OF_TRAIN, ScanRecipe, Stage
 from datakiln.pipeline.relabel import list_changes, relabel
 from datakiln.pipeline.rows import Rows, slices
 from datakiln.pipeline.scan import Scanner
+from datakiln.pipeline.shard_counts import stable_shards
 from datakiln.pipeline.source_split import SourceSplit
+from datakiln.pipeline.step_schemas import learn_schemas
 from datakiln.pipeline.steps import Steps
+from datakiln.pipeline.variants import add_variant
 from datakiln.sources._path_fields import scan_source
 
 
@@ -54,7 +59,10 @@ def assign_splits(
 ) -> None:
     """Decide each row's split and place. It is `merged` if a `merge_parts` job has just run."""
     recipe = ScanRecipe(job.dataset, job.folders, config, tuple(source_splits))
-    _reach("assigned", job, recipe, in_parts, redo=not merged)
+    shared_job = dataclasses.replace(job, spec=recipe.shared.spec)
+    _reach("assigned", shared_job, recipe.shared, in_parts, redo=not merged)
+    if job.dataset.variant:
+        add_variant(job, recipe)
 
 
 def filter_rows(
@@ -78,16 +86,7 @@ def _reach(stage: Stage, job: Job, recipe: ScanRecipe, in_parts: bool, redo: boo
     with job.locks.hold(f"making {recipe.lock}", quiet=True):
         files = {step: recipe.input_files(step, job.threads) for step in job.dataset.components}
 
-        def is_done(stage: Stage) -> bool:
-            done = recipe.result(stage)
-            if not (done and all(files[step].match(done["inputs"][step]) for step in files)):
-                return False
-            dependencies = Dependencies(recipe, done["inputs"])
-            is_of_this_run = bool(job.run) and done["run"] == job.run
-            return dependencies.is_latest(done["token"]) and (
-                is_of_this_run or not dependencies.why_stale()
-            )
-
+        is_done = functools.partial(has_reached, job, recipe, files)
         is_forced = job.force and redo and recipe.result("merged").get("run") != job.run
         if is_done(stage) and not is_forced:
             return
@@ -115,7 +114,7 @@ def _clear(recipe: ScanRecipe) -> None:
 
 
 def _save(recipe: ScanRecipe, stage: Stage, result: Json) -> None:
-    write_file(recipe.folder / f"{stage}.json", json.dumps(result).encode())
+    write_file(recipe.result_file(stage), json.dumps(result).encode())
 
 
 def _write_rows(recipe: ScanRecipe, name: str, rows: Array) -> None:
@@ -163,7 +162,7 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
     for source_split in source_splits:
         source_split.rows = selection.candidates(spec, source_split)
         _write_rows(recipe, f"candidates of {source_split.name}", source_split.rows)
-    classes |= _learn(job, recipe, source_splits, lock)
+    classes |= learn_schemas(job, recipe, source_splits, lock)
     dependencies.save(whole=True)
     return {
         "run": job.run,
@@ -190,41 +189,6 @@ def _refuse_bad_inputs(recipe: ScanRecipe, scanner: Scanner, excluded: set[str])
             raise KilnError(f"{name} has no usable samples: check its input.{''.join(reasons)}")
 
 
-def _learn(job: Job, recipe: ScanRecipe, source_splits: list[SourceSplit], lock: Lock) -> Json:
-    """Find the steps' schemas, and tidy their caches. Gives the classes that steps name."""
-    folder, own_steps = recipe.kept_folder / "steps", source_splits[0].steps
-    if job.force and not own_steps.first:
-        remove_tree(folder)
-    step_cache.remove_damaged(folder)
-    learnt: dict[str, Json] = {}
-    used: dict[str, list[tuple[SourceSplit, int]]] = {}
-    classes: Json = {}
-    for (
-        source_split
-    ) in source_splits:  # the first one's rows show the schemas of all that are read alike
-        steps = source_split.steps
-        steps.rows.description["learnt"] = learnt.setdefault(steps.recipe(), {})
-        steps.learn(source_split.rows, lock.classes)
-        for at in steps.cached:
-            used.setdefault(steps.cache_folder(at).name, []).append((source_split, at))
-        own = {name: field for name, field in steps.fields().items() if ": " in name}
-        classes |= {name: f["class_names"] for name, f in own.items() if "class_names" in f}
-    names = list(recipe.spec.transforms)
-    others = names[: own_steps.first] + names[own_steps.stop :]  # across a `flat_map`
-    spared = {own_steps.dependencies.keys[name][:8] for name in others}
-    for path in (path for path in folder.glob("*") if path.name[:8] not in spared):
-        if path.name not in used:
-            remove_tree(path)
-        else:
-            tables = [source_split.table for source_split, _ in used[path.name]]
-            each = [
-                t.fingerprints(np.arange(s.start, s.stop)) for t in tables for s in slices(t.count)
-            ]
-            source_split, at = used[path.name][0]
-            source_split.steps.cache(at).tidy(Lookup(np.concatenate(each).view("<u8")[::2]))
-    return classes
-
-
 def _source_splits(job: Job, recipe: ScanRecipe, merged: Json) -> list[SourceSplit]:
     source_splits = []
     for number, name in enumerate(recipe.source_splits):
@@ -247,15 +211,21 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
             sum(source_split.table.count for source_split in source_splits)
         )  # as an audit does at its end
     divided = stages.clean_and_divide(
-        recipe, source_splits, lock, lambda s: _learn(job, recipe, s, lock)
+        recipe, source_splits, lock, lambda s: learn_schemas(job, recipe, s, lock)
     )
     about = merged["about"] | stages.about_tokens(recipe, divided[0].split.steps)
-    splits = {}
+    splits: Json = {}
     for source_split, pieces in zip(source_splits, divided, strict=True):
         own, steps = {source_split.name: source_split.rows}, pieces.split.steps
         if source_split.name == "train" and spec.holdout:
-            own, warnings = hold_out(recipe, source_split, lock)
+            pool = Pool(recipe, source_split)
+            own, warnings = hold_out(pool, lock)
             said += warnings
+            if spec.folds:
+                folds = np.zeros(source_split.table.count, np.int16)
+                folds[own["train"]], warnings = deal_folds(pool, own["train"], lock)
+                said += warnings
+            del pool  # whose columns are as long as the data
         for name, rows in own.items():
             split = SourceSplit(steps, _in_order(recipe, name, steps.rows, pieces.of(rows)))
             if name == source_split.name:
@@ -265,11 +235,17 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
             _write_rows(recipe, name, split.rows)
             splits[name] = {"warnings": merged["warnings"] + split.warnings} | packed
             splits[name]["relabelled"] = list_changes(source_split.table, rows)
+            if spec.folds and name == "train":
+                samples = split.rows if pieces.parents is None else pieces.parents[split.rows]
+                _write_rows(recipe, FOLDS_OF_TRAIN, folds[samples])
+            if spec.stable and not spec.shards:
+                splits[name]["shards"] = stable_shards(recipe, name, steps.rows, split.rows, lock)
             left_out = [split.removed, split.filtered]
             write_file(recipe.left_out_file(name), json.dumps(left_out).encode())
         steps.dependencies.save(whole=True)
     kept = {key: merged[key] for key in ("run", "token", "inputs")}
     kept |= {"rows": [each.split.table.description for each in divided], "about": about}
+    kept |= {"classes": [lock.classes, lock.class_options]} if spec.configs else {}
     locked = recipe.lock_file.prepare(lock, recipe.folder / "lock")
     return kept | {"locks": [*merged["locks"], locked], "splits": splits, "said": said}
 

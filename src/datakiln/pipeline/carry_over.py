@@ -17,6 +17,7 @@ import xxhash
 from datakiln.core import arrow, columns
 from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import KilnError
+from datakiln.core.folds import FOLDS
 from datakiln.core.hashes import ABSENT, Lookup, distinct
 from datakiln.core.keys import exact_hashes, sample_keys
 from datakiln.core.manifest import MANIFEST, Manifest
@@ -29,6 +30,8 @@ from datakiln.pipeline.samples import read_samples
 from datakiln.pipeline.source_split import SourceSplit
 from datakiln.reader import integrity
 from datakiln.reader.dataset import Dataset
+from datakiln.reader.files import LocalSplit
+from datakiln.reader.selections import read_folds
 
 
 def holdout_options(recipe: Json) -> Json:
@@ -37,13 +40,18 @@ def holdout_options(recipe: Json) -> Json:
     return options | {"method": "hash"} if options and recipe.get("stable") else options
 
 
+def fold_options(recipe: Json) -> Json:
+    """Those of train's recipe that decide its folds."""
+    return holdout_options(recipe) | {"folds": recipe.get("folds")}
+
+
 def is_compatible(old: Json, new: Json) -> bool:
     """Whether what was dealt under the old options may stay."""
     return bool(old) and new in (old, old | {"copies": "apart"})
 
 
 def built_splits(recipe: ScanRecipe) -> list[tuple[Path, Manifest]]:
-    """The config's own, the newest first."""
+    """The config's own, the newest first. Of its variants, the one that was built last counts."""
     dataset = recipe.folders.output / recipe.spec.name
     folders = find_split_folders(dataset)
     if recipe.config:  # a dataset can have hundreds
@@ -55,9 +63,26 @@ def built_splits(recipe: ScanRecipe) -> list[tuple[Path, Manifest]]:
         (folder, manifest)
         for folder, manifest in built
         if manifest
-        and (manifest.split_id.dataset, manifest.split_id.config) == (dataset.name, recipe.config)
+        and (manifest.split_id.dataset, _source_config(manifest)) == (dataset.name, recipe.config)
     ]
-    return sorted(own, key=lambda each: -(each[0] / MANIFEST).stat().st_mtime_ns)
+    own.sort(key=lambda each: -(each[0] / MANIFEST).stat().st_mtime_ns)
+    return [each for each in own if each[1].split_id.config == own[0][1].split_id.config]
+
+
+def _source_config(manifest: Manifest) -> str | None:
+    config: str | None = manifest.recipe.get("config", manifest.split_id.config)
+    return config
+
+
+def built_folds(recipe: ScanRecipe, train: SourceSplit, options: Json) -> tuple[Array, Array]:
+    """The rows that the built train has, if it was dealt under these options, and their folds."""
+    for folder, manifest in built_splits(recipe):
+        if FOLDS in manifest.extras and is_compatible(fold_options(manifest.recipe), options):
+            with contextlib.suppress(KilnError):  # a damaged split tells nothing
+                folds, old = read_folds(LocalSplit(folder)).samples, _Built(folder, manifest)
+                found = _match([old], train)[old.kept]
+                return train.rows[found[found != ABSENT]], folds[found != ABSENT]
+    return np.arange(0), np.arange(0)
 
 
 def carry_over(recipe: ScanRecipe, train: SourceSplit, options: Json) -> dict[str, Array]:

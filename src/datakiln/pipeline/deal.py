@@ -34,7 +34,7 @@ def is_by_hash(pool: Pool, sides: Array) -> bool:
 def at_random(pool: Pool, sides: Array, units: Array) -> Array:
     """Fills in `sides`, toward the sizes and the classes' balance. Gives an order of all rows."""
     sizes, seed = pool.options.sizes, pool.options.seed
-    strata, listed = pool.source_split.strata(), pool.source_split.listed_classes()
+    strata, listed = pool.strata, pool.source_split.listed_classes()
     in_groups = bool(pool.links.groups or pool.links.near)
     are_all_alone = len(units) == pool.count and bool((units[1:] > units[:-1]).all())
     if are_all_alone and not (in_groups or listed):

@@ -1,11 +1,9 @@
 """What earlier builds decided of a holdout's rows: read from the lock, and written back to it."""
 
-import functools
-
 import numpy as np
 
 from datakiln.core.errors import KilnError, abridge, plural
-from datakiln.core.hashes import ABSENT, Lookup, by_turn, distinct, mix, repeated
+from datakiln.core.hashes import ABSENT, Lookup, by_turn, distinct, repeated
 from datakiln.core.schema import Array, Json
 from datakiln.pipeline.carry_over import built_splits, carry_over, holdout_options, is_compatible
 from datakiln.pipeline.links import units
@@ -22,7 +20,7 @@ class Decisions:
         self.lacks_a_split = False
         """Whether built splits had to stand in for the lock, and not all of them were there."""
         options = holdout_options(pool.recipe.splitting("train"))
-        fields = _key_fields(pool)
+        fields = key_fields(pool)
         is_valid = is_compatible(lock.holdout, options)
         if not is_valid:
             if lock.holdout:
@@ -138,7 +136,7 @@ class Decisions:
         by_unit = np.where(touches.any(0), touches.argmax(0), ABSENT)
         # A copy, a group or a file that has gone, or a file that was edited, still has its split.
         memories = [(lock.samples, link) for link in pool.links.copies]
-        for lists, link in memories + [(lock.groups, link) for link in self._remembered]:
+        for lists, link in memories + [(lock.groups, link) for link in self._pool.remembered]:
             before = self._sides_in(lists, link[new])
             at = np.flatnonzero((by_unit[own] == ABSENT) & (before != ABSENT))
             by_unit[own[at]] = np.minimum(before[at], pool.train)
@@ -146,22 +144,13 @@ class Decisions:
         sides[new] = by_unit[own]
         return sides, own[sides[new] == ABSENT]
 
-    @functools.cached_property
-    def _remembered(self) -> list[Array]:
-        """The hashes that `Lock.groups` keeps."""
-        table, links = self._pool.source_split.table, self._pool.links
-        has_paths = table.holds("path") and table.schema["path"].role == "identifier"
-        paths = [mix(table.hashes(self._pool.source_split.rows, ["path"]))] if has_paths else []
-        # A path that many rows have, and which does not tie them, says nothing of one of them.
-        return [*links.groups, *links.media, *(each for each in paths if not len(repeated(each)))]
-
     def forget(self) -> None:
         """Where the sides follow from the data alone."""
         self._lock.samples = {}
 
     def record(self, sides: Array, new: Array) -> None:
         """The `new` rows go to random places among the others, so that a split stays shuffled."""
-        lock, links = self._lock, self._remembered
+        lock, links = self._lock, self._pool.remembered
         for side, name in enumerate(self._pool.splits):
             added = self._ids[new[sides[new] == side]]
             if len(old := lock.samples.get(name, added[:0])):
@@ -181,7 +170,7 @@ class Decisions:
         return {name: members[members != ABSENT] for name, members in found.items()}
 
 
-def _key_fields(pool: Pool) -> Json:
+def key_fields(pool: Pool) -> Json:
     """The columns that the keys are made from, each with what of its type reaches them."""
     table, found = pool.source_split.table, {}
     for name in table.description["keyed"]:

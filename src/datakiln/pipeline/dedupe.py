@@ -83,7 +83,7 @@ def _keys(source_splits: Sequence[SourceSplit]) -> Array:
 
 def _dealt_first(recipe: ScanRecipe, keys: Array, lock: Lock) -> Array:
     """An order in which no new copy replaces a sample that has its split, to go to another."""
-    dealt = lock.samples.values() if recipe.spec.holdout else ()
+    dealt = [*lock.samples.values(), *lock.fold_samples.values()] if recipe.spec.holdout else ()
     known = Lookup(np.concatenate([keys[:0], *dealt]))
     return np.argsort(known.find(keys) == ABSENT, kind="stable")
 

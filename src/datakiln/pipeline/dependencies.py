@@ -14,8 +14,9 @@ from datakiln.core.system.locks import Locks
 from datakiln.core.system.store import remove_tree, write_file
 from datakiln.core.user_code.reads import CHANGED, Writes
 from datakiln.core.user_code.summary import Summary
+from datakiln.pipeline.job import Job
 from datakiln.pipeline.reads_file import Entry
-from datakiln.pipeline.recipes import ScanRecipe, SplitRecipe
+from datakiln.pipeline.recipes import ScanRecipe, SplitRecipe, Stage
 
 _SOURCE = "source"
 
@@ -85,6 +86,12 @@ class Dependencies:
         write_file(recipe.kept_folder / "latest", (token := secrets.token_hex(8)).encode())
         return token
 
+    def adopt_shared(self) -> None:
+        """For a variant: what the functions of the scan that it shares have read counts for it."""
+        for step, entry in self._recipe.shared.reads_file.entries().items():
+            with self._locked():
+                self._file.add(step, self.keys[step], entry.reads)
+
     def is_latest(self, token: str) -> bool:
         """A scan that a failed run left may be older than the record."""
         with contextlib.suppress(OSError):
@@ -148,3 +155,15 @@ class Dependencies:
 
 def _code_in(files: InputFiles) -> str:
     return digest({name: each for name, each in files.digests.items() if name.startswith("code/")})
+
+
+def has_reached(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], stage: Stage) -> bool:
+    """Whether a stage has finished, from these files and from what the functions read now."""
+    done = recipe.result(stage)
+    if not (done and all(files[step].match(done["inputs"][step]) for step in files)):
+        return False
+    dependencies = Dependencies(recipe, done["inputs"])
+    is_of_this_run = bool(job.run) and done["run"] == job.run
+    return dependencies.is_latest(done["token"]) and (
+        is_of_this_run or not dependencies.why_stale()
+    )

@@ -1,13 +1,14 @@
-"""The small files that stand for splits and configs in Snakemake's graph.
+"""The small files that stand for splits, configs and folds in Snakemake's graph.
 
 A split's folder cannot be a rule's output, since Snakemake deletes that before the job runs.
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from datakiln.core.fingerprint import digest
+from datakiln.core.folds import FOLDS
 from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json, schema_to_json
 from datakiln.core.system.store import read_json, write_file
@@ -17,6 +18,23 @@ from datakiln.pipeline.job import Job
 
 def config_file(dataset: Path, config: str | None) -> Path:
     return dataset / "configs" / f"{config or 'default'}.json"
+
+
+def fold_file(dataset: Path, name: str) -> Path:
+    """`name` is the fold's number, after its config if there is one, as in `small/2`."""
+    return dataset / "folds" / f"{name}.json"
+
+
+def fold_description(trains: Sequence[Manifest], fold: int) -> bytes:
+    """Given train in each format. It stays the same while the content and the folds do."""
+    split_id, facts = trains[0].split_id, [_facts(manifest) for manifest in trains]
+    own = {"dataset": split_id.dataset, "config": split_id.config, "fold": fold}
+    return _encode(own | {"fingerprint": digest(facts), "splits": facts})
+
+
+def describe_fold(job: Job, path: str, folders: list[str], fold: int) -> None:
+    """Write the file that stands for one fold."""
+    write_file(Path(path), fold_description([Manifest.read(Path(f)) for f in folders], fold))
 
 
 def describe_split(manifest: Manifest) -> bytes:
@@ -40,7 +58,8 @@ def describe_config(job: Job, path: str, folders: list[str], fingerprint: str) -
 
 def description_files(dataset: Path, other_than: Collection[Path] = ()) -> list[Path]:
     """Those that a build wrote into a dataset's folder."""
-    found = (path for name in ("splits", "configs") for path in (dataset / name).rglob("*.json"))
+    folders = (dataset / name for name in ("splits", "configs", "folds"))
+    found = (path for folder in folders for path in folder.rglob("*.json"))
     return [path for path in found if path not in other_than and _describes(path, dataset.name)]
 
 
@@ -64,7 +83,8 @@ def _facts(manifest: Manifest) -> Json:
 def _content(manifest: Manifest) -> str:
     """Unlike the manifest's own fingerprint, it stays while the split's content does."""
     shards = [(shard.name, shard.sha256) for shard in manifest.shards]
-    return digest([schema_to_json(manifest.schema), shards])
+    folds = [manifest.extras[FOLDS]] if FOLDS in manifest.extras else []
+    return digest([schema_to_json(manifest.schema), shards, *folds])
 
 
 def _encode(content: Json) -> bytes:

@@ -19,8 +19,14 @@ def read_names(recipe: ScanRecipe) -> set[str]:
     """A line may start with a config, and is then a name in that config alone."""
     if recipe.spec.exclude is None:
         return set()
-    lines = read_lines(recipe.spec.exclude)
-    return lines | {line.removeprefix(f"{recipe.config}: ") for line in lines if recipe.config}
+    lines, prefixes = read_lines(recipe.spec.exclude), config_prefixes(recipe, [recipe.config])
+    return lines | {line.removeprefix(prefix) for line in lines for prefix in prefixes}
+
+
+def config_prefixes(recipe: ScanRecipe, configs: Collection[str | None]) -> tuple[str, ...]:
+    """What the names of samples start with in these configs of the source and their variants."""
+    pairs = ((own, variant) for own in configs for variant in (None, *(recipe.spec.configs or ())))
+    return tuple("-".join(filter(None, pair)) + ": " for pair in pairs if any(pair))
 
 
 def read_lines(path: str) -> set[str]:
@@ -103,7 +109,7 @@ def _longer_name(name: str, source_split: SourceSplit, row: int) -> str:
 def unknown_names(recipe: ScanRecipe, names: Collection[str]) -> list[str]:
     """The warning of names that were not found. Each config speaks for its own lines."""
     configs = recipe.spec.source.layout(recipe.folders) if recipe.config else None
-    starts = tuple(f"{config}: " for config in configs or ())
+    starts = config_prefixes(recipe, configs or [recipe.config])
     unknown = sorted(name for name in names if not name.startswith(starts))
     if not unknown or recipe.spec.source.independent_splits:
         return []

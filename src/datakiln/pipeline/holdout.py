@@ -11,17 +11,17 @@ from datakiln.pipeline.dates import sides_by_date
 from datakiln.pipeline.decisions import Decisions
 from datakiln.pipeline.lock_file import Lock
 from datakiln.pipeline.pool import Pool
-from datakiln.pipeline.recipes import ScanRecipe
-from datakiln.pipeline.source_split import SourceSplit
 from datakiln.pipeline.split_methods import Splits
 
 
-def hold_out(recipe: ScanRecipe, train: SourceSplit, lock: Lock) -> tuple[Splits, list[str]]:
+def hold_out(pool: Pool, lock: Lock) -> tuple[Splits, list[str]]:
     """Updates the lock. Gives each split's rows, and warnings.
 
     Those are of this run. They would be wrong in a manifest, which a later build has to equal.
     """
-    pool, rows = Pool(recipe, train), train.rows
+    recipe, rows = pool.recipe, pool.rows
+    if not pool.options.sizes:  # it is there for the folds
+        return {"train": rows}, []
     _refuse_taking_all(pool)
     decisions = Decisions(pool, lock)
     known = decisions.known()

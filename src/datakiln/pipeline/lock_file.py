@@ -25,7 +25,7 @@ LEFT_OUT = "(left out)"
 _HEAD = b"# datakiln lock file 1: each sample's split, and each class's number. Builds write it.\n"
 _SIGNATURE = rb"(?:\xef\xbb\xbf)?# datakiln lock file 1:[^\r\n]*(\r?)"
 _LINES_AT_ONCE = 1 << 16
-_LIST = re.compile(rb"\n(samples|groups) of ([^\n]+)")
+_LIST = re.compile(rb"\n((?:fold_)?(?:samples|groups)) of ([^\n]+)")
 
 
 @dataclasses.dataclass
@@ -42,15 +42,24 @@ class Lock:
     """Each split's keys, in its order. Those of samples that have gone stay, as they may return."""
     groups: dict[str, Array] = dataclasses.field(default_factory=dict)
     """The hashes of each split's groups, media files and paths."""
+    folds: Json = dataclasses.field(default_factory=dict)
+    """The `options` under which the folds were dealt, and the `fields` of their keys."""
+    fold_samples: dict[str, Array] = dataclasses.field(default_factory=dict)
+    """As `samples`, by the number of the fold."""
+    fold_groups: dict[str, Array] = dataclasses.field(default_factory=dict)
+    shards: dict[str, int] = dataclasses.field(default_factory=dict)
+    """How many each `stable` split has."""
 
     def blocks(self) -> Iterator[bytes]:
         facts = (
             {"classes": self.classes, "class_options": self.class_options} if self.classes else {}
         )
         facts |= {"holdout": self.holdout, "fields": self.fields} if self.holdout else {}
+        facts |= {name: value for name in ("folds", "shards") if (value := getattr(self, name))}
         if facts:
             yield json.dumps(facts, sort_keys=True).encode() + b"\n"
-        for kind, lists in (("samples", self.samples), ("groups", self.groups)):
+        for kind in ("samples", "groups", "fold_samples", "fold_groups"):
+            lists = getattr(self, kind)
             for split in sorted(name for name in lists if len(lists[name])):
                 yield f"{kind} of {split}\n".encode()
                 hashes = np.ascontiguousarray(lists[split], "<u8")
@@ -95,7 +104,7 @@ class LockFile:
         shaping: bytes | memoryview = section
         if not self._has_holdout:
             lock = self._parsed(section, with_lists=False)
-            shaping = b"".join(Lock(lock.classes, lock.class_options).blocks())
+            shaping = b"".join(Lock(lock.classes, lock.class_options, shards=lock.shards).blocks())
         return hashlib.sha256(shaping).hexdigest() if shaping else ""
 
     def classes_digest(self, saved: Path | None = None) -> str:

@@ -84,7 +84,7 @@ def plan_rows(recipe: ScanRecipe, name: str, split: SourceSplit, tokenizer: Json
     sequences["start"], sequences["stop"] = plan.start, plan.stop
     count, used = len(plan.bounds) - 1, int(lengths.sum())
     counts["padding"] = count * options.length - used if options.pad else 0
-    folder = recipe.folder / f"packed-{digest(name)[:12]}"
+    folder = recipe.split_file("packed", name)
     fields = _packed_schema(options.length, options.pad, are_chats)
     description = _write_table(folder, split, sequences, plan.bounds, fields)
     pad = tokenizer.get("pad_token", end or 0) if options.pad else None

@@ -1,9 +1,12 @@
 """The rows of train that a holdout shares out."""
 
+import dataclasses
+import functools
+
 import numpy as np
 
 from datakiln.core.errors import abridge
-from datakiln.core.hashes import ABSENT, first_equal
+from datakiln.core.hashes import ABSENT, first_equal, mix, repeated
 from datakiln.core.schema import Array
 from datakiln.pipeline.links import Links
 from datakiln.pipeline.lock_file import LEFT_OUT
@@ -24,9 +27,22 @@ class Pool:
         self.recipe, self.source_split, self.options = recipe, source_split, recipe.spec.holdout
         self.splits = [*self.options.sizes, "train"]
         self.train, self.left_out = len(self.splits) - 1, len(self.splits)
-        self.count = len(source_split.rows)
+        self.rows, self.count = source_split.rows, len(source_split.rows)
         self.keys = source_split.table.keys(source_split.rows)
         self.links = Links.of(recipe, source_split, self.keys)
+
+    @functools.cached_property
+    def strata(self) -> Array:
+        return dataclasses.replace(self.source_split, rows=self.rows).strata()
+
+    @functools.cached_property
+    def remembered(self) -> list[Array]:
+        """The hashes that `Lock.groups` keeps."""
+        table, links = self.source_split.table, self.links
+        has_paths = table.holds("path") and table.schema["path"].role == "identifier"
+        paths = [mix(table.hashes(self.rows, ["path"]))] if has_paths else []
+        # A path that many rows have, and which does not tie them, says nothing of one of them.
+        return [*links.groups, *links.media, *(each for each in paths if not len(repeated(each)))]
 
     @property
     def side_names(self) -> list[str]:
@@ -56,5 +72,5 @@ class Pool:
         return np.unique(everyone[first == first[apart[0]]]) if len(apart) else rows[:0]
 
     def shown(self, places: Array) -> str:
-        names = self.source_split.table.names(self.source_split.rows[places[:3]])
+        names = self.source_split.table.names(self.rows[places[:3]])
         return abridge(names) + (f" and {len(places) - 3:,} more" if len(places) > 3 else "")

@@ -144,8 +144,10 @@ def _update_lock_file(job: Job, scan: ScanRecipe) -> None:
         assigned = scan.finished("assigned")
         if scan.lock_file.digest() != assigned["locks"][-1]:
             scan.lock_file.write(scan.folder / "lock")
+        if scan.spec.variant and scan.variant_lock_file.digest() != assigned["variant lock"]:
+            scan.variant_lock_file.write(scan.result_file("assigned").with_suffix(".lock"))
     for warning in assigned["said"]:
-        job.warn(f"{scan.name}: {warning}")
+        job.warn(f"{scan.shared.name}: {warning}")
 
 
 def _refuse_a_great_loss(job: Job, replaced: list[tuple[Staged, Manifest]]) -> None:

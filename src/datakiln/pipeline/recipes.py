@@ -35,6 +35,9 @@ STAGE_VERSIONS = {"decontaminate": 1, "pack": 1}
 RECORDS = "records"
 """In the recipe of a split that a user's function has shaped: a digest of what came of that."""
 
+FOLDS_OF_TRAIN = "folds of train"
+"""Names the file with the fold of each of train's rows, among those of the splits' orders."""
+
 Stage: TypeAlias = Literal["merged", "assigned"]
 
 
@@ -48,12 +51,23 @@ class ScanRecipe:
     source_splits: tuple[str, ...]
     """The source's own splits that the pass covers."""
 
+    @functools.cached_property
+    def shared(self) -> "ScanRecipe":
+        """The one that scans and assigns the rows. A variant only adds its steps to that."""
+        return dataclasses.replace(self, spec=self.spec.shared) if self.spec.shared else self
+
+    @property
+    def built_config(self) -> str | None:
+        return self.spec.config_name(self.config)
+
     def splitting(self, source_split: str) -> Json:
         """The options that turn one of the source's splits into rows of the dataset's splits."""
         spec, in_train = self.spec, source_split == "train"
         options: Json = {"on_error": spec.on_error}
         if spec.holdout and in_train:
             options["holdout"] = spec.holdout.model_dump(mode="json", exclude_none=True)
+        if spec.folds and in_train:
+            options["folds"] = spec.folds
         if spec.dedupe and in_train:
             options["dedupe"] = sorted(self.source_splits)
         if spec.dedupes_near and in_train:
@@ -98,7 +112,7 @@ class ScanRecipe:
 
     @property
     def name(self) -> str:
-        return "/".join(filter(None, (self.spec.name, self.config)))
+        return "/".join(filter(None, (self.spec.name, self.built_config)))
 
     @property
     def steps(self) -> list[Json]:
@@ -112,6 +126,8 @@ class ScanRecipe:
     @functools.cached_property
     def folder(self) -> Path:
         """Where the scanned rows wait. Other options or versions give another folder."""
+        if self.spec.shared:
+            return self.shared.folder
         parts = {
             source_split: [self.reading(source_split), self.splitting(source_split)]
             for source_split in self.source_splits
@@ -127,28 +143,50 @@ class ScanRecipe:
     def kept_folder(self) -> Path:
         """For what is as large as the data and outlasts a run: parts, and the steps' results."""
         own = self.source_splits if self.spec.source.independent_splits else ()
-        return self.folders.output / CACHE / self.spec.name / digest([self.config, own])[:12]
+        return self.folders.output / CACHE / self.spec.name / digest([self.built_config, own])[:12]
 
     @property
     def cache_lock(self) -> str:
-        return f"the cache {self.kept_folder.name} of {self.spec.name}"
+        return f"the cache {self.shared.kept_folder.name} of {self.spec.name}"
 
     @functools.cached_property
     def parts_folder(self) -> Path:
         source = self.spec.source
         reading = [self.spec.source_name, source.recipe_options(), source.version, VERSION]
-        return self.kept_folder / "parts" / digest(reading)[:12]
+        return self.shared.kept_folder / "parts" / digest(reading)[:12]
 
     @functools.cached_property
     def lock_file(self) -> LockFile:
+        return self._lock_section("", bool(self.spec.holdout))
+
+    @functools.cached_property
+    def variant_lock_file(self) -> LockFile:
+        """For the classes that a variant's own steps name."""
+        return self._lock_section(f":{self.spec.variant}", has_holdout=False)
+
+    def _lock_section(self, ending: str, has_holdout: bool) -> LockFile:
         path = self.spec.lock or self.folders.output / self.spec.name / LOCK_FILE
         is_apart = self.spec.source.independent_splits and "train" not in self.source_splits
         config = "/".join(filter(None, (self.config, self.source_splits[0] if is_apart else None)))
-        return LockFile(Path(path), config, bool(self.spec.holdout))
+        return LockFile(Path(path), config + ending, has_holdout)
+
+    def result_file(self, stage: Stage) -> Path:
+        """A variant's lies with the rows that it shares, and so goes when they do."""
+        return self.folder / f"{stage}{self._variant_mark}.json"
+
+    @functools.cached_property
+    def _variant_mark(self) -> str:
+        own = [self.spec.variant, self.steps, self.step_versions, self.splitting("train")]
+        return f"-{digest(own)[:12]}" if self.spec.variant else ""
+
+    def split_file(self, kind: str, split: str) -> Path:
+        """A variant that packs has rows of its own."""
+        mark = self._variant_mark if self.spec.pack else ""
+        return self.folder / f"{kind}-{digest(split)[:12]}{mark}"
 
     def result(self, stage: Stage) -> Json:
         """What a stage found. Empty unless it has finished, under the lock file of today."""
-        found = read_json(self.folder / f"{stage}.json")
+        found = read_json(self.result_file(stage))
         return found if found and self.lock_file.digest() in found["locks"] else {}
 
     def finished(self, stage: Stage) -> Json:
@@ -161,17 +199,18 @@ class ScanRecipe:
 
     def left_out_file(self, split: str) -> Path:
         """Lists the inputs that were rejected or removed, and those that a filter left out."""
-        return self.folder / f"left-out-{digest(split)[:12]}"
+        return self.split_file("left-out", split)
 
     def order(self, split: str) -> Array:
         """Once they are assigned: the scanned rows of one of the dataset's splits."""
         return np.asarray(np.memmap(self.order_file(split), "<i8", "r"))
 
     def order_file(self, split: str) -> Path:
-        return self.folder / f"order-{digest(split)[:12]}"
+        return self.split_file("order", split)
 
-    def cache(self, purpose: str) -> Path:
-        return STATE / CacheFolder.SCANS / self.spec.name / digest([self.config, purpose])[:20]
+    def cache(self, purpose: str, step: str = "source") -> Path:
+        config = self.config if step in self.shared.spec.components else self.built_config
+        return STATE / CacheFolder.SCANS / self.spec.name / digest([config, purpose])[:20]
 
     def input_files(self, step: str = "source", threads: int = 1) -> InputFiles:
         """What the source, or the step of this name, reads."""
@@ -192,7 +231,7 @@ class ScanRecipe:
                 for name, path in paths.items()
                 if "/" not in name or name.startswith("code/") or os.path.abspath(path) not in own
             }
-        return InputFiles(paths, self.cache(purpose), threads)
+        return InputFiles(paths, self.cache(purpose, step), threads)
 
     @functools.cached_property
     def recorded(self) -> dict[str, Recorded]:
@@ -208,7 +247,7 @@ class ScanRecipe:
         return ReadsFile(self.folders.output / self.spec.name / READS / name)
 
     def reads_cache(self, step: str) -> Path:
-        return self.cache(f"reads of {step}")
+        return self.cache(f"reads of {step}", step)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -228,7 +267,7 @@ class SplitRecipe:
         spec, source = self.scan.spec, self.scan.spec.source
         return SplitId(
             spec.name,
-            self.scan.config,
+            self.scan.built_config,
             self.split,
             source.catalogue_name,
             source.independent_splits,
@@ -245,7 +284,7 @@ class SplitRecipe:
     @property
     def label(self) -> str:
         """Its name among the dataset's splits."""
-        return "/".join(filter(None, (self.scan.config, self.split)))
+        return "/".join(filter(None, (self.scan.built_config, self.split)))
 
     @functools.cached_property
     def file(self) -> Path:

@@ -8,7 +8,7 @@ import numpy as np
 from datakiln.core.errors import KilnError, abridge, suggest
 from datakiln.core.schema import Array, Json
 from datakiln.core.system.charsets import Garbled, decode
-from datakiln.pipeline.exclude import find_samples
+from datakiln.pipeline.exclude import config_prefixes, find_samples
 from datakiln.pipeline.index import ENTRY
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import Rows
@@ -92,12 +92,10 @@ def relabel(recipe: ScanRecipe, source_splits: Sequence[SourceSplit]) -> None:
 
 def _of_config(recipe: ScanRecipe, fixes: dict[str, str]) -> dict[str, str]:
     """A name may start with a config, and is then a name in that config alone."""
-    if not recipe.config:
-        return fixes
-    own = f"{recipe.config}: "
-    others = tuple(f"{config}: " for config in recipe.spec.source.layout(recipe.folders))
+    own = config_prefixes(recipe, [recipe.config])
+    others = config_prefixes(recipe, recipe.spec.source.layout(recipe.folders) or ()) if own else ()
     return {
-        name.removeprefix(own): label
+        name.partition(": ")[2] if name.startswith(own) else name: label
         for name, label in fixes.items()
         if name.startswith(own) or not name.startswith(others)
     }

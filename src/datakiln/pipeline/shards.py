@@ -17,6 +17,7 @@ import numpy as np
 
 from datakiln.core.fingerprint import digest
 from datakiln.core.manifest import Shard
+from datakiln.core.moments import ShardMoments
 from datakiln.core.schema import Array, Batch, Json, schema_to_json
 from datakiln.core.system.progress import Progress
 from datakiln.core.system.store import write_file
@@ -24,7 +25,7 @@ from datakiln.formats import KEY, get_format
 from datakiln.pipeline import failures, stable
 from datakiln.pipeline.job import Job
 from datakiln.pipeline.photo_cache import checked_photos
-from datakiln.pipeline.recipes import SplitRecipe
+from datakiln.pipeline.recipes import FOLDS_OF_TRAIN, SplitRecipe
 from datakiln.pipeline.records import RecordMaker
 from datakiln.pipeline.rows import slices
 from datakiln.pipeline.samples import Results, SampleList, pack_names, read_samples, to_npz
@@ -57,12 +58,17 @@ class SplitBuilder:
             recipe.scan, assigned, recipe.source_split, recipe.split, job.threads, checked
         )
         self._rows, self.records = steps.rows, RecordMaker(job, recipe, steps)
+        has_folds = self._spec.folds and recipe.split == "train"
+        self.folds = recipe.scan.order(FOLDS_OF_TRAIN) if has_folds else None
+        """The fold of each row."""
+        own_count = assigned["splits"][recipe.split].get("shards", stable.SHARDS)
+        self._stable_shards: int = self._spec.shards or own_count
 
     @functools.cached_property
     def bounds(self) -> list[tuple[int, int]]:
         total = len(self._order)
         if self._spec.stable:
-            starts = stable.shard_starts(self._rows, self._order, self._spec)
+            starts = stable.shard_starts(self._rows, self._order, self._spec, self._stable_shards)
         elif self._spec.shards:
             count = min(self._spec.shards, total)
             size, larger = divmod(total, count)
@@ -105,13 +111,16 @@ class SplitBuilder:
             rows, keys = self._order[start:stop], None
             if self._spec.stable:
                 keys = stable.keys(self._rows.whole_keys(rows))
-            content = hashlib.sha256(self._rows.fingerprints(rows).tobytes()).hexdigest()
+            folds = None if self.folds is None else self.folds[start:stop]
+            moments = ShardMoments(self.records.schema, folds, self._spec.folds)
+            made_from = self._rows.fingerprints(rows).tobytes() + moments.grouping
+            content = hashlib.sha256(made_from).hexdigest()
             fingerprint = digest([common, keys or start, content])[:32]
             path = folder / fingerprint
             with self._job.locks.hold(f"the shard {fingerprint} of {self._recipe.lock}"):
                 if written := self._published.get(fingerprint) or _waiting(path):
                     progress.advance(len(rows))
-                found.append(written or self._write(path, rows, start, keys, progress))
+                found.append(written or self._write(path, rows, start, keys, moments, progress))
         self.records.steps.dependencies.save(whole=True)
         return found
 
@@ -124,13 +133,20 @@ class SplitBuilder:
         return found.hexdigest()
 
     def _write(
-        self, path: Path, rows: Array, first: int, keys: list[str] | None, progress: Progress
+        self,
+        path: Path,
+        rows: Array,
+        first: int,
+        keys: list[str] | None,
+        moments: ShardMoments,
+        progress: Progress,
     ) -> Written:
         results = Results.none_yet(len(rows))
 
         def made() -> Iterator[Batch]:
             for batch, places in self.records.batches(rows, results):
                 progress.advance(len(places))
+                moments.add(batch, places)
                 yield batch | {KEY: [keys[place] for place in places]} if keys else batch
 
         batches = made()
@@ -155,6 +171,7 @@ class SplitBuilder:
             fingerprint=path.name,
             class_counts=dict(zip(classes.tolist(), sizes.tolist(), strict=True)),
             counts={n: int(each.sum()) for n, each in sorted(results.counts.items()) if each.any()},
+            moments=moments.totals(),
         )
         # A failure may pass, as a network's does in the user's code. The next job tries again.
         if self._spec.on_error == "skip" or not any(error for _, error in results.dropped.values()):
@@ -174,6 +191,7 @@ class SplitBuilder:
             "recipe": records.steps.recipe(),
             "learnt": records.steps.fields(),
             "shards": spans,
+            **({stable.COUNT: self._stable_shards} if self._spec.stable else {}),
         }
         fingerprints = np.concatenate(
             [records.fingerprints(order[some]) for some in slices(len(order))]

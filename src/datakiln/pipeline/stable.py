@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from datakiln.pipeline.rows import Rows
 
 SHARDS = 32
-"""Unless the config says. A number that grew with the data would move samples."""
+"""The most, unless the config says. See `shard_counts`."""
+COUNT = "stable shards"
+"""Under this name, a built split's list of samples has its number."""
 
 
 def order(table: "Rows", rows: Array, spec: DatasetSpec) -> Array:
@@ -28,12 +30,12 @@ def order(table: "Rows", rows: Array, spec: DatasetSpec) -> Array:
     return np.asarray(rows)
 
 
-def shard_starts(table: "Rows", order: Array, spec: DatasetSpec) -> list[int]:
+def shard_starts(table: "Rows", order: Array, spec: DatasetSpec, count: int) -> list[int]:
     """Of rows that are in order. A shard that gets no row is left out."""
 
     def shard_of(at: int) -> int:
         (place,) = _places(table.whole_keys(order[at : at + 1]), spec)
-        return (int(place) >> 32) * (spec.shards or SHARDS) >> 32
+        return (int(place) >> 32) * count >> 32
 
     starts, rows = [0], range(len(order))
     while starts[-1] < len(rows):

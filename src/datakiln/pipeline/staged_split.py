@@ -8,8 +8,10 @@ import os
 from pathlib import Path
 
 from datakiln.config import DatasetSpec
+from datakiln.core import moments
 from datakiln.core.errors import KilnError, human_size
 from datakiln.core.fingerprint import digest
+from datakiln.core.folds import FOLDS
 from datakiln.core.manifest import MANIFEST, META, Manifest, Shard
 from datakiln.core.schema import Json
 from datakiln.core.system.store import link_or_copy, remove_tree, write_file
@@ -17,6 +19,7 @@ from datakiln.formats import get_format
 from datakiln.pipeline import token_counts
 from datakiln.pipeline.bad_inputs import refusal
 from datakiln.pipeline.export import export
+from datakiln.pipeline.fold_index import index_folds
 from datakiln.pipeline.recipes import RECORDS, SplitRecipe
 from datakiln.pipeline.samples import SAMPLES, SampleList
 from datakiln.pipeline.shard_size import SHARD_BYTES
@@ -73,6 +76,9 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
         statistics=statistics,
     )
     extras = format_.extras(manifest) | {SAMPLES: samples.to_bytes()}
+    if builder.folds is not None:
+        classes = len(manifest.class_names or ())
+        extras[FOLDS] = index_folds(spec, builder.folds, samples.results, classes).to_bytes()
     vouched = {
         name: {"size": len(content), "sha256": hashlib.sha256(content).hexdigest()}
         for name, content in extras.items()
@@ -114,6 +120,8 @@ def _measure(spec: DatasetSpec, shards: list[Shard]) -> tuple[Json, list[str]]:
         measured, noticed = transform.report(counts, samples)
         statistics |= measured
         warnings += noticed
+    for name, total in moments.of_shards([shard.moments for shard in shards]).items():
+        statistics[name] = moments.mean_and_std(total)
     largest = max(shard.size for shard in shards)
     if spec.stable and largest > 4 * SHARD_BYTES:
         warnings.append(

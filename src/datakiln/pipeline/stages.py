@@ -70,11 +70,11 @@ def clean_and_divide(
             "to the datasets that are packed."
         )
     if spec.pack:
-        _warn_of_leaks(splits)
+        warn_of_leaks(splits)
     return found
 
 
-def _warn_of_leaks(splits: Sequence[SourceSplit]) -> None:
+def warn_of_leaks(splits: Sequence[SourceSplit]) -> None:
     """The audit compares packed rows, in which it cannot see a sample."""
     for train in (split for split in splits if split.name == "train"):
         keys = Lookup(train.table.keys(train.rows))

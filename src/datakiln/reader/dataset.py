@@ -1,5 +1,7 @@
 """Reads built datasets, whatever their format."""
 
+import itertools
+import operator
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,6 +16,7 @@ from datakiln.reader.loaders import Loader
 from datakiln.reader.records import Records, Transform
 from datakiln.reader.samplers import Division, Sampler
 from datakiln.reader.search import choose
+from datakiln.reader.selections import FOLD_SPLITS, check_fold, select
 from datakiln.reader.shards import ShardSet
 from datakiln.reader.slices import parse_slices
 from datakiln.reader.supervised import Names, Pairs
@@ -29,6 +32,7 @@ def open(
     split: str | Sequence[str] | None = None,
     *,
     config: str | None = None,
+    fold: int | None = None,
     format: str | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     cache_size: int = DEFAULT_SIZE,
@@ -41,6 +45,8 @@ def open(
         split: A split's name, a slice such as `train[:10%]`, or a list of those. The default is
             `train`.
         config: Which config to read, if the dataset has several.
+        fold: Of a dataset with `folds`: `val` is then the fold of this number, from 0, and
+            `train` is the others.
         format: Which format to read. The default is the quickest that was built.
         cache_dir: Where shards from a bucket are kept. The default is `datakiln` in the user's
             cache folder.
@@ -63,16 +69,21 @@ def open(
         raise ValueError("split is an empty list: name at least one split")
     check_count("cache_size", cache_size)
     slices = [each for text in splits or () for each in parse_slices(text)]
+    wanted = [each.split for each in slices]
+    if fold is not None:
+        fold, slices = operator.index(fold), slices or parse_slices("train")
+        # The last one is there to check the fold, whichever splits are asked for.
+        wanted = [*("train" if s.split in FOLD_SPLITS else s.split for s in slices), "train"]
     opened = [
         BucketSplit(folder, manifest, Cache.at(cache_dir, cache_size))
         if isinstance(folder, BucketPath)
         else LocalSplit(folder)
-        for folder, manifest in choose(locate(path), [s.split for s in slices], config, format)
+        for folder, manifest in choose(locate(path), wanted, config, format)
     ]
-    if slices:
-        parts = [(s, each.rows(s.manifest)) for s, each in zip(opened, slices, strict=True)]
-        return Dataset(ShardSet(parts))
-    return Dataset(ShardSet([(each, range(each.manifest.samples)) for each in opened]))
+    if fold is not None:
+        check_fold(opened.pop().manifest, fold)
+    parts = itertools.zip_longest(opened, slices)
+    return Dataset(ShardSet([select(each, part, fold) for each, part in parts]))
 
 
 class Dataset(Records):

@@ -14,11 +14,13 @@ from datakiln.core import columns
 from datakiln.core.encodings import decode_batch
 from datakiln.core.errors import KilnError, suggest
 from datakiln.core.manifest import Manifest
-from datakiln.core.schema import Array, Batch, Field, Record, Schema, class_names_of
+from datakiln.core.schema import Array, Batch, Column, Field, Json, Record, Schema, class_names_of
 from datakiln.core.system.machine import keep_freed_memory
 from datakiln.formats.base import EXTENSION
+from datakiln.reader import statistics
 from datakiln.reader.arguments import check_count
 from datakiln.reader.files import LocalSplit
+from datakiln.reader.selections import Selection, select
 from datakiln.reader.shards import ShardSet
 
 Transform: TypeAlias = Callable[[Record], Any]
@@ -32,8 +34,7 @@ class Records:
     def __init__(self, shards: ShardSet | Sequence[Path | str]) -> None:
         """Takes the folders of whole splits too."""
         if not isinstance(shards, ShardSet):
-            splits = [LocalSplit(Path(folder)) for folder in shards]
-            shards = ShardSet([(split, range(split.manifest.samples)) for split in splits])
+            shards = ShardSet([select(LocalSplit(Path(folder))) for folder in shards])
         self._shards, self._unseeded_passes = shards, 0
         first, *others = self.manifests
         for other in others:
@@ -47,6 +48,10 @@ class Records:
     @property
     def manifests(self) -> list[Manifest]:
         return self._shards.manifests
+
+    @property
+    def selections(self) -> Sequence[Selection]:
+        return self._shards.selections
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -68,6 +73,44 @@ class Records:
         """
         names = class_names_of(self.schema)
         return list(names) if names else None
+
+    @functools.cached_property
+    def statistics(self) -> Json:
+        """What is known of these samples as a whole.
+
+        The build measures pixels as it writes them. Images that are stored as files are decoded
+        on first use instead, 10,000 of them at most, and a slice is read then too.
+
+        Returns:
+            For each image field, the `mean` and `std` of each channel in the values that a record
+            has, and how many `samples` they are of. Also what steps counted, such as `tokens`.
+
+        Examples:
+            >>> [round(digits.statistics["image"][each][0]) for each in ("mean", "std")]
+            [5, 6]
+        """
+        summaries = [each.summary for each in self.selections]
+        return statistics.statistics(summaries, self.schema, len(self), self._column)
+
+    @functools.cached_property
+    def class_weights(self) -> Array | None:
+        """Weights that balance the classes, as scikit-learn's `class_weight="balanced"` does.
+
+        Returns:
+            One for each of `class_names`, and 0 for a class that no sample here has. None if the
+            samples have no classes.
+
+        Examples:
+            >>> digits.class_weights.round(1)[:3].tolist()
+            [1.0, 1.0, 1.0]
+        """
+        if not self.class_names:
+            return None
+        summaries = [each.summary for each in self.selections]
+        return statistics.class_weights(summaries, len(self.class_names), len(self), self._column)
+
+    def _column(self, rows: Array, name: str) -> Iterator[Column]:
+        return (batch[name] for batch in self.batches_of(rows, self.rows_at_once(), [name]))
 
     @functools.cached_property
     def fingerprint(self) -> str:

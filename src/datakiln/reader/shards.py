@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import hashlib
 import itertools
 import os
 import threading
@@ -19,6 +20,7 @@ from datakiln.core.schema import Array, Batch, schema_to_json
 from datakiln.formats import get_format
 from datakiln.formats.base import ShardReader
 from datakiln.reader.files import BucketSplit, OpenedSplit, ShardFile
+from datakiln.reader.selections import Selection
 
 _MOST_OPEN = 64
 _MOST_FROM_A_BUCKET = 8
@@ -34,22 +36,25 @@ _WHOLE_BYTES = 128 << 20
 class _Entry:
     split: OpenedSplit
     shard: Shard
-    rows: range
+    rows: range | Array
     """Those of the shard that are in the dataset."""
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        if isinstance(self.rows, range):
+            return self.shard.sha256, self.rows.start, self.rows.stop
+        return self.shard.sha256, hashlib.sha256(self.rows.astype("<i8").data).hexdigest()
 
     def __str__(self) -> str:
         return str(self.split.folder / self.shard.name)
 
 
 class ShardSet:
-    def __init__(self, parts: Sequence[tuple[OpenedSplit, range]]) -> None:
-        """Each part is a split, and which of its rows to take."""
-        self.manifests = [split.manifest for split, _ in parts]
-        self._entries = [entry for split, rows in parts for entry in _entries(split, rows)]
+    def __init__(self, selections: Sequence[Selection]) -> None:
+        self.selections, first = selections, selections[0].split
+        self.manifests = [each.split.manifest for each in selections]
+        self._entries = [entry for each in selections for entry in _entries(each.split, each.rows)]
         self.starts = np.cumsum([0, *(len(entry.rows) for entry in self._entries)])
-        self._origins = self.starts[:-1] - [entry.rows.start for entry in self._entries]
-        """Where each shard's first row is, or would be if a slice had not cut it off."""
-        first = parts[0][0]
         self._cache = first.cache if isinstance(first, BucketSplit) else None
         self.at_once = _MOST_OPEN
         """How many shards are open at a time, and so how many a shuffle mixes."""
@@ -71,7 +76,7 @@ class ShardSet:
         vars(self).update(state, _opened=_Opened(state["at_once"]))
 
     def fingerprint(self) -> str:
-        content = [(each.shard.sha256, each.rows.start, each.rows.stop) for each in self._entries]
+        content = [each.content for each in self._entries]
         return digest([schema_to_json(self.manifests[0].schema), content])
 
     def read(self, rows: Array, fields: Sequence[str]) -> Batch:
@@ -89,7 +94,7 @@ class ShardSet:
         wanted, back = (rows, None) if ascending else np.unique(rows, return_inverse=True)
         numbers = self._shards_of(wanted)
         cuts = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist(), len(wanted)]
-        within, listed = wanted - self._origins[numbers], numbers.tolist()
+        within, listed = wanted - self.starts[numbers], numbers.tolist()
         with self._opened.lock:
             parts = [
                 self._read(listed[start], within[start:stop], fields)
@@ -127,6 +132,7 @@ class ShardSet:
 
     def _read(self, number: int, rows: Array, fields: Sequence[str]) -> Batch:
         entry = self._entries[number]
+        rows = rows + entry.rows.start if isinstance(entry.rows, range) else entry.rows[rows]
         try:
             return self._opened.read(number, entry, rows, fields)
         except (KilnError, ImportError, MemoryError):
@@ -138,10 +144,15 @@ class ShardSet:
             ) from error
 
 
-def _entries(split: OpenedSplit, rows: range) -> Iterator[_Entry]:
+def _entries(split: OpenedSplit, rows: range | Array) -> Iterator[_Entry]:
     first = 0
     for shard in split.manifest.shards:
-        if within := range(max(rows.start - first, 0), min(rows.stop - first, shard.samples)):
+        within: range | Array
+        if isinstance(rows, range):
+            within = range(max(rows.start - first, 0), min(rows.stop - first, shard.samples))
+        else:
+            within = rows[slice(*rows.searchsorted([first, first + shard.samples]))] - first
+        if len(within):
             yield _Entry(split, shard, within)
         first += shard.samples
 

@@ -1,7 +1,7 @@
 """One declared dataset: its configs and splits, and what they wait for."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from datakiln.config import DatasetSpec
 from datakiln.core.errors import KilnError, abridge
@@ -10,7 +10,7 @@ from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.sources.base import Layout, UpstreamSplit
 from datakiln.workflow.output import Output
 from datakiln.workflow.prerequisites import FetchInput, PrepareInput
-from datakiln.workflow.scans import AssignSplits
+from datakiln.workflow.scans import AssignSplits, AssignVariant
 from datakiln.workflow.sizes import Machine
 from datakiln.workflow.splits import BuildSplit
 
@@ -33,7 +33,7 @@ class DatasetPlan:
         self.spec, self.folders, self._machine, self._rewritten = spec, folders, machine, rewritten
         self.name, self.folder = spec.name, folders.output / spec.name
         self._upstream = upstream
-        self._scans: dict[tuple[str | None, tuple[str, ...]], AssignSplits] = {}
+        self._scans: dict[tuple[str | None, str | None, tuple[str, ...]], AssignSplits] = {}
         self._splits: dict[tuple[str | None, str], dict[str, BuildSplit]] = {}
 
     @functools.cached_property
@@ -56,7 +56,7 @@ class DatasetPlan:
             for other in dict.fromkeys(self._upstream)
             if other.name in names
             for config in other.layout
-            for split in other.splits_of(config, other.spec.formats[0]).values()
+            for split in other.splits_of(config).values()
         ]
 
     @functools.cached_property
@@ -64,33 +64,61 @@ class DatasetPlan:
         """Each config's splits, with those of the holdout. Empty until `needs` show them."""
         held = self.spec.holdout.sizes if self.spec.holdout else {}
         for splits in self._source_layout.values():  # the config's check may not have known them
-            if held and ("train" not in splits or held.keys() & set(splits)):
+            if self.spec.holdout and ("train" not in splits or held.keys() & set(splits)):
                 raise KilnError(
                     f"a holdout needs a split named train and new names for its own, and the "
-                    f"source has {abridge(splits)}. Change `holdout`."
+                    f"source has {abridge(splits)}. Change `{'holdout' if held else 'folds'}`."
                 )
-        return {config: (*splits, *held) for config, splits in self._source_layout.items()}
+        return {
+            name: (*self._source_layout[config], *held)
+            for name, (config, _) in self._configs.items()
+        }
+
+    @functools.cached_property
+    def _configs(self) -> dict[str | None, tuple[str | None, DatasetSpec]]:
+        """For each config that is built: the source's config, and the variant or the dataset."""
+        specs = self.spec.variants.values() or [self.spec]
+        return {s.config_name(config): (config, s) for config in self._source_layout for s in specs}
+
+    def formats(self, config: str | None) -> list[str]:
+        return self._configs[config][1].formats
 
     @functools.cached_property
     def needs(self) -> list[FetchInput]:
-        spec, folders = self.spec, self.folders
+        variants = (need for name in self.spec.variants for need in self._needs[name])
+        return list({need.file: need for need in (*variants, *self._needs[None])}.values())
+
+    @functools.cached_property
+    def _needs(self) -> dict[str | None, list[FetchInput]]:
+        """Of the dataset itself, and of each variant with those."""
+        shared = self._needs_of(self.spec, self.spec.fetchers)
+        found: dict[str | None, list[FetchInput]] = {None: shared}
+        for name, spec in self.spec.variants.items():
+            own = [step for step in spec.components if step not in self.spec.components]
+            found[name] = [*shared, *self._needs_of(spec, own)]
+        return found
+
+    def _needs_of(self, spec: DatasetSpec, steps: Iterable[str]) -> list[FetchInput]:
+        folders = self.folders
         found: list[FetchInput] = []
-        for step, component in spec.fetchers.items():
-            needs = component.needs(folders)
+        for step in steps:
+            needs = spec.fetchers[step].needs(folders)
             fetched = [FetchInput(spec, folders, step, n, ()) for n in needs if n.download]
             others = [need for need in needs if not need.download]
             found += [*fetched, *(PrepareInput(spec, folders, step, n, fetched) for n in others)]
         return found
 
-    def splits_of(self, config: str | None, format: str) -> dict[str, BuildSplit]:
+    def splits_of(self, config: str | None, format: str | None = None) -> dict[str, BuildSplit]:
+        """By default in the config's first format."""
+        spec = self._configs[config][1]
+        first, format = spec.formats[0], format or spec.formats[0]
         if (config, format) not in self._splits:
             self._linked()  # which may raise, and must not leave the splits half made
             splits = self._splits[config, format] = {}
             for split in self.layout[config]:
-                splits[split] = BuildSplit(
-                    self._scan(config, split), split, format, self._machine, splits.values()
-                )
-            if format != (first := self.spec.formats[0]) and not self.spec.loads_nothing:
+                scan = self._scan(*self._configs[config], split)
+                splits[split] = BuildSplit(scan, split, format, self._machine, splits.values())
+            if format != first and not spec.loads_nothing:
                 for split, each in splits.items():
                     each.first_format = self.splits_of(config, first)[split]
         return self._splits[config, format]
@@ -101,28 +129,29 @@ class DatasetPlan:
             self.splits_of(config, format)[split]
             for config, splits in self.layout.items()
             for split in splits
-            for format in self.spec.formats
+            for format in self.formats(config)
             if only in (None, split)
         ]
 
-    def _scan(self, config: str | None, split: str) -> AssignSplits:
-        source_splits, name = (
-            self._source_layout[config],
-            "/".join(filter(None, (self.name, config))),
-        )
-        if self.spec.source.independent_splits and not self.spec.dedupe:
-            source_splits = (split if split in source_splits else "train",)
-            name = f"{name}/{source_splits[0]}"
-        if (config, source_splits) not in self._scans:
-            recipe = ScanRecipe(self.spec, self.folders, config, source_splits)
-            read = self._splits_of(self.spec.source.datasets())
+    def _scan(self, config: str | None, spec: DatasetSpec, split: str) -> AssignSplits:
+        """`config` is the source's."""
+        covered, name = self._source_layout[config], "/".join(filter(None, (self.name, config)))
+        if spec.source.independent_splits and not spec.dedupe:
+            covered = (split if split in covered else "train",)
+            name = f"{name}/{covered[0]}"
+        key = config, spec.variant, covered
+        needs = [need for need in self._needs[spec.variant] if need.step in spec.components]
+        if key not in self._scans and spec.shared:
+            self._scans[key] = AssignVariant(self._scan(config, spec.shared, split), spec, needs)
+        elif key not in self._scans:
+            recipe = ScanRecipe(spec, self.folders, config, covered)
+            read = self._splits_of(spec.source.datasets())
             merged = [each for each in read if each.split_id.config == config]
-            exams = self.spec.decontaminate.against if self.spec.decontaminate else ()
+            exams = spec.decontaminate.against if spec.decontaminate else ()
             upstream = [*merged, *self._splits_of(exams), *self._linked()]
-            needs = [need for need in self.needs if need.step in self.spec.components]
             scan = AssignSplits(recipe, name, needs, upstream, self._rewritten, self._machine)
-            self._scans[config, source_splits] = scan
-        return self._scans[config, source_splits]
+            self._scans[key] = scan
+        return self._scans[key]
 
 
 def _as_upstream(split: BuildSplit) -> UpstreamSplit:

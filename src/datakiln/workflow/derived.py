@@ -87,7 +87,7 @@ class DescribeConfig(Derived):
     rule = "describe_config"
 
     def __init__(self, dataset: DatasetPlan, config: str | None) -> None:
-        formats = (dataset.splits_of(config, format) for format in dataset.spec.formats)
+        formats = (dataset.splits_of(config, format) for format in dataset.formats(config))
         splits = [split for each in formats for split in each.values()]
         name = "/".join(filter(None, (dataset.name, config)))
         super().__init__(dataset.name, name, config_file(dataset.folder, config), splits, None)
@@ -100,7 +100,7 @@ class DrawFigure(Derived):
     rule = "draw_figure"
 
     def __init__(self, dataset: DatasetPlan, config: str | None) -> None:
-        splits = dataset.splits_of(config, dataset.spec.formats[0])
+        splits = dataset.splits_of(config)
         first = "train" if "train" in splits else next(iter(splits))
         order = sorted(splits, key=lambda split: (split != first, split == "test"))
         if dataset.spec.source.independent_splits:
@@ -137,8 +137,10 @@ class Audit(Derived):
 
     def __init__(self, dataset: DatasetPlan) -> None:
         assert dataset.spec.audit is not None
-        quickest = min(dataset.spec.formats, key=lambda name: get_format(name).read_rank)
-        splits = [split for split in dataset.splits() if split.recipe.format == quickest]
+        splits: list[BuildSplit] = []
+        for config in dataset.layout:
+            quickest = min(dataset.formats(config), key=lambda name: get_format(name).read_rank)
+            splits += dataset.splits_of(config, quickest).values()
         file, options = dataset.folder / "audit.json", [versions.AUDIT, dataset.spec.audit.fields]
         super().__init__(dataset.name, f"{dataset.name}/audit", file, splits, options)
         self.folder, self._jobs = dataset.folder, dataset.spec.resources.jobs
@@ -301,7 +303,7 @@ class WriteKubeflow(Output):
         self.name = self.dataset = dataset.name
         self.wildcards = {"dataset": dataset.name}
         self.file = self.path = str(dataset.folder / kubeflow.FILE_NAME)
-        first = dataset.spec.formats[0]
+        first = dataset.formats(next(iter(dataset.layout)))[0]
         self._data_folder = str(dataset.folder / first)
         splits = [split for split in dataset.splits() if split.recipe.format == first]
         self._training = [

@@ -20,6 +20,7 @@ from datakiln.core.system import machine
 from datakiln.core.system.store import remove_empty
 from datakiln.pipeline.job import STATE
 from datakiln.workflow import cluster
+from datakiln.workflow.folds import DescribeFold
 from datakiln.workflow.host import Host, is_ours
 from datakiln.workflow.job_files import JobFiles, date_in_the_past
 from datakiln.workflow.jobs import Jobs
@@ -363,7 +364,7 @@ class Kiln:
     def _for_this_run(self, planned_job: PlannedJob, file: str, content: Json) -> Json:
         """Make ready for a job that may start. Gives what its job file still lacks."""
         output = planned_job.output
-        if isinstance(output, BuildSplit) and not output.forced:
+        if isinstance(output, BuildSplit | DescribeFold) and not output.forced:
             self._unchanged.watch(file, keeps_date=not planned_job.sources)
         if output.is_temporary:
             Path(file).unlink(missing_ok=True)

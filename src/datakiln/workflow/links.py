@@ -30,7 +30,8 @@ class Links:
 
     def _name(self, name: str) -> dict[str, list[str]]:
         spec = self._config.datasets[name]
-        functions = [each for each in spec.components.values() if isinstance(each, CallsUser)]
+        parts = [c for each in (spec, *spec.variants.values()) for c in each.components.values()]
+        functions = [each for each in parts if isinstance(each, CallsUser)]
         arguments = [text for each in functions for text in texts_in(each.args) if "/" in text]
         return self._by_dataset(name, [*spec.input_paths, *map(os.path.expanduser, arguments)])
 

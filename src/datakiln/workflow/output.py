@@ -43,6 +43,8 @@ class Output(abc.ABC):
     """What messages call it, such as `digits/train as npz`."""
     dataset: str
     """The name of its dataset, or "" if it belongs to none."""
+    variant: str | None = None
+    """The one of the dataset's `configs` whose options its job gets."""
     wildcards: Mapping[str, str]
     file: str
     """The rule's `output`, with the wildcards filled in."""

@@ -81,7 +81,7 @@ class Paths:
     def others(self, with_unknown_splits: Iterable[str]) -> str:
         """Matches the targets that are neither a rule's name nor a rule's output."""
         output, drawn = str(self._folders.output), os.path.normpath(self._folders.figures)
-        below = f"{self.datasets}(?:/(?:splits|configs|{self.formats}(?:/.*)?))?"
+        below = f"{self.datasets}(?:/(?:splits|configs|folds|{self.formats}(?:/.*)?))?"
         # As in results/digits/npz/train, results/figures, and a split of an unprepared dataset.
         patterns = [
             _escape(os.path.join(output, "").removeprefix("./")) + below,

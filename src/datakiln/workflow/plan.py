@@ -153,6 +153,7 @@ class Plan:
             "title": planned_job.title,
             "dataset": output.dataset,
             "config": spec.raw if spec else None,
+            "variant": output.variant,
             "upstream": spec.source.upstream if spec else [],
             "exams": spec.decontaminate.upstream if spec and spec.decontaminate else [],
             "record": str(record) if record else None,
@@ -179,6 +180,7 @@ class Plan:
 
 def _runs_foreign_code(spec: DatasetSpec, output: Output) -> bool:
     """Every job of a dataset imports its plugins, but only some call the user's functions."""
+    spec = spec.with_variant(output.variant)
     parts = [*spec.components.values(), *map(get_format, spec.formats)]
     if not all(type(each).__module__.startswith("datakiln.") for each in parts):
         return True

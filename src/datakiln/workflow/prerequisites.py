@@ -32,7 +32,7 @@ class FetchInput(Output):
         self.name, self.dataset, self.step, self._after = need.name, spec.name, step, after
         self.wildcards = {"dataset": spec.name, "need": re.sub(r"[^\w.@-]", "-", need.name)}
         self.file = work_file(folders.output / spec.name, self.rule, self.wildcards["need"])
-        self.environment = spec.fetchers[step].environment
+        self.environment, self.variant = spec.fetchers[step].environment, spec.variant
 
     def why_stale(self) -> str:
         return "not downloaded"

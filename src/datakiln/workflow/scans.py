@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from datakiln.config import DatasetSpec
 from datakiln.config.audit_model import AUDIT_MODEL, AuditModel
 from datakiln.core.errors import KilnError
 from datakiln.core.options import Estimate
@@ -212,6 +213,33 @@ class AssignSplits(Output):
         stored = sum(each.stored_bytes for each in estimates if not each.load_seconds)
         memory = max(each.memory_mb for each in estimates)
         return Cost(seconds, memory, 1 if self.parts else self._threads, stored)
+
+
+class AssignVariant(AssignSplits):
+    """The first such job to run assigns the rows for all of a dataset's variants."""
+
+    def __init__(
+        self, shared: AssignSplits, spec: DatasetSpec, needs: Sequence[FetchInput]
+    ) -> None:
+        recipe = dataclasses.replace(shared.recipe, spec=spec)
+        name = f"{shared.name}/{spec.variant}"
+        super().__init__(recipe, name, needs, shared.upstream, shared.rewritten, shared.machine)
+        self._shared, self.variant = shared, spec.variant
+
+    def files(self, step: str = "source") -> InputFiles:
+        return self._shared.files(step) if step == "source" else super().files(step)
+
+    @functools.cached_property
+    def parts(self) -> list["ScanPart"]:
+        return self._shared.parts
+
+    @functools.cached_property
+    def filters(self) -> list["FilterRows"]:
+        return self._shared.filters
+
+    def cost(self) -> Cost:
+        shared, packing = self._shared.cost(), self._filter_seconds if self.recipe.spec.pack else 0
+        return dataclasses.replace(shared, seconds=shared.seconds + packing)
 
 
 class _BeforeAssigning(Output):

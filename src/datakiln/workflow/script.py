@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
+from datakiln.config import DatasetSpec
 from datakiln.config.check import parse_dataset
 from datakiln.core.errors import KilnError, without_controls
 from datakiln.core.fingerprint import digest
@@ -81,10 +82,14 @@ def import_what_it_names(job_file: str) -> None:
     """For the warm start: the modules of a job's source, steps and formats."""
     content = json.loads(Path(job_file).read_bytes())
     if content["dataset"]:
-        for name in parse_dataset(content["dataset"], content["config"]).formats:
+        for name in _spec(content).formats:
             form = get_format(name)
             if content["rule"] in ("build_split", "write_shards"):
                 form.warm_up()
+
+
+def _spec(content: Json) -> DatasetSpec:
+    return parse_dataset(content["dataset"], content["config"]).with_variant(content["variant"])
 
 
 def _keep(kept: Path, log: str, outcome: Json) -> bool:
@@ -110,7 +115,7 @@ def run(function: Callable[..., None], content: Json, output: str | None, thread
     try:
         print(task, flush=True)
         if content["dataset"]:
-            job.spec = parse_dataset(content["dataset"], content["config"])
+            job.spec = _spec(content)
             job.spec.source.upstream[:] = [UpstreamSplit(*each) for each in content["upstream"]]
             if job.spec.decontaminate:
                 job.spec.decontaminate.upstream[:] = map(UpstreamSplit._make, content["exams"])

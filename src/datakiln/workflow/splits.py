@@ -45,6 +45,7 @@ class BuildSplit(Output):
         self.recipe = SplitRecipe(scan.recipe, split, format)
         self.split_id, self.folder = self.recipe.split_id, self.recipe.folder
         self.name, self.dataset = f"{self.split_id} as {format}", scan.dataset
+        self.variant = scan.variant
         self.wildcards = {"dataset": self.dataset, "split": self.recipe.label, "format": format}
         self.file, self.path = str(self.recipe.file), str(self.folder)
 
@@ -250,7 +251,7 @@ class WriteShards(Output):
     sized_by_user = True
 
     def __init__(self, split: BuildSplit, part: int, parts: int) -> None:
-        self._split, self._part, self._parts = split, part, parts
+        self._split, self._part, self._parts, self.variant = split, part, parts, split.variant
         self.name, self.dataset = f"{split.name}, range {part + 1} of {parts}", split.dataset
         self.wildcards = {**split.wildcards, "range": f"{part + 1}-of-{parts}"}
         name = "{split}.{format}.{range}".format_map(self.wildcards)

@@ -11,6 +11,7 @@ from datakiln.core.system.store import find_split_folders
 from datakiln.workflow import derived
 from datakiln.workflow.catalog import catalog_figures
 from datakiln.workflow.dataset import DatasetPlan
+from datakiln.workflow.folds import fold_files
 from datakiln.workflow.links import Links
 from datakiln.workflow.output import Output
 from datakiln.workflow.prerequisites import AwaitSplits
@@ -227,6 +228,7 @@ def everything(dataset: DatasetPlan) -> list[Output]:
     spec = dataset.spec
     outputs: list[Output] = [*dataset.splits(), *figures(dataset)]
     outputs += [derived.DescribeConfig(dataset, config) for config in dataset.layout]
+    outputs += fold_files(dataset)
     if spec.audit:
         outputs.append(derived.Audit(dataset))
     if spec.audit and spec.audit.fail_on:

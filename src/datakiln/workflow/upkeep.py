@@ -13,6 +13,7 @@ from datakiln.reader import integrity
 from datakiln.reports import kubeflow
 from datakiln.workflow.dataset import DatasetPlan
 from datakiln.workflow.derived import CheckAudit, is_kubeflow_of
+from datakiln.workflow.folds import fold_files
 from datakiln.workflow.output import Cost, Inputs, Output
 from datakiln.workflow.ownership import record_of
 from datakiln.workflow.prerequisites import work_file
@@ -35,6 +36,7 @@ class PruneDataset(Output):
         folder, spec, splits = self._dataset.folder, self._dataset.spec, self._dataset.splits()
         declared = {split.folder for split in splits} | {split.recipe.file for split in splits}
         declared |= {config_file(folder, config) for config in self._dataset.layout}
+        declared |= {Path(each.file) for each in fold_files(self._dataset)}
         files = description_files(folder, declared)
         metadata = folder / kubeflow.FILE_NAME
         recorded = record_of(metadata, folder).exists() and spec.kubeflow is False

@@ -20,6 +20,7 @@ def cure(finding: Json, spec: DatasetSpec) -> str:
         options.append("`dedupe: near`" if near else "`dedupe: true`")
     # By default a holdout keeps exact copies together, so only a step can have made those.
     parts_them = holdout and (holdout.copies != "together" if near else holdout.copies == "apart")
-    if len(splits & from_train) == 2 and holdout and parts_them and not holdout.by:
+    are_folds = finding["check"] == "leakage" and len(splits) == 1
+    if (are_folds or len(splits & from_train) == 2) and holdout and parts_them and not holdout.by:
         options.append("`holdout: {copies: together}`")
     return f"Set {' or '.join(options)}" if options else f"To remove them, {_EXCLUDE}"

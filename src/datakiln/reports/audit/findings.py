@@ -72,6 +72,7 @@ def describe(finding: Json) -> str:
         return f"{share} in {split} {verb} a label that the model doubts"
     copy = "an exact copy" if finding["match"] == "exact" else "a near copy"
     label = " with another label" if finding["check"] == "label_conflicts" else ""
-    where = "the same split" if source == split else source
+    within = "another fold" if finding["check"] == "leakage" else "the same split"
+    where = within if source == split else source
     share = f"{finding['count']:,} of {finding['of']:,} samples"
     return f"{share} in {split} {verb} {copy}{label} in {where}"

@@ -19,6 +19,7 @@ from datakiln.reports.audit.classes import check_classes, list_labels
 from datakiln.reports.audit.copies import find_copies
 from datakiln.reports.audit.cures import cure
 from datakiln.reports.audit.findings import CHECKS, describe, failing, summarize
+from datakiln.reports.audit.folds import classes_missing_from_folds, fold_leaks
 from datakiln.reports.audit.signatures import Signer, shards_of
 from datakiln.reports.audit.suspects import find_suspects
 
@@ -108,7 +109,9 @@ def compare_samples(splits: Mapping[str, Dataset], fields: list[str], signer: Si
     signatures = signer.scratch.joined(parts, signature_type(schema, fields))
     embeddings = signer.embedder.embeddings(schema, fields) if signer.embedder else None
     suspects = find_suspects(signatures, splits, embeddings) if embeddings else ()
-    return [*find_copies(signatures, sizes, signer.scratch, embeddings), *suspects]
+    copies = list(find_copies(signatures, sizes, signer.scratch, embeddings))
+    leaks = fold_leaks(splits.get("train"), signatures, copies, signer.scratch, embeddings)
+    return [*copies, *leaks, *suspects]
 
 
 def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer) -> list[Json]:
@@ -120,7 +123,11 @@ def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer)
             finding["pairs"] = finding["pairs"][:_MOST_LISTED].tolist()
     if identifier := identifier_field(_shared_schema(splits)):
         _add_paths(findings, splits, identifier)
-    return [*findings, *check_classes(splits, signer)]
+    return [
+        *findings,
+        *check_classes(splits, signer),
+        *classes_missing_from_folds(splits.get("train")),
+    ]
 
 
 def _add_paths(findings: list[Json], splits: dict[str, Dataset], identifier: str) -> None:

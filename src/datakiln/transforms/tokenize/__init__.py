@@ -199,7 +199,9 @@ class Tokenize(Transform):
             return self._fitted(self._chat_tokens(batch, groups, work), _prefixes(groups), work)
         texts = [list(batch[field]) for field in _text_fields(schema)]
         tokens, truncated = self._encoder(work).encode(texts, self.max_length, self.padding)
-        return batch | tokens | {f"{COUNT}truncated": truncated}
+        mask = tokens["attention_mask"]
+        sizes = mask.sum(axis=1) if isinstance(mask, np.ndarray) else np.array([*map(len, mask)])
+        return batch | tokens | {f"{COUNT}truncated": truncated, f"{COUNT}tokens": sizes}
 
     def _fitted(self, batch: Batch, prefixes: list[str], work: Work) -> Batch:
         """Chats with their counts and any padding, less those that are too long."""
@@ -238,6 +240,7 @@ class Tokenize(Transform):
             f"{self.max_length} tokens. Raise `tokenize.max_length` to keep more."
         )
         statistics = {"truncated": truncated, "truncated_share": round(share, 6)}
+        statistics["tokens"] = counts.get("tokens", 0)
         return statistics, [warning] if share > _MUCH_TRUNCATION else []
 
 
