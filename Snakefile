@@ -6,11 +6,12 @@
 from snakemake.utils import min_version
 
 from datakiln.pipeline.job import STATE
+from datakiln.workflow.adapter import Snakemake
 from datakiln.workflow.kiln import Kiln
 
 min_version("9.27")
 
-kiln = Kiln(globals())
+kiln = Kiln(Snakemake(workflow, checkpoints), config)
 ready = kiln.ready
 
 RESULTS, FIGURES = kiln.paths.results, kiln.paths.figures

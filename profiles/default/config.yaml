@@ -19,6 +19,10 @@ __definitions__:
 ?if theirs.get("executor", "local") in ("local", "dryrun", "touch") and not {"cores", "jobs"} & set(theirs):
   cores: ?cores()
 
+# A line for each job. Snakemake allows one logger on the terminal.
+?if "logger" not in theirs:
+  logger: [datakiln]
+
 ?if "keep-going" not in theirs:
   keep-going: true
 ?if "scheduler" not in theirs:

@@ -5,11 +5,10 @@ import functools
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from datakiln.core.errors import KilnError
-from datakiln.core.packaged import WORKFLOW
+from datakiln.workflow.adapter import Pattern, Snakemake, UserRule
 
 _WILDCARD = re.compile(r"\{(?:[^{}]|\{[^{}]*\})*\}")
 _CURE = (
@@ -21,20 +20,19 @@ _CURE = (
 class Host:
     """Ask only once Snakemake has read all rules."""
 
-    def __init__(self, workflow: Any, glob_wildcards: Callable[[str], Any]) -> None:
-        self._workflow, self._glob_wildcards = workflow, glob_wildcards
+    def __init__(self, snakemake: Snakemake) -> None:
+        self._snakemake = snakemake
         self.makes = functools.cache(self._makes)
 
     @functools.cached_property
-    def _rules(self) -> list[Any]:
-        return [rule for rule in self._workflow.rules if not is_ours(rule)]
+    def _rules(self) -> list[UserRule]:
+        return self._snakemake.user_rules()
 
     @functools.cached_property
     def _named(self) -> list[str]:
         """The files that the user's rules and the command spell out."""
-        inputs = (each for rule in self._rules for each in rule.input)
-        plain = (each for each in inputs if _is_path(each) and "{" not in each)
-        return [*map(str, plain), *sorted(map(str, self._workflow.dag_settings.targets))]
+        inputs = (each.text for rule in self._rules for each in rule.inputs)
+        return [*(each for each in inputs if "{" not in each), *self._snakemake.targets]
 
     def _makes(self, path: str) -> list[str]:
         """The outputs that are this path, lie in it or hold it, as their rules spell them.
@@ -46,23 +44,23 @@ class Host:
         whole, folder = os.path.abspath(path), _folder_of(path)
         spellings = () if "*" in path else (os.path.normpath(path), os.path.relpath(path), whole)
         found = []
-        for rule, pattern in ((one, each) for one in self._rules for each in one.output):
-            output = os.path.abspath(pattern)
-            if matching := [each for each in spellings if pattern.match(each)]:
+        for rule, pattern in ((one, each) for one in self._rules for each in one.outputs):
+            output = os.path.abspath(pattern.text)
+            if matching := [each for each in spellings if pattern.matches(each)]:
                 found.append(matching[0])
-            elif pattern.contains_wildcard():
+            elif pattern.wildcards:
                 found += self._fills(rule, pattern, path)
             elif output.startswith(f"{folder}/") or f"{folder}/".startswith(f"{output}/"):
-                found.append(str(pattern))
+                found.append(pattern.text)
         return list(dict.fromkeys(found))
 
-    def _fills(self, rule: Any, pattern: Any, path: str) -> list[str]:
+    def _fills(self, rule: UserRule, pattern: Pattern, path: str) -> list[str]:
         """The files that a rule with wildcards puts into a folder."""
         if os.path.isfile(path):
             return []
-        if named := _within(path, filter(pattern.match, self._named)):
+        if named := _within(path, filter(pattern.matches, self._named)):
             return named
-        folder, output = _folder_of(path), os.path.abspath(pattern)
+        folder, output = _folder_of(path), os.path.abspath(pattern.text)
         like = "*".join(map(glob.escape, _WILDCARD.split(output)))
         is_below = output.startswith(f"{folder}/") and _may_be_in(path, like)
         if not is_below and not _within(path, glob.iglob(like)):
@@ -74,39 +72,25 @@ class Host:
             f"folder may not be complete. {_CURE}"
         )
 
-    def _implied(self, rule: Any, pattern: Any) -> list[str]:
+    def _implied(self, rule: UserRule, pattern: Pattern) -> list[str]:
         """One output for each input of the rule that is there."""
-        names = pattern.get_wildcard_names()
-        for given in rule.input:
-            if _is_path(given) and given.get_wildcard_names() == names:
-                found = self._glob_wildcards(str(given))._asdict()
-                rows = zip(*found.values(), strict=True)
-                files = (pattern.apply_wildcards(dict(zip(found, r, strict=True))) for r in rows)
-                return sorted(filter(pattern.match, map(str, files)))
+        for given in rule.inputs:
+            if given.wildcards == pattern.wildcards:
+                return sorted(filter(pattern.matches, pattern.one_for_each(given)))
         return []
 
-    def check_waits(self, jobs: Iterable[Any], paths: Mapping[str, str]) -> None:
+    def check_waits(self, theirs: Mapping[str, str], paths: Mapping[str, str]) -> None:
         """Raises KilnError if a job writes into a dataset's path, and that does not wait for it.
 
-        `paths` has the dataset of each.
+        `theirs` has the rule of each file that will be written, and `paths` the dataset of each.
         """
-        theirs = {str(f): job.rule for job in jobs if not is_ours(job.rule) for f in job.output}
         for path, dataset in paths.items() if theirs else ():
             if unawaited := set(_within(path, theirs)).difference(self.makes(path)):
                 file = min(unawaited)
                 raise KilnError(
-                    f"{dataset} reads {path}, and the rule {theirs[file].name} would write {file} "
+                    f"{dataset} reads {path}, and the rule {theirs[file]} would write {file} "
                     f"meanwhile. {_CURE}"
                 )
-
-
-def is_ours(rule: Any) -> bool:
-    return f"{WORKFLOW}/rules/" in str(rule.snakefile)
-
-
-def _is_path(given: Any) -> bool:
-    """Whether a rule's input is a pattern, and no function."""
-    return not (callable(given) or given.is_callable())
 
 
 def _folder_of(path: str) -> str:

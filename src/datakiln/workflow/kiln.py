@@ -1,4 +1,4 @@
-"""What the Snakefile calls. It joins the plan to Snakemake's objects, which it is given."""
+"""What the Snakefile calls: it gives Snakemake the plan's targets, inputs and job files."""
 
 import contextlib
 import functools
@@ -10,8 +10,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
-from snakemake.io import IOFile
-
 from datakiln.config import Config, check_config, load_config
 from datakiln.core.errors import KilnError, abridge
 from datakiln.core.fingerprint import digest
@@ -19,9 +17,10 @@ from datakiln.core.schema import Json
 from datakiln.core.system import machine
 from datakiln.core.system.store import remove_empty
 from datakiln.pipeline.job import STATE
-from datakiln.workflow import cluster
+from datakiln.workflow import benchmarks
+from datakiln.workflow.adapter import Graph, Snakemake
 from datakiln.workflow.folds import DescribeFold
-from datakiln.workflow.host import Host, is_ours
+from datakiln.workflow.host import Host
 from datakiln.workflow.job_files import JobFiles, date_in_the_past
 from datakiln.workflow.jobs import Jobs
 from datakiln.workflow.launcher import SCRIPTS, Launcher
@@ -33,7 +32,6 @@ from datakiln.workflow.run import Run, summary
 from datakiln.workflow.sizes import Machine
 from datakiln.workflow.splits import BuildSplit
 from datakiln.workflow.targets import Targets
-from datakiln.workflow.terminal import Terminal
 from datakiln.workflow.unchanged import UnchangedSplits
 from datakiln.workflow.upkeep import RefuseDataset
 
@@ -49,25 +47,20 @@ the datasets with something to do."""
 class Kiln:
     """Plans in Snakemake's main process. On a cluster's node it only reads the job files."""
 
-    def __init__(self, snakefile: Mapping[str, Any]) -> None:
-        """`snakefile` is the Snakefile's globals."""
-        self._workflow, self._checkpoints = snakefile["workflow"], snakefile["checkpoints"]
-        self._ancient = snakefile["ancient"]
-        self._nothing = [self._ancient(str(SCRIPTS))]
+    def __init__(self, snakemake: Snakemake, config: Json) -> None:
+        """`config` is the Snakefile's global of that name."""
+        self._snakemake, self._host = snakemake, Host(snakemake)
+        self._nothing = [snakemake.ancient(str(SCRIPTS))]
         """An input for a rule that has none, and that would therefore count as a job."""
-        self._is_module = not self._workflow.modifier.is_main_snakefile()
-        self._plans = bool(self._workflow.is_main_process)
-        self._terminal = self._calm_terminal(snakefile["logger"])
-        self._error, self._host = (
-            snakefile["WorkflowError"],
-            Host(self._workflow, snakefile["glob_wildcards"]),
-        )
-        self._is_alone = not self._is_module and len(self._workflow.included_stack) == 1
-        if self._is_alone:  # a host's process is not ours to tune
+        self._plans, self._terminal = snakemake.is_main_process, snakemake.terminal
+        if self._terminal:
+            self._terminal.has_command = snakemake.has_command
+        if self._terminal and snakemake.is_alone:
+            self._terminal.wrong_targets = self._wrong_targets
+        if snakemake.is_alone:  # the process of a user's workflow is not ours to tune
             gc.freeze()  # looking for garbage among the imports would cost half a second
-        settings = self._workflow.config_settings
-        given = snakefile["config"] if self._is_module else dict(settings.config)
-        which = digest(repr([given, [os.path.abspath(each) for each in settings.configfiles]]))
+        given = config if snakemake.is_module else snakemake.config_overrides
+        which = digest(repr([given, snakemake.config_files]))
         self._outline_file = STATE / "outlines" / f"{which[:12]}.json"
         try:
             if self._plans or not self._outline_file.exists():
@@ -78,74 +71,42 @@ class Kiln:
             self.paths = Paths(self._outline)
         except (KilnError, OSError) as error:
             self._stop(str(error))
-        self._is_large = self._is_alone and len(self._outline.datasets) > _MANY_DATASETS
+        self._is_large = snakemake.is_alone and len(self._outline.datasets) > _MANY_DATASETS
         self._run = Run(self._outline.folders.output)
-        self._files = JobFiles(self.paths.job_files, self._run.folder.name, self._created)
-        methods = self._workflow.deployment_settings.deployment_method
-        self._launcher = Launcher(conda=any(method.name == "CONDA" for method in methods))
-        self._job_files: dict[PlannedJob, Json] = {}
+        self._files = JobFiles(self.paths.job_files, self._run.folder.name, snakemake.note_new_file)
+        self._launcher = Launcher(snakemake.uses_conda)
+        self._contents: dict[PlannedJob, Json] = {}
         self.jobs = Jobs(self._job_file, self._command)
         self._forced: set[str] = set()
         self._asked_for: set[str] = set()
         self._not_there: list[Path] = []
         self._stands_for: dict[str, list[str]] = {}
-        self._refusals: list[str] = []
-        self._mends = contextlib.ExitStack()
+        self._patches = contextlib.ExitStack()
         if self._plans:
-            self._finish_with_the_workflow()
-
-    def _finish_with_the_workflow(self) -> None:
-        """A module has no `onsuccess`, and a run with nothing to do does not call it."""
-        original, working_directory = self._workflow.tear_down, os.getcwd()
-
-        def tear_down() -> None:
-            try:
-                original()  # fails if a second Ctrl-C left Snakemake's event loop running
-            finally:
-                self._mends.close()
-                self._finish(working_directory)
-
-        self._workflow.tear_down = tear_down
-
-    def _created(self, file: str) -> None:
-        """Snakemake lists the folders of a target's inputs once, and may have listed this one."""
-        self._workflow.iocache.exists_local[file] = True
+            snakemake.at_end(functools.partial(self._finish, os.getcwd()))
 
     def _stop(self, message: str) -> NoReturn:
         if self._terminal:
             self._terminal.fatal = message
-        raise self._error(message) from None
-
-    def _calm_terminal(self, logger: Any) -> Terminal | None:
-        """A workflow that uses this one as a module keeps its own output."""
-        settings = self._workflow.output_settings
-        handlers = [each for each in logger.handlers if each.name == "DefaultStreamHandler"]
-        if self._is_module or not self._plans or settings.verbose or not handlers:
-            return None
-        terminal = Terminal(handlers[0].stream, self._workflow, self._wrong_targets)
-        handlers[0].addFilter(terminal)
-        return terminal
+        self._snakemake.fail(message)
 
     def _read_config(self, given: Json) -> Config:
         """Not through `configfile:`, which hides repeated keys and merges files together."""
-        if self._is_module:
+        if self._snakemake.is_module:
             return check_config(given, "The module's config") if given else load_config()
-        settings = self._workflow.config_settings
-        files = [Path(os.path.relpath(path)) for path in settings.configfiles]
+        files = [Path(os.path.relpath(path)) for path in self._snakemake.config_files]
         return load_config(files or [Path("config.yaml")], given)
 
     # Snakemake knows its executor, its targets and the user's rules only after the Snakefile.
 
     @functools.cached_property
     def _machine(self) -> Machine:
-        cores = min(self._workflow.resource_settings.cores or 1, machine.cores())
-        if self._workflow.non_local_exec and self._executes:
+        snakemake = self._snakemake
+        if snakemake.on_cluster and snakemake.runs_jobs:
             self._outline.save(self._outline_file)
-            executor = self._workflow.executor_plugin.executor
-            self._mends.enter_context(cluster.mended(executor, self._refusals))
-            if self._workflow.global_resources.get("in_group").value is None:
-                self._workflow.register_resource("in_group", _SIDE_BY_SIDE)
-        return Machine(cores, cluster=self._workflow.non_local_exec)
+            self._patches.enter_context(snakemake.patched_executor())
+            snakemake.limit_by_default("in_group", _SIDE_BY_SIDE)
+        return Machine(min(snakemake.cores, machine.cores()), snakemake.on_cluster)
 
     @functools.cached_property
     def _targets(self) -> Targets:
@@ -153,68 +114,41 @@ class Kiln:
 
     @functools.cached_property
     def _plan(self) -> Plan:
-        self._check_each_graph()
+        self._snakemake.after_each_graph(self._check_graph)
         return Plan(self._config, self._machine, self._is_forced, self._host.makes)
 
-    @functools.cached_property
-    def _executes(self) -> bool:
-        workflow = self._workflow
-        return workflow.executor_plugin is not None and not (workflow.dryrun or workflow.touch)
-
     def _is_forced(self, output: Output) -> bool:
-        dag, file = self._workflow.dag, self.paths.declared(output.file)
-        if self._workflow.dag_settings.forceall or file in self._forced or file in dag.forcefiles:
-            return True
-        return any(rule.is_producer(file) for rule in dag.forcerules if rule.output)
+        file = self.paths.declared(output.file)
+        return file in self._forced or self._snakemake.is_forced(file)
 
     @functools.cached_property
     def _unchanged(self) -> UnchangedSplits:
-        return UnchangedSplits(
-            self._workflow.dag, lambda job: is_ours(job.rule) and bool(job.output)
-        )
+        splits = UnchangedSplits()
+        self._snakemake.skip_jobs_after(splits.is_unchanged)
+        return splits
 
-    def _check_each_graph(self) -> None:
-        """Snakemake postprocesses its graph before the first job, and after each checkpoint."""
-        dag = self._workflow.dag
-        original = dag.postprocess
-
-        async def postprocess(*arguments: Any, **options: Any) -> None:
-            await original(*arguments, **options)
-            try:
-                self._check_graph(dag)
-            except KilnError as error:
-                self._stop(str(error))
-
-        dag.postprocess = postprocess
-
-    def _check_graph(self, dag: Any) -> None:
-        """Where a job cannot be planned, Snakemake makes do with its old output."""
-        made = {str(file) for job in dag.jobs for file in job.output}
-        wanted = {*map(str, dag.targetfiles), *(str(f) for job in dag.jobs for f in job.input)}
-        wanted.update(*(self._stands_for.get(path, ()) for path in list(wanted)))
+    def _check_graph(self, graph: Graph) -> None:
+        """Where a job cannot be planned, Snakemake would make do with its old output."""
+        wanted = graph.wanted.union(*(self._stands_for.get(path, ()) for path in graph.wanted))
+        missed = set() if self._snakemake.leaves_jobs_out else wanted - graph.made
         paths: dict[str, str] = {}
-        for planned_job in self._job_files:
+        for planned_job in self._contents:
             output, file = planned_job.output, self.paths.declared(planned_job.output.file)
-            if file in made and not planned_job.refusal:
+            if file in graph.made and not planned_job.refusal:
                 paths |= dict.fromkeys(output.sources(), output.dataset)
-            elif (
-                planned_job.reason and file in wanted and file not in made and not self._is_partial
-            ):
+            elif planned_job.reason and file in missed:
                 absent = [each for each in planned_job.sources if not os.path.exists(each)]
                 cause = (
                     f"no rule can make {abridge(absent)}" if absent else "its rules form a circle"
                 )
-                raise KilnError(
+                self._stop(
                     f"{output.name} is stale ({planned_job.reason}), and cannot be built: {cause}. "
                     "Check the dataset's paths, and the inputs of the rules that write them."
                 )
-        self._host.check_waits(dag.needrun_jobs(), paths)
-
-    @property
-    def _is_partial(self) -> bool:
-        """Whether the user has asked to leave jobs out."""
-        settings = self._workflow.dag_settings
-        return bool(settings.until or settings.omit_from or settings.batch)
+        try:
+            self._host.check_waits(graph.written_by_user_rules, paths)
+        except KilnError as error:
+            self._stop(str(error))
 
     # Targets
 
@@ -238,7 +172,7 @@ class Kiln:
 
     def _share(self, target: str, name: str) -> Callable[[Any], list[str]]:
         def files(_: Any) -> list[str]:
-            lean = self._is_large and self._workflow.executor_plugin is not None
+            lean = self._is_large and self._snakemake.has_executor
             found = self._files_of(lambda: self._targets.share(target, name), lean)
             return found if found or name else self._nothing
 
@@ -257,7 +191,7 @@ class Kiln:
     def check_path(self, wildcards: Any, input: Any) -> str:
         """Snakemake asks this as the job starts. It would create an empty file that is absent."""
         path = wildcards.path
-        starts = self._plans and self._executes
+        starts = self._plans and self._snakemake.runs_jobs
         if starts and self._targets.is_in_a_split(path) and not os.path.exists(path):
             self._stop(f"There is no target {path}: its split is built, and has no such file.")
         return str(path)
@@ -269,23 +203,22 @@ class Kiln:
             return []
         found = self._once_prepared(outputs)
         files = [self.paths.declared(output.file) for output in found]
-        if self._workflow.dag_settings.forcetargets and not self._is_module:
+        if self._snakemake.forces_targets and not self._snakemake.is_module:
             self._forced.update(files)
         self._asked_for |= {output.dataset for output in found}
         planned_jobs = self._plan.add(found)
         return files if not only_if_stale or any(each.may_run for each in planned_jobs) else []
 
     def _once_prepared(self, outputs: Callable[[], list[Output]]) -> list[Output]:
-        """Snakemake's `get` raises until a checkpoint has run, and it then asks again."""
+        """The outputs, once the sources that show no splits before that are prepared."""
         while waiting := [each for each in outputs() if isinstance(each, AwaitSplits)]:
             self._plan.add(waiting)
-            self._checkpoints.await_splits.get(dataset=waiting[0].dataset)
+            self._snakemake.await_checkpoint(waiting[0].dataset)
             self._targets.look_again(waiting[0].dataset)
         return outputs()
 
     def _wrong_targets(self) -> str:
-        asked = sorted(self._workflow.dag_settings.targets) if self._is_alone else []
-        others = [target for target in asked if not self._workflow.is_rule(target)]
+        others = [each for each in self._snakemake.targets if not self._snakemake.is_rule(each)]
         wrong = [target for target in others if not self._targets.outputs(target)]
         return "\n".join(map(self._targets.unknown, wrong))
 
@@ -294,7 +227,7 @@ class Kiln:
     def _command(self, rule: str, content: Json) -> list[str]:
         if "run" not in content:
             return self._launcher.command(rule, None)
-        is_local = self._plans and self._executes and not self._machine.cluster
+        is_local = self._plans and self._snakemake.runs_jobs and not self._machine.cluster
         warm = is_local and content["threads"] == 1 and not content["foreign_code"]
         words = self._launcher.command(rule, self._run.folder if warm else None)
         if is_local and content["foreign_code"]:  # a cluster ends a job's processes by itself
@@ -302,6 +235,7 @@ class Kiln:
         return [*words, "--in-build"] if content["in_build"] else words
 
     def _job_file(self, rule: str, wildcards: Mapping[str, str]) -> Json:
+        """The content of a job's file. Planning writes it when Snakemake first asks."""
         if not self._plans:
             path = self._files.path(rule, wildcards)
             return self._files.read(path) or {"inputs": {"job": [path]}}
@@ -318,16 +252,16 @@ class Kiln:
                     "inputs": {"job": [self._files.changed(rule)], "refusal": files or [_NOT_OURS]}
                 }
             (planned_job,) = self._plan.add(meant)
-        if planned_job not in self._job_files:
-            self._job_files[planned_job] = self._write_job_file(planned_job)
-        return self._job_files[planned_job]
+        if planned_job not in self._contents:
+            self._contents[planned_job] = self._write_job_file(planned_job)
+        return self._contents[planned_job]
 
     def _write_job_file(self, planned_job: PlannedJob) -> Json:
         output = planned_job.output
         path = self._files.path(output.rule, output.wildcards)
         file = self.paths.declared(output.file)
         is_refusal = isinstance(output, RefuseDataset)
-        if planned_job.may_run and self._executes and not is_refusal:
+        if planned_job.may_run and self._snakemake.runs_jobs and not is_refusal:
             try:
                 self._run.begin()
             except KilnError as error:
@@ -344,25 +278,27 @@ class Kiln:
         }
         named |= {"job": [path], "source": list(planned_job.sources)}
         if not planned_job.reason:
-            self._forget_other_inputs(path, file, named)
+            self._forget_old_inputs(path, file, named)
         if not planned_job.may_run:
             self._mark_fresh(path, output)
-            return {"inputs": {name: [*map(self._ancient, named[name])] for name in named}}
+            return {
+                "inputs": {name: [*map(self._snakemake.ancient, named[name])] for name in named}
+            }
         content = self._plan.job_file(planned_job, output.rule in self.jobs.grouped_rules) | {
             "inputs": named
         }
-        if self._executes:
+        if self._snakemake.runs_jobs:
             content |= self._for_this_run(planned_job, file, content)
             self._files.write(path, content)
         elif not planned_job.reason:
             self._files.is_fresh(path)
         if not planned_job.reason:
-            return content | {"inputs": named | {"job": [self._ancient(path)]}}
-        trigger = path if self._executes else self._files.changed(output.rule)
+            return content | {"inputs": named | {"job": [self._snakemake.ancient(path)]}}
+        trigger = path if self._snakemake.runs_jobs else self._files.changed(output.rule)
         return content | {"inputs": named | {"job": [trigger]}}
 
     def _for_this_run(self, planned_job: PlannedJob, file: str, content: Json) -> Json:
-        """Make ready for a job that may start. Gives what its job file still lacks."""
+        """Prepare for a job that may start, and return what its job file still lacks."""
         output = planned_job.output
         if isinstance(output, BuildSplit | DescribeFold) and not output.forced:
             self._unchanged.watch(file, keeps_date=not planned_job.sources)
@@ -374,19 +310,18 @@ class Kiln:
         ):
             date_in_the_past(each.file)
         if content["group"]:
-            settings = self._workflow.group_settings
-            settings.group_components = {**settings.group_components, content["group"]: 10**6}
+            self._snakemake.submit_as_one(content["group"])
         bars = self._terminal is not None and self._terminal.has_bars
         if self._terminal:
             self._terminal.run_folder = self._run.folder.absolute()
-        waits = not self._workflow.remote_execution_settings.immediate_submit
+        waits = self._snakemake.waits_for_jobs
         in_build = waits and not isinstance(output, RefuseDataset)  # for which no run begins
         known = {"run": str(self._run.folder), "bars": bars, "in_build": in_build}
         return known if file == output.destination else known | {"path": output.destination}
 
     def _mark_fresh(self, path: str, output: Output) -> None:
         """Snakemake may still start the job, as after a kill. It must not find an old job file."""
-        if not self._files.is_fresh(path) and self._executes:
+        if not self._files.is_fresh(path) and self._snakemake.runs_jobs:
             with self._run.alone() as alone:
                 if alone:
                     self._files.write(path, None)
@@ -394,19 +329,21 @@ class Kiln:
             os.makedirs(os.path.dirname(output.file), exist_ok=True)
             Path(output.file).touch()
 
-    def _forget_other_inputs(self, path: str, file: str, inputs: Json) -> None:
-        """A module has no profile, so a job would run again for no longer needing its scan."""
-        if any(trigger.name == "INPUT" for trigger in self._workflow.rerun_triggers):
+    def _forget_old_inputs(self, path: str, file: str, inputs: Json) -> None:
+        """Without our profile, as in a module, Snakemake reruns a job whose inputs differ.
+
+        A fresh split no longer needs its scan, and an upgrade may move the job file.
+        """
+        if self._snakemake.reruns_for_other_inputs:
             before = self._files.read(path).get("inputs", inputs) if os.path.exists(path) else {}
             if set(chain(*before.values())) != set(chain(*inputs.values())):
-                self._workflow.persistence.cleanup_metadata(IOFile(file))
+                self._snakemake.forget_how_it_was_made(file)
 
     def _finish(self, working_directory: str) -> None:
-        """By now, Snakemake has undone `--directory`."""
-        if not self._workflow.dag_settings or not self._executes:
+        """Tidy up and print the summary. Snakemake may have undone `--directory` by now."""
+        self._patches.close()
+        if not self._snakemake.runs_jobs:
             return
-        if self._terminal:
-            self._terminal.close()
         with contextlib.chdir(working_directory):
             self._launcher.stop_server()
             for path in self._not_there:  # Snakemake creates a missing log
@@ -414,19 +351,19 @@ class Kiln:
                     path.unlink()
                     remove_empty(path.parent, Path())
             outcomes = self._run.outcomes()
+            for job in (job for job in outcomes if "usage" in job):
+                benchmarks.correct(self.paths.benchmark_beside(job["rule_log"]), job["usage"])
             interrupted = self._terminal is not None and self._terminal.interrupted
             if not interrupted:
                 planned = self._asked_for | {
-                    planned_job.output.dataset for planned_job in self._job_files
+                    planned_job.output.dataset for planned_job in self._contents
                 }
                 self._run.tidy(planned - {job["dataset"] for job in outcomes if job["error"]})
         lines = [summary([job for job in outcomes if job["ended"] or not interrupted])]
         if interrupted:
             lines.append("interrupted: what was built is whole, and the same command goes on.")
-        elif self._refusals:
-            lines += [
-                f"error: a job was not submitted: {why}" for why in dict.fromkeys(self._refusals)
-            ]
+        elif reasons := self._snakemake.why_not_submitted():
+            lines += [f"error: a job was not submitted: {why}" for why in reasons]
         elif self._terminal and not any(job["error"] for job in outcomes):
             lines += [
                 f"error: a job did not start.\n  log: {log}" for log in self._terminal.failed_logs

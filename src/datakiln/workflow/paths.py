@@ -78,6 +78,10 @@ class Paths:
                 return f"{link}{file.removeprefix(folder)}"
         return os.path.normpath(file)
 
+    def benchmark_beside(self, log: str) -> Path:
+        """A rule's `benchmark` is named like its `log`."""
+        return self.benchmarks / os.path.relpath(f"{log.removesuffix('.log')}.tsv", self.logs)
+
     def others(self, with_unknown_splits: Iterable[str]) -> str:
         """Matches the targets that are neither a rule's name nor a rule's output."""
         output, drawn = str(self._folders.output), os.path.normpath(self._folders.figures)

@@ -5,59 +5,53 @@ import functools
 import json
 import logging
 import os
-import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
 from datakiln.core.errors import without_controls
 from datakiln.workflow.launcher import SCRIPTS
 
-_CHATTER = re.compile(
-    "|".join(
-        [
-            "Assuming unrestricted shared filesystem",
-            "At least one job did not complete",
-            "Building DAG of jobs",
-            "Cannot restore ",
-            "Complete log",
-            "Conda environments: ignored",
-            "DAG of jobs will be updated",
-            "Elapsed time",
-            "Exiting because a job execution failed",
-            "Group jobs: inactive",
-            "Job failed, going on",
-            "Job \\d+ has been submitted",
-            "Processed \\d+ potential jobs",
-            "Removing (temporary output|output files of failed job)",
-            "Restored previous version",
-            "Select jobs to execute",
-            "Shutting down",
-            "Touching output file",
-            "Updating checkpoint dependencies",
-            "Using (shell|profile|workflow specific profile)",
-            "Warning: the following output files of rule build_split were not present",
-            "WorkflowError:\\s+At least one job did not complete",
-        ]
-    )
+INTERRUPTED = "Terminating processes on user request"
+NOTHING_TO_DO = "Nothing to be done"
+REPEATS = (
+    "At least one job did not complete",
+    "Cannot restore ",
+    "Exiting because a job execution failed",
+    "Restored previous version",
 )
-"""What Snakemake says in a run that goes as planned, or that has a failure which we report."""
+"""Warnings and errors that only say again that a job has failed."""
+NEW_OUTPUT = "the following output files of rule "
+"""A warning that is expected of `build_split`, which also publishes the rest of its pool."""
 _SILENT = ("workflow_started", "resources_info", "job_started", "job_finished", "group_info")
 _NO_SUCH_FILE = ("MissingRuleException", "MissingInputException")
 
 
-class Terminal(logging.Filter):
-    """Filters Snakemake's messages. What it does not know, it lets through."""
+class Terminal:
+    """Behind the logger plugin. It goes by a message's event and level.
 
-    def __init__(self, stream: Any, workflow: Any, wrong_targets: Callable[[], str]) -> None:
-        super().__init__()
-        self._stream, self._workflow, self._wrong_targets = stream, workflow, wrong_targets
+    Only the messages above, which have no event, are known by their text.
+    """
+
+    def __init__(
+        self,
+        stream: TextIO,
+        format: Callable[[logging.LogRecord], str],
+        dry_run: bool,
+        verbose: bool,
+    ) -> None:
+        self._stream, self._format, self._dry_run, self._verbose = stream, format, dry_run, verbose
+        self.has_command: Callable[[str], bool] = lambda rule: True
+        self.wrong_targets: Callable[[], str] = lambda: ""
+        """Explains the targets of the command that do not exist."""
+        self._events: set[str] = set()
+        self._held: list[logging.LogRecord] = []
         self.run_folder = Path(os.devnull)
         """Where jobs write their progress."""
-        self.has_bars: bool = stream.isatty()
+        self.has_bars: bool = stream.isatty() and not verbose
         self.fatal: str | None = None
         """Shown in place of the error with which Snakemake is about to end."""
         self.interrupted = False
@@ -69,9 +63,24 @@ class Terminal(logging.Filter):
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._show_progress, daemon=True)
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        facts, text = vars(record), str(record.msg)
-        event = str(facts.get("event") or "").rpartition(".")[2].lower()
+    def notice(self, record: logging.LogRecord) -> None:
+        """Call this with every message, before `show`."""
+        self._events.add(_event(record))
+        self.interrupted |= record.getMessage().startswith(INTERRUPTED)
+
+    def show(self, record: logging.LogRecord) -> None:
+        if self._verbose or self._passes(record):
+            self._write(record)
+
+    def _write(self, record: logging.LogRecord) -> None:
+        if (text := self._format(record)) not in (None, "", "None"):
+            tqdm.write(text, self._stream)
+
+    def _passes(self, record: logging.LogRecord) -> bool:
+        """Whether to show the message as Snakemake words it."""
+        facts, text, event = vars(record), record.getMessage(), _event(record)
+        if not event and record.levelno == logging.INFO:
+            return self._is_news(record)
         if event == "run_info":
             return self._begin(facts["stats"])
         if event == "job_info":
@@ -81,25 +90,33 @@ class Terminal(logging.Filter):
         if event == "progress":
             self._advance(facts["done"])
             return False
-        if text.startswith("Terminating processes on user request"):
-            self.interrupted = True
-            return False
         if facts.get("exception") in _NO_SUCH_FILE:
-            self.fatal = self._wrong_targets()
+            self.fatal = self.wrong_targets()
         if event == "error" and self.fatal:
             self._say(self.fatal)
             return False
         of_our_job = event == "error" and str(SCRIPTS) in text
-        return not (event in _SILENT or of_our_job or _CHATTER.match(text))
+        is_expected = f"{NEW_OUTPUT}build_split " in text or any(each in text for each in REPEATS)
+        return not (event in _SILENT or of_our_job or is_expected)
+
+    def _is_news(self, record: logging.LogRecord) -> bool:
+        """Most plain notes of a run only tell Snakemake's steps. Other commands answer in them."""
+        if "workflow_started" not in self._events:
+            self._held.append(record)
+            return False
+        lists_jobs = self._dry_run and "run_info" in self._events
+        is_slow = record.module == "conda"
+        return lists_jobs or is_slow or record.getMessage().startswith(NOTHING_TO_DO)
 
     def _say(self, line: str) -> None:
         tqdm.write(without_controls(line), self._stream)
 
     def _begin(self, jobs: dict[str, int]) -> bool:
-        if self._workflow.dryrun:
+        if self._dry_run:
             return not self._titles
-        rules = (rule for rule in self._workflow.rules if not rule.norun)
-        self._total = sum(jobs.get(rule.name, 0) for rule in rules)
+        self._total = sum(
+            count for rule, count in jobs.items() if rule != "total" and self.has_command(rule)
+        )
         if self.has_bars:
             shape = "{n_fmt} of {total_fmt} jobs |{bar}| {elapsed}"
             self._jobs = self._bar(total=self._total, bar_format=shape)
@@ -107,14 +124,14 @@ class Terminal(logging.Filter):
         return False
 
     def _job_starts(self, job: dict[str, Any]) -> bool:
-        if self._workflow.get_rule(job["rule_name"]).norun:
+        if not self.has_command(job["rule_name"]):
             return False
         title = job["rule_msg"] or f"{job['rule_name']}: {', '.join(job['output'])}"
         again = job["jobid"] in self._titles
         self._titles[job["jobid"]] = title
         count = len(self._titles)
         mark = "[again] " if again else f"[{count}/{max(count, self._total)}] "
-        self._say(title if self._workflow.dryrun else mark + title)
+        self._say(title if self._dry_run else mark + title)
         return False
 
     def _job_failed(self, job: dict[str, Any]) -> bool:
@@ -156,3 +173,10 @@ class Terminal(logging.Filter):
         self._closed.set()
         if self._watcher.is_alive():
             self._watcher.join()
+        while self._held and not self._events & {"workflow_started", "error"}:
+            self._write(self._held.pop(0))
+
+
+def _event(record: logging.LogRecord) -> str:
+    """A `LogEvent` of the plugin interface, or ""."""
+    return str(vars(record).get("event") or "")
