@@ -3,14 +3,20 @@ VENV ?= .venv
 CORES ?= 10
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal --durations 15
 
-.PHONY: figures test lint benchmarks generated install
+.PHONY: figures test test-slow test-all lint docs benchmarks generated install
 
 figures: $(VENV)/.base
 	$(BIN)/snakemake --cores $(CORES) all_figures
 
-test: install
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal --durations 15
+test: $(VENV)/.test
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 lint: install
 	$(BIN)/ruff check .
@@ -19,6 +25,10 @@ lint: install
 	$(BIN)/lint-imports
 	PATH="$(abspath $(BIN)):$$PATH" snakefmt --check Snakefile rules
 	$(BIN)/snakemake --lint
+
+docs: $(VENV)/.base
+	$(PIP) --editable ".[docs]"
+	$(BIN)/mkdocs build --strict
 
 benchmarks: install
 	$(BIN)/python -m benchmarks
@@ -36,8 +46,12 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	$(BIN)/python -m compileall -q src
 	touch $@
 
+$(VENV)/.test: $(VENV)/.base
+	$(PIP) --editable ".[test]"
+	touch $@
+
 # dm-clrs asks for tfds-nightly, which would overwrite tensorflow-datasets.
-$(VENV)/.all: $(VENV)/.base
-	$(PIP) --editable ".[torchvision,tfds,audio,audit,heic,huggingface,slurm,cluster,s3,dev]"
+$(VENV)/.all: $(VENV)/.test
+	$(PIP) --editable ".[torchvision,tfds,audio,audit,heic,huggingface,slurm,cluster,s3,docs,dev]"
 	$(PIP) --no-deps dm-clrs
 	touch $@

@@ -31,6 +31,7 @@ def example_datasets(*sources):
     return {name: each for name, each in found.items() if each["source"] in sources}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_configs_are_valid(page):
     for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
@@ -105,6 +106,7 @@ def test_an_opening_config_builds(project, topic):
     assert len(project.open(name, config="bfs" if topic == "clrs" else None))
 
 
+@pytest.mark.slow
 def test_the_config_reference_is_current():
     assert config_reference.PAGE.read_text() == config_reference.page(), "run: make generated"
 

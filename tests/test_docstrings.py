@@ -74,6 +74,7 @@ def built(tmp_path_factory):
     return project
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_an_example_prints_what_it_shows(name, built, monkeypatch):
     if name in NEEDS:

@@ -35,6 +35,7 @@ def site(tmp_path, monkeypatch):
     sys.modules.pop("datakiln_fasta", None)
 
 
+@pytest.mark.slow
 def test_the_example_package_adds_a_source_a_step_and_a_format(project, site, monkeypatch):
     offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
     install = [sys.executable, "-m", "pip", "install", "-q", *offline, "--target", site, EXAMPLE]

@@ -10,6 +10,8 @@ import pytest
 
 import datakiln
 
+pytestmark = pytest.mark.slow
+
 DIGESTS = json.loads(Path(__file__).with_name("clrs30-digests.json").read_text())
 
 

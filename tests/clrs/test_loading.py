@@ -163,6 +163,7 @@ def test_the_manuals_config_builds(project):
     assert large[0]["input_key"].min() < 0
 
 
+@pytest.mark.slow
 def test_the_manuals_examples_run(project, monkeypatch):
     build(project, "bfs", ["npz", "tfds"], samples=40)
     monkeypatch.chdir(project.root)

@@ -30,6 +30,7 @@ def described(batch):
     return [[(p.name, p.location, p.type_, p.data.dtype) for p in points] for points in stages]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("enforce", [True, False])
 @pytest.mark.parametrize("algorithm", clrs.SPECS)
 def test_processing_matches(reference, script, algorithm, enforce):
@@ -86,6 +87,7 @@ def without_padding(batch):
     return {n: data[:steps] if n.startswith("hint_") else data for n, data in arrays(batch).items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["insertion_sort", "kmp_matcher", "mst_kruskal"])
 def test_the_manuals_set_up_is_the_scripts(reference, script, set_up, monkeypatch, algorithm):
     spec, train, val, test = set_up(algorithm)

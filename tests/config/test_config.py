@@ -134,6 +134,7 @@ def test_every_script_s_rule_is_a_reserved_name():
     assert {script.stem for script in (ROOT / "scripts").glob("*.py")} <= set(RULES)
 
 
+@pytest.mark.slow
 def test_the_json_schema_is_current_and_agrees_with_the_models():
     assert (ROOT / "config.schema.json").read_text() == config_schema(), "run: make generated"
     validator = jsonschema.Draft202012Validator(json.loads(config_schema()))

@@ -14,6 +14,8 @@ from datakiln.core.audio.errors import BadAudio
 from datakiln.core.audio.rates import doubt_about_rate
 from datakiln.core.schema import Field
 
+pytestmark = pytest.mark.slow
+
 
 def tone(rate, seconds=1.0):
     return 0.5 * np.sin(2 * np.pi * 440 * np.arange(int(rate * seconds)) / rate)

@@ -77,6 +77,7 @@ def test_floats_may_be_rounded():
     assert column.tobytes() == values.astype("f4").tobytes()
 
 
+@pytest.mark.slow
 @given(shards())
 def test_whatever_the_formats_hold_passes_unchanged(shard):
     schema, batches, _ = shard

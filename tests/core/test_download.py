@@ -315,6 +315,7 @@ def test_an_archive_that_is_labelled_as_compressed_stays_packed(path):
     assert holds_only_the_file(path)
 
 
+@pytest.mark.slow
 def test_google_drive_is_left_to_gdown(path, monkeypatch):
     import gdown
 

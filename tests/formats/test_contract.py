@@ -133,6 +133,7 @@ def read_back(format, schema, data, count, folder):
         return format.open(file, schema, count).read(np.arange(count), list(schema))
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(shard=shards())
 def test_a_shard_rebuilt_from_any_format_has_the_same_bytes(shard, tmp_path):

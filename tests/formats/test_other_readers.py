@@ -95,6 +95,7 @@ def as_record(row):
     return {name: plain(value) for name, value in record.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["parquet", "webdataset"])
 def test_hugging_face_has_every_split_and_row_in_order(built, hugging_face, format):
     for name, splits in (("photos", {"train": "train"}), ("texts", SPLITS)):
@@ -104,6 +105,7 @@ def test_hugging_face_has_every_split_and_row_in_order(built, hugging_face, form
             assert list(map(as_record, found[theirs])) == records(built, name, ours, format)
 
 
+@pytest.mark.slow
 def test_hugging_face_does_not_answer_a_rebuild_from_its_cache(project, hugging_face):
     project.configure(datasets={"notes": notes(formats=["parquet"])})
     for word in ("old", "new"):
@@ -112,6 +114,7 @@ def test_hugging_face_does_not_answer_a_rebuild_from_its_cache(project, hugging_
         assert hugging_face(project.results / "notes/parquet")["train"][0]["text"].startswith(word)
 
 
+@pytest.mark.slow
 def test_hugging_face_names_lone_splits_as_it_would_have_guessed(project, hugging_face):
     paths = {split: f"{split}.csv" for split in ("training", "dev", "eval")}
     for split, path in paths.items():
@@ -129,6 +132,7 @@ def test_hugging_face_names_lone_splits_as_it_would_have_guessed(project, huggin
     assert listed == unlisted and set(listed) == {"train", "validation", "test"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["photos", "texts"])
 def test_webdataset_and_wids(built, name):
     import webdataset
@@ -180,6 +184,7 @@ def from_tfds(built, name, split):
     return list(map(flat, data))
 
 
+@pytest.mark.slow
 def test_tfds(built):
     for split in ("train", "test-hard", "val"):
         assert from_tfds(built, "texts", split) == records(built, "texts", split, "tfds")
@@ -190,6 +195,7 @@ def test_tfds(built):
         assert theirs == ours
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "split",
     [
@@ -214,6 +220,7 @@ def write_shard(format, schema, rows, folder):
     return path
 
 
+@pytest.mark.slow
 def test_jpeg_png_and_webp_come_under_one_member(hugging_face, tmp_path):
     schema = {"image": Field("image", "uint8", (None, None, 3), encoding="image")}
     rows = {"image": [encoded(picture(), kind) for kind in ["JPEG"] * 6 + ["PNG", "WEBP"]]}
@@ -262,6 +269,7 @@ def test_a_folder_s_images_keep_the_member_of_the_first_release(project, kinds, 
     assert image_members(project, {"source": "images", "path": "photos"}) == {member}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "kind", "member"), [((None, None, 3), "PNG", "png"), ((24, 36, 3), "JPEG", "jpg")]
 )
@@ -273,6 +281,7 @@ def test_the_files_of_a_tfds_dataset_name_its_member(project, shape, kind, membe
     assert image_members(project, options) == {member}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["parquet", "webdataset"])
 def test_hugging_face_reads_every_kind_of_field(hugging_face, tmp_path, format):
     def values(value):
@@ -295,6 +304,7 @@ def test_hugging_face_reads_every_kind_of_field(hugging_face, tmp_path, format):
         assert found == ours
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
 def test_tfds_gives_the_pixels_of_webp(tmp_path, mode):
     import tensorflow as tf

@@ -64,6 +64,7 @@ def fields_with_columns(draw):
     return field, columns.to_column(draw(st.lists(values, min_size=1, max_size=6)), field)
 
 
+@pytest.mark.slow
 @settings(max_examples=300, deadline=None)
 @given(fields_with_columns(), st.sampled_from([16, 1 << 20]), st.data())
 def test_any_rows_of_any_field_come_back_whatever_the_batch_size(drawn, group_bytes, data):
@@ -171,6 +172,7 @@ def test_reading_does_not_import_pandas(tmp_path):
         assert subprocess.run([sys.executable, "-c", script, action], cwd=tmp_path).returncode == 0
 
 
+@pytest.mark.slow
 def test_hugging_face_keeps_class_names_and_images(tmp_path):
     import datasets
 

@@ -78,6 +78,7 @@ def shapes(column, field):
     return columns.map_leaves(lambda leaf: (np.shape(leaf), leaf.dtype), column, field.depth)
 
 
+@pytest.mark.slow
 @given(datasets())
 @settings(max_examples=200)
 def test_any_schema_comes_back_whole(dataset):
@@ -104,6 +105,7 @@ def pictures(channels):
     return {"image": field}, {"image": np.arange(4 * channels, dtype=np.uint8).reshape(1, 2, 2, -1)}
 
 
+@pytest.mark.slow
 @given(datasets())
 @example(pictures(2))
 @example(pictures(4))
@@ -119,6 +121,7 @@ def test_tfds_decodes_any_schema(dataset):
     assert [flat(features.deserialize_example(each)) for each in payloads] == rows_of(batch)
 
 
+@pytest.mark.slow
 def test_tfds_loads_every_split_in_order(project):
     options = DIGITS | {"holdout": {"val": 0.2, "seed": 0}, "shard_size": 400}
     project.configure(datasets={"digits": options}).build("digits_train", "digits_val")
@@ -143,6 +146,7 @@ def test_tfds_loads_every_split_in_order(project):
     assert sum(len(batch["label"]) for batch in mixed.batch(500)) == 1437
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "asked"),
     [
@@ -161,6 +165,7 @@ def test_names_that_tfds_would_take_amiss(project, name, asked):
     assert len(list(loaded)) == 18
 
 
+@pytest.mark.slow
 @given(st.from_regex(NAME_PATTERN, fullmatch=True))
 def test_tfds_leaves_each_name_as_it_is(name):
     ours = tfds_name(SplitId(name, None, "train"))
@@ -182,6 +187,7 @@ def publish(root, place, schema, batches):
     return folder
 
 
+@pytest.mark.slow
 def test_an_independent_split_is_a_config_that_keeps_its_order(tmp_path):
     split_id = SplitId("mine", "bfs", "train", "clrs_dataset", independent=True)
     schema = {"x": Field("tensor", "float32", (2,), meta={"tfds_dtype": "float64"})}
@@ -193,6 +199,7 @@ def test_an_independent_split_is_a_config_that_keeps_its_order(tmp_path):
     np.testing.assert_array_equal(loaded["x"].numpy(), x.astype(np.float64), strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "shown"),
     [(["a\nb", " é"], ["a b", "é"]), (["", "a"], ["0", "1"]), (["a", "a "], ["0", "1"])],

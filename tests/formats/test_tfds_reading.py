@@ -134,12 +134,14 @@ def zoo(tmp_path_factory):
     return data_dir / "zoo/1.2.0", [flat(each) for each in builder.as_dataset(split="train")]
 
 
+@pytest.mark.slow
 def test_every_connector_reads_as_in_tfds(zoo):
     folder, expected = zoo
     assert len(expected) == COUNT
     assert read(folder) == expected
 
 
+@pytest.mark.slow
 def test_every_connector_passes_through_a_build(zoo, project):
     folder, expected = zoo
     data = {"source": "tfds", "name": "zoo", "data_dir": str(folder.parents[1]), "shuffle": False}
@@ -150,6 +152,7 @@ def test_every_connector_passes_through_a_build(zoo, project):
     assert roles == ["content", "target", "mask"]
 
 
+@pytest.mark.slow
 def test_schema(zoo):
     dataset = PreparedDataset(zoo[0])
     schema = dataset.schema
@@ -174,6 +177,7 @@ def test_schema(zoo):
         assert not schema[name].dense or column.dtype == schema[name].dtype
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["npz", "parquet", "webdataset", "tfds"])
 def test_every_connector_survives_into_every_format(project, zoo, format):
     folder, expected = zoo
@@ -183,6 +187,7 @@ def test_every_connector_survives_into_every_format(project, zoo, format):
     assert rows_of(project.open("zoo", "train").read(range(COUNT))) == expected
 
 
+@pytest.mark.slow
 def test_tfds_reads_every_connector_back_from_the_tfds_format(project, zoo):
     folder, expected = zoo
     source = {"source": "tfds", "name": "zoo", "data_dir": str(folder.parents[1])}
@@ -191,6 +196,7 @@ def test_tfds_reads_every_connector_back_from_the_tfds_format(project, zoo):
     assert [flat(each) for each in loaded] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", ["array_record", "parquet"])
 def test_other_containers(project, zoo, container):
     prepare(project.root / "data", connectors(), container)
@@ -207,6 +213,7 @@ def test_other_containers(project, zoo, container):
         read(shard.parent)
 
 
+@pytest.mark.slow
 def test_what_tf_data_cannot_read_or_fills_in(tmp_path):
     f = real_tfds().features
     table = {
@@ -223,6 +230,7 @@ def test_what_tf_data_cannot_read_or_fills_in(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_sixteen_bits_in_two_channels(tmp_path):
     pixels = np.array([[[1, 258], [65535, 513]]], np.uint16)
     feature = real_tfds().features.Image(shape=(1, 2, 2), dtype=np.uint16)
@@ -230,6 +238,7 @@ def test_sixteen_bits_in_two_channels(tmp_path):
     assert read(tmp_path / "zoo/1.2.0", 1) == [{"flow": pixels.tolist()}]
 
 
+@pytest.mark.slow
 def test_a_file_of_other_bits_than_its_feature_has_the_values_of_tfds(tmp_path):
     import tensorflow as tf
 
@@ -246,6 +255,7 @@ def test_a_file_of_other_bits_than_its_feature_has_the_values_of_tfds(tmp_path):
     assert read(tmp_path / "zoo/1.2.0", 1) == [expected]
 
 
+@pytest.mark.slow
 def test_features_as_typed_json_or_within_dataset_info(zoo, tmp_path):
     folder = shutil.copytree(zoo[0], tmp_path / "1.2.0")
     schema, spec = PreparedDataset(folder).schema, (folder / "features.json").read_text()
@@ -259,6 +269,7 @@ def test_features_as_typed_json_or_within_dataset_info(zoo, tmp_path):
     assert PreparedDataset(folder).schema == schema
 
 
+@pytest.mark.slow
 def test_features_of_tfds_4_0():
     def node(path, **content):
         return {"type": f"tensorflow_datasets.core.features.{path}", "content": content}
@@ -294,6 +305,7 @@ def test_a_connector_that_only_its_own_code_can_read():
         parse_features({"pythonClassName": "mine.Mesh", "jsonFeature": {"json": "{}"}})
 
 
+@pytest.mark.slow
 def test_the_first_records_need_only_the_first_shard_and_no_tensorflow(zoo, tmp_path):
     folder = shutil.copytree(zoo[0], tmp_path / "1.2.0")
     next(folder.glob("*-00001-of-*")).unlink()
@@ -318,6 +330,7 @@ def test_listing(tmp_path):
     assert find_prepared(tmp_path / "absent") == []
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.integers(-(2**63), 2**63 - 1) | st.integers(0, 300)), min_size=1))
 def test_varints_match_protobuf(rows):
     from tensorflow_datasets.proto import tf_feature_pb2

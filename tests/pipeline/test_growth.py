@@ -38,6 +38,7 @@ def read(monkeypatch):
     return names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -190,6 +191,7 @@ def test_under_skip_a_rebuild_that_loses_most_samples_keeps_the_old_output(proje
     assert texts(project.open("notes")) == before
 
 
+@pytest.mark.slow
 def test_a_copy_keeps_a_version_and_diff_names_what_changed_since(project):
     add(project, range(10))
     photos(project, stable=True, holdout=None, formats=["npz", "tfds"]).build("photos_train")

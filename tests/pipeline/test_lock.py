@@ -35,6 +35,7 @@ def sides(project, field="text", splits=("train", "val"), name="d"):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "holdout", "more"),
     [
@@ -138,6 +139,7 @@ def test_an_edited_photo_keeps_its_split(project):
     assert found[0] == found[1]
 
 
+@pytest.mark.slow
 def test_a_lock_from_git_rebuilds_and_clean_forgets_only_the_default_one(project):
     write_notes(Path("notes.csv"), 20)
     options = notes(holdout={"val": 0.3}, lock="locks/d.lock")

@@ -55,6 +55,7 @@ def test_only_a_new_or_damaged_part_is_parsed(project, parsed):
     assert not any(b"file 2" in part.read_bytes() for part in project.results.rglob("*.part"))
 
 
+@pytest.mark.slow
 def test_jobs_for_ranges_give_the_bytes_of_one_job(project):
     corpus(range(5))
     for k in range(9):

@@ -42,6 +42,7 @@ def cached(folder):
     return [path for path in folder.glob("shards/[!.]*") if path.is_file()]
 
 
+@pytest.mark.slow
 def test_s3_gives_the_same_records_through_dropped_connections(versions, s3, tmp_path):
     copy(str(versions["first"] / "npz"), s3.url)
     s3.drops = 3

@@ -140,6 +140,7 @@ def test_a_damaged_file_of_the_same_size_is_copied_again(versions, target):
     assert files(target) == data_files(versions["first"])
 
 
+@pytest.mark.slow
 def test_s3_s_checksums_show_damage_without_a_download(versions, s3, tmp_path, monkeypatch):
     copy(str(versions["first"] / "npz"), s3.url)
     shard = locate(f"{s3.url}/train/train-3.npz")

@@ -11,6 +11,8 @@ from datakiln.core.schema import Field
 from tests.tools.project import Project
 from tests.tools.samples import notes, texts, write_notes
 
+pytestmark = pytest.mark.slow
+
 RANK = """
 import json, sys, torch, torch.distributed, datakiln
 rank = int(sys.argv[1])

@@ -14,6 +14,8 @@ from tests.test_docs import blocks
 from tests.tools.project import ROOT, Project
 from tests.tools.samples import notes, texts, write_notes
 
+pytestmark = pytest.mark.slow
+
 BY_POSITION, RESUMING, WHOLE_BATCHES, KERAS = blocks(ROOT / "docs/training.md", "python")
 
 RANK = """

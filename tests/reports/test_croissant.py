@@ -12,6 +12,8 @@ import pytest
 from datakiln.core.errors import KilnError
 from tests.tools.planted import encoded, photo_crops, write
 
+pytestmark = pytest.mark.slow
+
 TARGET = "results/d/croissant.json"
 
 

@@ -21,6 +21,8 @@ from datakiln.reports.tfds_catalog.draw import subject_of
 from tests.examples.tfds import SCHEMA, batch, lay_out
 from tests.tools.project import tree
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["birds/1.2.0", "birds/1.10.0", "pets/big/1.0.0", "pets/small/1.0.0"]
 CURRENT = NAMES[1:]
 

@@ -101,6 +101,7 @@ def test_a_splits_sampler_overrides_the_datasets(project):
     assert len(project.open("clrs", config="minimum", split="val")) == 32 * 64
 
 
+@pytest.mark.slow
 def test_without_hints_the_rest_is_the_same(project):
     source = {"source": "clrs", "splits": SMALL, "formats": ["npz"]}
     project.configure(datasets={"full": source, "bare": source | {"hints": False}})
@@ -110,6 +111,7 @@ def test_without_hints_the_rest_is_the_same(project):
         assert_same(bare, {name: value for name, value in full.items() if name[:5] != "hint_"})
 
 
+@pytest.mark.slow
 def test_mixed_sizes_match_the_reference_in_every_format(project, reference):
     algorithms, formats = ["mst_kruskal", "lcs_length"], ["npz", "tfds", "parquet", "webdataset"]
     splits = {"train": {"samples": 5, "length": [9, 4]}}
@@ -134,6 +136,7 @@ def unbatch(name, data, steps):
     return np.pad(data[:, 0], [(0, steps - len(data))] + [(0, 0)] * (data.ndim - 2))
 
 
+@pytest.mark.slow
 def test_the_headline_target_builds_the_training_split_alone(project):
     configure(project, splits=SMALL | {"val": None}, formats=["npz", "tfds"])
     run = project.snakemake("clrs_train")

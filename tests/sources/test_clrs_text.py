@@ -40,6 +40,7 @@ def expected(reference, algorithm, length, seed, decimals, count, **options):
     return {h: [format_clrs_example(algorithm, s, h) for s in samples] for h in (False, True)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", clrs.SPECS)
 def test_the_strings_are_the_references(reference, monkeypatch, algorithm):
     if algorithm in SORTS_ITS_KEYS:  # whose ties NumPy breaks as the processor likes
@@ -52,6 +53,7 @@ def test_the_strings_are_the_references(reference, monkeypatch, algorithm):
             assert list(itertools.islice(ours, count)) == pairs
 
 
+@pytest.mark.slow
 def test_a_split_holds_the_references_strings_length_by_length(project, reference):
     splits = {"train": {"samples": 3, "length": [6, 4], "seed": 9}}
     options = {"algorithms": "dag_shortest_paths", "sampler": {"all": {"low": -1}}}
@@ -74,6 +76,7 @@ def test_of_equal_keys_the_earlier_comes_first():
     assert taken == sorted(taken, key=lambda task: (-weights[task], task))
 
 
+@pytest.mark.slow
 def test_the_manuals_config_gives_its_example_and_the_audit_finds_the_repeats(project):
     project.configure(**yaml.safe_load(example("yaml", "clrs_text"))).build("all")
     record = project.open("prompts", "train", config="insertion_sort")[0]
@@ -88,6 +91,7 @@ def test_the_manuals_config_gives_its_example_and_the_audit_finds_the_repeats(pr
     ]
 
 
+@pytest.mark.slow
 def test_tokenize_takes_the_question(project):
     (project.root / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nbfs\n:\ns")
     configure(project, tokenize={"tokenizer": "vocab.txt", "max_length": 5}).build("d_train")

@@ -12,6 +12,8 @@ from tests.tools.compare import assert_same
 from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.project import Project, tree
 
+pytestmark = pytest.mark.slow
+
 FORMATS = list(GENERAL_FORMATS)
 
 

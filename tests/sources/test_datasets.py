@@ -11,6 +11,7 @@ def labelled(dataset, field):
     return [(record[field], dataset.class_names[record["label"]]) for record in dataset]
 
 
+@pytest.mark.slow
 def test_classes_merge_by_name_and_an_edit_flows_through_snakemake(project):
     (project.root / "a.csv").write_text("text,label\none,cat\ntwo,dog\n")
     (project.root / "b.csv").write_text("text,label\nthree,ant\nfour,dog\n")
@@ -71,6 +72,7 @@ def test_classes_merge_by_name_in_every_label_field(project):
     assert found == [*tags["spring"], ["snow", "Wind"], ["ice"]]
 
 
+@pytest.mark.slow
 def test_two_tokenizers_never_share_a_field_even_through_a_third_dataset(project):
     (project.root / "a.csv").write_text("text,label\ngood,up\nbad,down\n")
     datasets = {}

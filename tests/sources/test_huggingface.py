@@ -26,6 +26,8 @@ from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.mirror import Mirror, closed_port, forbid_connections
 from tests.tools.project import tree
 
+pytestmark = pytest.mark.slow
+
 FORMATS = list(GENERAL_FORMATS)
 FEATURES = datasets.Features(
     id=Value("string"),

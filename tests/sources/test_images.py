@@ -9,7 +9,6 @@ import tarfile
 import unicodedata
 
 import numpy as np
-import pillow_heif
 import pytest
 import yaml
 from PIL import Image, ImageFile
@@ -155,6 +154,7 @@ def bad_folder(project):
     os.mkfifo("in/pipe.jpg")
 
 
+@pytest.mark.slow
 def test_one_error_names_every_bad_file(project, bad_folder):
     outcome = configure(project, max_pixels=5000).snakemake("photos_train")
     assert not outcome.ok
@@ -391,7 +391,10 @@ def test_a_grey_jpeg_stays_one_and_reads_as_rgb(project):
         np.testing.assert_array_equal(dataset[0]["image"], Image.open(file).convert("RGB"))
 
 
+@pytest.mark.slow
 def test_heic_files_that_were_skipped_come_in_with_the_extra(project, monkeypatch):
+    import pillow_heif
+
     fill("in", "a.png")
     pillow_heif.from_pillow(Image.fromarray(picture(3))).save("in/b.HEIC", quality=95)
     with monkeypatch.context() as patch:

@@ -16,6 +16,8 @@ from tests.core.test_gps import exif, tells
 from tests.examples.tfds import lay_out
 from tests.tools.pictures import encoded, picture, save
 
+pytestmark = pytest.mark.slow
+
 RGB = picture()
 GREY = np.ascontiguousarray(RGB[..., 0])
 FILES = ["images", "table", "coco"]

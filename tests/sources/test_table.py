@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -272,7 +271,10 @@ def test_masks_keep_their_ids_and_must_fit_their_upright_image(table):
     assert dataset.schema["mask"].role == "mask"
 
 
+@pytest.mark.slow
 def test_clips_that_differ_or_are_damaged(table, project):
+    import soundfile
+
     tone = np.round(np.sin(np.arange(900) / 5) * 9000).astype(np.int16)
     soundfile.write("a.flac", tone, 8000)
     soundfile.write("b.wav", np.stack([tone, -tone], 1), 16000)

@@ -130,6 +130,7 @@ def test_reads_like_the_clean_file(read, name):
 CELLS = st.text(st.sampled_from('ab ,;|\t"\n\\é語\0\x85\u2028')).filter(str.strip)
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None)
 @given(
     st.lists(st.lists(CELLS, min_size=2, max_size=2), min_size=1, max_size=5),

@@ -168,6 +168,7 @@ def test_our_own_parquet_reads_back_with_its_class_names(build, project):
     assert (pairs(dataset), dataset.class_names) == (first, ["z", "a"])
 
 
+@pytest.mark.slow
 def test_hugging_face_opens_the_folder_with_its_splits(build, project, tmp_path):
     import datasets
 

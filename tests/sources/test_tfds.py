@@ -13,6 +13,8 @@ from tests.examples.tfds import SCHEMA, batch, example, lay_out
 from tests.tools.mirror import forbid_connections
 from tests.tools.project import tree
 
+pytestmark = pytest.mark.slow
+
 REVIEWS = {"body": text_field(), "stars": label_field("123"), "idx": Field("tensor", "int32")}
 
 

@@ -18,6 +18,8 @@ from tests.tools.mirror import Mirror, closed_port, forbid_connections
 from tests.tools.project import tree
 from tests.tools.real_tfds import real_tfds
 
+pytestmark = pytest.mark.slow
+
 
 def packed(name, files):
     buffer = io.BytesIO()

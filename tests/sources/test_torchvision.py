@@ -39,6 +39,7 @@ def assert_same(built, loader):
         assert record["label"] == label
 
 
+@pytest.mark.slow
 def test_the_table_of_downloads_agrees_with_torchvision(loaders):
     for name, known in KNOWN.items():
         cls = getattr(loaders, name)
@@ -53,6 +54,7 @@ def test_the_table_of_downloads_agrees_with_torchvision(loaders):
         assert {each.remote.addresses: each.remote.checksum for each in known.archives} == theirs
 
 
+@pytest.mark.slow
 def test_fashion_mnist_is_fetched_once_and_then_needs_no_network(
     project, fashion_mnist, loaders, monkeypatch
 ):
@@ -69,6 +71,7 @@ def test_fashion_mnist_is_fetched_once_and_then_needs_no_network(
     assert list(built.class_names) == loader.classes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "key"), [("CIFAR10", "labels"), ("CIFAR100", "fine_labels")])
 def test_cifar_from_an_archive_placed_by_hand(project, loaders, monkeypatch, name, key):
     cls, [archive] = getattr(loaders, name), KNOWN[name].archives
@@ -102,6 +105,7 @@ def test_cifar_from_an_archive_placed_by_hand(project, loaders, monkeypatch, nam
         project.build("set_train")
 
 
+@pytest.mark.slow
 def test_svhn_needs_only_the_files_of_its_splits(project, loaders, monkeypatch):
     path = project.root / "extra_32x32.mat"
     images = RANDOM.integers(256, size=(32, 32, 3, 5), dtype=np.uint8)
@@ -113,6 +117,7 @@ def test_svhn_needs_only_the_files_of_its_splits(project, loaders, monkeypatch):
     assert_same(project.open("set", "extra"), loaders.SVHN(project.root, "extra"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "content"),
     [
@@ -132,6 +137,7 @@ def test_damaged_files_are_named_and_left_alone(project, file, content):
     assert tree(project.root / "torchvision") == before
 
 
+@pytest.mark.slow
 def test_no_network_through_snakemake(project):
     with closed_port() as gone:
         configure(project, name="CIFAR10", mirror=gone)

@@ -11,6 +11,8 @@ from datakiln.core.fingerprint import digest
 from datakiln.core.schema import schema_to_json
 from datakiln.reader.search import survey
 
+pytestmark = pytest.mark.slow
+
 GOLDEN = {
     "audio": (1, "ca05e5adff1c5de2"),
     "chat": (1, "c36289cbfefac849"),

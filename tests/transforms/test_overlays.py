@@ -198,6 +198,7 @@ WRITERS = {
 """With what each has to deliver."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("write", WRITERS, ids=lambda write: write.__name__)
 def test_every_box_point_and_mask_is_found_on_its_object(project, write, seed):

@@ -246,6 +246,7 @@ def through_tfds(project, format, schema, rows):
     return project.open("pets")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", GENERAL_FORMATS)
 def test_a_tfds_set_with_masks_and_boxes_reaches_every_format(project, format):
     schema = {
@@ -267,6 +268,7 @@ def test_a_tfds_set_with_masks_and_boxes_reaches_every_format(project, format):
     np.testing.assert_array_equal(wide["masked_image"], wide["image"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", GENERAL_FORMATS)
 def test_a_tfds_set_of_image_sequences_reaches_every_format(project, format):
     schema = {"frames": Field("image", "uint8", (None, None, 3), 1, "image")}

@@ -17,6 +17,8 @@ from datakiln.transforms.resize import Resize
 from tests.tools.pictures import noise, picture, save
 from tests.tools.project import ROOT
 
+pytestmark = pytest.mark.slow
+
 SIDES = st.tuples(st.integers(1, 300), st.integers(1, 300))
 
 

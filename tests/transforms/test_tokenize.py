@@ -21,6 +21,8 @@ from tests.tools.formats import GENERAL_FORMATS
 from tests.tools.mirror import closed_port, forbid_connections
 from tests.tools.project import tree
 
+pytestmark = pytest.mark.slow
+
 BERT = "google-bert/bert-base-uncased"
 ROBERTA = "FacebookAI/roberta-base"
 VOCABULARY_ONLY = "dslim/bert-base-NER"

@@ -270,6 +270,7 @@ def test_editing_a_step_s_helper_or_input_rebuilds(project):
     assert project.build("d_train").jobs == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "message"),
     [

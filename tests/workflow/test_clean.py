@@ -8,6 +8,7 @@ from tests.tools.project import tree
 from tests.tools.samples import notes, write_notes
 
 
+@pytest.mark.slow
 def test_clean_removes_only_what_was_built(project):
     write_notes(project.root / "notes.csv")
     options = notes(formats=["tfds", "npz"], audit={"fail_on": ["leakage"]}, kubeflow=True)

@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 from tests.tools import plain_script
 from tests.tools.project import tree
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_shards_are_the_plain_script_s_byte_for_byte(project, fashion_mnist, tmp_path):

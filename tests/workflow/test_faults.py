@@ -13,6 +13,8 @@ from tests.tools.faults import Rebuild
 from tests.tools.project import ROOT, tree
 from tests.tools.samples import notes, write_notes
 
+pytestmark = pytest.mark.slow
+
 
 def test_kills_at_random_moments(project):
     rebuild = Rebuild(project, 3000, ["notes_train"], resources={"jobs": 2})

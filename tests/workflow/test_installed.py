@@ -30,6 +30,7 @@ def python(tmp_path, monkeypatch):
     return tmp_path / "env/bin/python"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("installed_from", ["wheel", "git"])
 def test_an_installed_datakiln_builds_in_an_empty_folder(project, python, tmp_path, installed_from):
     source = f"git+{ROOT.as_uri()}"
@@ -51,6 +52,7 @@ def test_an_installed_datakiln_builds_in_an_empty_folder(project, python, tmp_pa
         assert "Nothing to be done" in project.run([command, "build", "all_figures"]).output
 
 
+@pytest.mark.slow
 def test_the_documented_module_trains_again_only_when_its_split_changes(project):
     page = (ROOT / "docs/workflow.md").read_text()
     snakefile, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
@@ -70,6 +72,7 @@ def test_the_documented_module_trains_again_only_when_its_split_changes(project)
     assert not (project.results / "digits/npz/val").exists()
 
 
+@pytest.mark.slow
 def test_jobs_run_in_their_conda_environment(project, tmp_path):
     need(
         shutil.which("conda") and os.environ.get("SNAKEMAKE_CONDA_PREFIX"),

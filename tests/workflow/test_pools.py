@@ -17,6 +17,7 @@ def reseed(project, seed=1, **options):
     return project.configure(datasets={"notes": options})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_one_split_brings_its_built_siblings_along(built, jobs):
     before = texts(built.open("notes", "val"))
@@ -41,6 +42,7 @@ def test_a_failure_in_one_split_publishes_none(project):
     assert tree(project.results / "photos/npz") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("old", ["train", "val"])
 def test_a_mix_that_a_kill_left_is_refused_and_repaired(built, tmp_path, old):
     folder = built.results / "notes/npz" / old

@@ -28,6 +28,7 @@ onsuccess:
 """
 
 
+@pytest.mark.slow
 def test_importing_every_module_changes_nothing(project):
     package = Path(datakiln.__file__).parent
     outcome = project.run([sys.executable, "-P", process_state.__file__, str(package)])

@@ -10,6 +10,8 @@ import pytest
 
 from tests.tools.samples import notes, write_notes
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 import argparse, atexit, multiprocessing, os, pickle, signal, time
 from concurrent.futures import ProcessPoolExecutor

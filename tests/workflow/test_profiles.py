@@ -62,6 +62,7 @@ def test_a_profile_of_the_user_s_is_found_before_ours(project, monkeypatch, name
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["snakemake", "datakiln", "the project's"])
 def test_our_defaults_fill_only_what_their_profile_leaves_open(project, how):
     folder = "profiles/default" if how == "the project's" else "theirs"
@@ -72,6 +73,7 @@ def test_our_defaults_fill_only_what_their_profile_leaves_open(project, how):
     assert outcome.output.splitlines()[-1] == "False greedy 7 False"
 
 
+@pytest.mark.slow
 def test_a_group_fits_a_node_and_its_refusal_shows_slurm_s_reason(project, command, slurm):
     command("sbatch", "echo 'sbatch: error: Invalid qos specification' >&2; exit 1")
     outcome = project.datakiln("build", "results/notes/npz", "--profile", "site", *ON_SLURM)
@@ -80,6 +82,7 @@ def test_a_group_fits_a_node_and_its_refusal_shows_slurm_s_reason(project, comma
     assert max(map(int, asked)) == 2
 
 
+@pytest.mark.slow
 def test_a_job_that_someone_cancels_ends_the_run(project, command, slurm):
     command("sbatch", "echo 41")
     command("sacct", "case \"$*\" in *State*) echo '41|CANCELLED by 1000';; esac")
@@ -87,6 +90,7 @@ def test_a_job_that_someone_cancels_ends_the_run(project, command, slurm):
     assert "State" in (project.root / "bin/sacct.log").read_text()
 
 
+@pytest.mark.slow
 def test_cluster_generic_gives_a_local_build_s_bytes(project, command, tmp_path):
     start = 'for job; do :; done; (cd /; exec sh "$OLDPWD/$job") > /dev/null 2>&1 &'
     command("qsub", f"{start} echo $!.server")

@@ -9,6 +9,8 @@ import yaml
 from tests.tools.project import ROOT, Project, tree
 from tests.tools.samples import notes, texts, write_notes
 
+pytestmark = pytest.mark.slow
+
 TRAIN, VAL = "notes/train as npz", "notes/val as npz"
 
 

@@ -144,6 +144,7 @@ rule everything:
 ALL_SIX = '[f"texts/{kind}/{kind}{n}.txt" for kind in "ab" for n in range(3)]'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("input", "files", "waits"),
     [
@@ -170,6 +171,7 @@ def test_a_dataset_waits_for_a_wildcard_rule_or_names_it(project, input, files, 
         assert "the rule convert" in outcome.output and not (host.results / "texts/npz").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["data_notes_train", "model.txt"])
 def test_an_input_that_no_rule_can_make_does_not_leave_old_data_as_current(project, target):
     host = Host(project.root, "module")

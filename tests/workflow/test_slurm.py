@@ -52,6 +52,7 @@ def twins(project, tmp_path, **datasets):
     return tree(local.results)
 
 
+@pytest.mark.slow
 def test_both_nodes_give_a_local_build_s_bytes_while_a_failing_dataset_says_why(
     cluster, project, tmp_path
 ):
@@ -67,6 +68,7 @@ def test_both_nodes_give_a_local_build_s_bytes_while_a_failing_dataset_says_why(
     assert {node for _, _, node in jobs_of(project)} == {"n1", "n2"}
 
 
+@pytest.mark.slow
 def test_one_dataset_is_scanned_and_signed_on_both_nodes(cluster, project, tmp_path):
     options = notes(path="data", audit=True, holdout={"val": 0.2}, shards=2)
     local = Project(tmp_path / "local")
@@ -87,6 +89,7 @@ def test_one_dataset_is_scanned_and_signed_on_both_nodes(cluster, project, tmp_p
         }
 
 
+@pytest.mark.slow
 def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_job_ends(cluster, project, tmp_path):
     expected = twins(project, tmp_path, notes=notes(shard_size=10, resources={"mem_mb": 700}))
 
@@ -118,6 +121,7 @@ def test_a_cancelled_job_is_retried_and_a_killed_snakemake_s_job_ends(cluster, p
     assert tree(project.results) == expected
 
 
+@pytest.mark.slow
 def test_small_splits_are_one_submission(cluster, project):
     algorithms = ["bfs", "dfs", "minimum", "quicksort"]
     splits = {"train": {"samples": 4, "length": 4, "seed": 1}}

@@ -1,8 +1,12 @@
 import json
 import sys
 
+import pytest
+
 from tests.tools.project import ROOT
 from tests.tools.samples import notes, write_notes
+
+pytestmark = pytest.mark.slow
 
 
 def test_paths_are_targets_and_on_demand_datasets_wait_to_be_named(project):

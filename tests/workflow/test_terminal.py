@@ -7,10 +7,13 @@ import signal
 import subprocess
 import termios
 
+import pytest
+
 from datakiln.core.system.locks import Locks
 from tests.tools.samples import notes, write_notes
 
 
+@pytest.mark.slow
 def test_a_line_for_each_job_and_the_cause_of_a_failure_once(project):
     write_notes(project.root / "notes.csv")
     wrong = notes(text="txet", holdout={"val": 0.2})
@@ -22,6 +25,7 @@ def test_a_line_for_each_job_and_the_cause_of_a_failure_once(project):
     assert "RuleException" in project.snakemake("wrong", "--verbose").output
 
 
+@pytest.mark.slow
 def test_ctrl_c_says_interrupted(built):
     write_notes(built.root / "notes.csv", word="new")
     # A shell has its background jobs ignore Ctrl-C, and their children inherit that.

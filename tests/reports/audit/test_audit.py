@@ -42,6 +42,7 @@ def leaks(project, match):
     return {tuple(pair) for finding in found for pair in finding["paths"]}
 
 
+@pytest.mark.slow
 def test_finds_copies_planted_across_splits_of_real_images(project, fashion_mnist):
     planted = plant(project.root / "in", map(Image.fromarray, fashion(fashion_mnist, 2000)[0]))
     output = images(project).build(AUDIT).output
@@ -83,6 +84,7 @@ def test_a_clean_dataset_passes_in_silence(project):
     assert project.build(AUDIT).jobs == []
 
 
+@pytest.mark.slow
 def test_fail_on_fails_every_build_until_the_leak_is_gone(project):
     texts(project, TRAIN, ["bad film,neg", "great,pos"], audit={"fail_on": ["leakage"]})
     for _ in range(2):
@@ -96,6 +98,7 @@ def test_fail_on_fails_every_build_until_the_leak_is_gone(project):
     texts(project, TRAIN, ["awful,neg", "great,pos"], audit={"fail_on": ["leakage"]}).build()
 
 
+@pytest.mark.slow
 def test_a_rule_can_wait_for_the_audit_and_not_run_again_after_each(project):
     (project.root / "Snakefile").write_text(
         "import datakiln\n\ninclude: datakiln.SNAKEFILE\n\nrule train:\n"
@@ -165,6 +168,7 @@ def test_ranges_of_shards_are_signed_in_jobs_of_their_own(project, monkeypatch):
     assert (project.root / AUDIT).read_bytes() == whole
 
 
+@pytest.mark.slow
 def test_snakemake_signs_ranges_once_and_only_for_a_stale_audit(project):
     texts(project, TRAIN, TRAIN[:1], shard_size=2, resources={"jobs": 2}).build("d_train")
     outcome = project.snakemake(AUDIT)

@@ -45,6 +45,7 @@ def test_finds_altered_copies_among_crowds_of_similar_garments(fashion_mnist):
     assert len(found - planted) < 40
 
 
+@pytest.mark.slow
 def test_finds_altered_copies_of_photographs_and_little_else():
     photos = list(photo_crops(200))
     files = [encoded(photo, "JPEG", quality=95) for photo in photos]

@@ -4,10 +4,13 @@ import json
 
 import mlcroissant
 import numpy as np
+import pytest
 
 from datakiln.core.encodings.image import encode_png
 from datakiln.core.schema import Field
 from tests.examples.tfds import SCHEMA, batch, lay_out
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_tfds_dataset_with_every_kind_of_field(project):

@@ -109,6 +109,7 @@ def test_any_damage_voids_the_fingerprint(tmp_path_factory, place, bit):
         assert files.fingerprints([str(path)]) == {str(path): None}
 
 
+@pytest.mark.slow
 def test_names_are_looked_into_only_in_data_that_came_without_roles(project):
     edges = np.array([[[0, 1], [1, 2], [2, 0]]])
     schema = {"edges": Field("tensor", "int64", (3, 2))}
