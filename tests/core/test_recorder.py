@@ -11,6 +11,7 @@ import pytest
 from datakiln.core.options import Folders
 from datakiln.core.user_code.options import CallsUser
 from datakiln.core.user_code.reads import Reads
+from datakiln.core.user_code.rewrites import Rewrites
 from datakiln.core.user_code.summary import Summary
 from tests.tools.packages import install
 
@@ -37,7 +38,7 @@ def write(name, text="one"):
 def record(body, meanwhile=lambda: None, **args):
     write("prep.py", HEAD + "".join(f"    {line}\n" for line in body.splitlines()))
     step = CallsUser(function="prep.py:f", args=args)
-    summary = Summary(step.recorder, FOLDERS, "data", CACHE, {})
+    summary = Summary(step.recorder, FOLDERS, "data", CACHE, {}, Rewrites(CACHE))
     with step.loaded.running() as function:
         function(None, **args)
     first = summary.news(whole=False)
@@ -64,6 +65,7 @@ def files(project, monkeypatch):
         "read(Path(__file__).parent / 'raw/a.txt')",
         "shutil.copy('raw/a.txt', 'copy.txt'); read('copy.txt')",
         "os.path.getsize('raw/a.txt')",
+        "Path('raw/a.txt').stat().st_size",
         "subprocess.run(['cat', 'raw/a.txt', 'other words'], capture_output=True)",
         "ThreadPoolExecutor().submit(read, 'raw/a.txt').result()",
         *(
@@ -101,6 +103,7 @@ def test_an_edit_shows_and_a_touch_or_a_move_does_not(project, monkeypatch, body
 def test_a_file_that_appears_shows_and_the_build_s_own_do_not(body):
     reads = record(body)
     write("results/data/npz/train/shard.npz")
+    write("results/data/.written/project")
     assert reads.why_stale(CACHE) is None
     write("raw/b.txt")
     assert reads.why_stale(CACHE) == "raw/b.txt is new"
@@ -168,6 +171,42 @@ def test_a_file_that_changes_while_the_code_runs_is_not_current():
 def test_a_file_that_native_code_writes_settles_with_the_second_build():
     body = "for n in 'ab':\n    pyarrow.OSFile('x', 'w').write(n.encode()); read('x')"
     assert [record(body).why_stale(CACHE) for _ in range(2)] == ["x changed during the build", None]
+
+
+def test_a_file_that_grows_under_two_builds_and_between_them_is_not_current():
+    for text in ("a", "abc"):
+        write("raw/a.txt", text)
+        reads = record("read('raw/a.txt')", lambda text=text: write("raw/a.txt", text + "b"))
+        assert reads.why_stale(CACHE) == "raw/a.txt changed during the build"
+
+
+def test_a_database_that_is_opened_read_only_is_never_the_code_s_own():
+    def change():
+        sqlite3.connect("my rows.db").executescript(f"create table t{os.urandom(4).hex()} (a)")
+
+    change()
+    reads = record("sqlite3.connect('file:my%20rows.db?mode=ro', uri=True)", meanwhile=change)
+    assert reads.why_stale(CACHE) == "my rows.db changed during the build"
+
+
+def test_links_in_a_folder_of_args_are_followed():
+    write("disk/b.txt")
+    Path("raw/train").symlink_to("../disk")
+    Path("disk/loop").symlink_to("../raw")
+    reads = record("pass", folder="raw")
+    write("disk/b.txt", "two")
+    assert reads.why_stale(CACHE) == "raw/train/b.txt changed"
+
+
+@pytest.mark.parametrize("new", ["results/b.txt", "results/raw/b.txt", "results/raw/.meta/b.txt"])
+def test_the_user_s_own_folders_in_output_dir_are_watched(new):
+    write("results/raw/.meta/a.txt")
+    reads = record("list(os.walk('results'))")
+    for built in ("other/.written/project", "figures/other.png", ".cache/other/part"):
+        write(f"results/{built}")
+    assert reads.why_stale(CACHE) is None
+    write(new)
+    assert reads.why_stale(CACHE) == f"{new} is new"
 
 
 def test_a_module_behind_sys_path_counts_for_each_function_that_imports_it():

@@ -417,3 +417,71 @@ def test_a_coco_split_follows_the_folder_that_it_shares_with_another(project):
         coco = {"source": "coco", "path": path, "annotations": dict.fromkeys(path, "a.json")}
         project.configure(datasets={"d": coco}).build("d_test")
         assert column(project, "image", split="test")[0][0][0][0] == grey
+
+
+def test_an_edit_of_a_file_that_functions_read_and_rewrite_reaches_them_all(project):
+    write("prep.py", NUMBERS + """
+def name(record):
+    word = Path("word").read_text().split()[0]
+    Path("word").write_text(f"{word} {os.urandom(4).hex()}")
+    return {"word": word}
+""")  # fmt: skip
+    data = python(steps=[{"map": "prep.py:name"}])
+    project.configure(datasets={"d": data, "e": data})
+    for word in ("ash", "oak", "ash"):
+        write("word", word)
+        project.build("d_train", "e_train")
+        assert {*column(project, "word"), *column(project, "word", "e")} == {word}
+        assert project.build("d_train", "e_train").jobs == []
+    write("word", "")
+    assert reasons() == []
+
+
+@pytest.mark.parametrize("value", ["'raw/%s/x'", "Path('raw/%s')"])
+def test_a_path_that_is_yielded_as_text_or_names_a_folder_is_watched(project, value):
+    write("prep.py", NUMBERS + f"""
+def source(split):
+    return [{{"at": {value % "a"}}}, {{"at": {value % "b"}}}]
+
+def load(record):
+    return {{"word": native(record["at"].removesuffix("/x") + "/x")}}
+""")  # fmt: skip
+    project.configure(datasets={"d": python("source", steps=[{"map": "prep.py:load"}])})
+    write("raw/a/x", "ash")
+    for word in ("beech", "birch"):
+        write("raw/b/x", word)
+        project.build("d_train")
+        assert column(project, "word") == ["ash", word] and reasons() == []
+
+
+def test_the_reason_for_a_skipped_sample_is_the_same_in_every_run_and_place(project):
+    write("prep.py", NUMBERS + """
+import io, tempfile
+from PIL import Image
+
+def check(record):
+    if record["number"] == 1:
+        Image.open(io.BytesIO(b"no image"))
+    if record["number"] == 2:
+        open(Path(__file__).parent / "lost.txt")
+    if record["number"] == 3:
+        with tempfile.NamedTemporaryFile(suffix=".png") as file:
+            Image.open(file.name)
+    return {"double": record["number"] * 2}
+""")  # fmt: skip
+    project.configure(datasets={"d": python(steps=[{"map": "prep.py:check"}], on_error="skip")})
+    assert [bool(project.build("d_train").jobs) for _ in range(3)] == [True, True, False]
+    assert [each["reason"].splitlines()[0] for each in project.open("d").manifests[0].rejected] == [
+        f"prep.py:check raised {reason}"
+        for reason in (
+            "UnidentifiedImageError: cannot identify image file <_io.BytesIO object>",
+            "FileNotFoundError: [Errno 2] No such file or directory: 'lost.txt'",
+            "UnidentifiedImageError: cannot identify image file '<temporary>.png'",
+        )
+    ]
+
+
+def test_a_job_keeps_its_journal_in_the_dataset_s_folder(project):
+    write("prep.py", "import sys\ndef source(split): return [{'journal': str(sys.path[-1])}]")
+    project.configure(datasets={"d": python("source")}).build("d_train")
+    assert Path(column(project, "journal")[0]).parent == project.results / "d/.work"

@@ -11,10 +11,11 @@ from datakiln.core.manifest import Manifest
 from datakiln.core.schema import Json
 from datakiln.core.system.inputs import InputFiles, changed
 from datakiln.core.system.locks import Locks
-from datakiln.core.system.store import remove_tree, write_file
+from datakiln.core.system.store import WORK, remove_tree, write_file
 from datakiln.core.user_code.reads import CHANGED, Writes
+from datakiln.core.user_code.rewrites import Rewrites
 from datakiln.core.user_code.summary import Summary
-from datakiln.pipeline.job import Job
+from datakiln.pipeline.job import STATE, Job
 from datakiln.pipeline.reads_file import Entry
 from datakiln.pipeline.recipes import ScanRecipe, SplitRecipe, Stage
 
@@ -29,6 +30,7 @@ class Dependencies:
         self._recipe, self._inputs = recipe, inputs
         self._file, self._recorded = recipe.reads_file, recipe.recorded
         self._dataset = recipe.folders.output / recipe.spec.name
+        self._rewrites = Rewrites(STATE / "rewritten")
 
     @functools.cached_property
     def keys(self) -> dict[str, str]:
@@ -46,13 +48,14 @@ class Dependencies:
         entry = self._file.entries().get(step)
         return entry if entry and entry.key == self.keys[step] else None
 
-    def _why_stale(self, step: str) -> str | None:
+    def _why_stale(self, step: str, in_job: bool = True) -> str | None:
         if entry := self._entry(step):
-            return entry.reads.why_stale(self._recipe.reads_cache(step), self._writes())
+            edited = self._rewrites.why_stale(entry.reads.rewritten, remember=not in_job)
+            return edited or entry.reads.why_stale(self._recipe.reads_cache(step), self._writes())
         return "what its functions read is not recorded"
 
-    def why_stale(self) -> str | None:
-        return next(filter(None, map(self._why_stale, self._recorded)), None)
+    def why_stale(self, in_job: bool = False) -> str | None:
+        return next(filter(None, (self._why_stale(s, in_job) for s in self._recorded)), None)
 
     def gave(self, folder: Path, manifest: Manifest, steps_only: bool = False) -> bool:
         """Whether a built split was made from what is recorded now."""
@@ -112,7 +115,10 @@ class Dependencies:
                 component.recorder.note("read", path)
             statuses = {}
         folders, cache = recipe.folders, recipe.reads_cache(step)
-        summary = Summary(component.recorder, folders, recipe.spec.name, cache, statuses)
+        component.recorder.folder = (self._dataset / WORK).absolute()
+        summary = Summary(
+            component.recorder, folders, recipe.spec.name, cache, statuses, self._rewrites
+        )
         component.summaries.append(summary)
 
     def save(self, whole: bool = False) -> None:
@@ -165,5 +171,5 @@ def has_reached(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], stag
     dependencies = Dependencies(recipe, done["inputs"])
     is_of_this_run = bool(job.run) and done["run"] == job.run
     return dependencies.is_latest(done["token"]) and (
-        is_of_this_run or not dependencies.why_stale()
+        is_of_this_run or not dependencies.why_stale(in_job=True)
     )

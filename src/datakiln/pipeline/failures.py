@@ -14,6 +14,8 @@ _OF_THE_DATA = frozenset(
     {
         *("AssertionError", "AttributeError", "IndexError", "KeyError", "TypeError", "ValueError"),
         *("FileNotFoundError", "UnicodeDecodeError", "UnidentifiedImageError", "ZeroDivisionError"),
+        *("BadZipFile", "DecompressionBombError", "JSONDecodeError", "OverflowError"),
+        *("EmptyDataError", "LibsndfileError", "ParseError", "ParserError", "UnicodeEncodeError"),
     }
 )
 """Once such an error has come twice alike, it is the sample's own. Any other may yet pass."""

@@ -16,6 +16,8 @@ from datakiln.core.schema import Json
 LOCK_FILE = "datakiln.lock"
 WORK = ".work"
 """In a dataset's folder: all that is unfinished. It goes once the dataset's jobs have succeeded."""
+WRITTEN = ".written"
+"""In a dataset's folder, from its first job on: the record of what builds wrote there."""
 _SET_ASIDE = f"{WORK}/replaced"
 _BUSY = ".removed"
 

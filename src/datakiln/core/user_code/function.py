@@ -5,7 +5,9 @@ import contextlib
 import importlib
 import importlib.util
 import os
+import re
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
@@ -193,12 +195,21 @@ def explain(error: BaseException) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         message = error.msg
         places.append((error.filename, error.lineno, "", error.text))
+    message = _portable(message)
     if len(message) > _MOST_CHARACTERS:
         message = message[:_MOST_CHARACTERS] + "..."
     lines = [f"{type(error).__name__}: {message}" if message else type(error).__name__]
     for file, number, within, text in places[-_MOST_FRAMES:]:
         lines.append(f"    {_short(file)}, line {number}{within}: {(text or '').strip()[:200]}")
     return "\n".join(lines)
+
+
+def _portable(message: str) -> str:
+    """Without what differs from run to run: addresses, the project's place, temporary names."""
+    message = re.sub(r" at 0x[0-9a-fA-F]+(?=>)", "", message)
+    if (here := os.getcwd()) != "/":
+        message = re.sub(rf"(?<![\w.-]){re.escape(here)}/", "", message)
+    return re.sub(rf"{re.escape(tempfile.gettempdir())}/tmp\w{{8}}", "<temporary>", message)
 
 
 def _short(file: str) -> str:

@@ -7,6 +7,7 @@ import os
 import sys
 import sysconfig
 import threading
+import urllib.parse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
@@ -25,7 +26,7 @@ _SYSTEM = ("/etc/", "/usr/lib", "/usr/local/cuda", "/lib/", "/lib64/", "/usr/sha
 """What libraries look up here differs from node to node."""
 _PROBES: list[tuple[Any, str]] = [
     *((os.path, name) for name in ("exists", "lexists", "isfile", "isdir", "getsize")),
-    *((Path, name) for name in ("exists", "is_file", "is_dir")),
+    *((Path, name) for name in ("exists", "is_file", "is_dir", "stat")),
 ]
 
 _listener: Listener | None = None
@@ -148,6 +149,14 @@ def _started(program: Any, words: Any, folder: Any, environment: Any) -> None:
                 _tell("use", path)
 
 
+def _connected(database: Any) -> None:
+    if isinstance(database, str) and database.startswith("file:"):
+        uri = urllib.parse.urlsplit(database)
+        _tell("read" if "mode=ro" in uri.query else "use", urllib.parse.unquote(uri.path))
+    else:
+        _tell("use", database)
+
+
 _HANDLERS: dict[str, Callable[..., None]] = {
     "open": _opened,
     "os.listdir": _listed,
@@ -161,23 +170,19 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "shutil.rmtree": lambda path, *_: _tell("own", path),
     "tempfile.mkstemp": lambda path: _tell("own", path),
     "tempfile.mkdtemp": lambda path: _tell("own", path),
-    "sqlite3.connect": lambda path: _tell("use", _database(path)),
+    "sqlite3.connect": _connected,
     "subprocess.Popen": _started,
 }
 
 
-def _database(name: Any) -> Any:
-    is_uri = isinstance(name, str) and name.startswith("file:")
-    return name.removeprefix("file:").partition("?")[0] if is_uri else name
-
-
 @functools.cache
 def _watched(probe: Callable[..., Any]) -> Callable[..., Any]:
-    event: Event = "read" if probe.__name__ == "getsize" else "probe"
+    event: Event = "read" if probe.__name__ in ("getsize", "stat") else "probe"
+    passed_over = ("glob", "pathlib") if event == "probe" else ()  # `exists` calls `stat`
 
     @functools.wraps(probe)
     def watched(*arguments: Any, **options: Any) -> Any:
-        if arguments and not in_python(_caller(1, ("glob", "pathlib"))):
+        if arguments and not in_python(_caller(1, passed_over)):
             _tell(event, arguments[0])
         return probe(*arguments, **options)
 

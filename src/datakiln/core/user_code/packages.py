@@ -22,12 +22,14 @@ def find_module(top: str) -> ModuleSpec | None:
 def version_of(name: str, folder: str) -> str | None:
     """Of the package in this folder, or with "" of the one that Python finds."""
     package = _package(name, folder)
-    if package is None:
-        return None
+    return None if package is None else _version(package, _metadata(package))
+
+
+def _version(package: Any, metadata: str) -> str:
     # A package from git keeps its version from commit to commit.
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     commit = origin.get("vcs_info", {}).get("commit_id")
-    found = re.search(r"^Version: *(\S+)", _metadata(package), re.MULTILINE)
+    found = re.search(r"^Version: *(\S+)", metadata, re.MULTILINE)
     return (found[1] if found else "") + (f"+{commit[:12]}" if commit else "")
 
 
@@ -45,10 +47,13 @@ def with_requirements(found: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     for name, folder in waiting:
         if name in packages or name == "datakiln":  # whose own versions are in the recipe
             continue
-        place = folder if folder and _package(name, folder) else ""
-        if (version := version_of(name, place)) is not None:
-            packages[name] = [version, place]
-            lines = _package(name, place).requires or ()
+        own = _package(name, folder) if folder else None
+        if (package := own or _package(name, "")) is not None:
+            metadata = _metadata(package)
+            packages[name] = [_version(package, metadata), folder if own else ""]
+            # `requires` parses the whole description, which is slow. Only an egg needs it.
+            lines = re.findall(r"^Requires-Dist: *(.*)", metadata, re.MULTILINE)
+            lines += (package.requires or ()) if package.read_text("requires.txt") else ()
             needed = (re.match(r"[\w.-]*", each) for each in lines if "extra ==" not in each)
             waiting += [(_normal(each[0]), folder) for each in needed if each]
     return packages

@@ -11,6 +11,7 @@ from typing import Any
 
 from datakiln.core.schema import Json
 from datakiln.core.system.digests import DigestCache, append_line, read_lines
+from datakiln.core.system.store import WRITTEN
 from datakiln.core.system.walk import printable
 from datakiln.core.user_code import packages
 
@@ -34,6 +35,8 @@ class Reads:
     """Modules that it would import, and that are not installed."""
     written: list[str] = dataclasses.field(default_factory=list)
     """What the code or the build puts into a listed folder, or where a file was absent."""
+    rewritten: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The files that it read and also wrote, each with its last edit by another hand."""
 
     def to_json(self) -> Json:
         return {key: value for key, value in vars(self).items() if value}
@@ -65,6 +68,7 @@ class Reads:
             dict(sorted(found.items())),
             sorted({name for each in records for name in each.lacking}),
             sorted(written),
+            {path: edit for each in records for path, edit in each.rewritten.items()},
         )
 
     def why_stale(self, cache: Path, beside: Iterable["Writes"] = ()) -> str | None:
@@ -96,7 +100,8 @@ class Reads:
                 if not is_made(path):
                     yield f"{printable(path)} is gone"
             for name in sorted(now_there.symmetric_difference(names)):
-                if (file := _joined(path, name)) not in self._written and not is_made(file):
+                file = _joined(path, name)
+                if not (file in self._written or is_made(file) or is_dataset(file)):
                     yield f"{printable(file)} is {'new' if name in now_there else 'gone'}"
         digests = DigestCache(cache)
         others = [
@@ -127,7 +132,6 @@ class Writes:
 
     def __init__(self, cache: Path, code: str) -> None:
         self._file = cache / f"writes-{code[:20]}"
-        self.changed_before = functools.cache(self._changed_before)
 
     @functools.cached_property
     def _entries(self) -> list[Any]:
@@ -142,20 +146,17 @@ class Writes:
         """The files that were there already, or that were written more than once."""
         return {path for each in self._entries for path in each["rewritten"]}
 
-    def _changed_before(self, moment: float) -> set[str]:
-        """The files that changed, by an unknown hand, under the last job to end before then."""
-        earlier = [each for each in self._entries if each["at"] < moment]
-        return set(earlier[-1]["changed"]) if earlier else set()
-
-    def add(self, made: set[str], rewritten: set[str], changed: set[str], at: float) -> None:
+    def add(self, made: set[str], rewritten: set[str]) -> None:
         made, rewritten = made - self.made, rewritten - self.rewritten
-        if made or rewritten or changed != self._changed_before(at):
-            lists = {"made": made, "rewritten": rewritten, "changed": changed}
-            entry = {key: sorted(paths) for key, paths in lists.items()} | {"at": at}
+        if made or rewritten:
+            entry = {"made": sorted(made), "rewritten": sorted(rewritten)}
             append_line(self._file, json.dumps(entry))
-            self._entries.append(entry)
             self.made.update(made, rewritten)
             self.rewritten.update(rewritten)
+
+
+def is_dataset(folder: str) -> bool:
+    return os.path.isdir(os.path.join(folder, WRITTEN))
 
 
 def names_in(folder: str) -> list[str] | None:

@@ -12,12 +12,13 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from datakiln.core.fingerprint import digest
 from datakiln.core.system.digests import is_settled, status_of
 from datakiln.core.system.inputs import hash_file
 from datakiln.core.user_code import hook
 from datakiln.core.user_code.reads import ABSENT, NEVER_LISTED, PRESENT, names_in
 
-JOURNAL = "datakiln-journal-"
+_JOURNAL = "datakiln-journal-"
 _NO_FILES = ("/proc/", "/sys/")
 _added_folders: set[str] = set()
 """What any function has put on `sys.path`."""
@@ -28,7 +29,8 @@ class Recorder:
 
     def __init__(self, journal: str | None = None) -> None:
         """`journal` is the file through which a worker process reports to its job."""
-        self.began = time.time()
+        self.folder: Path | None = None
+        """For the journal. Outside a build, it is the temporary folder."""
         self.code: dict[str, Any] = {}
         """The digests of the function's own files, and its arguments."""
         self.seen: dict[str, str] = {}
@@ -49,6 +51,8 @@ class Recorder:
         self.at_exit: Callable[[], None] = lambda: None
         self.relative: set[str] = set()
         """The paths outside the working directory that the code named from there."""
+        self._folder_digests: dict[str, str] = {}
+        """Every record may name the same folder."""
         self._journal, self._journal_read = journal, 0
         self._job = None if journal else os.getpid()
 
@@ -64,7 +68,9 @@ class Recorder:
 
     def journal(self) -> str:
         if not self._journal:
-            descriptor, self._journal = tempfile.mkstemp(prefix=JOURNAL)
+            if self.folder:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            descriptor, self._journal = tempfile.mkstemp(prefix=_JOURNAL, dir=self.folder)
             os.close(descriptor)
             weakref.finalize(self, _remove, self._journal, os.getpid())
         return self._journal
@@ -75,7 +81,7 @@ class Recorder:
                 self._pass_on(event, name, None)
             return
         path = os.path.abspath(name)
-        if hook.in_python(path) or path.startswith(_NO_FILES) or path == self._journal:
+        if hook.in_python(path) or path.startswith(_NO_FILES) or _JOURNAL in path:
             return
         if name.startswith("..") and path not in self.relative:
             self._pass_on("relative", path, None)
@@ -95,6 +101,22 @@ class Recorder:
         ):
             self._pass_on(event, path, _sight(path))
 
+    def _note_tree(self, folder: str) -> list[str]:
+        """Gives its files. Links are followed, each folder once."""
+        entered, found = {os.path.realpath(folder)}, []
+        for parent, folders, files in os.walk(folder, followlinks=True):
+            self.note("list", parent)
+            inner, folders[:] = sorted(set(folders) - NEVER_LISTED), []
+            for name in inner:
+                real = os.path.realpath(path := os.path.join(parent, name))
+                if real not in entered and not (os.path.islink(path) and _holds_much_else(real)):
+                    entered.add(real)
+                    folders.append(name)
+            for name in sorted(set(files) - NEVER_LISTED):
+                self.note("read", path := os.path.join(parent, name))
+                found.append(path)
+        return found
+
     def note_file(self, path: str) -> None:
         """Even one that lies among Python's."""
         self._take("read", path, _sight(path))
@@ -105,15 +127,18 @@ class Recorder:
             if os.path.isfile(path):
                 self.note("read", path)
             elif os.path.isdir(path) and not _holds_much_else(path):
-                for parent, folders, files in os.walk(path):
-                    folders[:] = set(folders) - NEVER_LISTED
-                    self.note("list", parent)
-                    for file in set(files) - NEVER_LISTED:
-                        self.note("read", os.path.join(parent, file))
+                self._note_tree(path)
 
-    def note_value(self, file: Path) -> str:
-        """A file whose path the code gives as a value counts as read. Gives its digest."""
-        self.note("read", path := os.path.abspath(file))
+    def note_value(self, file: Path | str) -> str:
+        """A file or folder whose path the code gives as a value counts as read. Gives a digest."""
+        path = os.path.abspath(file)
+        if os.path.isdir(path) and path not in self._folder_digests:
+            files = [] if _holds_much_else(path) else self._note_tree(path)
+            contents = [[each[len(path) :], self.digest_of(each)] for each in files]
+            self._folder_digests[path] = digest(contents)
+        if path in self._folder_digests:
+            return self._folder_digests[path]
+        self.note("read", os.fspath(file))
         return self.digest_of(path) or ""
 
     def collect(self) -> None:

@@ -1,10 +1,10 @@
 """Turns what a recorder has seen into the record that is kept."""
 
+import contextlib
 import functools
+import json
 import os
 import sys
-import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -14,10 +14,20 @@ from datakiln.core.manifest import MANIFEST
 from datakiln.core.options import Folders
 from datakiln.core.system.digests import DigestCache, status_now
 from datakiln.core.system.inputs import hash_file
+from datakiln.core.system.store import WRITTEN, read_json
 from datakiln.core.user_code import hook, packages
 from datakiln.core.user_code.code_files import imported_tops
-from datakiln.core.user_code.reads import ABSENT, CHANGED, NEVER_LISTED, PRESENT, Reads, Writes
-from datakiln.core.user_code.recorder import JOURNAL, Recorder
+from datakiln.core.user_code.reads import (
+    ABSENT,
+    CHANGED,
+    NEVER_LISTED,
+    PRESENT,
+    Reads,
+    Writes,
+    is_dataset,
+)
+from datakiln.core.user_code.recorder import Recorder
+from datakiln.core.user_code.rewrites import Rewrites
 
 _NO_DATA = (
     *(".aws", ".azure", ".config/gcloud", ".kaggle", ".netrc", ".ssh"),
@@ -25,6 +35,8 @@ _NO_DATA = (
     *(".cache/matplotlib", ".cache/fontconfig"),
 )
 """Below the home folder: credentials, and lists of fonts."""
+_OF_THE_BUILD = ("figures", "report.html", ".cache", ".lock", ".removed", WRITTEN)
+"""In `output_dir`, beside the datasets. Anything else there is the user's."""
 
 
 class Summary:
@@ -35,6 +47,7 @@ class Summary:
         dataset: str,
         cache: Path,
         inputs: Mapping[str, str],
+        rewrites: Rewrites,
     ) -> None:
         """`cache` is a folder for what only saves work. `inputs` has the status of the files that
         the recipe vouches for, by their absolute names: those need no entry."""
@@ -45,25 +58,30 @@ class Summary:
             self._output,
             os.path.abspath(folders.downloads),
             os.path.abspath(folders.figures),
+            *(os.path.join(self._output, name) for name in _OF_THE_BUILD),
         }
         self._no_data = {os.path.expanduser(f"~/{each}") for each in _NO_DATA}
         searched = (f"{os.path.abspath(each)}/" for each in recorder.usual_folders)
-        self._searched = (
-            *(each for each in searched if not f"{self._here}/".startswith(each)),
-            os.path.join(tempfile.gettempdir(), JOURNAL),
-        )
+        self._searched = tuple(each for each in searched if not f"{self._here}/".startswith(each))
         """Libraries look for their parts in each folder of `sys.path`."""
         self._in_skipped = functools.cache(self._skips)
+        self._is_dataset = functools.cache(is_dataset)
         self._told: dict[str, str] = {}
         self._followed: set[str] = set()
         self._named: set[str] = set()
         """The modules that the user's own `import` statements name."""
         self._looked_up: set[str] = set()
+        self._rewrites = rewrites
         self._changed: set[str] = set()
+        self._changed_before: dict[str, str | None] = read_json(self._cache / "changed")
+        """What changed under the last job, by an unknown hand, with its status at the end."""
+        self._changes_with_jobs = {
+            name for name, status in self._changed_before.items() if status_now(name) == status
+        }
         self.is_kept = False
         """For its user: whether any of its records is."""
         recorder.digest_of = lambda path: self._digests.digest(self._spelt(path))
-        recorder.at_exit = lambda: self._keep_writes(self._recent(whole=True))
+        recorder.at_exit = lambda: self._keep_writes(self._recent(whole=True), whole=True)
 
     @functools.cached_property
     def _writes(self) -> Writes:
@@ -85,7 +103,7 @@ class Summary:
         if whole:
             files |= {self._spelt(path): CHANGED for path in self._changed_inputs()}
         self._digests.save()
-        self._keep_writes(paths)
+        edits = self._keep_writes(paths, whole)
         own = {
             *recorder.trees,
             *self._builds,
@@ -99,7 +117,7 @@ class Summary:
         files = {name: seen for name, seen in files.items() if self._told.get(name) != seen}
         self._told |= files
         listed = {self._spelt(path): names for path, names in folders.items()}
-        return Reads(digest(recorder.code), files, listed, found, lacking, sorted(written))
+        return Reads(digest(recorder.code), files, listed, found, lacking, sorted(written), edits)
 
     def _recent(self, whole: bool) -> set[str]:
         """The paths to look at. Those that the code turns out to have changed are now its own."""
@@ -113,12 +131,27 @@ class Summary:
                 recorder.made.add(path)
         return paths
 
-    def _keep_writes(self, paths: set[str]) -> None:
+    def _keep_writes(self, paths: set[str], whole: bool) -> dict[str, str]:
+        """Gives the last edit of each file that the code has both read and rewritten."""
         made, rewritten = (
             {self._spelt(path) for path in paths & each if not self._skips(path)}
             for each in (self._recorder.made, self._recorder.rewritten)
         )
-        self._writes.add(made, rewritten, self._changed, time.time())
+        self._writes.add(made, rewritten)
+        changed = {name: status_now(name) for name in sorted(self._changed)}
+        if whole and changed != self._changed_before:
+            self._changed_before = changed
+            with contextlib.suppress(OSError):
+                self._cache.mkdir(parents=True, exist_ok=True)
+                (self._cache / "changed").write_text(json.dumps(changed))
+        edits = {}
+        for path in paths & self._recorder.made:
+            if (name := self._spelt(path)) in made:
+                was_read = self._recorder.seen.get(path, ABSENT) not in (ABSENT, PRESENT)
+                self._rewrites.note_write(name, was_read and name in rewritten, whole)
+                if was_read and name in rewritten:
+                    edits[name] = self._rewrites.last_edit(name)
+        return edits
 
     def _differs(self, path: str) -> bool:
         status, _, content = self._recorder.seen[path].partition("=")
@@ -148,8 +181,9 @@ class Summary:
                 seen = now
             if seen is None:
                 self._changed.add(name)
-                # Native code writes unseen. What changes under two builds in a row is its work.
-                again = name in self._writes.changed_before(recorder.began)
+                # Native code writes unseen. What changes under two jobs in a row, and not between
+                # them, is its work.
+                again = name in self._changes_with_jobs
                 seen = (self._digests.digest(name) or _presence(path)) if again else CHANGED
             yield name, seen
 
@@ -166,14 +200,22 @@ class Summary:
             if self._skips(path) or self._is_built_here(path):
                 continue
             parts = self._in_output(path)
-            if parts is None or (len(parts) > 1 and parts[1] not in _built_folders()):
-                yield path, self._recorder.listed[path]
+            if not self._in_dataset(parts) or (len(parts) > 1 and parts[1] not in _built_folders()):
+                names = self._recorder.listed[path]
+                if path == self._output:
+                    names = [name for name in names if not self._in_dataset([name])]
+                yield path, names
             elif os.path.exists(f"{path}/{MANIFEST}"):  # which changes with any of its files
                 self._recorder.note("read", f"{path}/{MANIFEST}")
 
-    def _in_output(self, path: str) -> list[str] | None:
+    def _in_output(self, path: str) -> list[str]:
         inside = f"{path}/".startswith(f"{self._output}/")
-        return path.removeprefix(self._output).split("/")[1:] if inside else None
+        return path.removeprefix(self._output).split("/")[1:] if inside else []
+
+    def _in_dataset(self, parts: list[str]) -> bool:
+        return bool(parts) and (
+            parts[0] == self._dataset or self._is_dataset(f"{self._output}/{parts[0]}")
+        )
 
     def _is_built_here(self, path: str) -> bool:
         """Whether it is the build's own work, or part of the very dataset that is being made."""
@@ -184,8 +226,8 @@ class Summary:
         is_own = parts[0] == self._dataset and (is_split or is_report)
         return (
             is_own
-            or parts[0] in ("figures", "report.html")
-            or any(part.startswith(".") for part in parts)
+            or parts[0] in _OF_THE_BUILD
+            or (any(part.startswith(".") for part in parts) and self._in_dataset(parts))
         )
 
     def _skips(self, path: str) -> bool:

@@ -1,6 +1,7 @@
 """Files whose paths a user's function gives as values."""
 
 import contextlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,18 @@ def _read(value: Any, text_too: bool) -> Any:
         with contextlib.suppress(OSError, ValueError):  # storing it will say what is wrong
             return Path(value).read_bytes()
     return value
+
+
+def names_file(value: Any) -> bool:
+    """Whether a value is a text that is the path of a file, or a list that starts with one."""
+    if isinstance(value, list):
+        return bool(value) and names_file(value[0])
+    return isinstance(value, str) and len(value) < 4096 and os.path.isfile(value)
+
+
+def texts_as_paths(value: Any) -> list[Path]:
+    texts = value if isinstance(value, list) else [value]
+    return [Path(text) for text in texts if isinstance(text, str) and 0 < len(text) < 4096]
 
 
 def paths_in(values: list[Any]) -> list[Path]:

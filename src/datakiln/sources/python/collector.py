@@ -13,12 +13,20 @@ from datakiln.core.user_code.field_columns import store
 from datakiln.core.user_code.field_types import learn_field
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.values import BadField, PilImage, plain_record, unwrapped
-from datakiln.core.user_code.yielded import image_fields, paths_in, with_images_read
+from datakiln.core.user_code.yielded import (
+    image_fields,
+    names_file,
+    paths_in,
+    texts_as_paths,
+    with_images_read,
+)
 from datakiln.sources.base import Scan, add_good_rows
 from datakiln.sources.python.classes import NAMES, Classes
 
 _BATCH_ROWS = 1000
 _BATCH_BYTES = 32 << 20
+_FIRST_RECORDS = 16
+"""So many show which fields of text hold paths. To try all texts would be slow."""
 
 
 class RecordCollector:
@@ -36,6 +44,7 @@ class RecordCollector:
         self._samples = 0
         self._declared = {name for name, field in given.items() if field.kind}
         self._has_paths = False
+        self._path_fields: set[str] = set()
         self._images = image_fields(given, {})
 
     def read(self, split: str, args: Json) -> None:
@@ -52,7 +61,11 @@ class RecordCollector:
                 path = record.get("path")
                 names.append(path if isinstance(path, str) and path else name)
                 records.append(record)
+                if not self._schema and len(records) <= _FIRST_RECORDS:
+                    self._path_fields |= {key for key, value in record.items() if names_file(value)}
                 files = paths_in(list(record.values()))
+                for key in sorted(self._path_fields) if self._path_fields else ():
+                    files += texts_as_paths(record.get(key))
                 digests.append(
                     "".join(map(self._function.recorder.note_value, files)) if files else ""
                 )
