@@ -1,8 +1,10 @@
 """Documents are 40 sentences of Python's own manual each, in eight files of JSON Lines, and chats
-have one to three exchanges of such sentences. The tokenizers are GPT-2's and SmolLM2's. Times are
-CPU time, of the whole Snakemake run that builds `train` as Parquet and of a peer's whole script.
+have one to three exchanges of such sentences. An invented word follows each sentence, so that
+one word in twenty is new. The tokenizers are GPT-2's and SmolLM2's, for which datakiln remembers
+each word's ids. Times are CPU time, of the whole Snakemake run that builds `train` as Parquet and
+of a peer's whole script.
 
-To stay within minutes, each side runs on 32 MB or 20,000 chats and on a few samples, and the line
+To stay within minutes, each side runs on 24 MB or 15,000 chats and on a few samples, and the line
 through the two times is carried on to the size in the table. datatrove's filter gets an eighth of
 the text, and splits words at spaces, which is less work than its default. Memory is the most
 anonymous memory of any one process, at the size that was run.
@@ -32,9 +34,9 @@ FILES = 8
 
 
 def run(scratch: Path, quick: bool) -> Iterator[Result]:
-    size = 2_000_000 if quick else 32_000_000
+    size = 2_000_000 if quick else 24_000_000
     yield from _documents(scratch, size)
-    yield from _chats(scratch, 1000 if quick else 20_000)
+    yield from _chats(scratch, 1000 if quick else 15_000)
     yield _exam(scratch, size)
     yield _near_copies(scratch)
 
@@ -51,10 +53,16 @@ def _write(folder: Path, rows: list[dict[str, Any]], files: int = FILES, name: s
         (folder / f"{name}{number}.jsonl").write_text("".join(lines))
 
 
+def _prose(draw: random.Random, sentences: list[str], count: int) -> str:
+    """Tokenizers remember words, and real text keeps bringing new ones."""
+    new = ("".join(draw.choices("etaoinshrdlucmfwyp", k=7)) for _ in range(count))
+    return " ".join(f"{draw.choice(sentences)} {word}" for word in new)
+
+
 def _texts(size: int, seed: int = 0) -> list[dict[str, Any]]:
     draw, sentences = random.Random(seed), _sentences()
     count = size * len(sentences) // (40 * len(" ".join(sentences)))
-    return [{"text": " ".join(draw.choices(sentences, k=40))} for _ in range(count)]
+    return [{"text": _prose(draw, sentences, 40)} for _ in range(count)]
 
 
 def _build(folder: Path, **datasets: Any) -> Usage:
@@ -120,7 +128,7 @@ def _chats(scratch: Path, count: int) -> Iterator[Result]:
 
     def exchange() -> Iterator[dict[str, str]]:
         for role, most in (("user", 2), ("assistant", 6)):
-            text = " ".join(draw.choices(sentences, k=draw.randint(1, most)))
+            text = _prose(draw, sentences, draw.randint(1, most))
             yield {"role": role, "content": text}
 
     rows = [

@@ -54,14 +54,14 @@ def test_samples_go_whatever_their_case_and_punctuation(project):
     write_texts(project.root / "exam.jsonl", [LONG, SHORT])
     options = {"exam": TEXT | {"path": "exam.jsonl"}, "data": CLEAN}
     options["data"] = CLEAN | {"decontaminate": {"against": "exam", "words": 12}}
-    build(project, "data", **options)
+    build(project, "data_train", **options)
     assert removed(project) == {
         f"a.jsonl line {line}": f"matches the item exam.jsonl line {item} of exam"
         for line, item in ((1, 1), (2, 1), (3, 2))
     }
-    assert build(project, "data", **options).jobs == []
+    assert build(project, "data_train", **options).jobs == []
     write_texts(project.root / "exam.jsonl", [SHORT])
-    build(project, "data", **options)
+    build(project, "data_train", **options)
     assert list(removed(project)) == ["a.jsonl line 3"]
 
 

@@ -123,10 +123,10 @@ def test_nothing_old_is_tokenized_again(project, kind):
     def tokenized(length):
         tokenize = {"tokenizer": TOKENIZER, "max_length": length}
         with mock.patch.object(
-            Encoder, "_encodings", autospec=True, side_effect=Encoder._encodings
+            Encoder, "by_words", autospec=True, side_effect=Encoder.by_words
         ) as spy:
             build(project, data=options | {"pack": {"length": length}, "tokenize": tokenize})
-        return sum(len(call.args[1][0]) for call in spy.call_args_list)
+        return sum(len(call.args[1]) for call in spy.call_args_list)
 
     write(project, 1)
     assert tokenized(100) == 40
@@ -159,7 +159,10 @@ def test_a_copy_in_another_split_is_named(project):
     write_documents(project, 0)
     write_lines(project.root / "test.jsonl", [{"text": documents(0, 1)[0]}])
     paths = {"path": {"train": "in", "test": "test.jsonl"}, "pack": {"length": 50}}
-    assert "train has a copy of 1 sample of test" in build(project, data=TEXT | paths).output
+    assert (
+        "train has a copy of 1 sample of test"
+        in build(project, "data_test", data=TEXT | paths).output
+    )
 
 
 def test_a_mixture_keeps_its_weights_its_splits_and_its_seed(project):
@@ -175,7 +178,8 @@ def test_a_mixture_keeps_its_weights_its_splits_and_its_seed(project):
     mix = {"by": "tokens", "total": 10_000}
     blend = {"source": "datasets", "from": {"web": 0.7, "code": 0.3}, "mix": mix}
     reseeded, packed = blend | {"mix": mix | {"seed": 1}}, blend | {"pack": {"length": 64}}
-    build(project, blend=blend, reseeded=reseeded, packed=packed, **sets)
+    targets = "blend_train", "blend_val", "reseeded_train", "packed_train"
+    build(project, *targets, blend=blend, reseeded=reseeded, packed=packed, **sets)
     for split in ("train", "val"):
         data = project.open("blend", split)
         drawn = collections.Counter(record["text"] for record in data)
@@ -199,6 +203,7 @@ def test_a_mixture_keeps_its_weights_its_splits_and_its_seed(project):
     assert {record["text"] for record in project.open("reseeded", "train")} != set(texts)
 
 
+@pytest.mark.slow
 def test_the_figures_and_the_report_show_the_tokens(project):
     write_chats(project, 0)
     blend = {"source": "datasets", "from": {"one": 1}, "pack": {"length": 400}}

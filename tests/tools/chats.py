@@ -40,10 +40,13 @@ def _downloads():
 
 
 def build(project, *names, cores=1, **datasets):
-    """Build the splits of these datasets, without audits."""
+    """Build these targets, or else the datasets' splits and nothing more."""
     datasets = {name: {"audit": False} | options for name, options in datasets.items()}
     project.configure(downloads_dir=_downloads().name, datasets=datasets)
-    return project.build(*(names or datasets), cores=cores)
+    splits = [f"{n}_{s}" for n, own in datasets.items() for s in ("train", *own.get("holdout", ()))]
+    return project.build(
+        *(names or [s for s in splits if not s.endswith("_group_by")]), cores=cores
+    )
 
 
 def write_lines(path, rows):

@@ -9,6 +9,7 @@ import re
 import pytest
 
 from datakiln.core.errors import KilnError
+from datakiln.transforms.tokenize.encoder import Encoder
 from datakiln.transforms.tokenize.template import Refused, Template
 from datakiln.transforms.tokenize.turns import Turns, Unsure
 from tests.tools.chats import END, TOKENIZER, build, conversations, tokenizer, turn, write_lines
@@ -193,7 +194,7 @@ def test_smollm2_equals_transformers(project):
 
 
 @pytest.mark.slow
-def test_other_styles_equal_transformers_and_have_one_start_token(project):
+def test_other_styles_equal_transformers_and_have_one_start_token(project, monkeypatch):
     import tokenizers
     from transformers import PreTrainedTokenizerFast
 
@@ -206,7 +207,10 @@ def test_other_styles_equal_transformers_and_have_one_start_token(project):
     for style, variant in itertools.product(STYLES, (marked, unmarked)):
         oracle.chat_template, chats = variant(style), chats_for(style)
         (project.root / "t.jinja").write_text(variant(style))
-        data = tokenized(project, chats, tokenizer="own", chat_template="t.jinja")
+        with monkeypatch.context() as patch:
+            if variant is marked:  # as for a tokenizer of another kind
+                patch.setattr(Encoder, "words", property(lambda _: None))
+            data = tokenized(project, chats, tokenizer="own", chat_template="t.jinja")
         assert_as_transformers(data, chats, oracle, marked(style))
         assert {record["input_ids"].tolist().count(start[0][1]) for record in data} == {1}
 

@@ -1,9 +1,12 @@
 """Turns chats into `input_ids`, and `labels` that train on the assistant's turns alone."""
 
 import datetime
+import functools
 import json
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -15,8 +18,7 @@ from datakiln.core.work import name_of
 from datakiln.transforms.tokenize.encoder import Encoder
 from datakiln.transforms.tokenize.template import Refused, Span, Template
 from datakiln.transforms.tokenize.turns import Turns, Unsure
-
-_NO_TOKENS = np.zeros(0, np.int32)
+from datakiln.transforms.tokenize.word_cache import WordCache
 
 
 def read_template(path: str) -> str:
@@ -99,11 +101,35 @@ class ChatEncoder:
 
     def _fields(self, prefix: str, rendered: Iterator[tuple[str, list[Span]]]) -> Batch:
         texts, spans = zip(*rendered, strict=True)
-        ids, labels = [], []
-        for text, own, encoding in zip(texts, spans, self._encoder.plain(texts), strict=True):
-            ids.append(np.array(encoding.ids, np.int32) if own else _NO_TOKENS)
-            labels.append(_labels(text, own, encoding, ids[-1]))
+        ids: list[Any] = [None] * len(texts)
+        labels = ids.copy()
+        if words := self._encoder.words:
+            ids = self._encoder.by_words(texts)
+            labels = list(map(functools.partial(_labels_by_size, words), texts, spans, ids))
+        rest = [row for row, found in enumerate(labels) if found is None]
+        encodings = self._encoder.plain([texts[row] for row in rest]) if rest else ()
+        for row, encoding in zip(rest, encodings, strict=True):
+            ids[row] = np.array(encoding.ids, np.int32)
+            labels[row] = _labels(texts[row], spans[row], encoding, ids[row])
         return {f"{prefix}input_ids": ids, f"{prefix}labels": labels}
+
+
+def _labels_by_size(words: WordCache, text: str, spans: list[Span], ids: Array) -> Array | None:
+    """Each token of byte-level BPE has a size. None where only the library knows their places."""
+    ends, is_ascii = words.token_bytes.take(ids).cumsum(), text.isascii()
+    if not len(ids) or ends[-1] != (len(text) if is_ascii else len(text.encode())):
+        return None
+    if words.normalizes and not unicodedata.is_normalized("NFC", text):
+        return None
+    labels = np.full(len(ids), chats.IGNORED, np.int32)
+    for start, stop in spans:
+        if start == stop or text[stop - 1] == " ":  # the library may count a space to no token
+            return None
+        if not is_ascii:
+            start, stop = len(text[:start].encode()), len(text[:stop].encode())
+        first, last = ends.searchsorted((start + 1, stop)).tolist()
+        labels[first : last + 1] = ids[first : last + 1]
+    return labels
 
 
 def _labels(text: str, spans: list[Span], encoding: tokenizers.Encoding, ids: Array) -> Array:

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import tokenizers
 
-from datakiln.core.columns import split
+from datakiln.core.columns import batched, split
 from datakiln.core.errors import KilnError
 from datakiln.core.schema import Array, Batch, Column
 from datakiln.transforms.tokenize.resolved import Resolved, recall, resolve
+from datakiln.transforms.tokenize.word_cache import WordCache
 
 _CHUNK_CHARACTERS = 1 << 18
 """Encodings take about a hundred times the memory of their texts, so few are held at once."""
@@ -62,7 +63,20 @@ class Encoder:
 
     def whole(self, texts: list[str]) -> list[Array]:
         """The ids of each text, neither cut nor padded."""
+        if self.words and not self._tokenizer.num_special_tokens_to_add(False):
+            return self.by_words(texts)
         return [np.array(encoding.ids, np.int32) for encoding in self._encodings([texts])]
+
+    @functools.cached_property
+    def words(self) -> WordCache | None:
+        """If the tokenizer allows one."""
+        return WordCache.of(self.style.definition, self.plain)
+
+    def by_words(self, texts: Sequence[str]) -> list[Array]:
+        """The ids of each text through `words`, with no tokens added."""
+        assert self.words is not None
+        chunks = batched(texts, len, len(texts), _CHUNK_CHARACTERS)
+        return list(itertools.chain.from_iterable(map(self.words.ids, chunks)))
 
     def plain(self, texts: Sequence[str]) -> Iterator[tokenizers.Encoding]:
         """With offsets, and with no tokens added: a chat template has written its own."""
