@@ -17,7 +17,7 @@ from datakiln.pipeline.copies.scratch import chunks
 _NEIGHBOURS = 8
 """The last of them stands for the crowd around a sample."""
 _PARTNERS = 5
-_EXACT = 1000
+_EXACT = 4000
 """Among so few samples, all pairs are compared."""
 
 _IMAGE_SHARE = 0.7
