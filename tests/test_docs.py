@@ -65,6 +65,13 @@ def opening_datasets(name):
     return yaml.safe_load(found[1])["datasets"]
 
 
+@pytest.mark.parametrize("name", GUIDES)
+def test_a_guide_opens_with_the_task_and_a_config(name):
+    _title, task = (ROOT / "docs" / name).read_text().split("\n\n")[:2]
+    assert not task.startswith(("#", "```", "|"))
+    assert opening_datasets(name)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "topic",
