@@ -88,6 +88,7 @@ def test_a_guide_opens_with_the_task_and_a_config(name):
         "clusters",
         "figures",
         "training",
+        "audit",
     ],
 )
 def test_an_opening_config_builds(project, topic):
