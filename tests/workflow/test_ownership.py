@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -59,6 +60,14 @@ def test_a_user_s_files_beside_the_outputs_stay(project):
 def test_an_input_that_the_build_would_write_over_is_refused(project, config):
     with pytest.raises(KilnError, match=r"where its build writes|its own output"):
         project.configure(**config).build()
+
+
+def test_a_deleted_dataset_is_built_again_over_its_files_outside_its_folder(project):
+    project.configure(datasets={"notes": notes(kubeflow="ui/metadata.json")})
+    for rows in (40, 60):
+        write_notes(project.root / "notes.csv", rows)
+        assert project.build().ran("draw_figure") == ["figures/notes.png"]
+        shutil.rmtree(project.results / "notes")
 
 
 def test_a_second_project_leaves_the_first_one_s_dataset_alone(built, tmp_path):

@@ -62,6 +62,13 @@ def test_a_profile_of_the_user_s_is_found_before_ours(project, monkeypatch, name
     ]
 
 
+def test_a_profile_still_ends_the_list_before_it():
+    for option in ("--profile", "--workflow-profile"):
+        words = with_profiles(["--profile=x", "--config", "a=1", option, "slurm", "all"])
+        assert words[-4:-2] == ["--config", "a=1"] and words[-1] == "all"
+        assert words[-2].startswith("--")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["snakemake", "datakiln", "the project's"])
 def test_our_defaults_fill_only_what_their_profile_leaves_open(project, how):

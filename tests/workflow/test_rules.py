@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -101,6 +102,15 @@ def test_a_figure_and_a_split_s_folder_are_inputs_that_follow_the_data(host):
     host.succeed("poster.png", "model.txt")
     assert host.trained_on() == 60
     assert first != (host.root / "poster.png").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_module_runs_nothing_again_for_a_job_file_that_has_moved(project):
+    host = Host(project.root, "module")
+    write_notes(host.root / "notes.csv")
+    host.configure(datasets={"notes": notes(resources={"jobs": 2})}).succeed("model.txt")
+    shutil.rmtree(host.root / ".snakemake/datakiln/jobs")
+    assert "Nothing to be done" in host.succeed("model.txt").output
 
 
 def test_until_and_forcerun_and_the_views(host):

@@ -31,7 +31,7 @@ class DrawCatalog(Output):
         self.stored: str | None = None
         self.fingerprint = ""
 
-    def looks_like_ours(self) -> bool:
+    def has_our_mark(self) -> bool:
         return self.stored is not None or self.destination != self.file
 
     def why_stale(self) -> str | None:
@@ -59,7 +59,7 @@ def catalog_figures(config: Config) -> list[DrawCatalog]:
         try:
             figure.stored = stored[figure.destination]
             unrecorded = not record_of(figure.file, config.folders.output).exists()
-            if unrecorded and not figure.looks_like_ours() and os.path.exists(figure.file):
+            if unrecorded and not figure.has_our_mark() and os.path.exists(figure.file):
                 figure.stored = files.FOREIGN  # as TFDS's own script skips a figure that exists
             figure.fingerprint = digest([figure.name, description_digest(figure.prepared.folder)])
             if figure.why_stale():
@@ -73,11 +73,11 @@ def catalog_figures(config: Config) -> list[DrawCatalog]:
     return [figure for figure in figures if figure.name not in unloadable]
 
 
-def _list(planned_job: str, reasons: dict[str, str]) -> None:
+def _list(state: str, reasons: dict[str, str]) -> None:
     by_reason: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         by_reason.setdefault(reason, []).append(name)
     if reasons:
-        progress.say(f"tfds_catalog: {len(reasons):,} {planned_job}, so without a figure:")
+        progress.say(f"tfds_catalog: {len(reasons):,} {state}, so without a figure:")
     for reason, names in by_reason.items():
         progress.say(f"  {', '.join(names)}: {reason}")

@@ -9,7 +9,6 @@ from datakiln.core.system import locks
 from datakiln.core.system.store import (
     LOCK_FILE,
     WORK,
-    read_json,
     remove_empty,
     remove_tree,
     restore,
@@ -22,7 +21,7 @@ from datakiln.pipeline.removal import built_splits, remove_file, remove_split
 from datakiln.reports import kubeflow
 from datakiln.reports.figures import files
 from datakiln.workflow import ownership
-from datakiln.workflow.derived import CheckAudit, figure_name, is_fingerprint, is_kubeflow_of
+from datakiln.workflow.derived import CheckAudit, figure_name
 
 
 def clean(config: Config, name: str) -> str:
@@ -64,13 +63,8 @@ def _made_from(splits: list[Path], folder: Path, config: Config) -> list[Path]:
     """Figures in a bucket stay."""
     configs = {Manifest.read(split).split_id.config for split in splits}
     names = [f"{figure_name(folder.name, each)}.png" for each in configs]
-    audit, croissant = folder / "audit.json", folder / "croissant.json"
-    known = {
-        audit: is_fingerprint(read_json(audit).get("fingerprint")),
-        croissant: is_fingerprint(read_json(croissant).get("identifier")),
-        folder / kubeflow.FILE_NAME: is_kubeflow_of(folder / kubeflow.FILE_NAME, folder),
-        folder / CheckAudit.FILE_NAME: True,
-    }
+    recorded = ("audit.json", "croissant.json", kubeflow.FILE_NAME)
+    known = {folder / name: False for name in recorded} | {folder / CheckAudit.FILE_NAME: True}
     if not files.in_bucket(config.folders.figures):
         drawn = files.fingerprints([f"{config.folders.figures}/{name}" for name in names])
         known |= {Path(path): fingerprint is not None for path, fingerprint in drawn.items()}

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,10 +29,6 @@ _BYTES_AN_IMAGE = 900
 """Images are searched in memory, and all else in files."""
 _DECODED_A_SECOND = 30e6
 _SKETCHED_A_SECOND = 25e6
-
-
-def is_fingerprint(value: object) -> bool:
-    return bool(re.fullmatch("[0-9a-f]{64}", str(value)))
 
 
 def figure_name(dataset: str, config: str | None) -> str:
@@ -63,9 +58,6 @@ class Derived(Output):
     @functools.cached_property
     def stored(self) -> str | None:
         return read_json(self.file).get(self.json_key)
-
-    def looks_like_ours(self) -> bool:
-        return is_fingerprint(self.stored)
 
     def why_stale(self) -> str | None:
         if self.stored is None:
@@ -120,7 +112,7 @@ class DrawFigure(Derived):
     def why_stale(self) -> str | None:
         return None if self.stored == files.FOREIGN else super().why_stale()
 
-    def looks_like_ours(self) -> bool:
+    def has_our_mark(self) -> bool:
         return self.stored is not None or self.destination != self.file
 
     def inputs(self) -> Inputs:
@@ -310,9 +302,6 @@ class WriteKubeflow(Output):
             split for split in splits if split.recipe.source_split == "train"
         ] or splits
 
-    def looks_like_ours(self) -> bool:
-        return is_kubeflow_of(Path(self.file), Path(self._data_folder).parent)
-
     def why_stale(self) -> str | None:
         path = Path(self.file)
         if not path.is_file():
@@ -338,6 +327,9 @@ class WriteKubeflowElsewhere(WriteKubeflow):
         super().__init__(dataset)
         self.file = self.path = os.path.normpath(path)
         self.wildcards = {"metadata": self.file}
+
+    def has_our_mark(self) -> bool:
+        return is_kubeflow_of(Path(self.file), Path(self._data_folder).parent)
 
 
 def is_kubeflow_of(file: Path, dataset: Path) -> bool:

@@ -1,4 +1,4 @@
-"""The words that start a rule's script."""
+"""The command that starts a rule's script."""
 
 import contextlib
 import os

@@ -20,11 +20,11 @@ class Links:
 
     def of(self, name: str) -> dict[str, list[str]]:
         """The paths that it reads in each other dataset's folder. Raises KilnError for a circle."""
-        if circle := self._way(name, name, recorded=False):
+        if circle := self._chain(name, name, recorded=False):
             raise KilnError(f"it is made from itself: {' from '.join(circle)}. Check `inputs`.")
         links = dict(self._named(name))
         for other, paths in self._recorded(name).items():
-            if not self._way(other, name, recorded=True):  # the code may have changed since
+            if not self._chain(other, name, recorded=True):  # the code may have changed since
                 links[other] = [*links.get(other, ()), *paths]
         return links
 
@@ -50,18 +50,18 @@ class Links:
                 found.setdefault(other, []).append(_without_pattern(path))
         return found
 
-    def _way(self, start: str, end: str, recorded: bool) -> list[str]:
+    def _chain(self, start: str, end: str, recorded: bool) -> list[str]:
         """The datasets through which one is made from another, if it is."""
-        ways, seen = [[start]], set()
-        for way in ways:
-            last = way[-1]
+        chains, seen = [[start]], set()
+        for chain in chains:
+            last = chain[-1]
             others = [*self._config.datasets[last].other_datasets, *self._named(last)]
             for other in (*others, *(self._recorded(last) if recorded else ())):
                 if other == end:
-                    return [*way, end]
+                    return [*chain, end]
                 if other not in seen:
                     seen.add(other)
-                    ways.append([*way, other])
+                    chains.append([*chain, other])
         return []
 
 

@@ -12,7 +12,7 @@ MISSING = "missing"
 NOT_PREPARED = "not prepared"
 
 Inputs: TypeAlias = Mapping[str, Sequence["Output"]]
-"""By their names in the rule's `input`."""
+"""Under any names, but `datasets` for the outputs of other datasets. See rules/common.smk."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,12 +54,12 @@ class Output(abc.ABC):
     """The file in envs/ that the job runs in."""
 
     forced: bool = False
-    """Whether the user asked for its job. The plan sets this before it asks anything."""
+    """Whether the user asked for its job. The plan sets this before it calls `why_stale`."""
     replaces_a_file: ClassVar[bool] = False
     """Whether a user may have a file of their own in its place. See `ownership`."""
 
-    def looks_like_ours(self) -> bool:
-        """Whether a file in its place, of which there is no record, is from an older datakiln."""
+    def has_our_mark(self) -> bool:
+        """For a file outside its dataset's folder. Deleting that folder deletes its record."""
         return False
 
     @property
@@ -72,7 +72,7 @@ class Output(abc.ABC):
         """Why the job has to run, as in `options changed: holdout`; None if it does not."""
 
     def inputs(self) -> Inputs:
-        """The lasting files that it is made from."""
+        """The outputs that it is made from, and that stay after the run."""
         return {}
 
     def preparation(self) -> Inputs:

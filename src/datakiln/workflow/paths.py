@@ -1,4 +1,4 @@
-"""How paths are spelt for Snakemake, which takes anything in braces for a wildcard."""
+"""How paths are written for Snakemake, which takes anything in braces for a wildcard."""
 
 import contextlib
 import dataclasses

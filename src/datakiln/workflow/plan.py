@@ -22,7 +22,7 @@ FORCED = "forced"
 
 @dataclasses.dataclass(eq=False)
 class PlannedJob:
-    """What this run thinks of one output."""
+    """One output, and whether and why its job runs."""
 
     output: Output
     reason: str | None = None
@@ -60,8 +60,8 @@ class Plan:
         return self._planned_jobs.get(_key(rule, wildcards))
 
     def add(self, outputs: Iterable[Output]) -> list[PlannedJob]:
-        """Judge these outputs, and all that they are made from."""
-        planned_jobs = [self._judge(output) for output in outputs]
+        """Plan these outputs, and all that they are made from."""
+        planned_jobs = [self._plan_once(output) for output in outputs]
         by_dataset = collections.defaultdict(list)
         for planned_job in self._new:
             if planned_job.may_run and not isinstance(
@@ -71,7 +71,7 @@ class Plan:
         self._new = []
         for name, running in by_dataset.items():
             outputs = [planned_job.output for planned_job in running if not planned_job.refusal]
-            folder, given = self._config.folders.output / name, self._given(name)
+            folder, given = self._config.folders.output / name, self._user_resources(name)
             if not (name and outputs):
                 continue
             if why := sizes.why_too_large(outputs, folder, given, self._machine):
@@ -81,9 +81,9 @@ class Plan:
 
     def refuse(self, planned_job: PlannedJob, dataset: str, reason: str) -> None:
         planned_job.reason, planned_job.may_run, planned_job.inputs = reason, True, {}
-        planned_job.refusal = self._judge(RefuseDataset(dataset, reason))
+        planned_job.refusal = self._plan_once(RefuseDataset(dataset, reason))
 
-    def _judge(self, output: Output) -> PlannedJob:
+    def _plan_once(self, output: Output) -> PlannedJob:
         key = _key(output.rule, output.wildcards)
         if key not in self._planned_jobs:
             planned_job = self._planned_jobs[key] = PlannedJob(output)
@@ -99,7 +99,7 @@ class Plan:
 
     def _examine(self, planned_job: PlannedJob) -> None:
         output = planned_job.output
-        inputs = {name: [*map(self._judge, each)] for name, each in output.inputs().items()}
+        inputs = {name: [*map(self._plan_once, each)] for name, each in output.inputs().items()}
         output.forced = self._is_forced(output)
         planned_job.sources = [made for path in output.sources() for made in self._made(path)]
         planned_job.reason = output.why_stale() or (FORCED if output.forced else None)
@@ -110,7 +110,7 @@ class Plan:
         upstream = any(other.may_run for each in inputs.values() for other in each)
         planned_job.may_run = bool(planned_job.reason or planned_job.sources or upstream)
         if planned_job.may_run:
-            inputs |= {n: [*map(self._judge, each)] for n, each in output.preparation().items()}
+            inputs |= {n: [*map(self._plan_once, each)] for n, each in output.preparation().items()}
             self._check_ownership(output)
             planned = (self.find(each.rule, each.wildcards) for each in output.reuses_work_of())
             running = [each for each in planned if each and each.reason and not each.refusal]
@@ -123,27 +123,30 @@ class Plan:
             output.cost()  # an input that cannot even be measured is refused here
         planned_job.inputs = inputs
 
-    def _record(self, output: Output) -> Path | None:
+    def _ownership_record(self, output: Output) -> Path | None:
         folder = self._config.folders.output / output.dataset
         return ownership.record_of(output.file, folder) if output.replaces_a_file else None
 
     def _check_ownership(self, output: Output) -> None:
         if output.dataset and not isinstance(output, RefuseDataset):
             ownership.check_project(self._config.folders.output / output.dataset)
-        record = self._record(output)
+        record = self._ownership_record(output)
         unrecorded = record and os.path.exists(output.file) and not record.exists()
-        if unrecorded and not output.looks_like_ours():
+        if unrecorded and not output.has_our_mark():
             raise KilnError(
                 f"{output.file} is in the way, and no build wrote it. Move or delete it."
             )
 
-    def _given(self, dataset: str) -> Resources:
+    def _user_resources(self, dataset: str) -> Resources:
         return self._config.datasets[dataset].resources if dataset else Resources()
 
     def job_file(self, planned_job: PlannedJob, may_group: bool = False) -> Json:
-        """All that a job's process, and Snakemake on a cluster's node, need to know. Ask once."""
+        """All that a job's process, and Snakemake on a cluster's node, need to know.
+
+        Ask once for each job, since it fills the groups.
+        """
         output, folders = planned_job.output, self._config.folders
-        given, record = self._given(output.dataset), self._record(output)
+        given, record = self._user_resources(output.dataset), self._ownership_record(output)
         spec = self._config.datasets.get(output.dataset)
         may_group = may_group and not planned_job.inputs.get("first_format")
         group = self._group(output) if may_group else None
@@ -170,7 +173,7 @@ class Plan:
 
     def _group(self, output: Output) -> str | None:
         """On a cluster, small jobs of one rule and one dataset share a submission."""
-        cost, chosen = output.cost(), self._given(output.dataset).model_fields_set
+        cost, chosen = output.cost(), self._user_resources(output.dataset).model_fields_set
         if not self._machine.cluster or chosen or self._machine.is_worth_a_job(cost):
             return None
         name = f"{output.rule}-{output.dataset}"

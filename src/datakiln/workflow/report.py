@@ -31,12 +31,6 @@ class WriteReport(Output):
         if any(entry["model"] for entry in self._datasets):
             self.environment = AuditModel.environment
 
-    def looks_like_ours(self) -> bool:
-        return (
-            stored_fingerprint(Path(self.file)) is not None
-            or b"<!-- stamp " in Path(self.file).read_bytes()[-100:]
-        )
-
     def why_stale(self) -> str | None:
         stored = stored_fingerprint(Path(self.file))
         if stored is None:

@@ -56,8 +56,8 @@ class Run:
 
     def tidy(self, datasets: Iterable[str]) -> None:
         """Remove the work folders of datasets that are done."""
-        littered = [name for name in datasets if name and (self._output / name / WORK).exists()]
-        for name in littered:
+        untidy = [name for name in datasets if name and (self._output / name / WORK).exists()]
+        for name in untidy:
             with contextlib.suppress(OSError), self.alone() as alone:
                 # A job of a killed run may still hold the dataset's lock.
                 if alone and self._locks.try_acquire(name):
@@ -65,7 +65,7 @@ class Run:
                     self._locks.release(name)
 
     def outcomes(self) -> list[Json]:
-        """What each job that started has said. See `script.main`."""
+        """The outcome of each job that started. See `script.main`."""
         said = {path: read_json(path) for path in sorted(self.folder.glob("*/*.outcome"))}
         return [each | {"log": path.with_suffix(".log")} for path, each in said.items() if each]
 

@@ -30,7 +30,7 @@ from datakiln.workflow import benchmarks, lifetime, warm
 from datakiln.workflow.ownership import claim
 
 FRESH = b'{"fresh": true}\n'
-"""The job file of a job that has nothing to do."""
+"""The content of a job file whose output is up to date."""
 _KILLED = (
     "its job was killed, or ran out of memory, time or disk. Run the command again; `resources` in "
     "the config can give it more."
@@ -109,7 +109,7 @@ def _keep(kept: Path, log: str, outcome: Json) -> bool:
 
 
 def run(function: Callable[..., None], content: Json, output: str | None, threads: int) -> Json:
-    """Call a rule's function as its job file says, and give the outcome."""
+    """Call a rule's function as its job file says, and return the outcome."""
     results, downloads, figures = content["folders"]
     job = Job(Folders(Path(results), Path(downloads), figures), None, threads, content["force"])
     job.run = content.get("run", "")

@@ -1,4 +1,4 @@
-"""The jobs that look after what is built, and the one that stands for what cannot be."""
+"""The jobs that prune and verify a dataset, and the one that fails if it cannot be planned."""
 
 import functools
 from pathlib import Path
@@ -39,8 +39,7 @@ class PruneDataset(Output):
         declared |= {Path(each.file) for each in fold_files(self._dataset)}
         files = description_files(folder, declared)
         metadata = folder / kubeflow.FILE_NAME
-        recorded = record_of(metadata, folder).exists() and spec.kubeflow is False
-        if spec.kubeflow is not True and (recorded or is_kubeflow_of(metadata, folder)):
+        if record_of(metadata, folder).exists() and _has_left(metadata, spec.kubeflow):
             files.append(metadata)
         if not (spec.audit and spec.audit.fail_on):
             files.append(folder / CheckAudit.FILE_NAME)
@@ -59,6 +58,15 @@ class PruneDataset(Output):
 
     def arguments(self) -> Json:
         return self._leftovers
+
+
+def _has_left(metadata: Path, option: bool | str) -> bool:
+    """Whether `kubeflow` no longer asks for this file. One at another path can share its record."""
+    if isinstance(option, bool):
+        return not option
+    return Path(option).resolve() != metadata.resolve() and is_kubeflow_of(
+        metadata, metadata.parent
+    )
 
 
 class VerifyDataset(Output):
