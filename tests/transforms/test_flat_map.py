@@ -1,9 +1,14 @@
+import itertools
+import os
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
 
 from datakiln.core.errors import KilnError
 from tests.tools.chats import TOKENIZER, build, tokenizer, unpacked, write_lines
+from tests.tools.every_step import die_at
 from tests.tools.project import Project, tree
 
 CODE = """
@@ -27,6 +32,9 @@ def shout(record):
 def tiles(record):
     for top in (0, 8):
         yield {"image": record["image"][top : top + 8, :8], "top": top}
+
+def with_tiles(record):
+    return [record | {"tile": record["image"][top : top + 8]} for top in (0, 8)]
 
 def wrong(record):
     return {"text": "one"}
@@ -119,3 +127,34 @@ def test_the_tiles_of_a_slide_stay_in_its_split(project):
         for record in records:
             slide, top = slides[int(record["path"][2])], record["top"]
             np.testing.assert_array_equal(record["image"], slide[top : top + 8, :8])
+    build(project, data=options | {"steps": [{"flat_map": "prep.py:with_tiles"}], "dedupe": True})
+    assert len(project.open("data", "train")) == 12
+
+
+@pytest.mark.slow
+def test_a_build_that_is_killed_anywhere_loses_nothing(tmp_path):
+    options = TEXT | {"tokenize": {"tokenizer": TOKENIZER}, "pack": {"length": 32}}
+    before, undisturbed = Project(tmp_path / "before"), Project(tmp_path / "undisturbed")
+    for each in (before, undisturbed):
+        prepare(each)
+        build(each, data=options)
+        prepare(each, name="b")
+    build(undisturbed, data=options)
+    sizes = {len(each.open("data")) for each in (before, undisturbed)}
+    for step in itertools.count(0, 7):
+        killed = Project(shutil.copytree(before.root, tmp_path / str(step)))
+        if not (child := os.fork()):
+            try:
+                die_at(step)
+                build(killed, data=options)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status in (0, 9)
+        assert len(list(killed.open("data"))) in sizes
+        build(killed, data=options)
+        assert tree(killed.results / "data/npz") == tree(undisturbed.results / "data/npz")
+        if status == 0:
+            break
+    assert step > 21

@@ -1,6 +1,7 @@
 """Calls a `flat_map`'s function, and stores its pieces as a `map` would store its results."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from datakiln.core.user_code.records import is_packed, records
 from datakiln.core.user_code.sketches import sketch
 from datakiln.core.user_code.values import BadField, plain, plain_record
 from datakiln.core.work import PIECES, ROW, Work, name_of
-from datakiln.transforms.map.calls import Calls
+from datakiln.transforms.map.calls import Calls, is_same
 from datakiln.transforms.map.classes import with_known_classes
 from datakiln.transforms.map.first_results import learn_schema
 from datakiln.transforms.map.results import merge
@@ -23,6 +24,7 @@ from datakiln.transforms.map.results import merge
 _SKETCHED = 64
 """How many pieces of each first sample show the schema."""
 _STORED_AT_ONCE = 256
+_ID = re.compile(r"(^|[_/])id$")
 
 _Divided = tuple[int, list[Record]]
 """A row, and the plain values of each of its pieces."""
@@ -75,8 +77,12 @@ class Divider:
 
         schema = self._schema
         ((_, record),) = records(columns.take(self._batch, [row]), schema, {})
-        before = sketched({name: plain(value) for name, value in record.items()})
-        return {"before": before, "pieces": [sketched(piece) for piece in pieces[:_SKETCHED]]}
+        old = {name: plain(value) for name, value in record.items()}
+        new = [
+            {name: v for name, v in piece.items() if not (name in old and is_same(v, old[name]))}
+            for piece in pieces[:_SKETCHED]
+        ]
+        return {"before": sketched(old), "pieces": list(map(sketched, new))}
 
     def _divided(self, function: Any) -> Iterator[_Divided]:
         name = self._function.name
@@ -155,7 +161,11 @@ def _as_pieces(result: Any) -> Iterable[Any]:
 def _with_content(before: Schema, after: Schema, given: set[str]) -> Schema:
     """What tells the pieces of a sample apart is content, or they would all be copies."""
     new = [name for name, field in after.items() if name not in before and field.role == "derived"]
-    if any(name in before and after[name].role == "content" for name in given):
-        return after
-    main = [name for name in new if after[name].kind in ("text", *MEDIA) or after[name].shape]
-    return after | {name: dataclasses.replace(after[name], role="content") for name in main or new}
+    main = [
+        name
+        for name in new
+        if (after[name].kind in ("text", *MEDIA) or after[name].shape) and not _ID.search(name)
+    ]
+    if not (main or any(name in before and after[name].role == "content" for name in given)):
+        main = new
+    return after | {name: dataclasses.replace(after[name], role="content") for name in main}

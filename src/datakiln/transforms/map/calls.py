@@ -56,7 +56,7 @@ class Calls:
         return plain(decoded(value, field) if is_packed(field) else value)
 
     def is_old(self, name: str, row: int, value: Any) -> bool:
-        return _same(value, self.old(name, row))
+        return is_same(value, self.old(name, row))
 
     def refusal(self, row: int, reason: object) -> KilnError:
         return KilnError(f"{self.name}, for {name_of(self.batch, row)}: {reason}.")
@@ -145,10 +145,10 @@ def _rows(found: Mapping[Any, Any], count: int) -> list[Record]:
     return rows
 
 
-def _same(one: Any, other: Any) -> bool:
+def is_same(one: Any, other: Any) -> bool:
     if isinstance(one, list) or isinstance(other, list):
         alike = type(one) is type(other) and len(one) == len(other)
-        return alike and all(map(_same, one, other))
+        return alike and all(map(is_same, one, other))
     if isinstance(other, np.ndarray | np.generic):
         alike = getattr(one, "dtype", None) == other.dtype and one.shape == other.shape
         return bool(alike and one.tobytes() == other.tobytes())

@@ -90,7 +90,10 @@ class ChatEncoder:
         if None in parts:
             raise Refused("its lists of roles and contents differ in length")
         messages = [message for part in parts for message in part or ()]
-        tools = json.loads(listed) if listed else None
+        try:
+            tools = json.loads(listed or "null")
+        except (ValueError, TypeError):
+            raise Refused("its `tools` are no text of JSON") from None
         turns = self._turns["tool_use" if tools and "tool_use" in self._turns else "default"]
         text, spans = turns.find(messages, tools, len(messages) - len(parts[-1] or ()))
         if not spans:
