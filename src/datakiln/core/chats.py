@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from datakiln.core.schema import Batch, Field, Json, Role, Schema
 
@@ -61,5 +62,5 @@ def messages_of(batch: Batch, group: str) -> Iterator[list[Json] | None]:
 def _add(messages: list[Json], key: str, values: Sequence[str]) -> None:
     for message, value in zip(messages, values, strict=False):
         if value:
-            given = json.loads(value) if key in JSON_KEYS and isinstance(value, str) else value
+            given: Any = json.loads(value) if key in JSON_KEYS and isinstance(value, str) else value
             message |= given if key == "other" else {key: given}

@@ -124,7 +124,9 @@ def _measure(recipe: ScanRecipe, split: SourceSplit, are_chats: bool) -> Array:
         if are_chats and list(map(len, ids)) != list(map(len, batch["labels"])):
             raise KilnError("`pack` needs as many `labels` as `input_ids` in each sample.")
         labels = batch["labels"] if are_chats else ()
-        trained = [np.count_nonzero(each[1:] != chats.IGNORED) for each in labels] or [0] * len(ids)
+        trained = [int(np.count_nonzero(each[1:] != chats.IGNORED)) for each in labels] or [
+            0
+        ] * len(ids)
         last = [each[-1] if len(each) else -1 for each in ids]
         found.append(np.array([batch[ROW], list(map(len, ids)), last, trained], np.int64).T)
     table = np.concatenate(found)

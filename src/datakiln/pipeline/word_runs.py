@@ -82,7 +82,8 @@ class Runs:
 
     def find(self, texts: Sequence[str]) -> dict[int, int]:
         """For each text that holds a run, by its position: the item of its first."""
-        found, first = {}, 0
+        found: dict[int, int] = {}
+        first = 0
         for some in columns.batched(map(words_of, texts), len, len(texts), _BYTES_AT_ONCE):
             found |= {first + at: item for at, item in self._find(some).items()}
             first += len(some)

@@ -258,7 +258,7 @@ def _joined(one: Field, other: Field, names: tuple[str, ...]) -> Field:
 
 def _converted(batch: Batch, own: Schema, merged: Schema, numbers: Mapping[str, Array]) -> Batch:
     """`numbers` has the merged number of each class, for the fields in which they differ."""
-    result = {}
+    result: Batch = {}
     for name, field in merged.items():
         if name not in own:
             roles = batch.get(f"{name.partition('/')[0]}/role")

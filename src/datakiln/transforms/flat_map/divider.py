@@ -14,7 +14,7 @@ from datakiln.core.user_code import USER_ERRORS, UserFunction, explain
 from datakiln.core.user_code.fields import FieldOptions
 from datakiln.core.user_code.records import is_packed, records
 from datakiln.core.user_code.sketches import sketch
-from datakiln.core.user_code.values import BadField, plain, plain_record
+from datakiln.core.user_code.values import BadField, plain
 from datakiln.core.work import PIECES, ROW, Work, name_of
 from datakiln.transforms.map.calls import Calls, is_same
 from datakiln.transforms.map.classes import with_known_classes
@@ -43,6 +43,7 @@ class Divider:
     ) -> None:
         self._function, self._args, self._given = function, args, given
         self._batch, self._schema = batch, schema
+        self._calls = Calls(function, args, None, batch, schema, given)
         self._bad: dict[int, str] = {}
         self._has_media = any(map(is_packed, schema.values()))
 
@@ -112,7 +113,7 @@ class Divider:
             for name, value in piece.items()
             if not (isinstance(value, str) and value is originals.get(name))
         }
-        return plain_record(new)
+        return self._calls.plain_values(new)
 
     def _stored(self, divided: Iterable[_Divided], after: Schema, work: Work) -> Batch:
         stored: dict[int, list[Any]] = {}
@@ -131,7 +132,7 @@ class Divider:
         parents = [row for row, pieces in group for _ in pieces]
         pieces = [piece for _, own in group for piece in own]
         repeated = columns.take(self._batch, parents)
-        calls = Calls(self._function, self._args, None, repeated, self._schema)
+        calls = Calls(self._function, self._args, None, repeated, self._schema, self._given)
         results = (([at], {n: [v] for n, v in piece.items()}) for at, piece in enumerate(pieces))
         own = dataclasses.replace(work, dropped=[])
         merged = merge(calls, results, after, self._given, own)

@@ -88,11 +88,15 @@ class Calls:
             self.bad[row] = f"{self.name} raised {explain(error)}"
             return []
 
-    def _result(self, row: int, values: Mapping[Any, Any]) -> Result:
+    def plain_values(self, values: Mapping[Any, Any]) -> Record:
+        """What the function gave for one sample, with any files that it names read and recorded."""
         record = with_images_read(plain_record(values), self._images)
         for file in paths_in(list(record.values())):
             self._function.recorder.note("read", str(file))
-        return [row], {name: [value] for name, value in record.items()}
+        return record
+
+    def _result(self, row: int, values: Mapping[Any, Any]) -> Result:
+        return [row], {name: [value] for name, value in self.plain_values(values).items()}
 
     def _several(self, function: Callable[..., Any], group: range) -> list[Result]:
         rows, given = self._columns(group)

@@ -126,7 +126,7 @@ class Turns:
         """Many templates pass over what they do not know."""
         for at, message in enumerate(messages):
             content = message["content"].strip()
-            changes = [{"content": _SLOT}] if content and content not in text else []
+            changes: list[Json] = [{"content": _SLOT}] if content and content not in text else []
             changes += [{key: None} for key in ("tool_calls", "function_call") if key in message]
             for change in changes:
                 changed = {k: v for k, v in (message | change).items() if v is not None}
