@@ -36,6 +36,7 @@ rule all_figures:
 
 
 include: "rules/common.smk"
+include: "rules/job.smk"
 include: "rules/fetch.smk"
 include: "rules/splits.smk"
 include: "rules/figures.smk"

@@ -1,5 +1,4 @@
-# What all rules share. A rule with a command is `use rule _job as <name>`, and runs
-# scripts/<name>.py. It adds its input, its output and its log.
+# The functions that the rules use.
 
 
 def planned(rule_name, **edges):
@@ -12,27 +11,29 @@ def planned(rule_name, **edges):
     return unpack(kiln.jobs.inputs(rule_name, edges))
 
 
-rule _job:
-    """Not a target: the other rules inherit from it. The plan sizes each job."""
-    log:
-        LOGS / "_job.log",
-    wildcard_constraints:
-        dataset=DATASETS,
-        format=FORMATS,
-        figure=f"{DATASETS}(?:-[^/]+)?",
-        name="[^/]+",
-        metadata=kiln.paths.kubeflow_files,
-    conda:
-        kiln.jobs.environment
-    threads: kiln.jobs.threads
-    resources:
-        mem_mb=kiln.jobs.mem_mb,
-        runtime=kiln.jobs.runtime,
-        in_group=kiln.jobs.in_group,
-    params:
-        script=kiln.jobs.script,
-        title=kiln.jobs.title,
-    message:
-        "{rule}: {params.title}"
-    shell:
-        "{params.script:q} --job {input.job:q} --output {output:q} --log {log:q} --threads {threads}"
+# The edges that `rules.<name>.output` cannot give.
+
+
+def made_by_user_rules(inputs):
+    """Those of the dataset's paths that a rule of the user's writes."""
+    return inputs["source"]
+
+
+def other_datasets(inputs):
+    """The outputs of the datasets that this one is made from, mostly of their build_split."""
+    return inputs["datasets"]
+
+
+def first_format(inputs):
+    """The build_split of the same split in the dataset's first format, to reuse its samples."""
+    return inputs["first_format"]
+
+
+# Outputs
+
+
+def figure(path, category):
+    """A bucket's figure cannot be a local file, so an empty one stands in for it."""
+    if kiln.paths.figures_in_bucket:
+        return touch(path)
+    return report(update(path), category=category)

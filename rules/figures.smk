@@ -1,13 +1,6 @@
 # One PNG for each config of a dataset, and one for each dataset of the TFDS catalogue.
 
 
-def figure(path, category):
-    """A bucket's figure cannot be a local file, so an empty one stands in for it."""
-    if kiln.paths.figures_in_bucket:
-        return touch(path)
-    return report(update(path), category=category)
-
-
 use rule _job as draw_figure with:
     """Draw a config's samples, its class balance and its fields."""
     input:

@@ -2,21 +2,6 @@
 # scanned, and written in ranges. `update` keeps the last good file when a job fails.
 
 
-def made_by_user_rules(inputs):
-    """Those of the dataset's paths that a rule of the user's writes."""
-    return inputs["source"]
-
-
-def other_datasets(inputs):
-    """The outputs of the datasets that this one is made from, mostly of their build_split."""
-    return inputs["datasets"]
-
-
-def first_format(inputs):
-    """The build_split of the same split in the dataset's first format, to reuse its samples."""
-    return inputs["first_format"]
-
-
 use rule _job as scan_part with:
     """Hash and parse one range of a big source's files."""
     input:

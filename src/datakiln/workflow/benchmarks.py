@@ -14,6 +14,11 @@ from datakiln.core.schema import Json
 _NOT_MEASURED = ("max_vms", "max_uss", "max_pss", "io_in", "io_out")
 
 
+def is_forked() -> bool:
+    """Whether this process is a fork of the server in warm.py, whose command line it then has."""
+    return sys.orig_argv[3:4] == ["--serve"]
+
+
 def usage() -> Json:
     """The peak memory in MiB, and the CPU seconds, of this process and its children."""
     both = [resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]

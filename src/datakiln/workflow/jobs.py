@@ -1,4 +1,4 @@
-"""The functions behind the directives in rules/common.smk. Each reads a job file's content."""
+"""The functions behind the directives in rules/job.smk. Each reads a job file's content."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ from datakiln.core.schema import Json
 
 InputFiles = Mapping[str, list[str]]
 _ALWAYS_PLANNED = ("source", "datasets", "first_format")
-"""The inputs that rules/splits.smk picks by name."""
+"""The inputs that rules/common.smk picks by name."""
 _OF_EVERY_RULE = ("job", "refusal")
 
 

@@ -26,7 +26,7 @@ from datakiln.core.user_code.function import as_a_script
 from datakiln.formats import get_format
 from datakiln.pipeline.job import Job
 from datakiln.sources.base import UpstreamSplit
-from datakiln.workflow import benchmarks, lifetime, warm
+from datakiln.workflow import benchmarks, lifetime
 from datakiln.workflow.ownership import claim
 
 FRESH = b'{"fresh": true}\n'
@@ -65,7 +65,7 @@ def main(function: Callable[..., None]) -> None:
             outcome = run(function, content, arguments.output, arguments.threads)
     except KeyboardInterrupt:
         sys.exit(130)
-    if arguments.log and warm.is_forked():
+    if arguments.log and benchmarks.is_forked():
         outcome |= {"usage": benchmarks.usage(), "rule_log": arguments.log}
     said = [*outcome["notes"], *outcome["changes"], *outcome["warnings"]]
     with contextlib.suppress(OSError):

@@ -32,11 +32,6 @@ def ask(address: str, command: list[str]) -> int:
     return status[0] if status else 1
 
 
-def is_forked() -> bool:
-    """Whether this process is a job that the server has forked."""
-    return sys.orig_argv[2:4] == [__file__, "--serve"]
-
-
 def serve(descriptor: int) -> None:
     """Take requests on a listening socket, until standard input ends."""
     import ast
