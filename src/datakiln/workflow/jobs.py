@@ -83,7 +83,7 @@ class Jobs:
 
 def sort_by_edge(rule: str, planned: InputFiles, edges: Mapping[str, Edge]) -> InputFiles:
     """Raises ValueError for a planned file that no edge gives, so the rules show every edge."""
-    inputs = {name: [] for name in _ALWAYS_PLANNED} | dict(planned)
+    inputs: InputFiles = {name: [] for name in _ALWAYS_PLANNED} | dict(planned)
     from_rules = [
         file
         for name, files in planned.items()
@@ -103,4 +103,4 @@ def sort_by_edge(rule: str, planned: InputFiles, edges: Mapping[str, Edge]) -> I
 
 def _rule_of(input: Any) -> str:
     """A job file lies in a folder named after its rule, also where a module renames the rule."""
-    return os.path.basename(os.path.dirname(input.job[0]))
+    return os.path.basename(os.path.dirname(str(input.job[0])))
