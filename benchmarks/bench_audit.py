@@ -54,9 +54,10 @@ write_report(Job(None), "report.html", *json.loads(pathlib.Path("contents.json")
 _SEARCH = """
 const search = document.getElementById("search"), started = performance.now();
 search.value = "set7";
+const done = arguments[0], loaded = performance.getEntriesByType("navigation")[0].duration;
+const observer = new MutationObserver(() => done([loaded, performance.now() - started]));
+observer.observe(document.getElementById("matches"), { childList: true });
 search.dispatchEvent(new Event("input"));
-document.body.getBoundingClientRect();
-return [performance.getEntriesByType("navigation")[0].duration, performance.now() - started];
 """
 
 
@@ -196,7 +197,7 @@ def _report(folder: Path, count: int) -> Iterator[Result]:
     yield Result(f"writing a report of {count:,} datasets", f"{_cost(usage)}; page {size:.0f} MB")
     with chromium(folder / "profile") as browser:
         browser.get(page.as_uri())
-        load, search = browser.execute_script(_SEARCH)
+        load, search = browser.execute_async_script(_SEARCH)
     yield Result(
         "that page in Chromium", f"loads in {load / 1000:.1f} s, searches in {search:.0f} ms"
     )

@@ -16,7 +16,7 @@ from tests.tools.golden import check_golden
 from tests.tools.planted import encoded
 
 GOLDEN = {
-    "images": (4, "a22dd6d116c09ec5"),
+    "images": (4, "b30c88b1eecca2c5"),
     "image_files": (4, "2e862f50fc8a4d0e"),
     "texts": (4, "43cd6039c6d00684"),
     "several_fields": (4, "9c931d6e45e01df7"),

@@ -176,6 +176,7 @@ def test_markup_shows_as_text(page):
     assert page.title == "datakiln report"
     assert CLASS in shown(page, "#dataset-photos td")
     assert f"{CLASS}/{FILE}.jpg" in shown(page, "#dataset-photos .pair p")
+    assert "no image: the file has only 8 bytes" in shown(page, "#dataset-photos td")
     assert any(cell.endswith(f"{FILE} broken.jpg") for cell in shown(page, "#dataset-photos td"))
     assert shown(page, "#dataset-reviews .value") == [TEXT, TEXT.upper()]
     assert shown(page, "#dataset-reviews .prose")[:2] == [TEXT, f"Licence: {CLASS}"]

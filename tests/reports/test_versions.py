@@ -42,7 +42,7 @@ GOLDEN = {
     "graphs figure": ("3.2", "00fe430ee3945dfe"),
     "images figure": ("3.2", "4765996c4b717698"),
     "packed figure": ("3.1", "3168c5242a6ec4d1"),
-    "report": (4, "5ca492dd0d4b9887"),
+    "report": (4, "d52a1177fe60e88f"),
     "tables figure": ("3.1", "f94367fe62152ee1"),
     "text figure": ("3.1", "e4b448b94471be52"),
     "video figure": ("3.2", "e1e5fd8f50d1bb3c"),

@@ -73,6 +73,18 @@ def test_finds_photos_in_another_tone_or_turned():
     assert min(shares.values()) >= 0.9 and not false_alarms
 
 
+def test_the_variants_of_one_photo_are_no_crowd():
+    photos = list(photo_crops(30))
+    variants = [alter(photo, how, k) for how in PLAIN for k, photo in enumerate(photos)]
+    found = near(thumbnails([np.asarray(image) for image in photos + variants], IMAGE))
+    assert sum((row % 30, row) in found for row in range(30, 180)) >= 145
+    assert all(a % 30 == b % 30 for a, b in found)
+
+
+def test_a_handful_of_forms_are_no_copies():
+    assert near(thumbnails([np.asarray(form(number)) for number in range(8)], IMAGE)) == set()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("scanned", [False, True])
 def test_forms_are_told_apart_and_their_copies_found(scanned):

@@ -15,11 +15,12 @@ from datakiln.pipeline.copies.scratch import chunks
 
 _ROUNDS = 5
 _BUCKET = 64
-_PARTNERS = (6, 2)
-"""For a picture in the first round, and in each later one."""
+_PARTNERS = 6
+"""For a picture in each round."""
 _BUCKETS_AT_ONCE = 32
-_CROWD = 4
-"""A picture's crowd is as far away as the picture that is so many places after its closest."""
+_CROWD = (4, 15)
+"""A picture's crowd is as far away as the picture that is so many places after its closest. If
+the second is thrice as far as the first, those before it are variants of one picture."""
 _REACH = (0.09, 0.6)
 """How far blur, or a change of tone that clips, can move a picture: in a crowd, and at most."""
 
@@ -48,26 +49,36 @@ class Space:
             rest: A number for each picture, in which the two of a pair are equal.
 
         Returns:
-            The pairs as (P, 2), their distances, and each picture's distance from its crowd.
+            The pairs as (P, 2), their distances, and for each picture as (2, N) the distances of
+            the closest few, and of its crowd.
         """
-        crowd = np.full(len(pictures), np.inf, np.float32)
+        around = np.full((2, len(pictures)), np.inf, np.float32)
         if len(rows) < 2:
-            return np.empty((0, 2), np.int64), crowd[:0], crowd
+            return np.empty((0, 2), np.int64), around[0, :0], around
         found = []
-        for number, dealt in enumerate(self._deal(pictures, rows)):
+        for dealt in self._deal(pictures, rows):
             for part in chunks(len(dealt), _BUCKETS_AT_ONCE):
                 buckets = dealt[part]
                 squares = self._squared_distances(pictures[buckets].astype(np.float32))
-                if buckets.shape[1] > _CROWD:
-                    np.minimum.at(crowd, buckets.ravel(), np.sort(squares)[..., _CROWD].ravel())
-                close = np.flatnonzero(squares <= _reach(crowd[buckets])[..., None])
-                found.append(_closest(buckets, close, squares, rest, _PARTNERS[number > 0]))
+                if buckets.shape[1] > _CROWD[0]:
+                    ordered = np.sort(squares)
+                    for known, place in zip(around, _CROWD, strict=True):
+                        own = ordered[..., min(place, ordered.shape[2] - 1)]
+                        np.minimum.at(known, buckets.ravel(), own.ravel())
+                close = np.flatnonzero(squares <= _reach(_crowd(around[:, buckets]))[..., None])
+                found.append(_closest(buckets, close, squares, rest, _PARTNERS))
         codes, squares = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(codes)
         order = order[np.diff(codes[order], prepend=-1) > 0]  # `np.unique` is slow for so many
         pairs, squares = np.stack(np.divmod(codes[order], len(pictures)), axis=1), squares[order]
-        kept = squares <= _reach(crowd[pairs].min(1))
-        return pairs[kept], np.sqrt(squares[kept].clip(0)), np.sqrt(crowd.clip(0))
+        around[1] = _crowd(around)
+        kept = squares <= _reach(around[1, pairs].min(1))
+        return pairs[kept], np.sqrt(squares[kept].clip(0)), np.sqrt(around.clip(0))
+
+    def distances(self, a: Array, b: Array) -> Array:
+        """Between the two pictures of each pair."""
+        pairs = np.stack([a, b], axis=1).reshape(len(a), 2, len(self.product)).astype(np.float32)
+        return np.asarray(np.sqrt(self._squared_distances(pairs)[:, 0, 1].clip(0)))
 
     def _deal(self, pictures: Array, rows: Array) -> Iterator[Array]:
         """For each round, the rows in buckets of equal size.
@@ -110,6 +121,10 @@ class Space:
         products *= -2
         products += 2
         return products
+
+
+def _crowd(squares: Array) -> Array:
+    return np.where(9 * squares[0] <= squares[1], squares[1], squares[0])
 
 
 def _reach(crowd: Array) -> Array:

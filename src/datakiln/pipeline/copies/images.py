@@ -28,6 +28,7 @@ _SHARE_OF_CROWD = 0.25
 _BRIGHTNESS_TOLERANCE = 3
 """In grey levels. Past it, one of two images has to be the other in another tone."""
 _TONED_TOLERANCE = 0.35
+_BLANK = SIDE**2 // 5
 _PRINT_TOLERANCE = (0.04, 0.25)
 """As `_TOLERANCE`, for the prints of pages."""
 
@@ -48,16 +49,25 @@ def outline(thumbnails: Array, rows: Array) -> Array:
 def similar_pairs(thumbnails: Array, rows: Array, outlines: Array, rest: Array) -> Array:
     """Pairs of positions in `rows`, as (P, 2), that look the same and are equal in `rest`."""
     coarse, judged = np.ascontiguousarray(outlines["coarse"]), np.flatnonzero(~outlines["flat"])
-    pairs, _, crowd = _CELLS.close_pairs(coarse.reshape(len(rows), -1), judged, rest)
+    pairs, _, (few, crowd) = _CELLS.close_pairs(coarse.reshape(len(rows), -1), judged, rest)
 
     # Forms look alike from afar, and differ in what was filled in. So a page in a crowd is judged
     # by its print.
     is_page = outlines["page"] & ~outlines["flat"] & (crowd <= _TOLERANCE[1])
     pages = np.flatnonzero(is_page)
     prints = thumbnails["print"][rows[pages]].reshape(len(pages), TURNS * 8)
-    found, distances, around = _PRINTS.close_pairs(prints, np.arange(len(pages)), rest[pages])
+    found, distances, (_, around) = _PRINTS.close_pairs(prints, np.arange(len(pages)), rest[pages])
     found = pages[found[distances <= np.clip(around[found].min(1) / 2, *_PRINT_TOLERANCE)]]
     pairs = pairs[~is_page[pairs].all(1)]
+    # A handful of pages may be one page's variants, and only a plain difference parts them.
+    doubtful = np.flatnonzero((outlines["page"] & (few <= _TOLERANCE[1]))[pairs].all(1))
+    # A photo of the sky is of one shade too, but not as evenly as paper, and its detail is noise.
+    shades = np.sort(
+        thumbnails["cells"][rows[pairs[doubtful].T]].reshape(2, len(doubtful), SIDE**2)
+    )
+    doubtful = doubtful[((shades[..., _BLANK:] - shades[..., :-_BLANK]).min(2) <= 1).all(0)]
+    apart = _PRINTS.distances(*thumbnails["print"][rows[pairs[doubtful].T]])
+    pairs = np.delete(pairs, doubtful[apart > _PRINT_TOLERANCE[1]], axis=0)
 
     same = []
     for candidates, room in ((pairs, crowd), (found, np.full_like(crowd, np.inf))):
