@@ -485,3 +485,37 @@ def test_a_job_keeps_its_journal_in_the_dataset_s_folder(project):
     write("prep.py", "import sys\ndef source(split): return [{'journal': str(sys.path[-1])}]")
     project.configure(datasets={"d": python("source")}).build("d_train")
     assert Path(column(project, "journal")[0]).parent == project.results / "d/.work"
+
+
+@pytest.mark.slow
+def test_an_edit_of_a_cache_that_is_saved_at_exit_counts(project):
+    write("prep.py", """
+import atexit, os
+from pathlib import Path
+
+WORD = Path("word").read_text().split()[0]
+atexit.register(Path("word").write_text, f"{WORD} {os.getpid()}")
+
+def records(split):
+    return [{"word": WORD}]
+""")  # fmt: skip
+    project.configure(datasets={"d": python(formats=["npz"])})
+    for word in ("ash", "oak"):
+        write("word", word)
+        assert project.snakemake("-c1", "d_train").ok
+        assert column(project, "word") == [word] and reasons() == []
+
+
+def test_a_cache_that_is_edited_along_with_the_options_costs_one_build(project):
+    write("prep.py", """
+from pathlib import Path
+
+def records(split, turn):
+    if not Path("word").read_text().isupper():
+        Path("word").write_text(Path("word").read_text().upper())
+    return [{"word": Path("word").read_text()}]
+""")  # fmt: skip
+    for turn, word in enumerate(("ash", "OAK")):
+        write("word", word)
+        project.configure(datasets={"d": python(args={"turn": turn})}).build("d_train")
+        assert column(project, "word") == [word.upper()] and reasons() == []

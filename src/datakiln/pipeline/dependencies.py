@@ -50,8 +50,12 @@ class Dependencies:
 
     def _why_stale(self, step: str, in_job: bool = True) -> str | None:
         if entry := self._entry(step):
-            edited = self._rewrites.why_stale(entry.reads.rewritten, remember=not in_job)
-            return edited or entry.reads.why_stale(self._recipe.reads_cache(step), self._writes())
+            reads, writes = entry.reads, self._writes()
+            # What a handler of `atexit` rewrites is in the record as merely read.
+            late = {path: "" for each in writes for path in each.rewritten if path in reads.files}
+            edits = {**late, **reads.rewritten}
+            edited = self._rewrites.why_stale(edits, reads.files, remember=not in_job)
+            return edited or reads.why_stale(self._recipe.reads_cache(step), writes)
         return "what its functions read is not recorded"
 
     def why_stale(self, in_job: bool = False) -> str | None:

@@ -37,7 +37,8 @@ def providers(top: str, folder: str) -> list[str]:
     """The packages in a folder such as site-packages that have put this module there."""
     listed = _contents(folder, os.stat(folder).st_mtime_ns)
     marks = (f"\n{top}/", f"\n{top}.", f"\n{top}\n")
-    return [_name(each) for each, files in listed if any(mark in files for mark in marks)]
+    likely = ((each, files) for each, files in listed if f"\n{top}" in files)
+    return [_name(each) for each, files in likely if any(mark in files for mark in marks)]
 
 
 def with_requirements(found: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
@@ -45,7 +46,7 @@ def with_requirements(found: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     packages: dict[str, list[str]] = {}
     waiting = list(found)
     for name, folder in waiting:
-        if name in packages or name == "datakiln":  # whose own versions are in the recipe
+        if name in packages or name in ("", "datakiln"):  # whose own versions are in the recipe
             continue
         own = _package(name, folder) if folder else None
         if (package := own or _package(name, "")) is not None:
@@ -83,7 +84,8 @@ def _metadata(package: Any) -> str:
 
 
 def _name(package: Any) -> str:
-    return _normal(package.name)
+    found = re.search(r"^Name: *(\S+)", _metadata(package), re.MULTILINE)
+    return _normal(found[1]) if found else ""
 
 
 def _normal(name: str) -> str:

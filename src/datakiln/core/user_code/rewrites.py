@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from datakiln.core.fingerprint import digest
@@ -19,21 +19,25 @@ class Rewrites:
     def __init__(self, folder: Path) -> None:
         self._folder, self._digests = folder.absolute(), DigestCache(folder.absolute())
 
-    def last_edit(self, path: str) -> str:
-        return self._read(path)[0]
+    def last_edits(self, paths: Iterable[str]) -> dict[str, str]:
+        """Of those that have an entry."""
+        known = set(self._folder.glob("[!.]*"))
+        return {path: self._read(path)[0] for path in paths if known and self._file(path) in known}
 
     def note_write(self, path: str, is_read: bool, is_final: bool) -> None:
         """For a job to call. A file that no function reads needs no entry."""
         if not (is_read or os.path.exists(self._file(path))):
             return
-        edit, status = self.last_edit(path), status_now(path)
+        edit, status = self._read(path)[0], status_now(path)
         left = self._digests.digest(path) if is_final and not _is_open(path) else None
         self._write(path, edit, left or "")
         if left and status_now(path) != status:  # by another job, whose entry this has replaced
             self._write(path, edit, "")
 
-    def why_stale(self, edits: Mapping[str, str], remember: bool) -> str | None:
-        """`edits` has each file's last edit as of a build.
+    def why_stale(
+        self, edits: Mapping[str, str], as_read: Mapping[str, str], remember: bool
+    ) -> str | None:
+        """`edits` has each file's last edit as of a build, and `as_read` the digests that it saw.
 
         Planning is to `remember` an edit for all who read the file, since the first job will cover
         it up. A job must not: what it sees may be another job's write.
@@ -48,7 +52,7 @@ class Rewrites:
                 edit = digest([edit, now])
                 if remember:
                     self._write(path, edit, now)
-            if edit != as_built:
+            if edit != as_built and now != as_read.get(path, ""):
                 edited.append(path)
         self._digests.save()
         return f"{printable(edited[0])} changed" if edited else None

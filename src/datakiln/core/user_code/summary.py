@@ -103,7 +103,7 @@ class Summary:
         if whole:
             files |= {self._spelt(path): CHANGED for path in self._changed_inputs()}
         self._digests.save()
-        edits = self._keep_writes(paths, whole)
+        edits = self._rewrites.last_edits([*self._keep_writes(paths, whole), *files])
         own = {
             *recorder.trees,
             *self._builds,
@@ -131,8 +131,8 @@ class Summary:
                 recorder.made.add(path)
         return paths
 
-    def _keep_writes(self, paths: set[str], whole: bool) -> dict[str, str]:
-        """Gives the last edit of each file that the code has both read and rewritten."""
+    def _keep_writes(self, paths: set[str], whole: bool) -> list[str]:
+        """Gives the files that the code has both read and rewritten."""
         made, rewritten = (
             {self._spelt(path) for path in paths & each if not self._skips(path)}
             for each in (self._recorder.made, self._recorder.rewritten)
@@ -144,14 +144,14 @@ class Summary:
             with contextlib.suppress(OSError):
                 self._cache.mkdir(parents=True, exist_ok=True)
                 (self._cache / "changed").write_text(json.dumps(changed))
-        edits = {}
+        both = []
         for path in paths & self._recorder.made:
             if (name := self._spelt(path)) in made:
                 was_read = self._recorder.seen.get(path, ABSENT) not in (ABSENT, PRESENT)
                 self._rewrites.note_write(name, was_read and name in rewritten, whole)
                 if was_read and name in rewritten:
-                    edits[name] = self._rewrites.last_edit(name)
-        return edits
+                    both.append(name)
+        return both
 
     def _differs(self, path: str) -> bool:
         status, _, content = self._recorder.seen[path].partition("=")
