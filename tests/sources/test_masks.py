@@ -51,6 +51,8 @@ def assert_paired(dataset, numbers=range(3)):
         (["p1/1.jpg", "p2/1.jpg"], ["p1/1.png", "p2/1.png"]),
         (["p1/images/1.jpg", "p2/images/1.jpg"], ["p1/masks/1.png", "p2/masks/1.png"]),
         (["cat/a.jpg", "dog/b.jpg"], ["a.png", "b.png"]),
+        (["a.jpg", "later/b.jpg"], ["a.png", "b.png"]),
+        (["t_0000_img.png", "t_0001_img.png"], ["t_0000_mask.png", "t_0001_mask.png"]),
     ],
 )
 def test_files_pair_by_their_stems(images, masks):
@@ -151,6 +153,19 @@ def test_an_edited_mask_is_rebuilt_and_keeps_its_split(project):
     assert [record["mask"].max() for record in after if record["path"] == paths[0]] == [21]
 
 
-def test_the_config_gives_masks_for_each_split(project):
-    with pytest.raises(KilnError, match="one for each of train, test"):
-        build(project, path={"train": "a", "test": "b"}, masks={"train": "c"})
+@pytest.mark.slow
+def test_a_split_may_have_no_masks(project):
+    write(project.root, numbers=range(4))
+    save("test/9.jpg", picture(9))
+    options = {"path": {"train": "images", "test": "test"}, "resize": {"size": 16}}
+    with pytest.raises(KilnError, match=r'any image of test.*`masks: {train: "masks"}`'):
+        build(project, **options)
+    with pytest.raises(KilnError, match="a split 'trian' that `path` has not"):
+        build(project, masks={"trian": "masks"}, **options)
+    val, _ = build(project, "val", masks={"train": "masks"}, holdout={"val": 1}, **options)
+    project.build("d")
+    assert val[0]["mask"].shape == (16, 16, 1)
+    assert list(project.open("d", "test")[0]) == ["image", "path", "scale"]
+    save("late/9.png", ids(9))
+    test, _ = build(project, "test", masks={"train": "masks", "test": "late"}, **options)
+    assert test[0]["mask"].max() == 10

@@ -97,6 +97,10 @@ class Inventory(abc.ABC):
     def columns(self, folder: Folder, names: list[str]) -> Batch:
         """What the rows of these samples have beyond their names, digests and labels."""
 
+    def schema_of(self, split: str, schema: Schema) -> Schema:
+        """Those of the fields that this split has."""
+        return schema
+
     def hand_over(self, repeat: int = 1) -> None:
         """Give the scan its schema, rows, rejections and notes."""
         for folder in self.folders:
@@ -109,7 +113,7 @@ class Inventory(abc.ABC):
             split = folder.entry.split
             if names:
                 self._check_labels(folder)
-            self.scan.declare(split, schema)
+            self.scan.declare(split, self.schema_of(split, schema))
             for name, reason in sorted(folder.bad.items()):
                 self.scan.reject(split, self.shown(folder, name), reason)
             paths = list(folder.samples) * repeat

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from datakiln.core.errors import KilnError, abridge
+from datakiln.core.errors import KilnError, suggest
 from datakiln.core.images.form import Colour, Form, Range, reads_heic
 from datakiln.core.options import Estimate, Folders, LocalPath, Name
 from datakiln.core.schema import Batch, Json, Schema
@@ -35,8 +35,8 @@ class Images(Overlaid, FolderSource):
 
     masks: LocalPath | dict[Name, LocalPath] | None = pydantic.Field(
         None,
-        description="The folder or archive with a mask for each image, or one for each split. The "
-        "mask of `a.jpg` is `a.png`, `a_mask.png` or the like.",
+        description="The folder or archive with a mask for each image, or one for each split that "
+        "has masks. The mask of `a.jpg` is `a.png`, `a_mask.png` or the like.",
     )
     repeat: int = pydantic.Field(
         1, ge=1, le=10_000_000, description="How many samples to make of a `path` that is one file."
@@ -74,9 +74,12 @@ class Images(Overlaid, FolderSource):
 
     @pydantic.model_validator(mode="after")
     def _masks_fit(self) -> Self:
-        if isinstance(self.masks, dict) and self.masks.keys() != self.split_paths.keys():
-            splits = abridge(list(self.split_paths))
-            raise ValueError(f"give `masks` one folder, or one for each of {splits}")
+        if self.masks == {}:
+            raise ValueError("name at least one split in `masks`, as in {train: masks/train}")
+        for split in self.masks if isinstance(self.masks, dict) else ():
+            if split not in self.split_paths:
+                hint = suggest(split, self.split_paths)
+                raise ValueError(f"`masks` has a split {split!r} that `path` has not: {hint}")
         if self.masks is None and (self.positions or self.drawn_on or self.mask_colours):
             raise ValueError("`positions`, `drawn_on` and `mask_colours` need `masks`: add it")
         if self.masks is not None and self.pages == "all":
@@ -171,7 +174,7 @@ class Images(Overlaid, FolderSource):
         inventory.check_range()
 
     def load(self, rows: Batch, schema: Schema, work: Work) -> Batch:
-        if not self.masks:
+        if not self.masks or "mask" not in schema:
             return self._with_photos(rows, work)
         from datakiln.core.overlays import masks
         from datakiln.sources.images.masks import MASK, MASK_DIGEST, MASK_NAME

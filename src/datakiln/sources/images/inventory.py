@@ -19,7 +19,7 @@ from datakiln.sources._folders.inventory import Folder, Inventory
 from datakiln.sources._folders.source import FolderSource
 from datakiln.sources.base import Scan
 from datakiln.sources.images import files
-from datakiln.sources.images.masks import MaskPairs
+from datakiln.sources.images.masks import MASK, MaskPairs
 from datakiln.sources.images.survey import AS_PIXELS, Survey, survey
 
 
@@ -34,7 +34,7 @@ class ImageInventory(Inventory):
         self._masks: MaskPairs | None = None
 
     def add_masks(self, entries: Mapping[str, PathEntry], overlays: Overlays) -> None:
-        """Give each image a mask from its split's entry."""
+        """Give each image a mask from its split's entry, if the split has one."""
         found = {each: Folder.of(each, self._source, self.scan) for each in set(entries.values())}
         roots = {split: found[entry] for split, entry in entries.items()}
         self._masks = MaskPairs(self.scan, self.folders, roots, self._max_pixels, overlays)
@@ -58,6 +58,11 @@ class ImageInventory(Inventory):
         schema = self._masks.settle({IMAGE: field}) if self._masks else {IMAGE: field}
         page = {"page": Field("tensor", "int64", role="identifier")}
         return schema | listed | (page if self._form.all_pages else {})
+
+    def schema_of(self, split: str, schema: Schema) -> Schema:
+        # An empty mask would pass for the truth, and a model could be scored against it.
+        has_masks = self._masks and split in self._masks.splits
+        return {name: field for name, field in schema.items() if has_masks or name != MASK}
 
     def columns(self, folder: Folder, names: list[str]) -> Batch:
         images, as_files = [folder.samples[name] for name in names], self.scan.images_as == "files"

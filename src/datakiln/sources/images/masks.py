@@ -15,6 +15,7 @@ from datakiln.core.overlays.frames import EXIF, Overlays, photo_geometry
 from datakiln.core.schema import IMAGE, Array, Batch, Json, Schema
 from datakiln.core.system.archives import unpack, without_ending
 from datakiln.sources._folders.inventory import Folder
+from datakiln.sources._split_names import as_mapping
 from datakiln.sources._surveys import survey_files
 from datakiln.sources.base import Scan
 from datakiln.sources.images import files, pairs
@@ -53,8 +54,9 @@ class MaskPairs:
     ) -> None:
         """`roots` has each split's masks. Splits with one folder of masks share its `Folder`."""
         self._scan, self._max_pixels, self._overlays = scan, max_pixels, overlays
+        self.splits = frozenset(roots)
         self._groups = [
-            (root, [each for each in images if roots[each.entry.split] is root])
+            (root, [each for each in images if roots.get(each.entry.split) is root])
             for root in {id(root): root for root in roots.values()}.values()
         ]
         self._masks: dict[tuple[Any, str], _Mask] = {}
@@ -106,6 +108,14 @@ class MaskPairs:
                 f"and the images are {abridge([name for _, name in images], 3)}. The mask of a.jpg "
                 "is a.png or a_mask.png. For other names, list the pairs in a `source: table`."
             )
+        paired = [*matched.masks, *(at for these, _ in matched.rivals for at in these)]
+        served = {images[at][0].entry.split for at in paired}
+        if bare := sorted({each.entry.split for each in folders} - served):
+            others = as_mapping(dict.fromkeys(sorted(served), root.entry.path))
+            raise KilnError(
+                f"{root.entry.path} has no mask for any image of {abridge(bare)}. If that is as it "
+                f"should be, name only the other splits, as in `masks: {others}`."
+            )
         reasons: dict[int, str] = {}
         used = set(matched.masks.values())
         for these, those in matched.rivals:
@@ -148,6 +158,8 @@ class MaskPairs:
             folder.reject(names[row], reason)
 
     def columns(self, folder: Folder, names: list[str]) -> Batch:
+        if folder.entry.split not in self.splits:
+            return {}
         own = [self._masks[folder.entry, name] for name in names]
         return {
             MASK_NAME: [each.name for each in own],

@@ -15,7 +15,7 @@ _MASK = (
 )
 _IMAGE = "(?:images?|imgs?|photos?|jpegimages|leftimg8bit|rgb|raw|sat|input|training|0000)"
 _MASK_AFFIX = re.compile(rf"(?:[-_. ]{_MASK})+$|^{_MASK}[-_. ]?(?=\d)|^{_MASK}[-_. ]", re.I)
-_IMAGE_AFFIX = re.compile(rf"[-_. ]{_IMAGE}$|^{_IMAGE}[-_. ]?(?=\d)|^{_IMAGE}[-_. ]", re.I)
+_IMAGE_AFFIX = re.compile(rf"(?:[-_. ]{_IMAGE})+$|^{_IMAGE}[-_. ]?(?=\d)|^{_IMAGE}[-_. ]", re.I)
 _MASK_FOLDER = re.compile(rf"(?:.*[-_. ])?{_MASK}|{_MASK}[-_. ].*|segmentationclass", re.I)
 _KIND_FOLDER = re.compile(f"{_MASK}|{_IMAGE}", re.I)
 
@@ -52,14 +52,17 @@ def pair(images: Sequence[File], masks: Sequence[File]) -> Pairs:
     ]
     if any(len(set(map(_folder, side))) == 1 for side in (images, masks)):
         ways.append((lambda _: "", lambda _: ""))
+    best = Pairs({}, [])
     for of_image, of_mask in ways:
         found = _by_stems(
             [(of_image(each), _stem(each.name)) for each in images],
             [(of_mask(each), _stem(each.name)) for each in masks],
         )
-        if found.masks:
+        if not best.masks or len(found.masks) > len(best.masks):
+            best = found
+        if len(best.masks) == min(len(images), len(masks)):
             break
-    return found
+    return best
 
 
 def _by_stems(images: list[tuple[str, str]], masks: list[tuple[str, str]]) -> Pairs:
