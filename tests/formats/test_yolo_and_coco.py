@@ -145,13 +145,22 @@ def test_boxes_follow_a_resize_and_a_crop_drops_what_it_cuts_off(project):
 
 
 def test_files_of_one_name_stay_apart(project):
-    names = ["x/a", "y/a", "y/A", "y/a-2", "y/$(b) ;"]
+    names = ["x/a", "y/a", "y/A", "y/a-2", "y/$(b) ;", "y/z:?", "y/हिंदी 100%"]
     found = {name: (picture(k), [(0, 1, 1, 9 + k, 9, False)]) for k, name in enumerate(names)}
     root = build(project, "d", write("coco", "set", {"train": found}), "coco")
     written = boxes_in(root / "coco/train/annotations.json")
     assert [(stem, each[0][1][2]) for stem, each in written.items()] == [
-        *(("a", 8), ("a-2", 9), ("A-3", 10), ("a-2-2", 11), ("_(b)_", 12))
+        *(("a", 8), ("a-2", 9), ("A-3", 10), ("a-2-2", 11), ("$(b) ;", 12)),
+        *(("z_", 13), ("हिंदी 100%", 14)),
     ]
+
+
+def test_names_of_classes_stay_text(project):
+    names = ["no", "007", 'a: "b" #\u200d\U0001f642']
+    options = write("yolo", "set", {"train": scenes("train")})
+    save("set/data.yaml", yaml.safe_dump({"train": "images/train", "names": names}).encode())
+    root = build(project, "d", options, "yolo")
+    assert list(yaml.safe_load((root / "yolo/data.yaml").read_bytes())["names"].values()) == names
 
 
 def test_the_files_are_checked_copied_and_rebuilt(project):
@@ -164,12 +173,17 @@ def test_the_files_are_checked_copied_and_rebuilt(project):
     labels.write_text("9" + text[1:])
     with pytest.raises(KilnError, match=r"train1\.txt does not match"):
         verify(root)
-    save(root / "yolo/train/labels.cache", b"of the old labels")
+    for each in (root, Path("kept")):
+        save(each / "yolo/train/labels.cache", b"of the old labels")
+        save(each / "yolo/train/images/mine.npy", b"mine")
     for name in ("images/train/train2.png", "labels/train/train2.txt"):
         Path("set", name).unlink()
     build(project, "d", options, "yolo")
     assert labels.read_text() == text and "intact" in verify(root)
-    assert not list(root.glob("yolo/train/*/train2.*")) and not list(root.glob("yolo/*/*.cache"))
+    copy(str(root), "kept")
+    for split in (root / "yolo/train", Path("kept/yolo/train")):
+        assert not list(split.glob("*/train2.*")) and (split / "images/mine.npy").exists()
+        assert [file.name for file in split.glob("labels.cache*")] == ["labels.cache.old-1"]
 
 
 def test_clean_leaves_no_folder_behind(project):

@@ -100,7 +100,7 @@ class Format(abc.ABC):
     takes_arrow: ClassVar[bool] = False
     """Whether `write` also takes a column of texts as an Arrow array, which has no nulls."""
     trainer_caches: ClassVar[frozenset[str]] = frozenset()
-    """Files that a trainer leaves in a split's folder. A rebuild outdates and deletes them."""
+    """Files that a trainer leaves in a split's folder. A rebuild outdates and renames them."""
     read_rank: ClassVar[int]
     """Of several formats that hold the same data, `datakiln.open` reads the lowest rank."""
 

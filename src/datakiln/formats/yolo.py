@@ -1,13 +1,13 @@
 """Ultralytics' layout: a data.yaml, and for each split a folder of images and one of labels."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import yaml
 
 from datakiln.core.manifest import Manifest
-from datakiln.core.schema import Batch, Schema
+from datakiln.core.schema import Batch, Json, Schema
 from datakiln.formats._detection import DetectionFormat
 from datakiln.formats._detection.fields import ObjectFields
 
@@ -47,18 +47,13 @@ class Yolo(DetectionFormat):
         fields = ObjectFields.of(manifests[0].schema)
         splits = [manifest.split_id.split for manifest in manifests]
         val = next((name for name in ("val", *_OTHER_NAMES_OF_VAL) if name in splits), None)
-        lines = [f"{'val' if split == val else split}: {split}/images" for split in splits]
+        data: Json = {"val" if split == val else split: f"{split}/images" for split in splits}
         if fields.points:
-            lines.append(f"kpt_shape: [{fields.point_count}, 3]")
-        lines += [f"nc: {len(fields.class_names)}", "names:"]
-        lines += [f"  {k}: {_quoted(name)}" for k, name in enumerate(fields.class_names)]
+            data["kpt_shape"] = [fields.point_count, 3]
+        data |= {"nc": len(fields.class_names), "names": dict(enumerate(fields.class_names))}
+        text = yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
         config = manifests[0].split_id.config
-        return {f"{config}/data.yaml" if config else "data.yaml": "\n".join([*lines, ""]).encode()}
-
-
-def _quoted(name: str) -> str:
-    """A class may be called `no` or `007`, which YAML would not read as text."""
-    return json.dumps(name, ensure_ascii=not name.isprintable())
+        return {f"{config}/data.yaml" if config else "data.yaml": text.encode()}
 
 
 def _line(found: "Object", size: tuple[int, int], as_outline: bool) -> str:

@@ -92,9 +92,10 @@ def stage(recipe: SplitRecipe, builder: SplitBuilder) -> Staged:
     manifest = dataclasses.replace(manifest, extras=vouched | export(manifest, new))
     for name, content in (extras | {MANIFEST: manifest.to_bytes()}).items():
         write_file(new / name, content)
-    before = _built_before(recipe, manifest) | format_.trainer_caches
+    before = _built_before(recipe, manifest)
     integrity.keep_foreign_files(recipe.folder, new, before)
-    ours = before | integrity.own_files(manifest)
+    integrity.retire_caches(new, recipe.format)
+    ours = before | integrity.own_files(manifest) | format_.trainer_caches
     return Staged(recipe, new, manifest, samples, len(unwanted), ours)
 
 

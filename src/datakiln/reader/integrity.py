@@ -1,8 +1,10 @@
 """Whether the files of a built split are the ones that its manifest vouches for."""
 
 import contextlib
+import itertools
 import json
 import os
+import posixpath
 import shutil
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -83,15 +85,16 @@ def own_files(manifest: Manifest | None) -> set[str]:
     return {MANIFEST, _DAMAGED, *(manifest.files if manifest else ())}
 
 
-def keep_foreign_files(old: Path, new: Path, ours: Collection[str], below: str = "") -> None:
+def keep_foreign_files(old: Path, new: Path, ours: Collection[str]) -> None:
     """What a user put into a split's folder moves on into the folder that replaces it."""
-    for path in (old / below).iterdir() if (old / below).is_dir() else ():
-        name = below + path.name
+    folders = inner = {"", *map(posixpath.dirname, ours)}
+    while inner := set(map(posixpath.dirname, inner)) - folders:
+        folders = folders | inner
+    present = [old / name for name in sorted(folders) if (old / name).is_dir()]
+    for path in (path for folder in present for path in folder.iterdir()):
+        name = path.relative_to(old).as_posix()
         target = new / name
-        if name in ours:
-            continue
-        if any(each.startswith(f"{name}/") for each in ours):
-            keep_foreign_files(old, new, ours, f"{name}/")
+        if name in ours or name in folders:
             continue
         if target.exists():
             raise KilnError(f"{path} is in the way, and no build wrote it. Move or delete it.")
@@ -102,6 +105,14 @@ def keep_foreign_files(old: Path, new: Path, ours: Collection[str], below: str =
             shutil.copytree(path, target, symlinks=True)
         else:
             link_or_copy(path, target)
+
+
+def retire_caches(new: Path, format_name: str) -> None:
+    """Rename what a trainer cached of the files before. It is not ours to delete."""
+    for name in get_format(format_name).trainer_caches:
+        if os.path.lexists(new / name):
+            others = (new / f"{name}.old-{number}" for number in itertools.count(1))
+            (new / name).rename(next(each for each in others if not os.path.lexists(each)))
 
 
 def format_root(folder: Path, manifest: Manifest) -> Path | None:

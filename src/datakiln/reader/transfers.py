@@ -18,7 +18,7 @@ from datakiln.core.system.store import link_or_copy, remove_tree, swap_in, write
 from datakiln.reader.buckets import SPARES, BucketPath, Location
 from datakiln.reader.checksums import store_vouches
 from datakiln.reader.downloads import download_checked, mismatch, sha256_of
-from datakiln.reader.integrity import keep_foreign_files, own_files
+from datakiln.reader.integrity import keep_foreign_files, own_files, retire_caches
 
 _WRITING = f"{META}/copying.json"
 """In a bucket: the names that unfinished copies may have written, or have yet to delete."""
@@ -89,6 +89,8 @@ class ToFolder:
             progress.advance()
         write_file(new / MANIFEST, self._original.manifest_bytes)
         keep_foreign_files(self._folder, new, self._ours)
+        if _hashes(self._original.manifest) != self._old:
+            retire_caches(new, self._original.manifest.format)
         return sizes
 
     def publish(self) -> None:

@@ -3,6 +3,7 @@
 import io
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from datakiln.core.schema import Array, Batch, Field, Record, Schema
 from datakiln.formats._detection.fields import ObjectFields
 
 _ENDINGS = {"JPEG": "jpg", "MPO": "jpg", "PNG": "png", "WEBP": "webp"}
+_NOT_IN_NAMES = re.compile(r'[\x00-\x1f\x7f\\/:*?"<>|]+')
+"""What some disk refuses."""
 _LONGEST_STEM = 200
 """In bytes, which leaves room for a number and an ending."""
 
@@ -64,13 +67,17 @@ class _Stems:
 
     def take(self, path: Any) -> str:
         name = posixpath.splitext(posixpath.basename(path))[0] if isinstance(path, str) else ""
-        safe = re.sub(r"[^\w.()+-]+", "_", name).lstrip(".").encode()[:_LONGEST_STEM]
+        safe = _NOT_IN_NAMES.sub("_", name).lstrip(". ").encode(errors="ignore")[:_LONGEST_STEM]
         stem = wanted = safe.decode(errors="ignore") or f"{len(self._uses):06}"
-        while stem.casefold() in self._uses:
-            self._uses[wanted.casefold()] += 1
-            stem = f"{wanted}-{self._uses[wanted.casefold()]}"
-        self._uses[stem.casefold()] = 1
+        while _on_disk(stem) in self._uses:
+            self._uses[_on_disk(wanted)] += 1
+            stem = f"{wanted}-{self._uses[_on_disk(wanted)]}"
+        self._uses[_on_disk(stem)] = 1
         return stem
+
+
+def _on_disk(stem: str) -> str:
+    return unicodedata.normalize("NFC", stem).casefold()
 
 
 def _image_file(value: Any, field: Field) -> tuple[bytes, str, tuple[int, int]]:
