@@ -59,6 +59,29 @@ def test_images_with_masks(project, image, mask):
     assert [r["mask"].max() for r in dataset] == [1, 3, 5, 7][: 2 if "split" in image else 4]
 
 
+@pytest.mark.parametrize(
+    ("masks", "test"), [("train/masks", "0"), ("train_masks", "0"), ("masks", "9")]
+)
+def test_a_test_set_without_masks(project, masks, test):
+    images("a/train/images/0.jpg", f"a/{masks}/0.png", f"a/test/images/{test}.jpg")
+    options, dataset = init(project, "a", "test")
+    assert (options["masks"], list(dataset.schema)) == ({"train": f"a/{masks}"}, ["image", "path"])
+
+
+def test_masks_in_jpeg(project):
+    mask = np.zeros((96, 144), np.uint8)
+    mask[10:50, 20:70] = 255
+    save("a/images/1.jpg", picture(1, 96, 144))
+    save("a/masks/1.jpg", mask)
+    np.testing.assert_array_equal(init(project, "a")[1][0]["mask"][..., 0], mask // 255)
+
+
+def test_photos_of_a_class_called_mask_are_no_masks(project):
+    for number, name in enumerate(["mask/1", "mask/2", "bare/1", "bare/2"]):
+        save(f"a/{name}.png", picture(number))
+    assert init(project, "a")[1].class_names == ["bare", "mask"]
+
+
 @pytest.mark.parametrize("layout", ["coco", "yolo", "voc"])
 @pytest.mark.parametrize("path", ["report", "report.zip"])
 def test_detection_sets(project, layout, path):
@@ -127,6 +150,24 @@ def test_a_table_of_numbers(project):
     _, dataset = init(project, "2024.csv")
     assert dataset.class_names == ["iris", "rose"]
     assert list(dataset[0].values()) == [1.5, "007", 0]
+
+
+@pytest.mark.parametrize(
+    ("values", "field", "absent"), [(("0", "1"), "label", -1), (("0.5", "7.25"), "outcome", np.nan)]
+)
+def test_the_column_that_a_test_set_lacks_is_the_target(project, values, field, absent):
+    save("a/train.csv", "outcome,age\n{},22\n{},38\n".format(*values).encode())
+    save("a/test.csv", b"age\n34\n")
+    save("a/more.csv", b"age\n35\n")
+    _, test = init(project, "a", "test")
+    np.testing.assert_equal(test[0], {field: absent, "age": 34})
+    assert "# Not read: 'more.csv'" in Path("config.yaml").read_text()
+
+
+def test_a_column_of_splits_is_not_packed_into_train(project, capsys):
+    save("a.csv", b"x,Usage\n1,Training\n2,PublicTest\n")
+    assert main(["init", "a.csv"]) == 1
+    assert "Usage of a.csv names each row's split" in capsys.readouterr().err
 
 
 def test_a_table_that_names_images(project):

@@ -2,9 +2,14 @@
 
 import posixpath
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from datakiln.config.init.contents import Contents, Guess, common_folder, one_or_each
+import numpy as np
+
+from datakiln.config.init.contents import Contents, Guess, common_folder, one_or_each, split_in
 from datakiln.core.errors import KilnError, abridge, plural
+from datakiln.core.images import photo
+from datakiln.core.images.errors import BadImage
 from datakiln.core.schema import Json
 from datakiln.sources._class_folders import Tree, check_class_folders, check_splits_within
 from datakiln.sources._split_names import SPLITS, split_of, surely_splits
@@ -13,6 +18,8 @@ from datakiln.sources.tables.folder import is_about
 from datakiln.sources.tables.paths import tables_in
 
 _NOUNS = {"images": "images", "audio": "recordings", "text": "texts"}
+_LOOKS = 8
+"""So many masks are looked into."""
 _FEW = 3
 """So many files beside a table only go with it, as a README's pictures do."""
 
@@ -122,30 +129,62 @@ def _with_masks(contents: Contents) -> Guess | None:
     image_splits, mask_splits = _splits(images), _splits(masks)
     image_roots, mask_roots = _roots(image_splits), _roots(mask_splits)
     if len(mask_roots) == 1:
-        mask_roots = dict.fromkeys(image_roots, mask_roots["train"])
-    count = 0
-    for split in image_roots.keys() & mask_roots.keys():
+        # One folder of masks is for the split after which it is named, or else for all.
+        named = split_in(f"{mask_roots['train'].removeprefix(top)}/") or ""
+        served = [named] if named in image_roots else list(image_roots)
+        mask_roots = dict.fromkeys(served, mask_roots["train"])
+    paired: dict[str, list[str]] = {}
+    for split in (split for split in image_roots if split in mask_roots):
         own, root = image_roots[split], mask_roots[split]
         theirs = mask_splits.get(split, masks)
-        count += len(
-            pairs.pair(
-                [pairs.File(posixpath.basename(own), n) for n in _below(image_splits[split], own)],
-                [pairs.File("", name) for name in _below(theirs, root)],
-            ).masks
+        found = pairs.pair(
+            [pairs.File(posixpath.basename(own), n) for n in _below(image_splits[split], own)],
+            [pairs.File("", name) for name in _below(theirs, root)],
         )
-    if count < len(masks) / 2:  # classes such as `mask` and `no_mask`
+        if found.masks:
+            paired[split] = [theirs[at] for at in found.masks.values()]
+    used = [name for names in paired.values() for name in names]
+    looks = [_look_at(contents.files[name]) for name in used[:: len(used) // _LOOKS + 1]]
+    # Classes may be called `mask` and `no_mask`, and number their photos alike.
+    if len(used) < len(masks) / 2 or 2 * sum(each.is_flat for each in looks) < len(looks):
         return None
-    if image_roots.keys() != mask_roots.keys():
-        raise KilnError(
-            f"there are images for {abridge(list(image_roots))} and masks for "
-            f"{abridge(list(mask_roots))}. Write `source: images`, with `path` and `masks` for the "
-            "splits that have both."
-        )
-    paths = {split: contents.path(root) for split, root in mask_roots.items()}
-    options = {
+    paths = {split: contents.path(mask_roots[split]) for split in paired}
+    is_shared = len(set(paths.values())) == 1 and len(paths) == len(image_roots)
+    options: Json = {
         "source": "images",
         "path": one_or_each({split: contents.path(root) for split, root in image_roots.items()}),
-        "masks": paths.popitem()[1] if len(set(paths.values())) == 1 else paths,
+        "masks": paths.popitem()[1] if is_shared else paths,
         "labels": "none",
     }
-    return Guess(f"{len(images):,} images with masks", options, len(image_roots) == 1)
+    if any(each.is_lossy for each in looks):
+        if not all(each.is_black_and_white for each in looks):
+            raise KilnError(
+                f"masks such as {used[0]} are blurred by compression, and not black and white. "
+                "Write `source: images`, with `masks` and their `mask_colours`."
+            )
+        options["mask_colours"] = ["#000000", "#ffffff"]
+    inner = {n for s, root in image_roots.items() for n in _below(image_splits[s], root)}
+    tops = {name.partition("/")[0] for name in inner if "/" in name}
+    hints = ["labels: folders  # in place of none, if the folders are classes"] * (len(tops) > 1)
+    return Guess(f"{len(images):,} images with masks", options, len(image_roots) == 1, hints)
+
+
+class _Look(NamedTuple):
+    is_flat: bool = True
+    """Whether most pixels equal their neighbour, as those of a photo do not."""
+    is_lossy: bool = False
+    is_black_and_white: bool = True
+
+
+def _look_at(path: str) -> _Look:
+    """A file that cannot be read is left to the build, which says why."""
+    try:
+        with open(path, "rb") as file, photo.opened(file) as image:
+            is_lossy = image.format in ("JPEG", "MPO")
+            image.draft(None, (1024, 1024))
+            pixels = np.atleast_3d(image)[:, :, :3]
+    except (OSError, BadImage):
+        return _Look()
+    changes = (pixels[:, 1:] != pixels[:, :-1]).any(axis=2)
+    ends = (pixels < 64).all(axis=2) | (pixels > 191).all(axis=2)
+    return _Look(2 * changes.sum() <= changes.size, is_lossy, ends.mean() > 0.99)

@@ -6,12 +6,13 @@ import itertools
 import posixpath
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from datakiln.config.init.contents import Contents, Guess, by_split, one_or_each, split_in
 from datakiln.core.errors import KilnError, abridge
 from datakiln.core.schema import Json
+from datakiln.sources._split_names import split_of
 from datakiln.sources.images import pairs
 from datakiln.sources.tables.cells import MISSING, Request, as_text, fold
 from datakiln.sources.tables.chat_file import holds_chats
@@ -26,6 +27,8 @@ Head = dict[str, list[Any]]
 
 _ROWS = 5000
 _MOST_TABLES = 20
+_MOST_CLASSES = 20
+"""With more values, a column that may hold scores does."""
 _MOST_COLUMNS = 12
 """A config that lists more is no longer short, and the source types the columns itself."""
 _LABELS = ("label", "class", "category", "target", "sentiment", "species", "diagnosis", "y")
@@ -94,23 +97,70 @@ def rows(contents: Contents) -> Guess | None:
         return None
     if chats := _chats(contents, list(itertools.chain(*splits.values()))):
         splits = by_split(chats)
-        return Guess("chats", {"source": "chat", "path": _path(contents, splits)}, len(splits) == 1)
+        options = {"source": "chat", "path": _path(contents, splits)}
+        return Guess("chats", options, len(splits) == 1, _left_out(contents, splits))
     heads, path = _heads(contents, splits), _path(contents, splits)
     head = next(iter(heads.values()))
-    label = _label(head)
-    unlabelled = [split for split, each in heads.items() if label and label not in each]
+    _refuse_split_column(head, splits)
+    label, score = _targets(head, heads.values())
+    target = label or score
+    unlabelled = [split for split, each in heads.items() if target and target not in each]
     absent = {"unlabelled": unlabelled} if unlabelled else {}
     prose = [name for name, values in head.items() if name != label and _is_prose(name, values)]
     rest = head.keys() - {label, *prose} - identifiers(list(head))
-    if len(prose) == 1 and (not rest or fold(prose[0]) == "text"):
+    if len(prose) == 1 and not score and (not rest or fold(prose[0]) == "text"):
         options = {"source": "text", "path": path, "text": prose[0], "label": label or "none"}
         hints = [f"keep: [{', '.join(map(repr, sorted(rest)))}]"] if rest else []
         what = f"texts in the column {prose[0]}" + (f", with classes in {label}" if label else "")
-        return Guess(what, options | absent, len(splits) == 1, hints)
+        return Guess(
+            what, options | absent, len(splits) == 1, [*hints, *_left_out(contents, splits)]
+        )
     options = {"source": "table", "path": path}
-    if label and len(head) <= _MOST_COLUMNS and (columns := _columns(head, label, {})):
-        options |= {"columns": columns} | absent
-    return Guess(f"a table with the columns {abridge(list(head), 6)}", options, len(splits) == 1)
+    # Only `columns` lets the splits differ in their columns.
+    differ = any(each.keys() != head.keys() for each in heads.values())
+    if differ or (label and len(head) <= _MOST_COLUMNS):
+        shared = _shared(head, heads.values(), target)
+        if columns := _columns(shared, label, {}, score):
+            options |= {"columns": columns} | absent
+    what = f"a table with the columns {abridge(list(head), 6)}"
+    return Guess(what, options, len(splits) == 1, _left_out(contents, splits))
+
+
+def _targets(head: Head, heads: Collection[Head]) -> tuple[str | None, str | None]:
+    """The column of classes, or else of numbers to predict: the one that a test set holds back."""
+    held = [name for name in head if any(name not in each for each in heads)]
+    if (label := _label(head)) or len(held) != 1:
+        return label, None
+    values = head[held[0]]
+    is_number = _all(values, _is_scalar) and _all(values, _is_number)
+    if _are_classes(values, may_be_score=is_number):
+        return held[0], None
+    return None, held[0] if is_number else None
+
+
+def _shared(head: Head, heads: Collection[Head], target: str | None) -> Head:
+    return {n: values for n, values in head.items() if n == target or all(n in h for h in heads)}
+
+
+def _left_out(contents: Contents, splits: dict[str, list[str]]) -> list[str]:
+    """A hint that names the tables which are in no split."""
+    used = set(itertools.chain(*splits.values()))
+    others = [repr(name) for name in tables_in(contents.listing) if name not in used]
+    return [f"Not read: {abridge(others, 5)}"] if others else []
+
+
+def _refuse_split_column(head: Head, splits: dict[str, list[str]]) -> None:
+    """Its test rows would be packed into train. In a long table, they may all come later."""
+    table = next(iter(splits.values()))[0]
+    for name, values in head.items() if len(splits) == 1 else ():
+        found = {split_of(each) if isinstance(each, str) else None for each in values[:_ROWS]}
+        is_start = found == {"train"} and len(values) >= _ROWS and len(set(values[:_ROWS])) == 1
+        if None not in found and (len(found) > 1 or (is_start and not split_in(table))):
+            raise KilnError(
+                f"the column {name} of {table} names each row's split, and all rows "
+                "would be packed into train. Save each split as a table, such as train.csv and "
+                "test.csv."
+            )
 
 
 def naming_files(contents: Contents) -> Guess | None:
@@ -135,12 +185,14 @@ def naming_files(contents: Contents) -> Guess | None:
     for column, entry in files.items():
         roots = {split: own[column]["root"] for split, (_, own) in each.items()}
         entry["root"] = entry["root"] if len(set(roots.values())) == 1 else roots
-    label = _label({name: values for name, values in head.items() if name not in files})
-    shared = {n: v for n, v in head.items() if n == label or all(n in h for h, _ in each.values())}
-    if not (columns := _columns(shared, label, files)):
+    _refuse_split_column(head, splits)
+    heads, rest = [own for own, _ in each.values()], {n: head[n] for n in head if n not in files}
+    label, score = _targets(rest, heads)
+    target = label or score
+    if not (columns := _columns(_shared(head, heads, target), label, files, score)):
         return None
     options = {"source": "table", "path": _path(contents, splits), "columns": columns}
-    if unlabelled := [split for split, (own, _) in each.items() if label and label not in own]:
+    if unlabelled := [split for split, (own, _) in each.items() if target and target not in own]:
         options["unlabelled"] = unlabelled
     return Guess(f"a table that names files in {abridge(list(files))}", options, len(splits) == 1)
 
@@ -192,13 +244,22 @@ def _label(head: Head) -> str | None:
     """The column that is named as the class, if its values are classes to the source."""
     for wanted in _LABELS:
         for name, values in head.items():
-            if fold(name) in (wanted, f"{wanted}s") and _all(values, _is_scalar):
-                sizes = collections.Counter(map(as_text, values))
-                with contextlib.suppress(KilnError):
-                    is_score = wanted in ("target", "y") and len(sizes) > _MOST_TABLES
-                    if "" not in sizes and not is_score and not check_classes(sizes, "label"):
-                        return name
+            is_named_so = fold(name) in (wanted, f"{wanted}s")
+            if is_named_so and _are_classes(values, may_be_score=wanted in ("target", "y")):
+                return name
     return None
+
+
+def _are_classes(values: list[Any], may_be_score: bool) -> bool:
+    if not _all(values, _is_scalar):
+        return False
+    sizes = collections.Counter(map(as_text, values))
+    if "" in sizes or (may_be_score and len(sizes) > _MOST_CLASSES):
+        return False
+    try:
+        return not check_classes(sizes, "label")
+    except KilnError:
+        return False
 
 
 def _is_prose(name: str, values: list[Any]) -> bool:
@@ -208,7 +269,7 @@ def _is_prose(name: str, values: list[Any]) -> bool:
     return fold(name) == "text" or words >= _PROSE_WORDS * len(values)
 
 
-def _columns(head: Head, label: str | None, files: dict[str, Json]) -> Json:
+def _columns(head: Head, label: str | None, files: dict[str, Json], score: str | None) -> Json:
     """The option `columns`. It is empty where a column is nested, and so has no kind to give."""
     columns: Json = {}
     for name, values in head.items():
@@ -216,6 +277,8 @@ def _columns(head: Head, label: str | None, files: dict[str, Json]) -> Json:
             field, entry = files[name]["kind"], files[name]
         elif name == label:
             field, entry = "label", {"kind": "label"}
+        elif name == score:
+            field, entry = field_name(name), {"kind": "float64", "role": "target"}
         elif not _all(values, _is_scalar):
             return {}
         else:
