@@ -19,8 +19,8 @@ from tests.tools.golden import check_golden
 from tests.tools.samples import notes, write_notes
 
 GOLDEN = {
-    "coco": (1, "85e2ff30dcea3b09"),
-    "yolo": (1, "93f16060ea406eb7"),
+    "coco": (2, "85e2ff30dcea3b09"),
+    "yolo": (2, "c818818de2357a4f"),
     "npz": (2, "276c344b7dac16ea"),
     "parquet": (2, "e27a7e5854307142"),
     "tfds": (1, "8b56c317bc958b89"),

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Coco(DetectionFormat):
-    version = 1
+    version = 2
 
     def export(self, schema: Schema, batches: Iterable[Batch]) -> Iterator[tuple[str, bytes]]:
         from datakiln.formats._detection.scenes import scenes

@@ -18,7 +18,7 @@ _OTHER_NAMES_OF_VAL = ("validation", "valid", "dev")
 
 
 class Yolo(DetectionFormat):
-    version = 1
+    version = 2
     # Ultralytics trusts its cache while the files' names and total size are the same.
     trainer_caches = frozenset({"labels.cache"})
 

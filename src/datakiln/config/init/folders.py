@@ -182,7 +182,7 @@ def _look_at(path: str) -> _Look:
         with open(path, "rb") as file, photo.opened(file) as image:
             is_lossy = image.format in ("JPEG", "MPO")
             image.draft(None, (1024, 1024))
-            pixels = np.atleast_3d(image)[:, :, :3]
+            pixels = np.atleast_3d(np.asarray(image))[:, :, :3]
     except (OSError, BadImage):
         return _Look()
     changes = (pixels[:, 1:] != pixels[:, :-1]).any(axis=2)
