@@ -164,7 +164,7 @@ def test_a_fold_reads_like_any_split(project, format):
     build(project, rows(0, 50), holdout={"test": 0.2}, formats=[format], shard_size=3)
     project.build("d_test")
     train, wanted = project.open("d", fold=np.int64(1)), texts(project, fold=1)
-    assert len(train) == 32
+    assert "d/train of fold 1: 32 samples" in repr(train)
     assert list(train.read([31, 0, 5, 5])["text"]) == [wanted[k] for k in (31, 0, 5, 5)]
     assert sorted(t for b in train.batches(7, shuffle=True) for t in b["text"]) == sorted(wanted)
     assert pickle.loads(pickle.dumps(train))[-1]["text"] == wanted[-1]

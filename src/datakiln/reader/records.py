@@ -125,7 +125,7 @@ class Records:
         return self._shards.fingerprint()
 
     def __repr__(self) -> str:
-        places = " + ".join(str(manifest.split_id) for manifest in self.manifests)
+        places = " + ".join(each.name for each in self.selections)
         return f"<datakiln.Dataset {places}: {len(self):,} samples of {', '.join(self.schema)}>"
 
     def __len__(self) -> int:

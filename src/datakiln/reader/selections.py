@@ -37,6 +37,7 @@ class Selection:
     split: OpenedSplit
     rows: range | Array
     """They ascend."""
+    name: str
     of_folds: Summary | None = None
 
     @functools.cached_property
@@ -50,7 +51,8 @@ def select(split: OpenedSplit, part: Slice | None = None, fold: int | None = Non
     """All of a split, or a slice of it. With a `fold`, the slice may name a side of that."""
     manifest = split.manifest
     if fold is None or part is None or part.split not in FOLD_SPLITS:
-        return Selection(split, part.rows(manifest) if part else range(manifest.samples))
+        whole = range(manifest.samples)
+        return Selection(split, part.rows(manifest) if part else whole, str(manifest.split_id))
     folds = read_folds(split)
     own = [each for each in range(folds.count) if (each == fold) == (part.split == "val")]
     rows = np.flatnonzero(np.isin(folds.samples, own))
@@ -62,13 +64,13 @@ def select(split: OpenedSplit, part: Slice | None = None, fold: int | None = Non
     name = dataclasses.replace(manifest.split_id, split=f"{part.split} of fold {fold}")
     wanted = part.rows(dataclasses.replace(manifest, split_id=name, shards=shards))
     if len(wanted) < len(rows):
-        return Selection(split, rows[wanted.start : wanted.stop])
+        return Selection(split, rows[wanted.start : wanted.stop], str(name))
     summary = Summary(
         np.sum([folds.class_counts[each] for each in own], axis=0).tolist(),
         moments.of_shards([shard.moments for shard in manifest.shards], own),
         folds.statistics[fold][part.split],
     )
-    return Selection(split, rows, summary)
+    return Selection(split, rows, str(name), summary)
 
 
 def read_folds(split: OpenedSplit) -> Folds:

@@ -1,6 +1,5 @@
 """The files that stand for folds, on which a user's rule can depend."""
 
-import contextlib
 from pathlib import Path
 
 from datakiln.core.schema import Json
@@ -25,13 +24,13 @@ class DescribeFold(Output):
         ]
 
     def why_stale(self) -> str | None:
+        if not (file := Path(self.file)).is_file():
+            return MISSING
         if any(train.why_data_is_stale for train in self._trains):
             return "its data is stale"
         manifests = [train.manifest for train in self._trains if train.manifest]
-        with contextlib.suppress(OSError):
-            is_same = Path(self.file).read_bytes() == fold_description(manifests, self._fold)
-            return None if is_same else "its data changed"
-        return MISSING
+        is_same = file.read_bytes() == fold_description(manifests, self._fold)
+        return None if is_same else "its data changed"
 
     def inputs(self) -> Inputs:
         return {"splits": self._trains}
