@@ -1,4 +1,5 @@
 import collections
+import itertools
 import json
 import pickle
 import shutil
@@ -12,6 +13,7 @@ import datakiln
 from datakiln.config import check_config
 from datakiln.core.errors import KilnError
 from datakiln.pipeline.fold_methods import evenly
+from datakiln.reports.audit.folds import fold_leaks
 from tests.tools.pictures import picture, save
 from tests.tools.project import tree
 
@@ -249,3 +251,35 @@ def test_the_audit_and_the_report_compare_the_folds(project):
     others = sorted({0, 1, 2} - {fold["rare/0.png"]})
     assert missing == [f"fold {k} has no sample of 'rare'" for k in others]
     assert audited(holdout={"copies": "together"})[1:3] == ([], [])
+
+
+def test_every_sample_with_a_copy_in_an_earlier_fold_is_found():
+    for seed in range(50):
+        random = np.random.RandomState(seed)
+        _, first, which = np.unique(random.randint(0, 12, 20), True, True)
+        contents, near = first[which], random.choice(first, (3, 2))
+        near, fold = near[near[:, 0] != near[:, 1]], random.randint(0, 3, 15)
+        kinds = {(c, c): "exact" for c in first.tolist()}
+        kinds |= {pair: "near" for a, b in near.tolist() for pair in ((a, b), (b, a))}
+        wanted, found = {}, {}
+        for a, b in itertools.product(range(15), repeat=2):
+            if fold[a] < fold[b] and (kind := kinds.get((contents[a], contents[b]))):
+                wanted[b] = min(kind, wanted.get(b, kind))
+        for finding in fold_leaks(np.arange(20), contents, near, fold):
+            for a, b in finding["pairs"].tolist():
+                assert fold[a] < fold[b]
+                assert kinds[contents[a], contents[b]] == finding["match"]
+                found[b] = finding["match"]
+        assert found == wanted
+
+
+def test_the_pieces_of_a_built_split_tell_the_folds_of_a_lost_lock_file(project):
+    Path("prep.py").write_text(
+        "def twice(record):\n    return [{'text': record['text'] + end} for end in '.!']\n"
+    )
+    steps = [{"flat_map": "prep.py:twice"}]
+    build(project, rows(0, 20), steps=steps)
+    before = folds(project)
+    Path("results/d/datakiln.lock").unlink()
+    build(project, rows(0, 27), steps=steps)
+    assert before.items() <= folds(project).items()

@@ -9,6 +9,7 @@ from datakiln.core.schema import UNLABELLED, Array, Json
 from datakiln.pipeline.copies.embeddings import Embeddings
 from datakiln.pipeline.copies.scratch import Scratch, chunks
 from datakiln.pipeline.copies.search import Search
+from datakiln.reports.audit.folds import fold_leaks
 
 
 def find_copies(
@@ -16,11 +17,13 @@ def find_copies(
     sizes: Mapping[str, int],
     scratch: Scratch,
     embeddings: Embeddings | None = None,
+    folds: Array | None = None,
 ) -> Iterator[Json]:
     """Findings for splits of the given sizes, whose signatures lie end to end.
 
     A finding counts the samples of one split that have a copy in an earlier split, or earlier in
-    their own. One that has both an exact and a near copy there counts as exact.
+    their own. One that has both an exact and a near copy there counts as exact. `folds` are
+    those of the first split's samples, which are then compared as well.
     """
     samples = _Samples(Search(signatures, scratch, embeddings), sizes, scratch)
     everyone, labels = np.arange(len(samples.rows)), signatures["label"][samples.rows]
@@ -28,6 +31,8 @@ def find_copies(
     for finding in samples.tally(exact, near):
         first, second = finding["splits"]
         yield {"check": "duplicates" if first == second else "leakage"} | finding
+    if folds is not None:
+        yield from samples.fold_leaks(folds)
 
     def at_odds(pairs: Array) -> Array:
         a, b = labels[pairs].T
@@ -65,6 +70,9 @@ class _Samples:
             contents = self._contents[start:stop]
             _, first, which = np.unique(contents, return_index=True, return_inverse=True)
             self._original[start:stop] = start + first[which]
+
+    def fold_leaks(self, folds: Array) -> Iterator[Json]:
+        return fold_leaks(self.rows, self._contents, self._near, folds)
 
     def exact_pairs(self, rows: Array) -> Array:
         """Each row with its first exact copy, in its split and in each earlier one."""

@@ -19,7 +19,7 @@ from datakiln.reports.audit.classes import check_classes, list_labels
 from datakiln.reports.audit.copies import find_copies
 from datakiln.reports.audit.cures import cure
 from datakiln.reports.audit.findings import CHECKS, describe, failing, summarize
-from datakiln.reports.audit.folds import classes_missing_from_folds, fold_leaks
+from datakiln.reports.audit.folds import classes_missing_from_folds, folds_of
 from datakiln.reports.audit.signatures import Signer, shards_of
 from datakiln.reports.audit.suspects import find_suspects
 
@@ -109,9 +109,8 @@ def compare_samples(splits: Mapping[str, Dataset], fields: list[str], signer: Si
     signatures = signer.scratch.joined(parts, signature_type(schema, fields))
     embeddings = signer.embedder.embeddings(schema, fields) if signer.embedder else None
     suspects = find_suspects(signatures, splits, embeddings) if embeddings else ()
-    copies = list(find_copies(signatures, sizes, signer.scratch, embeddings))
-    leaks = fold_leaks(splits.get("train"), signatures, copies, signer.scratch, embeddings)
-    return [*copies, *leaks, *suspects]
+    folds = found.samples if (found := folds_of(splits.get("train"))) else None
+    return [*find_copies(signatures, sizes, signer.scratch, embeddings, folds), *suspects]
 
 
 def _audit_config(splits: dict[str, Dataset], fields: list[str], signer: Signer) -> list[Json]:
