@@ -86,7 +86,7 @@ def chats(folder: Path, path: str) -> None:
     datasets.disable_progress_bars()
     data = datasets.Dataset.from_json(f"{folder}/in/*.jsonl", cache_dir=str(folder / "cache"))
     packed = pack_dataset(data.map(templated, batched=True, remove_columns="messages"), 2048)
-    packed.to_parquet(folder / "packed.parquet", compression="zstd")
+    packed.to_parquet(folder / "packed.parquet")
     print(json.dumps({"rows": len(packed), "tokens": sum(map(sum, packed["seq_lengths"]))}))
 
 
