@@ -5,9 +5,9 @@ each word's ids. Times are CPU time, of the whole Snakemake run that builds `tra
 of a peer's whole script.
 
 To stay within minutes, each side runs on 24 MB or 15,000 chats and on a few samples, and the line
-through the two times is carried on to the size in the table. datatrove's filter gets an eighth of
-the text, and splits words at spaces, which is less work than its default. Memory is the most
-anonymous memory of any one process, at the size that was run.
+through the two times is carried on to the size in the table. To decontaminate, datakiln gets
+144 MB. datatrove's filter splits words at spaces, which is less work than its default.
+Memory is the most anonymous memory of any one process, at the size that was run.
 
 The peer for chats calls `apply_chat_template` in a batched `map`, with a template that has markers,
 and then `pack_dataset`. The exam has 10,000 items of 8 to 40 words, with 100 planted in capitals.
@@ -37,7 +37,7 @@ def run(scratch: Path, quick: bool) -> Iterator[Result]:
     size = 2_000_000 if quick else 24_000_000
     yield from _documents(scratch, size)
     yield from _chats(scratch, 1000 if quick else 15_000)
-    yield _exam(scratch, size)
+    yield _exam(scratch, 6 * size)
     yield _near_copies(scratch)
 
 
@@ -161,15 +161,16 @@ def _exam(scratch: Path, size: int) -> Result:
         text = rows[row]["text"].replace(". ", f". {item['text'].upper()}, ", 1)
         rows[row] = {"text": text}
     few, some, many = (scratch / f"exam {name}" for name in ("few", "some", "many"))
-    for folder, own in ((few, rows[:16]), (some, rows[::8]), (many, rows)):
+    for folder, own in ((few, rows[:16]), (some, rows[::6]), (many, rows)):
         _write(folder / "in", own)
         _write(folder / "exam", items, 1)
     datasets = {
         "exam": TEXT | {"path": "exam"},
         "data": TEXT | {"decontaminate": {"against": "exam"}},
     }
+    _build(some, **datasets)  # a first run also fills Python's and the system's caches
     ours, _ = _scaled(lambda at: _build(at, **datasets), few, many, 1e9 / size)
-    peer, _ = _scaled(lambda at: _peer(at, "decontaminate"), few, some, 8e9 / size)
+    peer, _ = _scaled(lambda at: _peer(at, "decontaminate"), few, some, 6e9 / size)
     found = {each["input"] for each in datakiln.open(many / "results/data").manifests[0].rejected}
     wanted = {f"{row % FILES}.jsonl line {row // FILES + 1}" for row in planted}
     shown = (

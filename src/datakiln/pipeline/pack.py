@@ -23,6 +23,7 @@ from datakiln.pipeline.source_split import SourceSplit
 from datakiln.pipeline.steps import Steps
 from datakiln.pipeline.token_counts import length_histogram, too_long_warning
 
+_FIELDS = ("input_ids", "labels")
 _SEQUENCE = np.dtype([("row", "<i8"), ("start", "<i8"), ("stop", "<i8"), ("own", "<i8")])
 """`own` is how many of the sample's tokens are used. The end token follows those."""
 
@@ -119,7 +120,7 @@ def _check_fields(schema: Schema) -> bool:
 def _measure(recipe: ScanRecipe, split: SourceSplit, are_chats: bool) -> Array:
     """The usable rows in their order, and for each its length, last id and trained tokens."""
     found = [np.zeros((0, 4), np.int64)]
-    for batch in split.records(recipe.spec):
+    for batch in split.records(recipe.spec, _FIELDS[: 1 + are_chats]):
         ids = batch["input_ids"]
         if are_chats and list(map(len, ids)) != list(map(len, batch["labels"])):
             raise KilnError("`pack` needs as many `labels` as `input_ids` in each sample.")
@@ -208,10 +209,10 @@ class PackedSteps(Steps):
     def _joined(self, sequences: Array) -> dict[str, Array]:
         """The tokens of these sequences, end to end."""
         steps, rows = self._samples, np.unique(sequences["row"])
-        names = ["input_ids", "labels"][: 1 + _check_fields(steps.schemas[-1])]
+        names = _FIELDS[: 1 + _check_fields(steps.schemas[-1])]
         found: dict[str, dict[int, Array]] = {name: {} for name in names}
         for run in runs(steps.rows.loaded_sizes(rows, steps.schemas)):
-            batch = steps.make(rows[run], steps.work())
+            batch = steps.make_only(rows[run], steps.work(), names)
             if columns.count(batch) != run.stop - run.start:
                 raise KilnError("a sample that was to be packed has changed. Run it again.")
             for name in names:

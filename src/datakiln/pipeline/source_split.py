@@ -1,7 +1,7 @@
 """One of the source's splits, while its rows are being chosen."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -91,11 +91,11 @@ class SourceSplit:
             for row, name in zip(rows, names, strict=True)
         ]
 
-    def records(self, spec: DatasetSpec) -> Iterator[Batch]:
+    def records(self, spec: DatasetSpec, only: Sequence[str] = ()) -> Iterator[Batch]:
         """Those of its rows after the steps, in the table's order. The others join its lists."""
         bad: dict[int, str] = {}
         unwanted: dict[int, str] = {}
-        for batch, dropped in self.steps.batches(np.sort(self.rows)):
+        for batch, dropped in self.steps.batches(np.sort(self.rows), only=only):
             for each in dropped:
                 (bad if each.is_error else unwanted)[each.row] = each.reason
             if columns.count(batch):

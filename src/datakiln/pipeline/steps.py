@@ -1,7 +1,7 @@
 """Turns scanned rows into records: the source's `load`, then each step."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -192,8 +192,19 @@ class Steps:
                 batch = (self._recall if step.keeps_results else self._apply)(at, batch, work)
         return batch
 
+    def make_only(self, rows: Array, work: Work, names: Sequence[str]) -> Batch:
+        """As `make`, but rows are not even loaded if the last step has kept these fields of all."""
+        if len(self._steps) - 1 in self.cached:
+            found = list(self.cache(len(self._steps) - 1).find(self.rows.fingerprints(rows)))
+            kept = [(places, own) for places, own in found if own.keys() >= set(names)]
+            if sum(len(places) for places, _ in kept) == len(rows):
+                joined = columns.concat([{name: own[name] for name in names} for _, own in kept])
+                order = np.argsort(np.concatenate([places for places, _ in kept]))
+                return columns.take(joined, order) | {ROW: rows}
+        return self.make(rows, work)
+
     def batches(
-        self, rows: Array, count: int | None = None
+        self, rows: Array, count: int | None = None, only: Sequence[str] = ()
     ) -> Iterator[tuple[Batch, list[Dropped]]]:
         """As `make`, for any number of rows. Each batch comes with the rows that it has lost."""
         sizes, unsaved = self.rows.loaded_sizes(rows, self.schemas), 0
@@ -201,7 +212,9 @@ class Steps:
         try:
             for run in runs(sizes):
                 work = self.work()
-                yield self.make(rows[run], work, count), work.dropped
+                some = rows[run]
+                batch = self.make_only(some, work, only) if only else self.make(some, work, count)
+                yield batch, work.dropped
                 progress.advance(run.stop - run.start)
                 if (unsaved := unsaved + sizes[run].sum()) > _SAVED_BYTES:
                     self.save()

@@ -70,7 +70,7 @@ class Encoder:
     @functools.cached_property
     def words(self) -> WordCache | None:
         """If the tokenizer allows one."""
-        return WordCache.of(self.style.definition, self.plain)
+        return WordCache.of(self.style.definition, lambda words: self._encodings([words], False))
 
     def by_words(self, texts: Sequence[str]) -> list[Array]:
         """The ids of each text through `words`, with no tokens added."""
@@ -80,7 +80,7 @@ class Encoder:
 
     def plain(self, texts: Sequence[str]) -> Iterator[tokenizers.Encoding]:
         """With offsets, and with no tokens added: a chat template has written its own."""
-        return self._encodings([list(texts)], plain=True)
+        return self._encodings([list(texts)], special=False, offsets=True)
 
     def encode(
         self, columns: list[list[str]], length: int, padding: bool = True
@@ -123,15 +123,15 @@ class Encoder:
         return fields, np.array(truncated)
 
     def _encodings(
-        self, columns: list[list[str]], plain: bool = False
+        self, columns: list[list[str]], special: bool = True, offsets: bool = False
     ) -> Iterator[tokenizers.Encoding]:
         inputs = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
         ends = np.sum([list(map(len, column)) for column in columns], axis=0).cumsum()
         cuts = (np.flatnonzero(np.diff(ends // _CHUNK_CHARACTERS)) + 1).tolist()
-        encode = self._tokenizer.encode_batch if plain else self._tokenizer.encode_batch_fast
+        encode = self._tokenizer.encode_batch if offsets else self._tokenizer.encode_batch_fast
         for start, stop in itertools.pairwise([0, *cuts, len(inputs)]):
             try:
-                yield from encode(inputs[start:stop], add_special_tokens=not plain)
+                yield from encode(inputs[start:stop], add_special_tokens=special)
             except Exception as error:  # the library raises nothing more specific
                 raise KilnError(f"The tokenizer failed: {error}. Check its files.") from None
 

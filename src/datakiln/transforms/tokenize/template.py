@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import jinja2
 import jinja2.ext
+import jinja2.runtime
 import jinja2.sandbox
 
 from datakiln.core.errors import KilnError
@@ -17,6 +18,7 @@ Span = tuple[int, int]
 
 _OPEN, _CLOSE = "\ud800", "\ud801"
 """Lone surrogates, which no message can hold."""
+_OF_A_LOOP = frozenset({"first", "last", "index", "index0"})
 _MARKS = re.compile(f"[{_OPEN}{_CLOSE}]")
 
 
@@ -49,9 +51,11 @@ def _to_json(value: Any, ensure_ascii: bool = False, indent: Any = None, **optio
 
 class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """`message.role` would first fail as an attribute, which takes most of a chat's time."""
+        """The sandbox's checks of `message.role` and `loop.first` would take most of the time."""
         if type(obj) is dict and attribute in obj and not hasattr(dict, attribute):
             return obj[attribute]
+        if type(obj) is jinja2.runtime.LoopContext and attribute in _OF_A_LOOP:
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
 
@@ -76,7 +80,7 @@ class Template:
                 f"line {error.lineno} of the chat template is not valid Jinja: {error.message} "
                 "Mend it, or give another as `tokenize.chat_template`."
             ) from None
-        self._variables = {**jinja.globals, "documents": None, **variables}
+        self._variables = {"documents": None, **variables}
         self.has_markers = bool(re.search(r"\{%[-+]?\s*generation\s*[-+]?%\}", source))
 
     def render(self, messages: list[Json], tools: Any, prompt: bool = False) -> str:
@@ -89,7 +93,7 @@ class Template:
         """The chat's text, and the spans of it that `{% generation %}` marks. Raises Refused."""
         chat = {"messages": messages, "tools": tools, "add_generation_prompt": prompt}
         try:
-            text = self._template.render(self._variables | chat)
+            text = self._template.render(self._variables, **chat)
         except Exception as error:  # a template is a program, and can raise anything
             raise Refused(f"the chat template refuses it: {error}") from None
         if not self.has_markers:
