@@ -1,6 +1,7 @@
 import csv
 import gzip
 import json
+import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -117,3 +118,15 @@ def test_own_columns_are_named_kept_and_grouped_by(project):
     held = {record["who"] for record in project.open("data", "val")}
     assert len(held) == 1
     assert held.isdisjoint(row["who"] for row in train)
+
+
+@pytest.mark.parametrize("options", [{"source": "chat"}, {"source": "table"}])
+def test_two_tables_of_one_archive_keep_their_own_rows(project, options):
+    counts = {"train": 3, "test": 1}
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        for split, count in counts.items():
+            rows = [json.dumps({"instruction": split, "output": f"No {n}"}) for n in range(count)]
+            archive.writestr(f"{split}.jsonl", "\n".join(rows))
+    path = {split: f"a.zip/{split}.jsonl" for split in counts}
+    project.configure(datasets={"d": options | {"path": path}}).build("d_train", "d_test")
+    assert {split: len(project.open("d", split)) for split in counts} == counts

@@ -113,8 +113,8 @@ class Chat(TableSource):
         kept = {field_name(column): column for column in self.keep}
         kept |= {} if reading.group is None else {"_group": reading.group}
         file = ChatFile(source, reading.request, dict(self.columns.items()), kept, self.compose)
-        settings = [source.member, suffix_of(source.file.path), source.partitions, reading.group]
-        return scan.parse(source.key, settings, file.parse)
+        place = [source.path_in_archive, suffix_of(source.file.path), source.partitions]
+        return scan.parse(source.key, [*place, reading.group], file.parse)
 
 
 SOURCE = Chat

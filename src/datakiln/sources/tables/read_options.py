@@ -63,8 +63,13 @@ class Input:
     key: str = ""
     """Its name in `Source.inputs`, or that of its archive."""
     member: str = ""
-    """Its name in that archive."""
+    """Its name below the folder of that archive which `path` names."""
     archive: str | None = None
+
+    @property
+    def path_in_archive(self) -> str:
+        """What tells it from the other tables that have its archive's digest."""
+        return os.path.relpath(self.file.given, self.archive) if self.archive else ""
 
     @property
     def partitions(self) -> dict[str, str]:

@@ -59,7 +59,7 @@ class _Parts:
             writer.content = content_of(facts)
             return facts
 
-        place = [source.member, suffix_of(source.file.path), source.partitions]
+        place = [source.path_in_archive, suffix_of(source.file.path), source.partitions]
         settings = [place, dataclasses.asdict(reading), dataclasses.asdict(choices)]
         return self._scan.parse(source.key, settings, read)
 
