@@ -10,7 +10,7 @@ from datakiln.core.errors import KilnError
 from tests.tools import altered
 from tests.tools.models import IMAGES, TEXTS, quick_image_model
 from tests.tools.paraphrases import PAIRS
-from tests.tools.planted import encoded, fashion, write
+from tests.tools.planted import encoded, fashion, photo_crops, write
 from tests.tools.project import need
 
 pytestmark = pytest.mark.slow
@@ -105,6 +105,17 @@ def test_cropped_and_tilted_photos_leak_or_stay_together(project, downloads, ima
     findings, _ = audit(project, downloads, **dataset, path="in/train", holdout=holdout)
     assert {finding["check"] for finding in findings} == {"duplicates"}
     assert len(embedded) == len(tiles) + len(tiles) // 2
+
+
+def test_dedupe_sees_a_crop_before_any_step(project, downloads, image_model):
+    photos = list(photo_crops(8))
+    for number, photo in enumerate([*photos, altered.alter(photos[0], "cropped", 1)]):
+        write(project.root / f"in/{number}.jpg", encoded(photo, "JPEG"))
+    write(project.root / "in/grey.png", encoded(photos[1].rotate(45).convert("L")))
+    dataset = {"source": "images", "path": "in", "labels": "none", "resize": {"size": 64}}
+    audit(project, downloads, **dataset, dedupe="near", audit={"model": image_model})
+    rejected = project.open("d", "train").manifests[0].rejected
+    assert {"input": "8.jpg", "reason": "a near copy of 0.jpg"} in rejected
 
 
 def test_wrong_labels_come_first_with_the_right_class(project, downloads, fashion_mnist):

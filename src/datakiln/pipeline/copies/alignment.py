@@ -40,7 +40,8 @@ def _refine(whole: Array, part: Array, warp: Array) -> float:
 
     try:
         until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4
-        warp = cv2.findTransformECC(part, whole, warp, cv2.MOTION_AFFINE, until, None, 3)[1]
+        everywhere = np.ones(whole.shape, np.uint8)
+        warp = cv2.findTransformECC(part, whole, warp, cv2.MOTION_AFFINE, until, everywhere, 3)[1]
     except cv2.error:  # it did not converge
         return 1.0
     stretches = np.linalg.svd(warp[:, :2], compute_uv=False)

@@ -124,7 +124,7 @@ class Space:
 
 
 def _crowd(squares: Array) -> Array:
-    return np.where(9 * squares[0] <= squares[1], squares[1], squares[0])
+    return np.asarray(np.where(9 * squares[0] <= squares[1], squares[1], squares[0]))
 
 
 def _reach(crowd: Array) -> Array:

@@ -39,7 +39,7 @@ class Encoder:
             model = transformers.AutoModel.from_pretrained(
                 folder, use_safetensors=True, dtype=torch.float32, **options
             )
-            self._model = model.to(self._device).eval()
+            self._model = model.to(self._device).eval().requires_grad_(False)
             # A model such as CLIP has a tower for each kind.
             self._tower = getattr(model, f"get_{kind[:-1]}_features", None)
             if not self._tower and model.main_input_name != wanted:
@@ -52,7 +52,6 @@ class Encoder:
                 "as facebook/dinov2-small for images, or sentence-transformers/all-MiniLM-L6-v2."
             ) from None
 
-    @torch.inference_mode()
     def images(self, images: Sequence[Image.Image]) -> Array:
         """An (N, D) array for a few RGB images."""
         inputs = self._prepare(images=list(images), return_tensors="pt").to(self._device)
@@ -65,7 +64,6 @@ class Encoder:
         has_summary = hasattr(getattr(self._model, "embeddings", None), "cls_token")
         return _to_array(states[:, 0] if has_summary else states.mean(1))
 
-    @torch.inference_mode()
     def texts(self, texts: Sequence[str]) -> tuple[Array, Array]:
         """An (N, D) array, and for each text whether the model saw all of it."""
         own = read_json(self._folder / "sentence_bert_config.json").get("max_seq_length")
