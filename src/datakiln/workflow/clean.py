@@ -9,6 +9,7 @@ from datakiln.core.system import locks
 from datakiln.core.system.store import (
     LOCK_FILE,
     WORK,
+    WRITTEN,
     remove_empty,
     remove_tree,
     restore,
@@ -42,7 +43,7 @@ def clean(config: Config, name: str) -> str:
             remove_file(file, output)
         for split in splits:
             remove_split(split, folder)
-        for name_in_folder in (WORK, READS, ownership.WRITTEN):
+        for name_in_folder in (WORK, READS, WRITTEN):
             remove_tree(folder / name_in_folder)
         (folder / LOCK_FILE).unlink(missing_ok=True)
         remove_empty(folder, output)

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from datakiln.core.errors import KilnError
 from datakiln.core.system.locks import Locks
-from datakiln.core.system.store import write_file
+from datakiln.core.system.store import WRITTEN, write_file
 
-WRITTEN = ".written"
 _PROJECT = "project"
 """Holds the path from the dataset's folder to the working directory that builds it."""
 
