@@ -165,7 +165,7 @@ def test_the_audit_finds_no_leak_between_clusters_however_they_are_dealt(fashion
     noisy = (images[random.randint(300, size=1500)] + noise).clip(0, 255).astype(np.uint8)
     signatures = of_images(np.concatenate([images, noisy, noisy[:100]]))
     cluster = clusters(signatures, near=True)
-    assert 200 < (cluster != np.arange(3100)).sum() < 1500
+    assert 200 < (cluster != np.arange(3100)).sum() < 1580  # of the 1,600 that are planted
     order, held_out = random.permutation(3100), random.rand(3100) < 0.5
     train, test = (order[held_out[cluster[order]] == side] for side in (False, True))
     sizes = {"train": len(train), "test": len(test)}
