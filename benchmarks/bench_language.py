@@ -7,7 +7,8 @@ of a peer's whole script.
 To stay within minutes, each side runs on 24 MB or 15,000 chats and on a few samples, and the line
 through the two times is carried on to the size in the table. To decontaminate, datakiln gets
 144 MB. datatrove's filter splits words at spaces, which is less work than its default.
-Memory is the most anonymous memory of any one process, at the size that was run.
+Memory is the most anonymous memory of any one process, at the size that was run. On a busy machine,
+times that are carried on so far can be off by a factor of two, and by more for a short run.
 
 The peer for chats calls `apply_chat_template` in a batched `map`, with a template that has markers,
 and then `pack_dataset`. The exam has 10,000 items of 8 to 40 words, with 100 planted in capitals.

@@ -104,6 +104,7 @@ def test_packed_chats_are_whole_or_listed(project, pad):
     assert bool(padding) == pad
 
 
+@pytest.mark.slow
 def test_no_row_mixes_two_splits_and_jobs_change_no_byte(tmp_path):
     projects = [Project(tmp_path / name) for name in "ab"]
     for project, jobs in zip(projects, (1, 3), strict=True):
@@ -165,6 +166,7 @@ def test_a_copy_in_another_split_is_named(project):
     )
 
 
+@pytest.mark.slow
 def test_a_mixture_keeps_its_weights_its_splits_and_its_seed(project):
     sets = {}
     for name, seed, count in (("web", 0, 200), ("code", 1, 20)):

@@ -69,6 +69,7 @@ def test_pieces_keep_their_samples_fields_and_split(project):
     assert project.open("data", "train").manifests[0].shards[0].samples == 7
 
 
+@pytest.mark.slow
 def test_steps_follow_and_nothing_is_divided_twice(tmp_path, calls):
     steps = [
         *TEXT["steps"],
