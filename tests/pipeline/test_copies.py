@@ -149,6 +149,7 @@ def mostly_copies(kind):
     return of_texts([*map(" ".join, typos), *sentences(20)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["images", "texts"])
 def test_many_copies_of_one_give_few_pairs_and_leave_one(kind):
     signatures = mostly_copies(kind)

@@ -12,6 +12,8 @@ from tests.test_docs import example_datasets
 from tests.tools.compare import assert_same
 from tests.tools.formats import GENERAL_FORMATS
 
+pytestmark = pytest.mark.slow
+
 FORMATS = list(GENERAL_FORMATS)
 EXAMPLES = example_datasets("table")
 

@@ -142,6 +142,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(VALUES, min_size=2, max_size=5), st.integers(1, 4))
 def test_json_reads_alike_however_it_is_divided(typed, values, cut):
@@ -175,6 +176,7 @@ CELLS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=80, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=5))
 def test_csv_reads_alike_however_it_is_divided(typed, cells):

@@ -11,6 +11,8 @@ from datakiln.core.schema import Field, schema_to_json, text_field
 from datakiln.core.work import COUNT, ROW, Work
 from tests.tools.golden import check_golden
 
+pytestmark = pytest.mark.slow
+
 GOLDEN = {
     "encode": (1, "9b244bdcdd9e5b87"),
     "filter": (1, "3b1283c4eeab73ea"),

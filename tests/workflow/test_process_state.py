@@ -37,6 +37,7 @@ def test_importing_every_module_changes_nothing(project):
     assert (int(modules) > 300, changed) == (True, "[]")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", JOINED)
 def test_a_host_s_snakemake_is_left_as_it_was(project, how):
     write_notes(project.root / "notes.csv")

@@ -62,6 +62,7 @@ def host(project, request):
     return Host(project.root, request.param).configure(datasets={"notes": notes()})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_one_run_writes_the_input_builds_the_split_and_trains(host, jobs):
     options = notes(path="clean.csv", shard_size=10, resources={"jobs": jobs})
@@ -73,6 +74,7 @@ def test_one_run_writes_the_input_builds_the_split_and_trains(host, jobs):
     assert "Nothing to be done" in host.succeed("model.txt").output
 
 
+@pytest.mark.slow
 def test_a_rule_s_output_is_found_in_a_folder_and_under_another_spelling(project):
     host = Host(project.root, "module")
     with (host.root / "Snakefile").open("a") as file:
@@ -92,6 +94,7 @@ def test_a_rule_s_output_is_found_in_a_folder_and_under_another_spelling(project
     assert json.loads((host.root / "texts.count").read_text())["samples"] == 3
 
 
+@pytest.mark.slow
 def test_a_figure_and_a_split_s_folder_are_inputs_that_follow_the_data(host):
     options = notes(shard_size=10, resources={"jobs": 2})
     host.configure(datasets={"notes": options}).succeed("poster.png", "model.txt")
@@ -113,6 +116,7 @@ def test_a_module_runs_nothing_again_for_a_job_file_that_has_moved(project):
     assert "Nothing to be done" in host.succeed("model.txt").output
 
 
+@pytest.mark.slow
 def test_until_and_forcerun_and_the_views(host):
     target, draw, build = (host.prefix + name for name in ("notes", "draw_figure", "build_split"))
     assert host.succeed(target, "--until", build).jobs == ["build_split: notes/train as npz"]
@@ -132,6 +136,7 @@ def test_until_and_forcerun_and_the_views(host):
     assert any(name.endswith("/notes.png") for name in zipfile.ZipFile("report.zip").namelist())
 
 
+@pytest.mark.slow
 def test_another_directory_gets_the_summary_and_its_warnings(host, tmp_path):
     paths = {"train": "notes.csv", "test": "notes.csv"}
     host.configure(datasets={"notes": notes(path=paths, audit=True)})
@@ -209,6 +214,7 @@ rule evaluate:
 """
 
 
+@pytest.mark.slow
 def test_a_rule_runs_again_only_when_its_own_split_has_changed(project):
     host = Host(project.root, "module")
     with (host.root / "Snakefile").open("a") as file:

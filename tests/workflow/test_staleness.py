@@ -86,6 +86,7 @@ def shift(record):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_one_build_equals_a_build_from_nothing_and_the_next_runs_no_job(
     project, tmp_path, monkeypatch, seed

@@ -46,6 +46,7 @@ def test_ctrl_c_says_interrupted(built):
     assert len(built.open("notes")) == 30
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar(project):
     write_notes(project.root / "notes.csv")
     project.configure(datasets={"notes": notes()})

@@ -99,6 +99,7 @@ def test_blank_tiny_and_unreadable_images_match_nothing():
     assert near(thumbnails([*files, b"junk", b"other junk"], IMAGE)) == set()
 
 
+@pytest.mark.slow
 def test_many_frames_of_one_scene_give_few_pairs_that_cover_them_all():
     frames = thumbnails([encoded(next(photo_crops(1)))], IMAGE).repeat(3000)
     noise = np.random.RandomState(0).randint(2, size=(3000, 16, 16), dtype=np.uint8)

@@ -493,6 +493,7 @@ NAMES = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(st.dictionaries(NAMES, FIELDS, min_size=1, max_size=3), st.integers(1, 3), st.data())
 def test_any_records_can_be_drawn(schema, count, data):
