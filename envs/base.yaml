@@ -35,6 +35,8 @@ dependencies:
       - simplejpeg>=1.8  # not on conda-forge
       - opencv-python-headless>=4.10  # conda-forge's brings all of FFmpeg
       - pycocotools>=2.0.8
-      - transformers>=5  # with tokenizers and huggingface_hub
+      - transformers>=5  # it wants newer ones of the next two than conda-forge has
+      - huggingface-hub>=1.3
+      - tokenizers>=0.22.1,<1
       - pillow-heif
       - soxr>=0.5

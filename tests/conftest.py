@@ -1,10 +1,13 @@
 import os
+import re
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.tools import fashion_mnist as real_data
 from tests.tools.project import Project, need
+
+_ALL_SLOW = re.compile(r"^pytestmark = .*mark\.slow", re.MULTILINE)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -16,7 +19,7 @@ def pytest_ignore_collect(collection_path, config):
     """A module that is slow as a whole may import what the base install lacks."""
     is_quick_run = config.getoption("markexpr") == "not slow"
     if is_quick_run and collection_path.suffix == ".py":
-        return "\npytestmark = pytest.mark.slow" in collection_path.read_text() or None
+        return bool(_ALL_SLOW.search(collection_path.read_text())) or None
     return None
 
 

@@ -19,7 +19,7 @@ from datakiln.core.images.form import Form
 from datakiln.sources.images.survey import survey
 from tests.tools.pictures import distance, encoded, noise, picture, pixels, save
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning:PIL")]
 
 WHITE = (255, 255, 255)
 RGB = picture()

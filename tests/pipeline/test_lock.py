@@ -271,4 +271,5 @@ def test_splits_of_the_last_release_keep_their_members_while_the_data_grows(proj
             assert all(len(each) == 1 for each in sides(project, "text", name=name).values())
         else:
             assert not moved
+    assert "changed in" not in output
     assert project.open("random").class_names == ["a", "b", "0"]

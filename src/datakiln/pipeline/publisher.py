@@ -171,6 +171,7 @@ def _changes(replaced: list[tuple[Staged, Manifest]], staged: list[Staged]) -> C
     old = {
         new.recipe.split: (manifest, samples)
         for new, manifest in replaced
+        if manifest.recipe.get("versions", {}).get("pipeline", 0) > 1  # before, keys were others
         if (samples := read_samples(new.recipe.folder, manifest))
     }
     new = {each.recipe.split: (each.manifest, each.samples) for each in staged}

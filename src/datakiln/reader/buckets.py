@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,6 +21,8 @@ PAUSES = (0.5, 1, 2, 4, 8, 16)
 SPARES = f"{META}/replaced"
 """In a split's folder: by SHA-256, the files that an unfinished copy has written over."""
 
+_IN_AN_ARCHIVE = threading.Lock()
+"""All reads of a tar move one position in its file."""
 _LASTING = (FileNotFoundError, PermissionError, KilnError, ValueError, NotImplementedError)
 
 
@@ -117,7 +120,7 @@ class BucketPath:
             wait=tenacity.wait_chain(*map(tenacity.wait_fixed, PAUSES)),
             reraise=True,
         )
-        with self._explained(verb):
+        with self._explained(verb), _IN_AN_ARCHIVE if self.within else contextlib.nullcontext():
             return retrying(action, *self._locate())
 
     @contextlib.contextmanager
