@@ -12,9 +12,8 @@ from datakiln.clrs.specs import PROBLEMS
 from datakiln.clrs.task import make_sampler
 from tests.clrs.compare import arrays, as_theirs, assert_same
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")  # in dm-clrs
+# The warning is in dm-clrs.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional")]
 
 PROBABILITY = st.sampled_from([0.0, 0.1, 0.3, 0.5, 0.8, 1.0])
 OPTIONS = {

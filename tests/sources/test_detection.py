@@ -185,7 +185,7 @@ XML, LABELS = "set/Annotations/train1.xml", "set/labels/train/train1.txt"
         ("coco", annotate(image_id=5), "no image has its image_id, 5", 6),
         ("coco", replace(COCO_FILE, '"width": 64', '"width": 128'), "annotated at 128x32", 5),
         ("coco", replace(COCO_FILE, "train0.png", "../val2017/x.png"), "holds no such image", 5),
-        ("coco", put("set/train2017/train2.png", "text"), "train2.png: not in a format", 5),
+        ("coco", put("set/train2017/train2.png", "text"), "train2.png: no image", 5),
         ("yolo", put(LABELS, "3 .5 .5 .1 .1"), "train1.txt: line 1 has the class 3", 5),
         ("yolo", put(LABELS, "\n0 0,5 0,5 0,1 0,1"), "line 2 is not numbers", 5),
         ("yolo", put(LABELS, "0 .5 .5 .1 .1 .9"), "line 1 is not `class x y", 5),

@@ -145,7 +145,10 @@ def bad_folder(project):
     save("in/cut.png", encoded(picture())[:-40])
     save("in/empty.jpg", b"")
     save("in/phone.heic", b"\0\0\0\x18ftypheic" + bytes(99))
-    save("in/drawing.svg", b"<svg/>")
+    save(
+        "in/drawing.svg",
+        b'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 9 9"><circle r="4"/></svg>',
+    )
     save("in/camera.NEF", encoded(picture(), "TIFF"))
     save("in/page.jpg", b"<!DOCTYPE html><p>Not found")
     save("in/huge.png", picture(0, 100, 100))

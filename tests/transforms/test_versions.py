@@ -19,9 +19,9 @@ GOLDEN = {
     "flat_map": (1, "4d5cc5df87921607"),
     "map": (2, "0ab98fadb688bcb6"),
     "resample": (1, "86c34153b887360f"),
-    "resize": (1, "32505d9ae6f1462b"),
+    "resize": (2, "32505d9ae6f1462b"),
     "select": (1, "173b6af85b612686"),
-    "tokenize": (1, "dfe0ccf97f8227fb"),
+    "tokenize": (2, "7411d5c7d13d8b6c"),
 }
 
 

@@ -96,5 +96,8 @@ def test_the_base_environment_lists_every_dependency_of_a_job():
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     *conda, pip = yaml.safe_load((ROOT / "envs/base.yaml").read_text())["dependencies"]
-    listed = {re.sub("^python-(?=xxhash)|-(base|core)$", "", name) for name in names([*conda, *pip["pip"]])}
+    listed = {
+        re.sub("^python-(?=xxhash)|-(base|core)$", "", name)
+        for name in names([*conda, *pip["pip"]])
+    }
     assert names(project["dependencies"]) - listed == {"snakemake"}

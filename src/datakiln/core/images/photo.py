@@ -193,7 +193,9 @@ def _as_bad_image() -> Iterator[None]:
     except (BadImage, MemoryError):
         raise
     except UnidentifiedImageError:
-        raise NotAnImage("no image, or none in a format that datakiln reads") from None
+        raise NotAnImage(
+            "in no format of image that datakiln reads: convert it, or remove it"
+        ) from None
     except Image.DecompressionBombError:
         limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
         raise BadImage(f"more than {limit:,} pixels, past any `max_pixels`: shrink it") from None

@@ -47,7 +47,7 @@ def of_parquet(name: str, path: str) -> Part:
         try:
             with open(path, "rb") as file:
                 # A row may hold a whole video, which is no cell of a table.
-                for block in parquet.read(file, Request(), longest_row=None).blocks:
+                for block in parquet.read(file, Request(), is_limited=False).blocks:
                     yield pa.table(block.columns)
         except Unreadable as error:
             raise KilnError(f"{name} {error}") from None

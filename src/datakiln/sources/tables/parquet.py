@@ -25,7 +25,7 @@ _BATCH_ROWS = 1024
 """The file's own sizes say little of texts that it stores once and repeats."""
 
 
-def read(file: IO[bytes], request: Request, longest_row: int | None = LONGEST_ROW) -> OpenTable:
+def read(file: IO[bytes], request: Request, is_limited: bool = True) -> OpenTable:
     with _as_damage():
         parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
     names = parquet.schema_arrow.names
@@ -35,7 +35,7 @@ def read(file: IO[bytes], request: Request, longest_row: int | None = LONGEST_RO
         raise called_twice(twice[0])
     stored = _class_names(parquet)
     return OpenTable(
-        _blocks(parquet, wanted, longest_row),
+        _blocks(parquet, wanted, LONGEST_ROW if is_limited else None),
         "row",
         class_names={key: stored[name] for key, name in wanted.items() if name in stored},
         inner={key: way for key, (_, way) in ways.items() if way},
