@@ -2,9 +2,10 @@
 `dedupe` and a holdout of a tenth. Each document is four sentences of the CSV that
 `DATAKILN_TEXT_CSV` names, or four invented ones without it, and one in a hundred is a copy. DuckDB
 and `datasets` do the same work: they drop exact copies, hold a tenth out, shuffle, and write
-Parquet with Zstandard. datakiln's CPU time covers the whole Snakemake run, and a peer's its whole
-script. datatrove signs, buckets and clusters a tenth of the files, and its time is taken ten times.
-Private memory is the most anonymous memory of any one process, looked at 20 times a second.
+Parquet (`datasets` with its own compression). datakiln's CPU time covers the whole Snakemake run,
+and a peer's its whole script. datatrove signs, buckets and clusters a tenth of the files, and its
+time is taken ten times. Private memory is the most anonymous memory of any one process, looked at
+20 times a second.
 
 The table of numbers has ten million rows of eight, against pandas' `read_csv` and `to_parquet`. The
 `map` adds a number and a text to each of a million short texts, in batches of 1,000, on one core.
@@ -47,7 +48,7 @@ texts = (text for batch in data.iter(10_000) for text in batch["text"])
 digests = numpy.array([hashlib.md5(text.encode()).digest() for text in texts])
 first = numpy.sort(numpy.unique(digests, return_index=True)[1])
 for name, split in data.select(first).train_test_split(0.1, seed=0).items():
-    split.to_parquet(f"{name}.parquet", compression="zstd")
+    split.to_parquet(f"{name}.parquet")
 """
 _PANDAS = "import pandas; pandas.read_csv('numbers.csv').to_parquet('numbers.parquet')"
 

@@ -36,7 +36,7 @@ GOLDEN = {
     "card figure": ("3.1", "b314e73ff17a1fd6"),
     "chats figure": ("3.1", "3b4c8b51790074eb"),
     "clrs figure": ("3.1", "5f972a2c7aee07e5"),
-    "croissant": (2, 'e087155cd6a5b840'),
+    "croissant": (2, "e087155cd6a5b840"),
     "episodes figure": ("3.1", "108bdb408ad46481"),
     "gallery figure": ("3.2", "9db86ef99b702ca5"),
     "graphs figure": ("3.2", "00fe430ee3945dfe"),
