@@ -6,7 +6,8 @@ def planned(rule_name, **edges):
 
     An edge is `rules.<name>.output`, or a function that picks from the planned inputs. The plan
     leaves out what a job can do without: a small split needs no `write_shards`. It is an error if
-    the plan has a file that no edge gives.
+    the plan has a file that no edge gives. Two more edges hold for every rule: a job that cannot
+    be planned waits for `refuse_dataset`, and one whose splits are unknown for `await_splits`.
     """
     return unpack(kiln.jobs.inputs(rule_name, edges))
 

@@ -6,9 +6,9 @@ use rule _job as fetch_input with:
     input:
         planned("fetch_input"),
     output:
-        touch(RESULTS / "{dataset}/.work/fetch_input/{need}.done"),
+        touch(RESULTS / "{dataset}/.work/fetch_input/{prerequisite}.done"),
     log:
-        LOGS / "fetch_input/{dataset}/{need}.log",
+        LOGS / "fetch_input/{dataset}/{prerequisite}.log",
     localrule: True
 
 
@@ -17,11 +17,11 @@ use rule _job as prepare_input with:
     input:
         planned("prepare_input", downloads=rules.fetch_input.output),
     output:
-        touch(RESULTS / "{dataset}/.work/prepare_input/{need}.done"),
+        touch(RESULTS / "{dataset}/.work/prepare_input/{prerequisite}.done"),
     log:
-        LOGS / "prepare_input/{dataset}/{need}.log",
+        LOGS / "prepare_input/{dataset}/{prerequisite}.log",
     benchmark:
-        BENCHMARKS / "prepare_input/{dataset}/{need}.tsv"
+        BENCHMARKS / "prepare_input/{dataset}/{prerequisite}.tsv"
 
 
 checkpoint await_splits:

@@ -1,9 +1,11 @@
 # What all rules share. A rule with a command is `use rule _job as <name>`, and runs
-# scripts/<name>.py. It adds its input, its output and its log.
+# scripts/<name>.py. It sets its own input, output and log.
 
 
 rule _job:
     """Not a target: the other rules inherit from it. The plan sizes each job."""
+    input:
+        kiln.not_a_target,
     log:
         LOGS / "_job.log",
     wildcard_constraints:

@@ -1,5 +1,6 @@
 # From a source to published splits. A small split is one job of build_split; a big one is first
 # scanned, and written in ranges. `update` keeps the last good file when a job fails.
+# In a path, {scan} names the source's splits that are read together, and {range} is as in 2-of-8.
 
 
 use rule _job as scan_part with:
@@ -94,7 +95,7 @@ use rule _job as write_shards with:
 
 
 use rule _job as build_split with:
-    """Publish a split in one format, together with the built splits of its pool."""
+    """Publish a split in one format, and any built split carved from the same samples."""
     input:
         planned(
             "build_split",

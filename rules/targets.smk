@@ -1,4 +1,13 @@
-# The targets beside `all` and `all_figures`. None has a command.
+# The targets beside `all` and `all_figures`. None has a command. `ready` gives a target's files,
+# which are the outputs of these rules:
+#
+#   <dataset>_<split>        build_split
+#   <dataset>, all           build_split, describe_*, draw_*, audit_dataset, check_audit,
+#                            write_croissant and write_kubeflow*, as far as the config asks for them
+#   all_figures              draw_figure, draw_catalog
+#   fetch, fetch_<dataset>   fetch_input
+#   report                   write_report
+#   verify                   verify_dataset
 
 
 rule fetch:

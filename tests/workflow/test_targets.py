@@ -95,6 +95,8 @@ def test_mistakes_stop_the_run_without_a_traceback(built):
     outcome = built.snakemake("notes_trian")
     assert not outcome.ok
     assert outcome.output.endswith("There is no target notes_trian: did you mean notes_train?\n")
+    outcome = built.snakemake("_job")
+    assert not outcome.ok and outcome.output.splitlines()[-1].startswith("_job is no target")
     outcome = built.configure(datasets={"notes": notes(fromats=["npz"])}).snakemake()
     assert not outcome.ok
     assert outcome.output.endswith("datasets.notes.fromats: did you mean formats?\n")

@@ -178,6 +178,10 @@ class Kiln:
 
         return files
 
+    def not_a_target(self, _: Any) -> NoReturn:
+        """The input of `_job`, which each rule that inherits from it replaces."""
+        self._stop("_job is no target: it only holds what the other rules share.")
+
     def path_target(self, wildcards: Any) -> list[str]:
         path = wildcards.path
         if not self._plans:

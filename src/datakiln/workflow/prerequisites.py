@@ -30,8 +30,9 @@ class FetchInput(Output):
         after: Sequence[Output],
     ) -> None:
         self.name, self.dataset, self.step, self._after = need.name, spec.name, step, after
-        self.wildcards = {"dataset": spec.name, "need": re.sub(r"[^\w.@-]", "-", need.name)}
-        self.file = work_file(folders.output / spec.name, self.rule, self.wildcards["need"])
+        file_name = re.sub(r"[^\w.@-]", "-", need.name)
+        self.wildcards = {"dataset": spec.name, "prerequisite": file_name}
+        self.file = work_file(folders.output / spec.name, self.rule, file_name)
         self.environment, self.variant = spec.fetchers[step].environment, spec.variant
 
     def why_stale(self) -> str:
