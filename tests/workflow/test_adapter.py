@@ -1,6 +1,7 @@
 """Each thing that datakiln assumes of Snakemake has a case here, which fails by its name."""
 
 import ast
+import importlib
 import inspect
 import json
 import operator
@@ -107,10 +108,14 @@ def test_snakemake_says(text):
         pytest.param(
             "snakemake_executor_plugin_slurm", "query_job_status", "command", marks=pytest.mark.slow
         ),
+        ("snakemake.cli", "get_profile_dir", "profile"),
+        ("snakemake.profiles", "ProfileConfigFileParser.parse", "self stream"),
     ],
 )
-def test_the_executors_have(module, name, parameters):
-    function = operator.attrgetter(name)(pytest.importorskip(module))
+def test_the_executors_and_profiles_have(module, name, parameters):
+    if "slurm" in module:
+        pytest.importorskip(module)
+    function = operator.attrgetter(name)(importlib.import_module(module))
     assert " ".join(inspect.signature(function).parameters).startswith(parameters)
 
 

@@ -70,6 +70,18 @@ def test_a_deleted_dataset_is_built_again_over_its_files_outside_its_folder(proj
         shutil.rmtree(project.results / "notes")
 
 
+def test_kubeflow_s_file_leaves_with_its_option_and_a_user_s_in_its_place_stays(project):
+    write_notes(project.root / "notes.csv")
+    name = "notes/mlpipeline-ui-metadata.json"
+    for option, stays in [(True, True), (False, False), (True, True), (f"ui/{name}", False)]:
+        project.configure(datasets={"notes": notes(kubeflow=option)}).build()
+        assert (project.results / name).exists() == stays
+    mine = put(project, name)  # the file in ui/ has a record of the same name
+    write_notes(project.root / "notes.csv", word="new")
+    project.build()
+    assert "mine" in mine.read_text()
+
+
 def test_a_second_project_leaves_the_first_one_s_dataset_alone(built, tmp_path):
     before, second = tree(built.results), Project(tmp_path / "second")
     write_notes(second.root / "notes.csv", word="other")

@@ -114,6 +114,18 @@ def test_cluster_generic_gives_a_local_build_s_bytes(project, command, tmp_path)
     assert re.search(r"ncpus=1:mem=\d+mb", (project.root / "bin/qsub.log").read_text())
 
 
+@pytest.mark.slow
+def test_a_submission_that_succeeds_on_a_retry_is_no_error(project, command):
+    refuse_once = "[ -e refused ] || { touch refused; echo 'the queue is full'; exit 1; }"
+    command("submit", f'{refuse_once}\nsh "$1" > /dev/null 2>&1; echo 41')
+    write_notes(project.root / "notes.csv")
+    project.configure(datasets={"notes": notes()})
+    cluster = ["--executor", "cluster-generic", "--cluster-generic-submit-cmd", "submit", "-j", "1"]
+    outcome = project.datakiln("build", "notes_train", *cluster, *QUICKLY, "--retries", "1")
+    assert len((project.root / "bin/submit.log").read_text().splitlines()) == 2
+    assert outcome.ok and "was not submitted" not in outcome.output, outcome.output
+
+
 @pytest.mark.parametrize(
     ("cluster", "answer", "asks"),
     [
