@@ -77,8 +77,9 @@ def test_kubeflow_s_file_leaves_with_its_option_and_a_user_s_in_its_place_stays(
         project.configure(datasets={"notes": notes(kubeflow=option)}).build()
         assert (project.results / name).exists() == stays
     mine = put(project, name)  # the file in ui/ has a record of the same name
-    write_notes(project.root / "notes.csv", word="new")
-    project.build()
+    for word in ("new", "newer"):
+        write_notes(project.root / "notes.csv", word=word)
+        project.build()
     assert "mine" in mine.read_text()
 
 
