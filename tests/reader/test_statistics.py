@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.utils.class_weight import compute_class_weight
 
-from datakiln.core.moments import Accumulator, mean_and_std
+from datakiln.core.moments import Accumulator, mean_and_std, measurable_fields
 from datakiln.core.schema import Field
 from datakiln.reader import statistics
 from datakiln.reader.shards import ShardSet
@@ -110,3 +110,16 @@ def test_any_pixels_in_any_batches(dtype, channels):
 def test_without_images_or_classes_there_is_nothing(build):
     data = build("text\none\ntwo\n", label="none")
     assert (data.statistics, data.class_weights) == ({}, None)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("shape", [(3, 6, 5), (1, 6, 5), (3, None, None)])
+def test_channels_may_come_first(dtype, shape):
+    field = Field("image", dtype, shape)
+    assert measurable_fields({"image": field})
+    images = np.random.default_rng(0).uniform(0, 255, (9, shape[0], 6, 5)).astype(dtype)
+    accumulator = Accumulator(field)
+    accumulator.add(images if field.dense else list(images))
+    found, values = mean_and_std(accumulator.total()), images.astype(float)
+    np.testing.assert_allclose(found["mean"], values.mean((0, 2, 3)))
+    np.testing.assert_allclose(found["std"], values.std((0, 2, 3)))

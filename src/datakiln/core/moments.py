@@ -27,15 +27,22 @@ def measurable_fields(schema: Schema) -> Schema:
         name: field
         for name, field in schema.items()
         if field.kind == "image" and field.role != "mask"
-        if len(field.shape) == 2 or (len(field.shape) == 3 and field.shape[2])
+        if len(field.shape) == 2 or (len(field.shape) == 3 and field.shape[_channel_axis(field)])
     }
+
+
+def _channel_axis(field: Field) -> int:
+    """The last, unless a `map` has put the few channels first, as PyTorch wants them."""
+    first, last = (0 < (size or 0) <= 4 for size in (field.shape[0], field.shape[-1]))
+    return -3 if len(field.shape) == 3 and first and not last else -1
 
 
 class Accumulator:
     """Gathers the moments of one image field."""
 
     def __init__(self, field: Field) -> None:
-        self._field, self._channels = field, math.prod(size or 0 for size in field.shape[2:])
+        self._field, self._axis = field, _channel_axis(field)
+        self._channels = (field.shape[self._axis] or 0) if len(field.shape) == 3 else 1
         self._parts = [np.zeros((3, self._channels))]
 
     def add(self, column: Column) -> None:
@@ -45,7 +52,8 @@ class Accumulator:
             images = [images]  # their sums are exact, so one call serves for all
         elif self._field.depth:
             images = columns.flatten(images, self._field.depth)[0]
-        self._parts += [_measure(image, self._channels) for image in images if image.size]
+        turned = (np.moveaxis(image, self._axis, -1) for image in images if image.size)
+        self._parts += [_measure(image, self._channels) for image in turned]
 
     def total(self) -> Moments:
         return add_up(self._parts)
