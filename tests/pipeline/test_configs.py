@@ -194,3 +194,29 @@ def test_pieces_follow_their_sample_into_its_fold_which_counts_its_own_tokens(pr
         val = project.open("d", "val", fold=fold)
         assert (len(val), len({record["text"][:2] for record in val})) == (8, 4)
         assert val.statistics["tokens"] == sum(record["attention_mask"].sum() for record in val)
+
+
+def test_without_the_lock_file_the_splits_and_folds_come_from_whichever_config_has_them(project):
+    Path("prep.py").write_text("def few(record):\n    return record['text'][-1] in '012'\n")
+    configs = {"all": {}, "few": {"steps": [{"filter": "prep.py:few"}]}}
+    text = {"source": "text", "path": "in", "label": "none", "holdout": {"test": 0.2}}
+    project.configure(datasets={"d": text | {"folds": 3, "configs": configs}})
+
+    def places(count):
+        write_lines(Path("in/a.jsonl"), [{"text": f"note {n}"} for n in range(count)])
+        project.build("results/d/configs/all.json")
+        found = {t: k for k in range(3) for t in column(project, "text", "val", "all", fold=k)}
+        return found | dict.fromkeys(column(project, "text", "test", "all"), "test")
+
+    before = places(40)
+    project.build("results/d/splits/few/train.npz.json")
+    Path("results/d/datakiln.lock").unlink()
+    assert before.items() <= places(80).items()
+
+
+def test_one_that_unsets_the_shards_of_a_small_stable_split_gets_few(project):
+    add_photos(range(12))
+    configs = {"own": {"shards": None}, "given": {}}
+    dataset = PHOTOS | {"holdout": None, "stable": True, "shards": 2, "configs": configs}
+    project.configure(datasets={"d": dataset}).build("d_train")
+    assert [len(project.open("d", config=c).manifests[0].shards) for c in configs] == [1, 2]

@@ -238,7 +238,7 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
             if spec.folds and name == "train":
                 samples = split.rows if pieces.parents is None else pieces.parents[split.rows]
                 _write_rows(recipe, FOLDS_OF_TRAIN, folds[samples])
-            if spec.stable and not spec.shards:
+            if spec.stable and (spec.configs or not spec.shards):  # a config may unset it
                 splits[name]["shards"] = stable_shards(recipe, name, steps.rows, split.rows, lock)
             left_out = [split.removed, split.filtered]
             write_file(recipe.left_out_file(name), json.dumps(left_out).encode())

@@ -51,7 +51,25 @@ def is_compatible(old: Json, new: Json) -> bool:
 
 
 def built_splits(recipe: ScanRecipe) -> list[tuple[Path, Manifest]]:
-    """The config's own, the newest first. Of its variants, the one that was built last counts."""
+    """The config's own, the newest first.
+
+    One of its variants stands for all: that with the most splits from the newest build's data.
+    """
+    built = built_in_any_variant(recipe)
+    splits: dict[str | None, set[str]] = {}
+    for _, manifest in built:
+        if _division(manifest) == _division(built[0][1]):
+            splits.setdefault(manifest.split_id.config, set()).add(manifest.split_id.split)
+    fullest = max(splits, key=lambda config: len(splits[config]), default=None)
+    return [each for each in built if each[1].split_id.config == fullest]
+
+
+def _division(manifest: Manifest) -> tuple[Json, Any]:
+    return holdout_options(manifest.recipe), manifest.recipe.get("inputs", {}).get("source")
+
+
+def built_in_any_variant(recipe: ScanRecipe) -> list[tuple[Path, Manifest]]:
+    """The splits of the source's config, the newest first."""
     dataset = recipe.folders.output / recipe.spec.name
     folders = find_split_folders(dataset)
     if recipe.config:  # a dataset can have hundreds
@@ -65,8 +83,7 @@ def built_splits(recipe: ScanRecipe) -> list[tuple[Path, Manifest]]:
         if manifest
         and (manifest.split_id.dataset, _source_config(manifest)) == (dataset.name, recipe.config)
     ]
-    own.sort(key=lambda each: -(each[0] / MANIFEST).stat().st_mtime_ns)
-    return [each for each in own if each[1].split_id.config == own[0][1].split_id.config]
+    return sorted(own, key=lambda each: -(each[0] / MANIFEST).stat().st_mtime_ns)
 
 
 def _source_config(manifest: Manifest) -> str | None:
@@ -74,15 +91,23 @@ def _source_config(manifest: Manifest) -> str | None:
     return config
 
 
-def built_folds(recipe: ScanRecipe, train: SourceSplit, options: Json) -> tuple[Array, Array]:
-    """The rows that the built train has, if it was dealt under these options, and their folds."""
-    for folder, manifest in built_splits(recipe):
-        if FOLDS in manifest.extras and is_compatible(fold_options(manifest.recipe), options):
+def built_folds(recipe: ScanRecipe, train: SourceSplit, options: Json) -> Array:
+    """The fold of each of train's rows in the trains that were dealt under these options.
+
+    The newest counts first. Another variant may have the samples that its filter left out.
+    """
+    folds, seen = np.full(len(train.rows), ABSENT, np.int16), set()
+    for folder, manifest in built_in_any_variant(recipe):
+        if FOLDS not in manifest.extras or manifest.split_id.config in seen:
+            continue
+        if is_compatible(fold_options(manifest.recipe), options) and (folds == ABSENT).any():
             with contextlib.suppress(KilnError):  # a damaged split tells nothing
-                folds, old = read_folds(LocalSplit(folder)).samples, _Built(folder, manifest)
+                theirs, old = read_folds(LocalSplit(folder)).samples, _Built(folder, manifest)
                 found = _match([old], train)[old.kept]
-                return train.rows[found[found != ABSENT]], folds[found != ABSENT]
-    return np.arange(0), np.arange(0)
+                adds = (found != ABSENT) & (folds[found] == ABSENT)
+                folds[found[adds]] = theirs[adds]
+                seen.add(manifest.split_id.config)
+    return folds
 
 
 def carry_over(recipe: ScanRecipe, train: SourceSplit, options: Json) -> dict[str, Array]:

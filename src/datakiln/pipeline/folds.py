@@ -1,5 +1,7 @@
 """Deals what remains in train into folds. A sample that the lock file knows keeps its fold."""
 
+import dataclasses
+
 import numpy as np
 
 from datakiln.core.errors import KilnError, plural
@@ -80,10 +82,8 @@ class _Dealer:
         return folds
 
     def _as_built(self, options: Json) -> Array:
-        by_row = np.full(self._pool.count, ABSENT, np.int16)
-        rows, folds = built_folds(self._pool.recipe, self._pool.source_split, options)
-        by_row[np.searchsorted(self._pool.rows, rows)] = folds
-        return np.asarray(by_row[self._at])
+        train = dataclasses.replace(self._pool.source_split, rows=self._pool.rows)
+        return np.asarray(built_folds(self._pool.recipe, train, options)[self._at])
 
     def _by_majority(self, folds: Array) -> Array:
         """For each row, the fold that most of the rows tied to it have."""

@@ -1,7 +1,7 @@
 """How many shards a `stable` split has. Its first build decides, and the lock file keeps that."""
 
 from datakiln.core.schema import Array
-from datakiln.pipeline.carry_over import built_splits
+from datakiln.pipeline.carry_over import built_in_any_variant
 from datakiln.pipeline.lock_file import Lock
 from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import Rows
@@ -21,7 +21,7 @@ def stable_shards(recipe: ScanRecipe, split: str, table: Rows, rows: Array, lock
 
 
 def _as_built(recipe: ScanRecipe, split: str) -> int | None:
-    for folder, manifest in built_splits(recipe):
+    for folder, manifest in built_in_any_variant(recipe):
         if manifest.split_id.split == split and manifest.recipe.get("stable"):
             samples = None if "shards" in manifest.recipe else read_samples(folder, manifest)
             if samples:  # an earlier release gave every split the most, and did not note it
