@@ -36,8 +36,10 @@ class Encoder:
         options = {"local_files_only": True, "trust_remote_code": False}
         kind, wanted = ("images", "pixel_values") if of_images else ("texts", "input_ids")
         try:
+            # A model's config may name kernels, which are code that would be fetched from the Hub.
+            built_in = {"attn_implementation": None, "experts_implementation": None}
             model = transformers.AutoModel.from_pretrained(
-                folder, use_safetensors=True, dtype=torch.float32, **options
+                folder, use_safetensors=True, dtype=torch.float32, **options, **built_in
             )
             self._model = model.to(self._device).eval().requires_grad_(False)
             # A model such as CLIP has a tower for each kind.
@@ -45,6 +47,8 @@ class Encoder:
             if not self._tower and model.main_input_name != wanted:
                 raise ValueError("it is a model for another kind of data")
             self._prepare = reader.from_pretrained(folder, **options)
+            if not of_images:
+                self.texts(["a"])  # one that is made to write texts, as T5 is, fails only here
         except Exception as error:  # each kind of model fails in its own way
             cause = str(error).strip().partition("\n")[0]
             raise KilnError(
