@@ -226,6 +226,9 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
                 folds[own["train"]], warnings = deal_folds(pool, own["train"], lock)
                 said += warnings
             del pool  # whose columns are as long as the data
+            if redundant := source_split.redundant:
+                source_split.remove(redundant)
+                own = {name: rows[~np.isin(rows, list(redundant))] for name, rows in own.items()}
         for name, rows in own.items():
             split = SourceSplit(steps, _in_order(recipe, name, steps.rows, pieces.of(rows)))
             if name == source_split.name:

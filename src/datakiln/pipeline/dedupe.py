@@ -11,7 +11,7 @@ from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError, abridge, plural
 from datakiln.core.hashes import ABSENT, Lookup, first_equal, mix, repeated
 from datakiln.core.keys import sample_keys
-from datakiln.core.schema import Array
+from datakiln.core.schema import LABEL, Array
 from datakiln.core.work import ROW
 from datakiln.pipeline.decontaminate import texts_of
 from datakiln.pipeline.index import FILE_DIGEST
@@ -50,17 +50,20 @@ def dedupe(
     later = later[later >= starts[-2]]
     copied, originals, is_exact = rows[-1][later - starts[-2]], originals[later], is_exact[later]
     reasons: dict[int, str] = {}
+    corrected = copied[:0]
     for home, own, start in zip(source_splits, rows, starts, strict=False):
         at = np.flatnonzero((originals >= start) & (originals < start + len(own)))
         twins = own[originals[at] - start]
         if home is train:
-            at, twins = _without_conflicts(train, at, copied[at], twins)
+            at, twins, corrected = _without_conflicts(train, at, copied[at], twins)
         where = "" if home is train else f", which is in {home.name}"
         found = zip(
             copied[at].tolist(), is_exact[at].tolist(), home.table.names(twins), strict=True
         )
         for row, exact, name in found:
             reasons[row] = f"{'an exact' if exact else 'a near'} copy of {name}{where}"
+    if spec.holdout and not (train.steps.divides or train.steps.first):
+        train.redundant = {row: reasons.pop(row) for row in corrected.tolist()}
     train.remove(reasons)
     if not len(train.rows):
         raise KilnError("dedupe leaves nothing: every sample of train is also in another split.")
@@ -143,12 +146,25 @@ def _texts(
 
 def _without_conflicts(
     train: SourceSplit, at: Array, rows: Array, twins: Array
-) -> tuple[Array, Array]:
-    """Of copies with different targets, one of each stays: nothing says which is right."""
-    everyone = np.concatenate([twins, rows])
-    pairs = mix(np.tile(twins, 2).astype(np.uint64)) + _targets(train, everyone)
-    first = first_equal(pairs)[len(rows) :]
-    stays = first == np.arange(len(rows), len(everyone))
+) -> tuple[Array, Array, Array]:
+    """Of copies with different targets, one of each stays: nothing says which is right.
+
+    Returns:
+        Of those that go, their `at` and their twins; and the rows that go only for `relabel`.
+    """
+    table, everyone = train.table, np.concatenate([twins, rows])
+    targets = [name for name, field in table.schema.items() if field.role in ("target", "mask")]
+    given = labels = np.zeros(len(everyone), np.int64)
+    if table.labelled and LABEL in targets:
+        targets.remove(LABEL)
+        given, labels = train.given_labels(everyone), table.labels(everyone)
+    others = mix(mix(np.tile(twins, 2).astype(np.uint64)) + _hashes(train, everyone, targets))
+    as_given = first_equal(others + given.astype(np.uint64))
+    # The correction of a sample holds for its copies, which would else return with the old label.
+    labels = np.where(labels == given, labels[as_given], labels)
+    first = first_equal(others + labels.astype(np.uint64))[len(rows) :]
+    own = np.arange(len(rows), len(everyone))
+    stays = first == own
     if stays.any():
         shown = zip(
             train.table.names(rows[stays][:5]), train.table.names(twins[stays][:5]), strict=True
@@ -158,12 +174,11 @@ def _without_conflicts(
             f"differs from that of a copy, as in {abridge([f'{a} and {b}' for a, b in shown])}. "
             "Correct them, or list the wrong ones in `exclude`."
         )
-    return at[~stays], everyone[first[~stays]]
+    return at[~stays], everyone[first[~stays]], rows[~stays & (as_given[own] == own)]
 
 
-def _targets(train: SourceSplit, rows: Array) -> Array:
+def _hashes(train: SourceSplit, rows: Array, targets: Sequence[str]) -> Array:
     table = train.table
-    targets = [name for name, field in table.schema.items() if field.role in ("target", "mask")]
     stored = [name if table.holds(name) else FILE_DIGEST + name for name in targets]
     if set(stored) <= set(table.columns):
         return table.hashes(rows, stored)

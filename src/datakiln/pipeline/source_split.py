@@ -25,6 +25,9 @@ class SourceSplit:
     removed: list[Json] = dataclasses.field(default_factory=list)
     filtered: list[Json] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
+    redundant: dict[int, str] = dataclasses.field(default_factory=dict)
+    """Copies that differed only in a label that `relabel` has corrected, each with the reason.
+    They are removed once the holdout is dealt, which would else come out otherwise."""
 
     @property
     def table(self) -> Rows:
@@ -63,7 +66,7 @@ class SourceSplit:
     def strata(self) -> Array:
         """Each row's class, or the rarest of its classes."""
         if self.class_names:
-            return self._given_labels()
+            return self.given_labels(self.rows)
         found = np.full(len(self.rows), UNLABELLED, np.int32)
         if listed := self.listed_classes():
             places, classes = listed
@@ -72,13 +75,13 @@ class SourceSplit:
             found[rows] = classes[rarest_first[first]]
         return found
 
-    def _given_labels(self) -> Array:
+    def given_labels(self, rows: Array) -> Array:
         """As they were before `relabel`, so that it moves no sample."""
-        labels = self.table.labels(self.rows)
+        labels = self.table.labels(rows)
         if RELABELLED in self.table.description:
             changed, old = np.array(self.table.description[RELABELLED]).T
-            at = np.flatnonzero(np.isin(self.rows, changed))
-            labels[at] = old[changed.searchsorted(self.rows[at])]
+            at = np.flatnonzero(np.isin(rows, changed))
+            labels[at] = old[changed.searchsorted(rows[at])]
         return labels
 
     def entries(self, reasons: Mapping[int, str]) -> list[Json]:
