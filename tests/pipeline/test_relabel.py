@@ -78,3 +78,51 @@ def test_the_file_reads_alike_however_it_was_saved(tmp_path, encoding, gap):
     text = f"Name{gap}Label\r\n\"é,1.jpg\"{gap}'-1\r\n\r\n'=a.jpg{gap}'tis\r\n"
     (tmp_path / "f.csv").write_bytes(text.encode(encoding))
     assert read_fixes(str(tmp_path / "f.csv")) == {"é,1.jpg": "-1", "=a.jpg": "'tis"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "label,name\ndog,a.jpg\n",
+        "File name,old label,New label,note\na.jpg,cat,dog\n",
+        "path,should be\na.jpg,dog\n",
+        ",a.jpg,dog,\n,,,\n",
+        "sep=;\nname;label\na.jpg;dog\n",
+        "Fixes,\n\nname,label\na.jpg,dog\n",
+    ],
+)
+def test_a_spreadsheet_may_have_a_title_and_other_columns(tmp_path, text):
+    (tmp_path / "f.csv").write_text(text)
+    assert read_fixes(str(tmp_path / "f.csv")) == {"a.jpg": "dog"}
+
+
+def test_configs_that_share_a_sample_cannot_give_it_two_labels(project):
+    fixes = "a: a.csv line 2,dog\nb: a.csv line 2,cat"
+    with pytest.raises(KilnError, match="line 2 is given both 'dog' and 'cat'"):
+        notes(project, fixes, configs={"a": {}, "b": {}})
+
+
+@pytest.mark.parametrize("dedupe", [True, "near"])
+def test_with_dedupe_no_sample_moves_and_no_copy_returns(project, tmp_path, dedupe):
+    def built(project, fixes):
+        rows = [f"note {k},{['cat', 'dog'][k % 2]}" for k in range(40)]
+        copies = ["note 0,dog", "note 1,cat", "note 2,cat"]
+        (project.root / "a.csv").write_text("\n".join(["text,label", *rows, *copies]))
+        (project.root / "f.csv").write_text(fixes)
+        options = {"dedupe": dedupe, "relabel": "f.csv"}
+        project.configure(datasets={"d": NOTES | options}).build("d_train", "d_test")
+        each = ((split, r) for split in ("train", "test") for r in project.open("d", split))
+        return [(split, r["text"], int(r["label"])) for split, r in each]
+
+    before = built(project, "")
+    assert len(before) == 42
+    expected = [
+        (split, text, 1 if text == "note 2" else label)
+        for split, text, label in before
+        if (text, label) != ("note 0", 1)
+    ]
+    fixes = "a.csv line 42,cat\na.csv line 4,dog\n"
+    assert sorted(built(Project(tmp_path / "fresh"), fixes)) == sorted(expected)
+    assert sorted(built(project, fixes)) == sorted(expected)
+    rejected = project.open("d", "train").manifests[0].rejected
+    assert {entry["input"] for entry in rejected} == {"a.csv line 42", "a.csv line 44"}

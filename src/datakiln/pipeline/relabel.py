@@ -1,6 +1,7 @@
 """`relabel`: a CSV file that gives samples their right labels."""
 
 import csv
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,8 @@ from datakiln.pipeline.recipes import ScanRecipe
 from datakiln.pipeline.rows import Rows
 from datakiln.pipeline.source_split import RELABELLED, SourceSplit
 
-_HEADERS = {"name", "path", "file", "sample", "input"}
+_NAME_HEADERS = ("name", "path", "file", "filename", "sample", "input")
+_LABEL_HEADERS = ("newlabel", "label", "class")
 _GUARDED = ("'", "=", "+", "-", "@", "\t", "\r")
 """The report puts a ' before a cell that starts so, which a spreadsheet would else run."""
 
@@ -34,23 +36,49 @@ def read_fixes(path: str) -> dict[str, str]:
             lines = list(decode(file)[0])
     except Garbled as error:
         raise KilnError(f"{path}: {error}. Save it as UTF-8.") from None
-    first = next((line for line in lines if line.strip()), "")
-    delimiter = next((d for d in ",;\t" if len(next(csv.reader([first], delimiter=d))) == 2), ",")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=_delimiter(lines), skipinitialspace=True, strict=True)
     try:
-        for cells in reader:
-            if not "".join(cells).strip():
-                continue
-            if len(cells) != 2 or not all(cell.strip() for cell in cells):
-                raise csv.Error("give two cells, a sample's name and its label")
-            name, label = (_unguarded(cell) for cell in cells)
-            if not fixes and name.strip().lower() in _HEADERS:
-                continue
-            if fixes.setdefault(name, label) != label:
-                raise csv.Error(f"{name} already has the label {fixes[name]!r}: keep one line")
+        rows = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
     except csv.Error as error:
         raise KilnError(f"{path} line {reader.line_num}: {error}.") from None
+    header = next((at for at, (_, cells) in enumerate(rows) if _columns(cells)), -1)
+    if any(len(_filled(cells)) > 1 for _, cells in rows[: max(header, 0)]):
+        header = -1  # only a title may stand above it
+    columns = _columns(rows[header][1]) if header >= 0 else None
+    for number, cells in rows[header + 1 :]:
+        own = _filled([cells[at] for at in columns if at < len(cells)] if columns else cells)
+        if len(own) != 2:
+            raise KilnError(
+                f"{path} line {number}: give two cells, a sample's name and its label. Further "
+                "columns need a header with `name` and `label`."
+            )
+        name, label = map(_unguarded, own)
+        if fixes.setdefault(name, label) != label:
+            raise KilnError(
+                f"{path} line {number}: {name} already has the label {fixes[name]!r}: "
+                "keep one line."
+            )
     return fixes
+
+
+def _delimiter(lines: Sequence[str]) -> str:
+    """The one that most lines have outside quotes."""
+    bare = [re.sub('"[^"]*"', "", line) for line in lines]
+    return max("\t,;", key=lambda delimiter: sum(delimiter in line for line in bare))
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell.strip()]
+
+
+def _columns(cells: Sequence[str]) -> tuple[int, int] | None:
+    """Those of the name and the label, if this is a header."""
+    words = [re.sub(r"[\s_]", "", cell.lower()) for cell in cells]
+    names = [words.index(word) for word in _NAME_HEADERS if word in words]
+    labels = [words.index(word) for word in _LABEL_HEADERS if word in words]
+    if names and not labels and len(filled := _filled(cells)) == 2:
+        labels = [cells.index(filled[1])] if cells.index(filled[0]) == names[0] else []
+    return (names[0], labels[0]) if names and labels else None
 
 
 def _unguarded(cell: str) -> str:
@@ -94,11 +122,16 @@ def _of_config(recipe: ScanRecipe, fixes: dict[str, str]) -> dict[str, str]:
     """A name may start with a config, and is then a name in that config alone."""
     own = config_prefixes(recipe, [recipe.config])
     others = config_prefixes(recipe, recipe.spec.source.layout(recipe.folders) or ()) if own else ()
-    return {
-        name.partition(": ")[2] if name.startswith(own) else name: label
-        for name, label in fixes.items()
-        if name.startswith(own) or not name.startswith(others)
-    }
+    found: dict[str, str] = {}
+    for written, label in fixes.items():
+        if written.startswith(own) or not written.startswith(others):
+            name = written.partition(": ")[2] if written.startswith(own) else written
+            if found.setdefault(name, label) != label:
+                raise KilnError(
+                    f"{recipe.spec.relabel}: {name} is given both {found[name]!r} and {label!r}, "
+                    "in configs that share their samples. Keep one line."
+                )
+    return found
 
 
 def _write_labels(table: Rows, new: dict[int, int]) -> None:
