@@ -143,17 +143,29 @@ def test_nothing_old_is_tokenized_again(project, kind):
 
 
 def test_what_cannot_be_packed_is_refused(project):
-    write_documents(project, 0)
+    write_lines(project.root / "in/a.jsonl", [{"text": text} for text in documents(0, 20, 200)])
+    unpadded = {"tokenizer": TOKENIZER, "padding": False}
     plain = {key: value for key, value in TEXT.items() if key != "tokenize"}
     again = {"source": "datasets", "from": "first"}
     pack = {"pack": {"length": 50}}
     for first, data, reason in [
         (plain, plain | pack, "needs `input_ids`"),
         (TEXT, again | pack, "would join padded samples"),
+        (TEXT, again | {"steps": [{"select": "input_ids"}]} | pack, "would join padded samples"),
+        (TEXT | {"tokenize": unpadded}, again | pack, "at 128 tokens before `pack`"),
         (TEXT | pack, again | {"holdout": {"val": 0.2}}, "holdout of packed rows"),
     ]:
         with pytest.raises(KilnError, match=reason):
             build(project, first=first, data=data)
+
+
+def test_a_step_after_tokenize_brings_back_no_default_length(project):
+    texts = documents(0, 20, longest=200)
+    write_lines(project.root / "in/a.jsonl", [{"text": text} for text in texts])
+    plain = {key: value for key, value in TEXT.items() if key != "tokenize"}
+    steps = [TOKENIZE, {"select": "input_ids"}]
+    build(project, data=plain | {"steps": steps, "pack": {"length": 50}})
+    assert sorted(texts_in(project.open("data"))) == sorted(texts)
 
 
 def test_a_copy_in_another_split_is_named(project):

@@ -150,8 +150,8 @@ def _check_options(
             problems.append(Problem(place, cure))
     if options is None or len(problems) > before:
         return None
-    for number, (key, step) in enumerate(transforms.items(), 1):
-        transforms[key] = step.in_dataset(source_name, bool(options.pack) and number == len(steps))
+    for key, step in transforms.items():
+        transforms[key] = step.in_dataset(source_name, bool(options.pack))
     if source and source.shuffle_seed is not None and "shuffle" not in raw:
         options = options.model_copy(update={"shuffle": source.shuffle_seed})
     return DatasetSpec.model_construct(

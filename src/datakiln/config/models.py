@@ -375,8 +375,9 @@ class DatasetSpec(DatasetOptions):
 
     @property
     def longest_sample(self) -> int | None:
-        """In tokens, if the last step says."""
-        return getattr(next(reversed(self.transforms.values()), None), "given_length", None)
+        """In tokens, if `tokenize` says."""
+        given = (getattr(step, "given_length", None) for step in self.transforms.values())
+        return min(filter(None, given), default=None)
 
     @functools.cached_property
     def input_paths(self) -> list[str]:

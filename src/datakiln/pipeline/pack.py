@@ -22,6 +22,7 @@ from datakiln.pipeline.scan import Collector
 from datakiln.pipeline.source_split import SourceSplit
 from datakiln.pipeline.steps import Steps
 from datakiln.pipeline.token_counts import length_histogram, too_long_warning
+from datakiln.transforms.tokenize import Tokenize
 
 _FIELDS = ("input_ids", "labels")
 _SEQUENCE = np.dtype([("row", "<i8"), ("start", "<i8"), ("stop", "<i8"), ("own", "<i8")])
@@ -49,6 +50,7 @@ def plan_rows(recipe: ScanRecipe, name: str, split: SourceSplit, tokenizer: Json
     rows, read, last, trained = _measure(recipe, split, are_chats)
     counts = {"read": int(read.sum()), "added": 0}
     warnings = split.warnings
+    warnings += _cut_before(schema["input_ids"], read)
     if are_chats:
         limit = min(options.length, longest or options.length)
         long = read > limit
@@ -112,9 +114,22 @@ def _check_fields(schema: Schema) -> bool:
             f"`pack` needs `input_ids`, and the records have {abridge(list(schema))}. Add "
             "`tokenize`."
         )
-    if ids.fixed and "attention_mask" in schema:
+    if ids.fixed and ("attention_mask" in schema or ids.meta.keys() & {"max_length", "tokens"}):
         raise KilnError("`pack` would join padded samples. Tokenize them with `padding: false`.")
     return labels is not None and labels.kind == "tensor" and labels.shape == ids.shape
+
+
+def _cut_before(ids: Field, lengths: Array) -> list[str]:
+    """Warnings of texts that another dataset has cut, whose lost tokens cannot be counted here."""
+    limit = ids.meta.get("max_length")
+    if not limit or not (count := int((lengths >= limit).sum())):
+        return []
+    what = f"`tokenize` stopped {plural(count, 'document')} at {limit:,} tokens before `pack`"
+    if limit == Tokenize.model_fields["max_length"].default:
+        raise KilnError(
+            f"{what}. Move `tokenize` to the dataset that packs, or raise its `max_length`."
+        )
+    return [f"{what}. The counts leave out the rest."]
 
 
 def _measure(recipe: ScanRecipe, split: SourceSplit, are_chats: bool) -> Array:
