@@ -159,3 +159,22 @@ def test_a_build_that_is_killed_anywhere_loses_nothing(tmp_path):
         if status == 0:
             break
     assert step > 21
+
+
+def test_a_later_dataset_does_not_deal_the_pieces_of_a_sample_apart(project):
+    write_lines(project.root / "a.jsonl", [{"text": f"a{n} b{n} c{n}"} for n in range(20)])
+    (project.root / "words.py").write_text(
+        "def words(record):\n"
+        "    return [{'text': w, 'doc_id': w[1:]} for w in record['text'].split()]\n"
+    )
+    steps = [{"flat_map": "words.py:words"}]
+    others = {
+        "first": {"source": "text", "path": "a.jsonl", "label": "none", "steps": steps},
+        "second": {"source": "datasets", "from": "first"},
+    }
+    data = {"source": "datasets", "from": "second"}
+    with pytest.raises(KilnError, match="pieces of one sample on both sides"):
+        build(project, **others, data=data | {"holdout": {"val": 0.3}})
+    build(project, **others, data=data | {"holdout": {"val": 0.3, "group_by": "doc_id"}})
+    train, val = ({r["doc_id"] for r in project.open("data", s)} for s in ("train", "val"))
+    assert (len(train), len(val), train & val) == (14, 6, set())

@@ -15,6 +15,8 @@ FORMAT_VERSION = 3
 
 META = "__meta__"
 """Hugging Face and Arrow pass over a folder so named; a JSON file among shards confuses both."""
+HAS_PIECES = "pieces"
+"""A key of `about`: several records may come from one sample, which a `flat_map` divided."""
 MANIFEST = f"{META}/manifest.json"
 
 

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from datakiln.core.errors import KilnError
+from datakiln.core.manifest import HAS_PIECES
 from datakiln.core.schema import LABEL, Array, Json
 from datakiln.core.system.inputs import InputFiles
 from datakiln.core.system.store import remove_tree, write_blocks, write_file
@@ -204,6 +205,12 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
     spec, merged, lock = job.dataset, recipe.finished("merged"), recipe.lock_file.read()
     lock.classes, lock.class_options = merged["classes"]
     source_splits, said = _source_splits(job, recipe, merged), merged["said"]
+    if merged["about"].get(HAS_PIECES) and spec.holdout and not spec.holdout.group_by:
+        raise KilnError(
+            "a holdout here would put pieces of one sample on both sides. Give `holdout` or "
+            "`folds` to the dataset that has the `flat_map`, or move that step here, or name the "
+            "field that the pieces share as `holdout.group_by`."
+        )
     for source_split in source_splits:
         selection.select(spec, source_split)
     if spec.looks_for_copies and not spec.audit and (checked := checked_photos(spec)):
@@ -214,6 +221,7 @@ def _assign(job: Job, recipe: ScanRecipe) -> Json:
         recipe, source_splits, lock, lambda s: learn_schemas(job, recipe, s, lock)
     )
     about = merged["about"] | stages.about_tokens(recipe, divided[0].split.steps)
+    about |= {} if divided[0].parents is None else {HAS_PIECES: True}
     splits: Json = {}
     for source_split, pieces in zip(source_splits, divided, strict=True):
         own, steps = {source_split.name: source_split.rows}, pieces.split.steps

@@ -13,7 +13,7 @@ from datakiln.core import chats, columns
 from datakiln.core.encodings import decode_column
 from datakiln.core.errors import KilnError, abridge
 from datakiln.core.fingerprint import digest
-from datakiln.core.manifest import MANIFEST, Manifest
+from datakiln.core.manifest import HAS_PIECES, MANIFEST, Manifest
 from datakiln.core.options import Estimate, Folders, Name
 from datakiln.core.schema import Array, Batch, Field, Json, Schema
 from datakiln.sources._mixture import Mix
@@ -110,6 +110,8 @@ class Datasets(Source):
         schema, numbers = _merged({each: data.schema for each, data in opened.items()})
         manifests = {each.dataset: data.manifests[0] for each, data in opened.items()}
         _check_tokens(scan, schema, manifests, self.same_tokenizer)
+        if any(manifest.about.get(HAS_PIECES) for manifest in manifests.values()):
+            scan.describe(**{HAS_PIECES: True})
         times = self._draw(scan, opened, schema) if self._mix else {}
         for each, data in opened.items():
             (manifest,) = data.manifests
