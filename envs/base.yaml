@@ -21,7 +21,7 @@ dependencies:
   - fsspec>=2024.6
   - gcsfs
   - google-crc32c>=1.5
-  - jinja2>=3.1
+  - jinja2>=3.1.6
   - matplotlib-base>=3.11
   - networkx>=3.3
   - openpyxl>=3.1

@@ -78,7 +78,7 @@ def unmarked(style):
 
 def turns_of(source, special=SPECIAL):
     variables = {"bos_token": "<s>", "eos_token": "</s>"}
-    return Turns(Template(source, variables, datetime.date(2024, 7, 26)), special)
+    return Turns(Template(source, variables, datetime.date(2024, 7, 26)), special, "</s>")
 
 
 def chats_for(style):
@@ -124,6 +124,16 @@ def test_a_template_without_a_generation_prompt_does_not_train_on_the_role():
     source = "{% for m in messages %}<turn>{{ m.role }}: {{ m.content }}</turn>{% endfor %}"
     text, spans = turns_of(source).find(TRICKY[0], None)
     assert [text[start:stop] for start, stop in spans] == [" yes</turn>"] * 2
+
+
+def test_the_end_token_is_trained_on_after_a_token_that_closes_the_answer():
+    source = (
+        "{% for m in messages %}<|head|>{{ m.role }}<turn>{{ m.content }}</turn></s>{% endfor %}"
+        "{% if add_generation_prompt %}<|head|>assistant<turn>{% endif %}"
+    )
+    for tools in (None, [CALL]):
+        text, spans = turns_of(source).find(TRICKY[0], tools)
+        assert [text[start:stop] for start, stop in spans] == ["yes</turn></s>"] * 2
 
 
 def test_labels_train_on_each_answer_and_its_end_and_no_default_length_applies(project):

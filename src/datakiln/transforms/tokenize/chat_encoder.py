@@ -50,8 +50,9 @@ class ChatEncoder:
                 "give a Jinja file as `tokenize.chat_template`."
             )
         variables, special = style.special_tokens | variables, encoder.added_tokens
+        eos = style.special_tokens.get("eos_token")
         self._turns = {
-            name: Turns(Template(sources[name], variables, date), special)
+            name: Turns(Template(sources[name], variables, date), special, eos)
             for name in sources.keys() & {"default", "tool_use"}
         }
         self._start = style.special_tokens.get("bos_token")

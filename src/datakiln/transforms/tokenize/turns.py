@@ -20,12 +20,14 @@ class Unsure(Exception):
 
 
 class Turns:
-    """`special` are the tokens that may end a turn."""
+    """`special` are the tokens that may end a turn, and `eos` is the one at which the model stops."""
 
-    def __init__(self, template: Template, special: Collection[str]) -> None:
+    def __init__(self, template: Template, special: Collection[str], eos: str | None) -> None:
         self._template = template
         tokens = "|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)"
-        self._token, self._end = re.compile(tokens), re.compile(rf"\s*(?:{tokens})")
+        # Some templates close the answer with one token, and then the turn with another.
+        up_to_eos = f"(?:{tokens})*?{re.escape(eos)}|" if eos in special and eos else ""
+        self._token, self._end = re.compile(tokens), re.compile(rf"\s*(?:{up_to_eos}{tokens})")
         self._outline = functools.lru_cache(1024)(self._outline_of)
 
     def find(self, messages: list[Json], tools: object, first: int = 0) -> tuple[str, list[Span]]:
