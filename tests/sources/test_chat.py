@@ -130,3 +130,19 @@ def test_two_tables_of_one_archive_keep_their_own_rows(project, options):
     path = {split: f"a.zip/{split}.jsonl" for split in counts}
     project.configure(datasets={"d": options | {"path": path}}).build("d_train", "d_test")
     assert {split: len(project.open("d", split)) for split in counts} == counts
+
+
+@pytest.mark.parametrize(
+    ("row", "columns"),
+    [
+        ({"question": "Hi", "context": "there", "answer": "Héllo"}, {}),
+        ({"prompt": "Hi\n\nthere", "input": "there", "answer": "Héllo"}, {}),
+        ({"q": "Hi", "c": "there", "output": "Héllo"}, {"prompt": "q", "input": "c"}),
+        ({"q": "Hi\n\nthere", "instruction": "No", "output": "Héllo"}, {"prompt": "q"}),
+        ({"chosen": PLAIN[1:], "rejected": [PLAIN[1], PLAIN[2]]}, {"messages": "chosen"}),
+        ({"prompt": "Hi\n\nthere", "a": "Héllo", "messages": WITH_TOOLS}, {"completion": "a"}),
+    ],
+)
+def test_a_question_keeps_its_context_and_named_columns_outrank_others(project, row, columns):
+    write_lines(project.root / "a.jsonl", [row])
+    assert chats(project, columns=columns) == [{"messages": PLAIN[1:]}]

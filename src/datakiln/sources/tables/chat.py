@@ -38,7 +38,7 @@ class Chat(TableSource):
         {}, description="Columns with names of your own, as in `{prompt: query, completion: sql}`."
     )
 
-    version = 1
+    version = 2
     holds: ClassVar[frozenset[Kind] | None] = frozenset({"text"})
 
     @pydantic.model_validator(mode="after")

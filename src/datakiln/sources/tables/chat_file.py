@@ -18,7 +18,12 @@ from datakiln.core.system.charsets import UNDECODED
 from datakiln.sources.tables import json_values
 from datakiln.sources.tables.cells import Block, OpenTable, Request, as_text, fold, undecoded
 from datakiln.sources.tables.chunks import Utf8File
-from datakiln.sources.tables.conversations import Broken, conversations_of, tools_of
+from datakiln.sources.tables.conversations import (
+    Broken,
+    conversations_of,
+    tools_of,
+    with_own_columns,
+)
 from datakiln.sources.tables.files import EmptyFile, open_table
 from datakiln.sources.tables.read_options import Input
 
@@ -82,7 +87,9 @@ class ChatFile:
 
     def _chat(self, line: int, given: Json) -> _Chat:
         row = {key.strip().lower(): value for key, value in given.items()}
-        row |= {name: _cell(given, column) for name, column in self._renamed.items()}
+        if self._renamed:
+            own = {name: _cell(given, column) for name, column in self._renamed.items()}
+            row = with_own_columns(row, own)
         found, tools = conversations_of(row), tools_of(row)
         cells = {name: as_text(_cell(given, column)) for name, column in self._kept.items()}
         if "_group" in cells and not cells["_group"].strip():

@@ -18,6 +18,8 @@ _TURNS = (MESSAGES, "conversations", "conversation")
 _PROMPTS = ("prompt", "instruction", "question")
 _ANSWERS = ("completion", "output", "response", "answer")
 _CALLS = ("tool_calls", "function_call")
+_AS_JSON = ('[{"role"', '[{"content"', '[{"from"')
+"""How a cell starts that holds messages."""
 
 
 class Broken(Exception):
@@ -39,6 +41,18 @@ def conversations_of(row: Mapping[str, Any]) -> dict[str, list[Json]]:
             f"`completion` or `output`. It has {list(row)[:20]}: name yours in `columns`"
         )
     return {MESSAGES: _checked(_with_system(row, messages))}
+
+
+def with_own_columns(row: Mapping[str, Any], own: Mapping[str, Any]) -> Json:
+    """The row with the values that `columns` names, and without the layouts that they outrank."""
+    pair, outranked = ("chosen", "rejected"), set[str]()
+    if own.keys() & {MESSAGES, "completion"} and own.keys().isdisjoint(pair):
+        outranked.update(pair)
+    if own.keys() & {"prompt", "instruction", "completion"}:
+        outranked.update(_TURNS)
+    for name, others in ((MESSAGES, _TURNS), ("prompt", _PROMPTS), ("completion", _ANSWERS)):
+        outranked.update(others if name in own else ())
+    return {key: value for key, value in row.items() if key not in outranked} | dict(own)
 
 
 def tools_of(row: Mapping[str, Any]) -> Any:
@@ -71,9 +85,12 @@ def _parsed(value: Any, what: str) -> Any:
 
 def _prompt(row: Mapping[str, Any]) -> list[Json]:
     prompt = _first(row, _PROMPTS)
+    context = _first(row, ("input", "context"))
     if row.get("instruction"):  # Alpaca's sets often have a ready `prompt` beside it
-        parts = (row["instruction"], _first(row, ("input", "context")))
+        parts = (row["instruction"], context)
         prompt = "\n\n".join(_text(part) for part in parts if part not in (None, ""))
+    elif isinstance(prompt, str) and isinstance(context, str) and context not in prompt:
+        prompt = prompt if prompt.startswith(_AS_JSON) else f"{prompt}\n\n{context}"
     history = _parsed(row.get("history") or [], "its history is")
     if not isinstance(history, list) or any(type(p) is not list or len(p) != 2 for p in history):
         raise Broken("its history is no list of pairs of a question and an answer")
@@ -113,7 +130,7 @@ def _with_system(row: Mapping[str, Any], messages: list[Json]) -> list[Json]:
 
 def _turns(value: Any, role: str) -> list[Json]:
     """A text is one turn of this role."""
-    if isinstance(value, str) and value.startswith(('[{"role"', '[{"content"', '[{"from"')):
+    if isinstance(value, str) and value.startswith(_AS_JSON):
         return _messages(value)
     if isinstance(value, list | dict):
         return _messages([value] if isinstance(value, dict) else value)
