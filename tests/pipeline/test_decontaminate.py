@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -110,3 +111,41 @@ def test_a_threshold_decides_near_copies_and_each_removal_names_a_kept_sample(pr
     left = [jaccard(texts[a], texts[b]) for a in kept for b in kept if a < b and a // 4 == b // 4]
     assert len(gone) > 100
     assert sum(share >= threshold for share in left) <= 1
+
+
+@pytest.mark.parametrize(
+    ("item", "text"),
+    [
+        (SHORT, f"请问{SHORT}"),
+        (SHORT, f"请问ＷＨＯ{SHORT[3:]}"),
+        (SHORT, f"\u2764\ufe0f{SHORT}"),
+        (SHORT, f"Quiz\u200b{SHORT}"),
+        ("Irmak nasıl akar", "IRMAK NASIL AKAR"),
+        ("من كتب هذا", "مَنْ كَتَبَ هَذَا"),
+    ],
+)
+def test_an_item_is_found_beside_and_in_other_scripts(item, text):
+    runs = Runs()
+    runs.add(0, words_of(item).split(), 13)
+    assert runs.find([text]) == {0: 0}
+
+
+def test_a_mark_is_no_word_of_its_own():
+    assert len(words_of("ที่นี่がg").split()) == 4
+
+
+def test_kept_columns_and_tool_calls_are_read(project):
+    def chat(note="", **others):
+        return {"messages": [turn("user", "Go"), turn("assistant", "So", **others)], "note": note}
+
+    call = {"name": "f", "arguments": json.dumps({"text": "See:\n" + LONG.replace(" ", "\n")})}
+    rows = [chat(SHORT), chat(tool_calls=[call]), chat(function_call=call), chat("q1")]
+    write_lines(project.root / "a.jsonl", rows)
+    write_lines(project.root / "exam.jsonl", [{"text": SHORT, "answer": LONG, "id": "q1"}])
+    exam = TEXT | {"path": "exam.jsonl", "text": "text", "keep": ["answer", "id"]}
+    data = {"source": "chat", "path": "a.jsonl", "keep": ["note"]}
+    build(project, exam=exam, data=data | {"decontaminate": {"against": "exam"}})
+    assert list(removed(project)) == [f"a.jsonl line {line}" for line in (1, 2, 3)]
+    misspelt = {"decontaminate": {"against": "exam", "fields": ["text", "anser"]}}
+    with pytest.raises(KilnError, match="names anser"):
+        build(project, exam=exam, data=data | misspelt)

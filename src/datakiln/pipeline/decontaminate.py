@@ -1,6 +1,8 @@
 """`decontaminate`: removes the samples that share a run of words with an exam."""
 
+import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from datakiln.config.language import Decontaminate
 from datakiln.core import chats, columns
@@ -17,6 +19,8 @@ from datakiln.reader.dataset import Dataset
 REASON = "matches the item "
 """How the reason of each removal starts."""
 _QUESTIONS = ("text", "question", "prompt", "problem", "instruction", "query")
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+"""Of JSON. A call's arguments are often JSON within JSON, with twice the backslashes."""
 
 
 class Exams:
@@ -27,14 +31,23 @@ class Exams:
         self._names: list[str] = []
         self.has_seen_text = False
         """Whether any sample that was checked had text."""
+        unknown = set(options.fields or ())
         for each in options.upstream:
             data = Dataset([each.folder])
+            unknown -= {*data.schema, *(name.partition("/")[0] for name in data.schema)}
+            kept = [] if options.fields else _kept_fields(data.schema)
             fields, names = self._fields(each.dataset, data.schema), sample_names(each.folder)
             roles = [f"{group}/role" for group in chats.conversations_in(data.schema)]
             for some in slices(len(data), 4096):
-                batch = data.read(range(some.start, some.stop), list({*fields, *roles}))
+                batch = data.read(range(some.start, some.stop), list({*fields, *roles, *kept}))
                 for row, name in enumerate(names[some]):
                     self._add(f"{name} of {each.dataset}", batch, row, fields, data.schema)
+                    self._add_runs_of(batch, row, kept, data.schema)
+        if unknown:
+            raise KilnError(
+                f"`decontaminate.fields` names {abridge(sorted(unknown))}, which "
+                f"{abridge(options.against)} cannot give. Correct it, or `keep` that column."
+            )
 
     def _fields(self, dataset: str, schema: Schema) -> list[str]:
         chosen, texts = self._options.fields, _text_fields(schema)
@@ -56,7 +69,7 @@ class Exams:
         """A short answer such as "yes" is no item of its own, but a short question is."""
         texts, questions = [], []
         for field in fields:
-            own = columns.flatten([batch[field][row]], schema[field].depth)[0]
+            own = _texts(batch[field][row], field, schema)
             group, _, key = field.rpartition("/")
             if key == "content" and f"{group}/role" in batch:
                 turns = list(zip(batch[f"{group}/role"][row], own, strict=False))
@@ -68,16 +81,25 @@ class Exams:
         item, length = len(self._names), self._options.words
         self._names.append(name)
         self._runs.add(item, words_of("\n".join(texts)).split(), length)
-        if len(texts) > 1:
-            self._runs.add(item, words_of((questions or [max(texts, key=len)])[0]).split(), length)
+        for question in questions or [max(texts, key=len)] if len(texts) > 1 else ():
+            self._runs.add(item, words_of(question).split(), length)
+
+    def _add_runs_of(self, batch: Batch, row: int, fields: list[str], schema: Schema) -> None:
+        """To the last item. A kept column may be its solution, or only a name, which is short."""
+        length = self._options.words
+        for field in fields:
+            words = words_of("\n".join(_texts(batch[field][row], field, schema))).split()
+            if len(words) >= length:
+                self._runs.add(len(self._names) - 1, words, length)
 
     def remove_from(self, split: SourceSplit) -> None:
         """Checks the samples as the user's functions leave them, up to any `flat_map`."""
         steps, count = split.steps, split.steps.mapped
         schema, reasons = steps.schemas[count], {}
-        if not (fields := _text_fields(schema)):
+        if not (fields := _text_fields(schema) + _kept_fields(schema)):
             return
-        self.has_seen_text = True
+        self.has_seen_text |= bool(_text_fields(schema))
+        fields += [name for name in schema if name.endswith("/other") and _is_json(name, schema)]
         progress = Progress(f"decontaminating {split.name}", len(split.rows))
         for run in runs(split.table.loaded_sizes(split.rows, steps.schemas[: count + 1])):
             batch = steps.make(split.rows[run], steps.work(), count)
@@ -105,8 +127,28 @@ def _text_fields(schema: Schema) -> list[str]:
     ]
 
 
+def _kept_fields(schema: Schema) -> list[str]:
+    """The columns of `keep` count as identifiers, whatever they say."""
+    return [
+        n for n, f in schema.items() if (f.dtype, f.role) == ("str", "identifier") and n != "path"
+    ]
+
+
+def _is_json(name: str, schema: Schema) -> bool:
+    return chats.is_chat_field(schema[name]) and name.partition("/")[2] in chats.JSON_KEYS
+
+
+def _texts(value: Any, name: str, schema: Schema) -> list[str]:
+    texts = list(columns.flatten([value], schema[name].depth)[0])
+    return [_ESCAPE.sub(_unescaped, text) for text in texts] if _is_json(name, schema) else texts
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)).encode(errors="replace").decode() if escape[1] else " "
+
+
 def texts_of(batch: Batch, fields: Sequence[str], schema: Schema) -> Iterator[str]:
     """All the text of each row."""
     for values in zip(*(batch[name] for name in fields), strict=True):
         each = zip(values, fields, strict=True)
-        yield "\n".join(t for v, name in each for t in columns.flatten([v], schema[name].depth)[0])
+        yield "\n".join(t for v, name in each for t in _texts(v, name, schema))

@@ -29,7 +29,7 @@ VERSION = 2
 """Raise it when splitting or sharding would give other shards. That rebuilds every dataset."""
 COPIES_VERSION = 4
 """Raise it when other samples would be near copies. That rebuilds the datasets that seek those."""
-STAGE_VERSIONS = {"decontaminate": 1, "pack": 1}
+STAGE_VERSIONS = {"decontaminate": 2, "pack": 1}
 """Raise one when the same samples would give another result. That tokenizes nothing again."""
 
 RECORDS = "records"

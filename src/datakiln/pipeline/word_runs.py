@@ -29,12 +29,17 @@ _TABLE = bytes(
 _FOREIGN = re.compile(r"[^\0-\x7f]+")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 """In scripts with no spaces between words, each character counts as a word."""
+_JOINS = "\N{WORD JOINER}"
+"""Ties a vowel mark of such a script to its letter."""
+_NO_LETTERS = re.compile("[’ʼ\\u0300-\\u036f\\u0640\\u064b-\\u065f\\u0591-\\u05bd\\ufe00-\\ufe0f]")
+"""Apostrophes, accents, the vowel marks of Arabic and Hebrew, and what picks an emoji's style."""
 
 
 def words_of(text: str) -> bytes:
     """The text in lower case, with only spaces between its words."""
     if not text.isascii():
         text = _FOREIGN.sub(lambda run: "".join(map(_folded, run[0])), text)
+        text = text.replace(f" {_JOINS}", "").replace(_JOINS, "")
     return text.encode().translate(_TABLE, b"'")
 
 
@@ -43,12 +48,14 @@ def _folded(character: str) -> str:
     found = []
     for each in unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold()):
         category = unicodedata.category(each)
-        if each in "’ʼ" or category == "Cf" or "\u0300" <= each <= "\u036f":
+        if _NO_LETTERS.match(each) or (category == "Cf" and each != "\N{ZERO WIDTH SPACE}"):
             continue
         if category[0] not in "LMN":
             found.append(" ")
+        elif _UNSPACED.match(each):
+            found.append(f"{_JOINS}{each} " if category[0] == "M" else f" {each} ")
         else:
-            found.append(f" {each}" if _UNSPACED.match(each) and category[0] != "M" else each)
+            found.append("i" if each == "\N{LATIN SMALL LETTER DOTLESS I}" else each)
     return "".join(found)
 
 
