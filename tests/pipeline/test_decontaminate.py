@@ -149,3 +149,16 @@ def test_kept_columns_and_tool_calls_are_read(project):
     misspelt = {"decontaminate": {"against": "exam", "fields": ["text", "anser"]}}
     with pytest.raises(KilnError, match="names anser"):
         build(project, exam=exam, data=data | misspelt)
+
+
+def test_a_shared_system_prompt_makes_no_near_copies(project):
+    draw = random.Random(0)
+
+    def words(count):
+        return " ".join("".join(draw.choices("abcdefgh", k=5)) for _ in range(count))
+
+    system = words(400)
+    rows = [{"system": system, "prompt": words(10), "completion": words(10)} for _ in range(20)]
+    write_lines(project.root / "a.jsonl", [*rows, rows[3] | {"prompt": "So " + rows[3]["prompt"]}])
+    build(project, data={"source": "chat", "path": "a.jsonl", "dedupe": {"near": 0.8}})
+    assert list(removed(project)) == ["a.jsonl line 21"]

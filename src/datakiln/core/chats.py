@@ -18,6 +18,9 @@ JSON_KEYS = ("tool_calls", "weight", "other")
 KEYS = (*TEXT_KEYS, *JSON_KEYS)
 """All but `role` and `content` are empty where a message lacks them."""
 
+SYSTEM_ROLES = ("system", "developer")
+"""Their messages instruct the model, and many chats share them."""
+
 IGNORED = -100
 """The label of a token on which no loss is taken."""
 

@@ -73,7 +73,7 @@ class Exams:
             group, _, key = field.rpartition("/")
             if key == "content" and f"{group}/role" in batch:
                 turns = list(zip(batch[f"{group}/role"][row], own, strict=False))
-                own = [text for role, text in turns if role not in ("system", "developer")]
+                own = [text for role, text in turns if role not in chats.SYSTEM_ROLES]
                 questions += [text for role, text in turns if role == "user"][:1]
             elif field.lower() in _QUESTIONS:
                 questions += own[:1]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from datakiln.config.language import Near
-from datakiln.core import arrow, columns
+from datakiln.core import arrow, chats, columns
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError, abridge, plural
 from datakiln.core.hashes import ABSENT, Lookup, first_equal, mix, repeated
@@ -138,6 +138,13 @@ def _texts(
         wanted = own[places[(places >= start) & (places < start + len(own))] - start]
         for run in runs(split.table.sizes(wanted)):
             batch = split.steps.load(wanted[run], split.steps.work())
+            for group in chats.conversations_in(schema):
+                # A long system prompt would make copies of all the chats that share it.
+                each = zip(batch[f"{group}/role"], batch[f"{group}/content"], strict=True)
+                batch[f"{group}/content"] = [
+                    [t for role, t in zip(*turns, strict=False) if role not in chats.SYSTEM_ROLES]
+                    for turns in each
+                ]
             found += texts_of(
                 batch, [name for name in fields if schema[name].dtype == "str"], schema
             )
