@@ -20,7 +20,7 @@ class Unsure(Exception):
 
 
 class Turns:
-    """`special` are the tokens that may end a turn, and `eos` is the one at which the model stops."""
+    """`special` are the tokens that may end a turn. The model stops at `eos`."""
 
     def __init__(self, template: Template, special: Collection[str], eos: str | None) -> None:
         self._template = template
