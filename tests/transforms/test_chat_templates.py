@@ -136,6 +136,12 @@ def test_the_end_token_is_trained_on_after_a_token_that_closes_the_answer():
         assert [text[start:stop] for start, stop in spans] == ["yes</turn></s>"] * 2
 
 
+def test_a_template_that_wants_a_calls_content_to_be_null_gets_that():
+    source = unmarked("llama").replace("m.tool_calls %}", "m.tool_calls if m.content is none %}")
+    source = source.replace("m.content | trim", "(m.content or '') | trim")
+    assert turns_of(source).find(CALLING, None) == turns_of(marked("llama")).find(CALLING, None)
+
+
 def test_labels_train_on_each_answer_and_its_end_and_no_default_length_applies(project):
     chat = [turn("user", "why " * 200), turn("assistant", "So."), turn("user", "So.")]
     chat += [

@@ -4,6 +4,7 @@ Nothing is searched for, since a user may quote an answer or an end token. Witho
 is what the template adds to the chat before it, or else what changes when the turn is replaced.
 """
 
+import contextlib
 import functools
 import re
 from collections.abc import Collection
@@ -35,6 +36,20 @@ class Turns:
 
         Turns before the message `first`, and those whose `weight` is 0, are left out.
         """
+        try:
+            return self._find(messages, tools, first)
+        except Refused:
+            # Some templates write a tool call only if its content is null, as in OpenAI's files.
+            nulled = [
+                m if m["content"] or "tool_calls" not in m else m | {"content": None}
+                for m in messages
+            ]
+            if nulled != messages:
+                with contextlib.suppress(Refused):
+                    return self._find(nulled, tools, first)
+            raise
+
+    def _find(self, messages: list[Json], tools: object, first: int) -> tuple[str, list[Span]]:
         text, spans = self._template.marked(messages, tools)
         own = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
         wanted = [at for at in own if at >= first and messages[at].get("weight", 1) != 0]
@@ -127,11 +142,13 @@ class Turns:
     def _check_whole(self, text: str, messages: list[Json], tools: object) -> None:
         """Many templates pass over what they do not know."""
         for at, message in enumerate(messages):
-            content = message["content"].strip()
+            content = (message["content"] or "").strip()
             changes: list[Json] = [{"content": _SLOT}] if content and content not in text else []
             changes += [{key: None} for key in ("tool_calls", "function_call") if key in message]
             for change in changes:
-                changed = {k: v for k, v in (message | change).items() if v is not None}
+                changed = {
+                    k: v for k, v in (message | change).items() if v is not None or k == "content"
+                }
                 if self._gives(text, [*messages[:at], changed, *messages[at + 1 :]], tools):
                     what = "the content" if "content" in change else "the tool calls"
                     raise Refused(
