@@ -15,11 +15,11 @@ pytestmark = pytest.mark.slow
 
 GOLDEN = {
     "audio": (1, "ca05e5adff1c5de2"),
-    "chat": (1, "c36289cbfefac849"),
+    "chat": (2, "c36289cbfefac849"),
     "clrs": (1, "c5acc9bdf3d99caa"),
     "clrs_text": (1, "e829e2d3b9ffa3b2"),
     "coco": (1, "9ad382b9ae5d77f2"),
-    "datasets": (1, "e607721393c5d102"),
+    "datasets": (2, "e607721393c5d102"),
     "huggingface": (2, "84dc321604bd2fb6"),
     "images": (1, "11a0d9899d190278"),
     "python": (1, "ece5fbfaffcdb54a"),
