@@ -220,3 +220,29 @@ def test_one_that_unsets_the_shards_of_a_small_stable_split_gets_few(project):
     dataset = PHOTOS | {"holdout": None, "stable": True, "shards": 2, "configs": configs}
     project.configure(datasets={"d": dataset}).build("d_train")
     assert [len(project.open("d", config=c).manifests[0].shards) for c in configs] == [1, 2]
+
+
+def test_those_with_the_same_map_number_its_classes_alike_whenever_they_are_built(project):
+    Path("prep.py").write_text(
+        "def word(record):\n    return {'label': record['text'][0]}\n"
+        "def digit(record):\n    return {'label': record['text'][-1]}\n"
+    )
+    word, digit = (
+        [{"map": {"function": f"prep.py:{name}", "fields": {"label": "label"}}}]
+        for name in ("word", "digit")
+    )
+
+    def classes(letters, config=None, configs=None):
+        write_lines(Path("in/a.jsonl"), [{"text": f"{c} {n}"} for c in letters for n in "12"])
+        text = {"source": "text", "path": "in", "label": "none", "steps": word}
+        project.configure(datasets={"d": text | {"configs": configs}})
+        project.build(f"results/d/configs/{config or 'default'}.json")
+        return "".join(project.open("d", config=config).class_names)
+
+    assert [classes("xy"), classes("cxy")] == ["xy", "xyc"]
+    configs = {"one": {}, "two": {"steps": word, "shards": 2}, "other": {"steps": digit}}
+    assert [classes("cxy", name, configs) for name in configs] == ["xyc", "xyc", "12"]
+    assert [classes(each, "two", configs) for each in ("bcxy", "abcxy")] == ["xycb", "xycba"]
+    assert classes("abcxy", "one", configs) == "xycba"
+    assert classes("abcxy", "new", configs | {"new": {}}) == "xycba"
+    assert not project.build("results/d/configs/two.json").ran("build_split")

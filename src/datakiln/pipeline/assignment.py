@@ -163,6 +163,8 @@ def _merge(job: Job, recipe: ScanRecipe, files: dict[str, InputFiles], in_parts:
     for source_split in source_splits:
         source_split.rows = selection.candidates(spec, source_split)
         _write_rows(recipe, f"candidates of {source_split.name}", source_split.rows)
+    if spec.configs:  # whose steps go on from the numbers that the dataset had without them
+        classes |= {name: own for name, own in lock.classes.items() if ": " in name}
     classes |= learn_schemas(job, recipe, source_splits, lock)
     dependencies.save(whole=True)
     return {

@@ -162,7 +162,10 @@ class ScanRecipe:
     @functools.cached_property
     def variant_lock_file(self) -> LockFile:
         """For the classes that a variant's own steps name."""
-        return self._lock_section(f":{self.spec.variant}", has_holdout=False)
+        return self.lock_file_of(self.spec.variant)
+
+    def lock_file_of(self, variant: str | None) -> LockFile:
+        return self._lock_section(f":{variant}", has_holdout=False)
 
     def _lock_section(self, ending: str, has_holdout: bool) -> LockFile:
         path = self.spec.lock or self.folders.output / self.spec.name / LOCK_FILE

@@ -57,16 +57,38 @@ def _open(job: Job, recipe: ScanRecipe, assigned: Json) -> list[SourceSplit]:
 
 
 def _learn(
-    job: Job, recipe: ScanRecipe, splits: list[SourceSplit], shared: Json, options: Json
+    job: Job, recipe: ScanRecipe, splits: list[SourceSplit], classes: Json, options: Json
 ) -> str:
     """Gives the digest of the lock file's section for the classes that its own steps name."""
-    before = recipe.variant_lock_file.read()
-    known = (before.classes if before.class_options == options else {}) | shared
+    own_steps = recipe.spec.transforms.keys() - recipe.shared.spec.transforms.keys()
+    shared = {name: classes[name] for name in classes if name.split(": ")[0] not in own_steps}
+    known = _known_classes(recipe, classes, options) | shared
     named = learn_schemas(job, recipe, splits, Lock(known))
     lock = Lock({name: named[name] for name in named if name not in shared}, options)
     return recipe.variant_lock_file.prepare(
         lock, recipe.result_file("assigned").with_suffix(".lock")
     )
+
+
+def _known_classes(recipe: ScanRecipe, of_dataset: Json, options: Json) -> Json:
+    """Its own, continued by those of the variants with the same maps, so that all number alike."""
+
+    def locked(variant: str | None) -> Json:
+        lock = recipe.lock_file_of(variant).read(with_lists=False)
+        return lock.classes if lock.class_options == options else {}
+
+    def maps(overrides: Json) -> list[Json]:
+        return [step for step in (dataset.raw | overrides).get("steps") or () if "map" in step]
+
+    dataset, known = recipe.shared.spec, locked(recipe.spec.variant)
+    configs = dataset.configs or {}
+    own = maps(configs[str(recipe.spec.variant)])
+    alike = [locked(name) for name in configs if own and maps(configs[name]) == own]
+    for other in [*alike, of_dataset if maps({}) == own else {}]:
+        for field, names in other.items():
+            if names[: len(before := known.get(field, []))] == before:
+                known[field] = names
+    return known
 
 
 def _pack(recipe: ScanRecipe, assigned: Json, source_splits: list[SourceSplit]) -> None:
