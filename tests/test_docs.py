@@ -16,6 +16,7 @@ import datakiln
 from datakiln.config import check_config
 from datakiln.core import discovery
 from tests.tools import config_reference
+from tests.tools.pictures import picture, save
 from tests.tools.project import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -141,8 +142,8 @@ def test_the_example_configs_without_tables_or_boxes_run(project):
     from tests.examples import huggingface
 
     photos = ROOT / "examples/photos/classes"
-    for k in range(5):
-        shutil.copytree(photos, f"many/{'ab'[k % 2]}/{k}")
+    for k in range(10):
+        save(f"many/{'ab'[k % 2]}/{k}.png", picture(k))
     shutil.make_archive("flowers", "zip", "many")
     shutil.copytree(photos / "flower", "spring/flower")
     shutil.copytree(photos, "autumn")

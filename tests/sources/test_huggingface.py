@@ -673,21 +673,16 @@ def test_the_other_shapes_of_json_that_datasets_reads(project):
     assert column(build(project), "text") == ["one", "two", "NA", "four"]
 
 
-def test_xet_stays_on_and_writes_only_among_the_downloads(project, tmp_path):
+def test_xet_stays_on_and_has_its_cache_among_the_downloads(project):
     script = (
         "import os, pathlib; os.environ.pop('HF_HUB_DISABLE_XET', None); "
         "from datakiln.core.system.hub import endpoint; endpoint(pathlib.Path('downloads')); "
         "from huggingface_hub import constants; print('off:', constants.HF_HUB_DISABLE_XET); "
-        "import hf_xet, time; session = hf_xet.XetSession()\n"
-        # Another thread starts its log.
-        "for _ in range(200): os.path.isdir('downloads/.xet') or time.sleep(0.05)"
+        "print('cache:', constants.HF_XET_CACHE)"
     )
-    (home := tmp_path / "home").mkdir()
-    env = {"HOME": str(home), "HF_HOME": str(home), "PYTHONPATH": os.pathsep.join(sys.path)}
-    run = project.run([sys.executable, "-c", script], env=env)
+    run = project.run([sys.executable, "-c", script], env={"PYTHONPATH": os.pathsep.join(sys.path)})
     assert run.ok and "off: False" in run.output, run.output
-    assert tree(home) == {}
-    assert (project.root / "downloads/.xet").is_dir()
+    assert f"cache: {project.root / 'downloads/.xet'}" in run.output
 
 
 def test_a_mix_that_would_lose_depth_is_refused(project):

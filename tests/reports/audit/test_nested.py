@@ -37,7 +37,7 @@ def test_a_tfds_dataset_with_every_kind_of_field(project):
         assert [f["pairs"] for f in audit["findings"]] == [[[row, row] for row in range(4)]]
 
     page = (project.results / "report.html").read_text()
-    assert page.count('<div class="pair">') == 8
+    assert page.count('<div class="pair case"') == 8
     assert 'href="figures/tfds/pets-1.0.0.png"' in page
 
     *_, last = mlcroissant.Dataset(project.results / "usual/croissant.json").records("test")
