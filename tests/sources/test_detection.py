@@ -195,6 +195,7 @@ XML, LABELS = "set/Annotations/train1.xml", "set/labels/train/train1.txt"
         ("yolo", lambda: Path(LABELS).rename("set/labels/train1.txt"), "move or rename", 5),
         ("coco", annotate(bbox=[0.1, 0.1, 0.5, 0.5]), "`normalized: true`", 5),
         ("coco", annotate(bbox=[9, 9, 20, 20], area=121), "two corners", 5),
+        ("coco", annotate(bbox_mode=0, segmentation=[[1, 1, 9, 1, 9, 9]]), "two corners", 5),
         ("coco", annotate(angle=0.4), "rotated by its `angle`", 5),
         ("coco", annotate(keypoints=[1, 2, 3, 4]), "has the keypoints", 5),
         ("coco", annotate(segmentation=[[1, 2, 3, 4, 5, "x"]]), "has a segmentation", 5),

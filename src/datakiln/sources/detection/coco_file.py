@@ -27,6 +27,7 @@ _MOST_BYTES = 8 * 10**9
 _CROWD = {None: 0, 0: 0, 1: 1, "0": 0, "1": 1}
 _MOST_KEYPOINTS = 10_000
 _MALFORMED = (KeyError, TypeError, ValueError, OverflowError)
+_TWO_CORNERS = "has two corners as its bbox, by its area or bbox_mode: give width and height"
 
 
 class _Fault(Exception):
@@ -83,6 +84,8 @@ class CocoReader:
         if shape and not annotation.get("bbox"):
             return outlines.box_around(shape), shape
         x, y, width, height = map(float, annotation["bbox"])
+        if annotation.get("bbox_mode", 1) != 1:  # Detectron2's, in which 1 is COCO's layout
+            raise _Fault(_TWO_CORNERS)
         corners = x, y, x + width, y + height
         attributes = annotation.get("attributes")
         if isinstance(attributes, dict) and (degrees := _degrees(attributes.get("rotation"))):
@@ -181,8 +184,8 @@ def _check_plain_box(
             )
     area, between = annotation.get("area"), max(width - x, 0) * max(height - y, 0)
     by_area = isinstance(area, int | float) and 0 < between < width * height - 1
-    if annotation.get("bbox_mode", 1) != 1 or (by_area and math.isclose(area or 0, between)):
-        raise _Fault("has two corners as its bbox, by its area or bbox_mode: give width and height")
+    if by_area and math.isclose(area or 0, between):
+        raise _Fault(_TWO_CORNERS)
 
 
 def _points(annotation: Mapping[str, Any]) -> list[float]:
