@@ -236,6 +236,14 @@ def test_equal_dates_stay_on_one_side_and_copies_across_the_cut_stop(project):
         build(project, **options)
 
 
+@pytest.mark.parametrize("latest", ["2025", "20250131"])
+def test_a_number_among_dates_is_not_taken_for_the_earliest(project, latest):
+    rows = [(f"note {k}", k % 2, f"2024-05-{10 + k}") for k in range(10)]
+    write_csv("notes.csv", "text,label,date", [*rows, ("last", 0, latest)])
+    with pytest.raises(KilnError, match=rf"mixes numbers, such as '{latest}' in notes.csv line 12"):
+        build(project, **notes(keep=["date"], holdout={"val": 0.3, "by": "date"}))
+
+
 def test_dedupe_keeps_one_of_each_label_and_texts_that_only_look_equal(project):
     rows = [("one", "x"), ("one", "y"), ("one", "y"), ("1.10", "x"), ("1.1", "x"), ("1.1", "x")]
     write_csv("notes.csv", "text,label", rows)

@@ -40,30 +40,41 @@ def _times(column: str, train: SourceSplit) -> Array:
             f"`keep: [{column}]`. If not, {suggest(column, fields)}"
         )
     each = (table.column(column, rows[run]) for run in runs(table.sizes(rows)))
-    times = np.concatenate([_as_times(values) for values in each])
+    times, is_date = np.concatenate([_as_times(values) for values in each]).T
     if len(bad := np.flatnonzero(np.isnan(times))):
         (value,) = table.column(column, rows[bad[:1]])
         raise KilnError(
             f"holdout.by: {column} is no number and no date such as 2024-05-31 in "
             f"{abridge(table.names(rows[bad]), 5)}. The first has {str(value)!r}."
         )
-    return times
+    if is_date.any() and not is_date.all():  # the year 2024 would come before 1999-05-31
+        odd = rows[[is_date.argmin(), is_date.argmax()]]
+        number, date = (
+            f"{str(value)!r} in {name}"
+            for value, name in zip(table.column(column, odd), table.names(odd), strict=True)
+        )
+        raise KilnError(
+            f"holdout.by: {column} mixes numbers, such as {number}, with dates, such as {date}. "
+            "Write all of them in one way."
+        )
+    return np.asarray(times)
 
 
 def _as_times(values: Array | list[object]) -> Array:
+    """For each value its time, and whether it is written as a date."""
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf":
-        return values.astype(np.float64)
+        return np.column_stack([values.astype(np.float64), np.zeros(len(values))])
     return np.array([_time(value) for value in values])
 
 
-def _time(value: object) -> float:
+def _time(value: object) -> tuple[float, bool]:
     """Other ways to write a date do not sort, or are ambiguous."""
     try:
-        return float(str(value))
+        return float(str(value)), False
     except ValueError:
         pass
     try:
         moment = datetime.datetime.fromisoformat(str(value).strip())
     except ValueError:
-        return math.nan
-    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+        return math.nan, False
+    return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp(), True
