@@ -3,6 +3,7 @@ import functools
 import io
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -269,6 +270,16 @@ def test_masks_keep_their_ids_and_must_fit_their_upright_image(table):
     assert "is 4x7, and its image is 6x4 when upright" in reasons(dataset)[0]
     assert "it holds colours, and the other masks hold ids" in reasons(dataset)[1]
     assert dataset.schema["mask"].role == "mask"
+
+
+def test_a_heic_file_is_read_once_the_extra_is_installed(table, monkeypatch):
+    import pillow_heif
+
+    pillow_heif.from_pillow(Image.new("RGB", (32, 16))).save("a.heic")
+    with monkeypatch.context() as patch, pytest.raises(KilnError, match="pip install pillow-heif"):
+        patch.setitem(sys.modules, "pillow_heif", None)
+        table("image,x\na.heic,1\n", columns={"image": "image"})
+    assert table(columns={"image": "image"})[0]["image"].shape == (16, 32, 3)
 
 
 @pytest.mark.slow

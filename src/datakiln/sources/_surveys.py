@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from datakiln.core.images.errors import BadImage
+from datakiln.core.images.form import reads_heic
 from datakiln.core.system.inputs import changed, hash_file
 from datakiln.core.system.parallel import process_map
 from datakiln.sources.base import Scan
@@ -21,6 +22,7 @@ def survey_files(
 
     Surveys that may meet the same file each have a `purpose`, under which they are remembered.
     """
+    purpose += "+" if reads_heic() else "-"  # a file that needed the extra gets another look
 
     def compute(new: list[str]) -> list[Any]:
         files = [(paths[digest], digest) for digest in (key.removeprefix(purpose) for key in new)]
