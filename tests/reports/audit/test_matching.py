@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from datakiln.core.content import content_fields
 from datakiln.core.errors import KilnError
@@ -79,6 +79,18 @@ def test_the_variants_of_one_photo_are_no_crowd():
     found = near(thumbnails([np.asarray(image) for image in photos + variants], IMAGE))
     assert sum((row % 30, row) in found for row in range(30, 180)) >= 145
     assert all(a % 30 == b % 30 for a, b in found)
+
+
+def test_a_plain_shape_is_no_copy_of_another_that_is_turned_or_in_another_colour():
+    random, shapes = np.random.RandomState(0), []
+    for number in range(500):
+        image = Image.new("RGB", (64, 64), "white")
+        circle = random.randint((20, 20, 8), (44, 44, 19)).tolist()
+        colour = tuple(random.randint(0, 200, 3).tolist())
+        ImageDraw.Draw(image).regular_polygon(circle, (3, 4, 40)[number % 3], fill=colour)
+        shapes.append(np.asarray(image))
+    found = near(thumbnails([*shapes, shapes[0][:, ::-1]], IMAGE))
+    assert (0, 500) in found and len(found) <= 10
 
 
 def test_a_handful_of_forms_are_no_copies():

@@ -28,6 +28,10 @@ _SHARE_OF_CROWD = 0.25
 _BRIGHTNESS_TOLERANCE = 3
 """In grey levels. Past it, one of two images has to be the other in another tone."""
 _TONED_TOLERANCE = 0.35
+_DETAIL = (0.6, 0.3)
+"""The least `_shared_detail` of a copy that is turned or in another tone: in a crowd, and alone."""
+_CROWD_FOR_DETAIL = (0.4, 0.9)
+"""How far the crowd is in those two cases."""
 _BLANK = SIDE**2 // 5
 _PRINT_TOLERANCE = (0.04, 0.25)
 """As `_TOLERANCE`, for the prints of pages."""
@@ -83,9 +87,13 @@ def _are_copies(coarse: Array, fine: Array, crowd: Array) -> Array:
     a, fine_a = coarse[0], fine[0]
     ways = np.array([turned(coarse[1], turn) for turn in range(TURNS)])
     weighted = a.reshape(len(a), -1).astype(np.float64) @ _CELLS.product
-    best = np.vecdot(ways.reshape(TURNS, len(a), -1), weighted).argmax(0), np.arange(len(a))
-    b = ways[best]
-    fine_b = np.array([turned(fine[1], turn) for turn in range(TURNS)])[best]
+    fits, each = np.vecdot(ways.reshape(TURNS, len(a), -1), weighted), np.arange(len(a))
+    fine_ways = np.array([turned(fine[1], turn) for turn in range(TURNS)])
+    # One plain shape is often another, turned or in another tone. So those may only be mirrored.
+    detail = _shared_detail(fine_a, fine_ways[fits.argmax(0), each])
+    has_detail = detail >= np.interp(crowd, _CROWD_FOR_DETAIL, _DETAIL)
+    best = np.where(has_detail, fits.argmax(0), fits[:2].argmax(0)), each
+    b, fine_b = ways[best], fine_ways[best]
     tolerance = np.clip(crowd * _SHARE_OF_CROWD, *_TOLERANCE)
     same: Array = np.abs(fine_a.mean((1, 2)) - fine_b.mean((1, 2))) <= _BRIGHTNESS_TOLERANCE
     same &= _alike(a, b, tolerance)
@@ -93,11 +101,19 @@ def _are_copies(coarse: Array, fine: Array, crowd: Array) -> Array:
         same[same] = _alike(fine_a[same], fine_b[same], _FINE_TOLERANCE)
     # One product in two shades is another tone too, so here a crowd leaves no room at all.
     allowed = np.minimum(crowd * _SHARE_OF_CROWD, _TOLERANCE[1])
-    toned = ~same & (_off_tone(a, b) <= allowed)
+    toned = ~same & has_detail & (_off_tone(a, b) <= allowed)
     if toned.any():
         limit = np.minimum(_TONED_TOLERANCE, 2.5 * allowed[toned])
         same[toned] = _off_tone(fine_a[toned], fine_b[toned]) <= limit
     return same
+
+
+def _shared_detail(a: Array, b: Array) -> Array:
+    """The share of steps that go the same way in both images, less those that go opposite ways.
+
+    A blank ground adds nothing to it, and nor does noise that each has of its own.
+    """
+    return _mean_product(np.sign(_steps(a)), np.sign(_steps(b)))
 
 
 def _off_tone(a: Array, b: Array) -> Array:
