@@ -61,9 +61,13 @@ class Embedder:
 
     def embeddings(self, schema: Schema, fields: Sequence[str]) -> "Embeddings":
         """Of the samples that are compared by these fields."""
-        name = digest([fields, picture_field(schema, fields)])[:20]
+        picture = picture_field(schema, fields)
+        name = digest([fields, picture])[:20]
         if name not in self._stores:
-            self._stores[name] = Embeddings(self._cache / name, schema, fields, self._encoder)
+            # A JPEG is known by its bytes, which are the same whether it is read in colour or grey.
+            is_grey = picture and schema[picture].shape[2:] in ((), (1,))
+            folder = self._cache / (f"{name}-grey" if is_grey else name)
+            self._stores[name] = Embeddings(folder, schema, fields, self._encoder)
         self._stores[name].schema = schema  # that of another split may encode an image otherwise
         return self._stores[name]
 
