@@ -179,6 +179,26 @@ def test_a_copy_in_another_split_is_named(project):
 
 
 @pytest.mark.slow
+def test_a_mixture_does_not_count_the_padding_of_packed_rows(project):
+    write_chats(project, 0, 9)
+    write_documents(project, 1, 9)
+    pack = {"pack": {"length": 400, "pad": True}}
+    sets = {
+        "talk": CHAT | pack | {"path": "in/0.jsonl"},
+        "web": TEXT | pack | {"path": "in/1.jsonl"},
+    }
+    blends = {
+        f"{name}_mix": {"source": "datasets", "from": {name: 1}, "mix": {"by": "tokens"}}
+        for name in sets
+    }
+    build(project, **sets, **blends)
+    for name in sets:
+        statistics = project.open(name).manifests[0].statistics
+        padding = statistics["token_counts"]["padding"]
+        drawn = project.open(f"{name}_mix").manifests[0].about["mix"]["train"][name]
+        assert padding and drawn["tokens"] == statistics["tokens"] - padding
+
+
 def test_a_mixture_keeps_its_weights_its_splits_and_its_seed(project):
     sets = {}
     for name, seed, count in (("web", 0, 200), ("code", 1, 20)):

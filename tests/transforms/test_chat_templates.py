@@ -120,6 +120,16 @@ def test_a_template_that_drops_or_hides_a_turn_is_refused():
         )
 
 
+@pytest.mark.parametrize("variant", [marked, unmarked])
+def test_a_template_that_drops_the_tools_is_refused(variant):
+    source = variant("llama")
+    with pytest.raises(Refused, match="leaves out its `tools`"):
+        turns_of(source).find([turn("system", "Mind the address"), *CALLING], [CALL])
+    described = [turn("system", 'You can call {"name": "add"}'), *CALLING]
+    assert turns_of(source).find(described, [CALL]) == turns_of(source).find(described, None)
+    assert len(turns_of("{{ tools | tojson }}" + source).find(CALLING, [CALL])[1]) == 2
+
+
 def test_a_template_without_a_generation_prompt_does_not_train_on_the_role():
     source = "{% for m in messages %}<turn>{{ m.role }}: {{ m.content }}</turn>{% endfor %}"
     text, spans = turns_of(source).find(TRICKY[0], None)
@@ -128,6 +138,7 @@ def test_a_template_without_a_generation_prompt_does_not_train_on_the_role():
 
 def test_the_end_token_is_trained_on_after_a_token_that_closes_the_answer():
     source = (
+        "{{ tools or '' }}"
         "{% for m in messages %}<|head|>{{ m.role }}<turn>{{ m.content }}</turn></s>{% endfor %}"
         "{% if add_generation_prompt %}<|head|>assistant<turn>{% endif %}"
     )

@@ -169,11 +169,23 @@ def _token_counts(data: "Dataset") -> Array:
     masks = [name for name in data.schema if name.endswith("attention_mask")]
     names = masks or [name for name in data.schema if name.endswith("input_ids")]
     count: Any = np.count_nonzero if masks else len
+    is_padded_pack = any("packed" in field.meta and field.fixed for field in data.schema.values())
     found = np.zeros(len(data), np.int64)
     for start in range(0, len(data), 1024):
-        for column in data.read(range(start, min(start + 1024, len(data))), names).values():
+        rows = range(start, min(start + 1024, len(data)))
+        for column in data.read(rows, names).values():
             found[start : start + 1024] += list(map(count, column))
+        if is_padded_pack and not masks and {"labels", "seq_lengths"} <= data.schema.keys():
+            batch = data.read(rows, ["labels", "seq_lengths"])
+            found[start : start + 1024] -= list(
+                map(_padding, batch["labels"], batch["seq_lengths"])
+            )
     return found
+
+
+def _padding(labels: Array, lengths: Array) -> int:
+    """Of a packed row: its last sequence, if nothing in that is trained on."""
+    return int(lengths[-1]) if (labels[-lengths[-1] :] == chats.IGNORED).all() else 0
 
 
 def _check_tokens(

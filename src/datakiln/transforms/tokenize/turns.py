@@ -141,6 +141,11 @@ class Turns:
 
     def _check_whole(self, text: str, messages: list[Json], tools: object) -> None:
         """Many templates pass over what they do not know."""
+        if tools and not _names_all(messages, tools) and self._gives(text, messages, None):
+            raise Refused(
+                "the chat template leaves out its `tools`. Give one that does not as "
+                "`tokenize.chat_template`, or describe each tool in the system message"
+            )
         for at, message in enumerate(messages):
             content = (message["content"] or "").strip()
             changes: list[Json] = [{"content": _SLOT}] if content and content not in text else []
@@ -161,3 +166,14 @@ class Turns:
             return self._template.render(messages, tools) == text
         except Refused:
             return False
+
+
+def _names_all(messages: list[Json], tools: object) -> bool:
+    """Whether the system prompt names each tool, as in files that have it describe them too."""
+    prompt = " ".join(m["content"] or "" for m in messages if m["role"] == "system")
+    for tool in tools if isinstance(tools, list) else [tools]:
+        function = tool.get("function", tool) if isinstance(tool, dict) else None
+        name = function.get("name") if isinstance(function, dict) else None
+        if not (isinstance(name, str) and re.search(rf"\b{re.escape(name)}\b", prompt)):
+            return False
+    return True
