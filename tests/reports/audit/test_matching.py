@@ -93,6 +93,14 @@ def test_a_plain_shape_is_no_copy_of_another_that_is_turned_or_in_another_colour
     assert (0, 500) in found and len(found) <= 10
 
 
+def test_finds_turned_and_darker_garments_in_their_crowd(fashion_mnist):
+    images, _ = fashion(fashion_mnist, 3000)
+    copies = [*np.rot90(images[:100], axes=(1, 2)), *(images[100:200] * 0.8).astype(np.uint8)]
+    files = [encoded(Image.fromarray(each), "JPEG", quality=75) for each in copies]
+    found = near(np.concatenate([thumbnails(images, IMAGE), thumbnails(files, IMAGE)]))
+    assert (count := len(found & {(k, 3000 + k) for k in range(200)})) >= 180, count
+
+
 def test_a_handful_of_forms_are_no_copies():
     assert near(thumbnails([np.asarray(form(number)) for number in range(8)], IMAGE)) == set()
 

@@ -32,6 +32,8 @@ _DETAIL = (0.6, 0.3)
 """The least `_shared_detail` of a copy that is turned or in another tone: in a crowd, and alone."""
 _CROWD_FOR_DETAIL = (0.4, 0.9)
 """How far the crowd is in those two cases."""
+_CLOSE_FIT, _DETAIL_OF_CLOSE_FIT = 0.1, 0.4
+"""A pair that fits so well needs only so much in any crowd, as a small photo of a garment has."""
 _BLANK = SIDE**2 // 5
 _PRINT_TOLERANCE = (0.04, 0.25)
 """As `_TOLERANCE`, for the prints of pages."""
@@ -90,8 +92,7 @@ def _are_copies(coarse: Array, fine: Array, crowd: Array) -> Array:
     fits, each = np.vecdot(ways.reshape(TURNS, len(a), -1), weighted), np.arange(len(a))
     fine_ways = np.array([turned(fine[1], turn) for turn in range(TURNS)])
     # One plain shape is often another, turned or in another tone. So those may only be mirrored.
-    detail = _shared_detail(fine_a, fine_ways[fits.argmax(0), each])
-    has_detail = detail >= np.interp(crowd, _CROWD_FOR_DETAIL, _DETAIL)
+    has_detail = _have_detail(fine_a, fine_ways[fits.argmax(0), each], crowd)
     best = np.where(has_detail, fits.argmax(0), fits[:2].argmax(0)), each
     b, fine_b = ways[best], fine_ways[best]
     tolerance = np.clip(crowd * _SHARE_OF_CROWD, *_TOLERANCE)
@@ -106,6 +107,15 @@ def _are_copies(coarse: Array, fine: Array, crowd: Array) -> Array:
         limit = np.minimum(_TONED_TOLERANCE, 2.5 * allowed[toned])
         same[toned] = _off_tone(fine_a[toned], fine_b[toned]) <= limit
     return same
+
+
+def _have_detail(a: Array, b: Array, crowd: Array) -> Array:
+    """Whether two images share so much that one may be the other turned, or in another tone."""
+    detail = _shared_detail(a, b)
+    enough: Array = detail >= np.interp(crowd, _CROWD_FOR_DETAIL, _DETAIL)
+    if len(doubtful := np.flatnonzero(~enough & (detail >= _DETAIL_OF_CLOSE_FIT))):
+        enough[doubtful] = _off_tone(a[doubtful], b[doubtful]) <= _CLOSE_FIT
+    return enough
 
 
 def _shared_detail(a: Array, b: Array) -> Array:
