@@ -12,7 +12,8 @@ def cure(finding: Json, spec: DatasetSpec) -> str:
     if finding["check"] == "label_conflicts":
         return f"Correct the labels with `relabel`, or {_EXCLUDE}"
     near, splits = finding["match"] == "near", set(finding["splits"])
-    if finding["check"] == "duplicates" and not near and getattr(spec.source, "mix", None):
+    mix = getattr(spec.source, "mix", None)
+    if finding["check"] == "duplicates" and not near and mix and mix.total and "train" in splits:
         return "`mix` repeats small datasets to reach its `total`: lower that to have none"
     holdout = spec.holdout
     from_train = {"train", *(holdout.sizes if holdout else ())}
