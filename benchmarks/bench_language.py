@@ -2,7 +2,9 @@
 have one to three exchanges of such sentences. An invented word follows each sentence, so that
 one word in twenty is new. The tokenizers are GPT-2's and SmolLM2's, for which datakiln remembers
 each word's ids. Times are CPU time, of the whole Snakemake run that builds `train` as Parquet and
-of a peer's whole script.
+of a peer's whole script. `encode_batch` also works out offsets, which datakiln does not. The gain
+comes from the remembered words, so it does not carry over to other kinds of tokenizer, or to text
+without spaces.
 
 To stay within minutes, each side runs on 24 MB or 15,000 chats and on a few samples, and the line
 through the two times is carried on to the size in the table. To decontaminate, datakiln gets

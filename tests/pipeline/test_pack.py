@@ -178,7 +178,6 @@ def test_a_copy_in_another_split_is_named(project):
     )
 
 
-@pytest.mark.slow
 def test_a_mixture_does_not_count_the_padding_of_packed_rows(project):
     write_chats(project, 0, 9)
     write_documents(project, 1, 9)
@@ -199,6 +198,7 @@ def test_a_mixture_does_not_count_the_padding_of_packed_rows(project):
         assert padding and drawn["tokens"] == statistics["tokens"] - padding
 
 
+@pytest.mark.slow
 def test_a_mixture_keeps_its_weights_its_splits_and_its_seed(project):
     sets = {}
     for name, seed, count in (("web", 0, 200), ("code", 1, 20)):
