@@ -16,7 +16,7 @@ from unittest import mock
 
 from PIL import Image, ImageFile
 
-HEAVY = ("datasets", "tensorflow", "tensorflow_datasets", "torch")
+HEAVY = ("datasets", "tensorflow", "tensorflow_datasets", "torch", "transformers")
 INCLUDED = {str(Path(__file__).parents[2] / name) for name in ("", "rules")}
 """Snakemake puts the folder of each file that it includes on `sys.path`."""
 

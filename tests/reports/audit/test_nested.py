@@ -38,7 +38,7 @@ def test_a_tfds_dataset_with_every_kind_of_field(project):
 
     page = (project.results / "report.html").read_text()
     assert page.count('<div class="pair case"') == 8
-    assert 'href="figures/tfds/pets-1.0.0.png"' in page
+    assert '<img loading="lazy" alt="pets-1.0.0"' in page
 
     *_, last = mlcroissant.Dataset(project.results / "usual/croissant.json").records("test")
     assert [np.array(image).shape for image in last["test/clip"]] == [(4, 4, 3)] * 4

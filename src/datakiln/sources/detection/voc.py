@@ -123,7 +123,9 @@ class Voc(SplitsInFiles, Detection):
             for name in names or [folder.xml_files[key]]
         ]
         if unread := sorted({name for each in folders.values() for name in each.masks}):
-            scan.warn(f"{abridge(unread)} is not read. For its masks, use `source: table`.")
+            scan.warn(
+                f"{abridge(unread)} is not read. For its masks, use `source: images` with `masks`."
+            )
         scan.describe(ignored={"in_no_split": len(unused)})
         note(scan, "file", "ignored as in no split's list, or without an XML file", unused)
         return splits, reader.settle_classes(list(splits.values()))
