@@ -48,7 +48,7 @@ class Recorder:
         self.recent: set[str] = set()
         """The paths of which there is news. `Summary` empties it, and sets the next two."""
         self.digest_of: Callable[[str], str | None] = hash_file
-        self.at_exit: Callable[[], None] = lambda: None
+        self.at_exit: Callable[[], object] = lambda: None
         self.relative: set[str] = set()
         """The paths outside the working directory that the code named from there."""
         self._folder_digests: dict[str, str] = {}
