@@ -166,6 +166,7 @@ def test_one_error_names_every_bad_file(project, bad_folder):
         assert any(f"{name}: " in line and reason in line for line in outcome.output.splitlines())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resize", [{}, {"resize": {"size": 8}}])
 def test_skipped_files_are_listed(project, bad_folder, resize):
     big = encoded(noise((70, 70, 3)), "JPEG")

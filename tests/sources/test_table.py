@@ -272,6 +272,7 @@ def test_masks_keep_their_ids_and_must_fit_their_upright_image(table):
     assert dataset.schema["mask"].role == "mask"
 
 
+@pytest.mark.slow
 def test_a_heic_file_is_read_once_the_extra_is_installed(table, monkeypatch):
     import pillow_heif
 
