@@ -676,6 +676,7 @@ def test_the_other_shapes_of_json_that_datasets_reads(project):
 def test_xet_stays_on_and_has_its_cache_among_the_downloads(project):
     script = (
         "import os, pathlib; os.environ.pop('HF_HUB_DISABLE_XET', None); "
+        "os.environ.pop('HF_XET_CACHE', None); "
         "from datakiln.core.system.hub import endpoint; endpoint(pathlib.Path('downloads')); "
         "from huggingface_hub import constants; print('off:', constants.HF_HUB_DISABLE_XET); "
         "print('cache:', constants.HF_XET_CACHE)"

@@ -84,7 +84,8 @@ def test_jobs_run_in_their_conda_environment(project, tmp_path):
         each.configure(datasets={"notes": notes(audit=True, formats=["webdataset", "parquet"])})
     outcome = project.snakemake("--sdm", "conda", "--printshellcmds")
     assert outcome.ok, outcome.output
-    assert "Activating conda environment" in outcome.output
+    (log,) = project.root.glob(".snakemake/log/*.snakemake.log")
+    assert "Activating conda environment" in log.read_text()
     assert f"{sys.executable} " not in outcome.output
     local.build()
     assert tree(project.results / "notes/webdataset") == tree(local.results / "notes/webdataset")

@@ -78,7 +78,8 @@ def test_paraphrases_leak_until_dedupe_and_each_text_is_embedded_once(project, d
     write_texts(project.root / "train.csv", [*train, "Something else entirely."])
     assert audit(project, downloads, **dataset, dedupe="near")[0] == []
     assert len(project.open("d", "train")) <= len(train) + 1 - leak["count"]
-    assert sorted(embedded) == sorted([*train, *test, "Something else entirely."])
+    samples = [text for text in embedded if text != "a"]  # with which a model is tried out
+    assert sorted(samples) == sorted([*train, *test, "Something else entirely."])
     assert audit(project, downloads, **dataset, dedupe="near")[1].jobs == []
 
 
