@@ -6,7 +6,6 @@ description and its length.
 
 import contextlib
 import functools
-import itertools
 import json
 import os
 import secrets
@@ -146,11 +145,6 @@ class Part:
 
     def segments(self) -> Iterator[pa.RecordBatch]:
         return map(self.segment, range(len(self.segment_rows)))
-
-    def tables(self) -> list[pa.Table]:
-        """One for each run of segments that have the same schema."""
-        runs = itertools.groupby(self.segments(), lambda segment: segment.schema)
-        return [pa.Table.from_batches(list(run)) for _, run in runs]
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Of a column that has one type in all segments."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from datakiln.core import hashes
 from datakiln.core.schema import Array, Column
 
 
@@ -45,8 +46,4 @@ def _header(value: Array) -> bytes:
 
 def mix(state: Array, digests: Array) -> Array:
     """Fold one field into the digest of those before it, with the finalizer of SplitMix64."""
-    mixed = state + digests + np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ mixed >> 27) * np.uint64(0x94D049BB133111EB)
-    result: Array = mixed ^ mixed >> 31
-    return result
+    return hashes.mix(state + digests)
